@@ -1,0 +1,1 @@
+"""Agents and their graphs: the only place where LangGraph lives."""

@@ -1,0 +1,78 @@
+"""Limits on what enters the ledger, and the check that holds a value to them."""
+
+import math
+from typing import Any
+
+from sayso.errors import Invalid
+
+INPUT_SIZE = 2_000_000
+"""Characters in a run's input."""
+ARGS_SIZE = 2_000_000
+"""Characters in one call's arguments."""
+RESULT_SIZE = 10_000_000
+"""Characters in one result. The effect has happened by then, so a longer result is cut, not refused."""
+CONTEXT_SIZE = 100_000
+"""Characters in a thread's context, and in the facts of one call."""
+NOTE_SIZE = 100_000
+"""Characters in a decision's note or message."""
+NAME_SIZE = 200
+"""Characters in the name of a person or a group, or in an idempotency key."""
+DEPTH = 64
+"""Levels of lists and objects in any JSON value."""
+DIGITS = 4_000
+"""Digits in an integer, just under what Python agrees to print."""
+CALLS_PER_REPLY = 256
+WORKER_DEPTH = 16
+
+_LARGEST: int = 10**DIGITS
+
+
+def check_json(value: Any, what: str, size: int) -> None:
+    """Raise `Invalid` unless `value` is plain JSON of at most `size` characters. Stops at the first excess."""
+
+    def refuse(problem: str, path: tuple[Any, ...], code: str = "invalid") -> Invalid:
+        field = ".".join(map(str, path))
+        where = f"{what}: {field}" if field else what
+        return Invalid(f"{where} {problem}.", code=code, fields={field or what: problem})
+
+    left = size
+    stack: list[tuple[Any, tuple[Any, ...]]] = [(value, ())]
+    while stack:
+        item, path = stack.pop()
+        left -= 1 + (len(item) if isinstance(item, str | list | tuple | dict) else 0)
+        if left < -1:
+            raise refuse(f"is over the limit of {size:,} characters; send less", (), "too_large")
+        if len(path) > DEPTH:
+            raise refuse(f"is nested more than {DEPTH} levels deep; flatten it", (), "too_large")
+        if isinstance(item, str):
+            if not item.isascii() and mend(item) != item:
+                raise refuse("holds half of a surrogate pair; send valid Unicode", path)
+        elif isinstance(item, dict):
+            for key, child in item.items():
+                if not isinstance(key, str) or mend(key) != key:
+                    raise refuse("has a key that is not valid text", path)
+                left -= len(key)
+                stack.append((child, (*path, key)))
+        elif isinstance(item, list | tuple):
+            stack.extend((child, (*path, index)) for index, child in enumerate(item))
+        elif isinstance(item, float):
+            if not math.isfinite(item):
+                raise refuse("is not a finite number", path)
+        elif isinstance(item, int):
+            if abs(item) >= _LARGEST:
+                raise refuse(f"has more than {DIGITS:,} digits", path, "too_large")
+            left -= item.bit_length() // 4
+        elif item is not None:
+            raise refuse(f"is a {type(item).__name__}, which is not JSON", path)
+
+
+def check_name(name: object, what: str) -> None:
+    """Raise `Invalid` unless `name` is one short line of visible text."""
+    if not isinstance(name, str) or not name.strip() or len(name) > NAME_SIZE or not name.isprintable():
+        problem = f"must be 1 to {NAME_SIZE} printable characters"
+        raise Invalid(f"{what} {problem}.", fields={what: problem})
+
+
+def mend(text: str) -> str:
+    """The text with any lone surrogate spelt out, so that it can be encoded."""
+    return text.encode(errors="backslashreplace").decode()

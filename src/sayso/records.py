@@ -1,0 +1,418 @@
+"""The frozen records that every way in shares. Their fields are the JSON of the command line and the API."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from sayso.errors import Invalid
+
+RunStatus = Literal["queued", "running", "paused", "done", "aborted", "failed"]
+CallKind = Literal["tool", "worker", "plan", "model", "question"]
+CallStatus = Literal[
+    "waiting", "approved", "running", "done", "error",
+    "rejected", "denied", "answered", "expired", "cancelled", "unknown",
+]  # fmt: skip
+PauseStatus = Literal["open", "decided", "superseded", "expired", "cancelled"]
+ReasonKind = Literal["interrupt", "action", "cost", "progress", "custom", "error", "unknown_outcome"]
+DecisionType = Literal["approve", "edit", "reject", "respond", "retry", "abort"]
+
+T = TypeVar("T")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        defer_build=True,
+        serialize_by_alias=True,
+        validate_by_name=True,
+        json_schema_serialization_defaults_required=True,
+    )
+
+    def to_json(self) -> dict[str, Any]:
+        """The record as the command line and the API print it."""
+        return self.model_dump(mode="json")
+
+
+class Request(Record):
+    """A record that a caller writes: an unknown or mistyped field raises `Invalid`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    def __init__(self, /, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            problems = {".".join(map(str, each["loc"])): each["msg"] for each in error.errors()}
+            listed = "; ".join(f"{field}: {problem}" for field, problem in problems.items())
+            raise Invalid(f"{type(self).__name__}: {listed}.", fields=problems) from None
+
+    # Tells pydantic that this wrapper adds no logic, so that parsing reports its errors in the usual way.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+
+class Page(list[T], Generic[T]):
+    """A list of records. Where there are more, `next` is the cursor that fetches them."""
+
+    def __init__(self, items: Iterable[T] = (), next: str | None = None) -> None:
+        super().__init__(items)
+        self.next = next
+
+
+# What a person decides
+
+
+class Reviewer(Record):
+    """Who decides. Names and groups compare without regard to letter case."""
+
+    name: str
+    groups: tuple[str, ...] = ()
+    toggle_only: bool = False
+    """May decide only what the toggles of their own runs paused, never what the policy did."""
+
+    def __init__(self, name: str, groups: Iterable[str] = (), **fields: Any) -> None:
+        groups = (groups,) if isinstance(groups, str) else tuple(groups)
+        super().__init__(**{"name": name, "groups": groups, **fields})
+
+
+class TopUp(Request):
+    """What to add to a thread's budget."""
+
+    tokens: int = Field(default=0, ge=0, le=10**15)
+    usd: float = Field(default=0, ge=0, le=10**9)
+
+
+class Approve(Request):
+    """Run this one call. `remember` allows the tool for the rest of the thread."""
+
+    type: Literal["approve"] = "approve"
+    remember: bool = False
+    top_up: TopUp | None = None
+    note: str | None = None
+
+
+class Edit(Request):
+    """Run the call with `args`, the whole object, and for a hand-over with the worker `name`."""
+
+    type: Literal["edit"] = "edit"
+    args: dict[str, Any] | None = None
+    name: str | None = None
+    note: str | None = None
+
+
+class Reject(Request):
+    """Do not run the call. The model gets `message` and goes on."""
+
+    type: Literal["reject"] = "reject"
+    message: str | None = None
+    note: str | None = None
+
+
+class Respond(Request):
+    """Do not run the call: `result` stands as its result."""
+
+    type: Literal["respond"] = "respond"
+    result: Any
+    note: str | None = None
+
+
+class Retry(Request):
+    """Run a call whose outcome is unknown once more."""
+
+    type: Literal["retry"] = "retry"
+    note: str | None = None
+
+
+class Abort(Request):
+    """End the run. Nothing starts from here on, at any depth."""
+
+    type: Literal["abort"] = "abort"
+    note: str | None = None
+
+
+Decision = Annotated[Approve | Edit | Reject | Respond | Retry | Abort, Field(discriminator="type")]
+
+
+class Vote(Record):
+    """A decision on record: its own fields, with who made it and when."""
+
+    type: DecisionType
+    by: str
+    groups: tuple[str, ...] = ()
+    toggle_only: bool = False
+    at: datetime
+    note: str | None = None
+    name: str | None = None
+    args: dict[str, Any] | None = None
+    message: str | None = None
+    result: Any = None
+    remember: bool = False
+    top_up: TopUp | None = None
+
+
+# What the ledger holds
+
+
+class Usage(Record):
+    """What model replies have cost. Input, cached input and output all count as `tokens`."""
+
+    tokens: int = 0
+    usd: float = 0.0
+    replies: int = 0
+    unpriced: int = 0
+    """Replies that are missing from `usd`, because their model has no known price."""
+    uncounted: int = 0
+    """Replies that are missing from both figures, because they reported no usage."""
+    estimated: bool = False
+    """Part of `tokens` is an estimate, as the offline model's is."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            tokens=self.tokens + other.tokens,
+            usd=round(self.usd + other.usd, 12),
+            replies=self.replies + other.replies,
+            unpriced=self.unpriced + other.unpriced,
+            uncounted=self.uncounted + other.uncounted,
+            estimated=self.estimated or other.estimated,
+        )
+
+
+class Action(Record):
+    """A name with its arguments."""
+
+    name: str
+    args: dict[str, Any]
+
+
+class Call(Record):
+    """One proposed action. `name` and `args` are what runs; `proposed` is what the model asked for."""
+
+    id: str
+    run: str
+    kind: CallKind
+    parent: str | None
+    """The hand-over that this call was made under."""
+    path: list[str]
+    """The agents from the run's own down to the one that made the call."""
+    status: CallStatus
+    name: str
+    args: dict[str, Any]
+    proposed: Action
+    said: str = ""
+    """What the model wrote beside the call."""
+    result: Any = None
+    message: str | None = None
+    """Why the call did not run, or why its outcome is unknown."""
+    late: dict[str, Any] | None = None
+    """The `status` and `result` that a runner reported after the call had been taken from it."""
+    created_at: datetime
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+
+
+class Reason(Record):
+    """Why a call paused. `detail` holds the figures behind `message`, such as the calls of a loop."""
+
+    kind: ReasonKind
+    message: str
+    detail: dict[str, Any] = {}
+
+
+class Review(Record):
+    """One rule's demand: this many different people, from these groups if any are named."""
+
+    reviewers: tuple[str, ...] = ()
+    approvals: int = 1
+
+
+class ToolInfo(Record):
+    """What a reviewer is told about a tool or a worker."""
+
+    name: str
+    description: str = ""
+    args_schema: dict[str, Any] = Field(default={}, alias="schema")
+    server: str | None = None
+    annotations: dict[str, Any] = {}
+    """What an MCP server claims about its tool. It grants nothing."""
+
+
+class Pause(Record):
+    """One question to a person about one call. What it asks never changes."""
+
+    id: str
+    run: str
+    thread: str
+    status: PauseStatus
+    call: Call
+    """The call as it is now."""
+    shown: Action
+    """The name and arguments that this pause asks about."""
+    reasons: list[Reason]
+    choices: list[DecisionType]
+    """The decisions that this pause takes."""
+    description: str
+    args_schema: dict[str, Any] = Field(alias="schema")
+    annotations: dict[str, Any]
+    workers: list[ToolInfo]
+    """For a hand-over, the workers that an edit may pick."""
+    facts: dict[str, Any]
+    reviews: list[Review]
+    """Each of these has to be met. `reviewers` and `approvals` sum them up."""
+    reviewers: list[str]
+    approvals: int
+    decisions: list[Vote]
+    request: str
+    """The start of the run's input."""
+    started_by: str | None
+    supersedes: str | None
+    created_at: datetime
+    expires_at: datetime | None
+    closed_at: datetime | None
+
+    @property
+    def schema(self) -> dict[str, Any]:  # type: ignore[override]
+        """The JSON Schema of the call's arguments."""
+        return self.args_schema
+
+
+class Failure(Record):
+    code: str
+    message: str
+
+
+class Run(Record):
+    """One input, through to its answer."""
+
+    id: str
+    thread: str
+    agent: str
+    status: RunStatus
+    input: Any
+    output: Any = None
+    passed: bool | None = None
+    """Whether the critic passed the answer, on the templates that have one."""
+    error: Failure | None = None
+    usage: Usage
+    pauses: list[Pause] = []
+    """The open pauses."""
+    interrupt: bool | list[str] = False
+    review_plan: bool = False
+    model: str | None = None
+    """The model that this run uses in place of its agent's."""
+    started_by: str | None = None
+    aborted_by: str | None = None
+    created_at: datetime
+    ended_at: datetime | None = None
+
+
+class Thread(Record):
+    """One conversation."""
+
+    id: str
+    agent: str
+    title: str
+    """The start of its first input."""
+    started_by: str | None
+    context: dict[str, Any]
+    usage: Usage
+    top_up: TopUp
+    """All that reviewers have added to its budget."""
+    remembered: list[list[str]]
+    """The tools that are always allowed, each as its agent's path followed by its name."""
+    last_run: str
+    forgotten: bool
+    created_at: datetime
+
+
+class Message(Record):
+    """One message of a conversation, or a critic's remark beside it."""
+
+    run: str
+    path: list[str]
+    parent: str | None = None
+    """The hand-over that this message was written under."""
+    role: Literal["user", "assistant", "tool", "critic"]
+    content: str
+    tool_calls: list[dict[str, Any]] = []
+    """The `id`, `name` and `args` of each call, as the model wrote them."""
+    tool_call_id: str | None = None
+    detail: dict[str, Any] = {}
+    """For a critic: `score`, `passed` and `round`."""
+
+
+class AgentInfo(Record):
+    """What a front end needs to know about an agent."""
+
+    name: str
+    description: str
+    template: str | None
+    """`None` for a user's own graph."""
+    model: str | None
+    offline: bool
+    """The model is the offline one, which is made of rules."""
+    tools: list[ToolInfo]
+    workers: list["AgentInfo"]
+    plans: bool
+    """The agent makes plans, so `review_plan` has an effect."""
+    budget: dict[str, float] | None
+    examples: list[str] = []
+    """Inputs to try."""
+
+
+# What a stream yields. `seq` orders stored events; `status` is as it was then, the records as they are now.
+
+
+class RunEvent(Record):
+    type: Literal["run"] = "run"
+    seq: int
+    run: str
+    thread: str
+    at: datetime
+    status: RunStatus
+
+
+class CallEvent(Record):
+    type: Literal["call"] = "call"
+    seq: int
+    run: str
+    thread: str
+    at: datetime
+    status: CallStatus
+    call: Call
+
+
+class PauseEvent(Record):
+    """A pause opened or closed, or got a vote that leaves it open."""
+
+    type: Literal["pause"] = "pause"
+    seq: int
+    run: str
+    thread: str
+    at: datetime
+    status: PauseStatus
+    pause: Pause
+
+
+class MessageEvent(Record):
+    type: Literal["message"] = "message"
+    seq: int
+    run: str
+    thread: str
+    at: datetime
+    message: Message
+
+
+class TextEvent(Record):
+    """A piece of a reply that is still being written. It is not stored: a `message` event follows."""
+
+    type: Literal["text"] = "text"
+    seq: None = None
+    run: str
+    thread: str
+    path: list[str]
+    parent: str | None = None
+    text: str
+
+
+Event = Annotated[RunEvent | CallEvent | PauseEvent | MessageEvent | TextEvent, Field(discriminator="type")]

@@ -1,0 +1,1 @@
+"""Loading tools and validating their arguments."""
