@@ -1,0 +1,237 @@
+"""Arguments that a pydantic model describes: the JSON that people see, and the values that it stands for."""
+
+import dataclasses
+import json
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Set
+from enum import Enum
+from functools import lru_cache
+from typing import Any
+
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    RootModel,
+    Secret,
+    SecretBytes,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+)
+from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from sayso.errors import Invalid
+from sayso.tools.schema import Path, check_shape, dotted, refusal, unknown_keys
+
+HIDDEN: Any = object()
+"""The default of a field that sayso fills in. Not being JSON, it is never shown."""
+
+_SECRETS = (Secret, SecretStr, SecretBytes)
+_UNSTEADY = (
+    "changes each time it is validated, so what would run cannot be shown. "
+    "The tool's author has to move that conversion from the validator into the tool"
+)
+
+
+class Arguments:
+    """Validates JSON against `model`. The names in `hidden` are refused, even if it takes any others."""
+
+    def __init__(self, model: type[BaseModel], hidden: Collection[str] = ()) -> None:
+        self.model = model
+        self.hidden = hidden
+        self.schema = model.model_json_schema(schema_generator=_Schema)
+        self.schema.pop("title", None)
+        self.schema.pop("description", None)
+        self.schema.setdefault("additionalProperties", False)
+
+    def validate(self, args: dict[str, Any]) -> dict[str, Any]:
+        """The arguments converted and with their defaults, as JSON that this would return unchanged."""
+        check_shape(args)
+        unknown = unknown_keys(self.schema, args)
+        unknown |= {
+            name: "is filled in for the tool, and cannot be set" for name in self.hidden if name in args
+        }
+        given = args
+        # Pydantic does not convert defaults, so it can take a second round to settle and a third to see that.
+        for _ in range(3):
+            try:
+                shown = self._read(given)[1]
+            except Invalid as error:
+                if given is args:
+                    raise refusal(error.fields | unknown) from None
+                shown = self._as_written(args, given, error)
+                if not any(_differences(self._as_written(shown, self._read(shown)[1], error), shown)):
+                    return shown
+                raise refusal(dict.fromkeys(error.fields, _UNSTEADY)) from None
+            if unknown:
+                raise refusal(unknown)
+            changed = list(_differences(given, shown))
+            if not changed:
+                return shown
+            check_shape(shown)
+            given = shown
+        raise refusal(dict.fromkeys(changed, _UNSTEADY))
+
+    def parse(self, args: dict[str, Any]) -> BaseModel:
+        """The values that validated arguments stand for. Raises `Invalid` if they are no longer those."""
+        parsed, shown = self._read(args)
+        if (changed := list(_differences(args, shown))) and any(_differences(args, self.validate(args))):
+            raise refusal(dict.fromkeys(changed, _UNSTEADY))
+        return parsed
+
+    def _read(self, args: dict[str, Any]) -> tuple[BaseModel, dict[str, Any]]:
+        try:
+            parsed = self.model.model_validate_json(json.dumps(args))
+            return parsed, _plain(parsed, args, ())
+        except ValidationError as error:
+            raise refusal(_problems(error, args)) from None
+        except Invalid:
+            raise
+        except Exception as error:  # pydantic lets anything but a ValueError out of a validator
+            raise refusal(
+                {"args": f"a validator raised {type(error).__name__}: {str(error)[:300]}"}
+            ) from error
+
+    @staticmethod
+    def _as_written(args: dict[str, Any], shown: dict[str, Any], error: Invalid) -> dict[str, Any]:
+        """Keep the text of an argument whose type parses text and takes nothing else, as `Json` does."""
+        at_fault = {path.partition(".")[0] for path in error.fields}
+        return shown | {
+            name: text
+            for name, text in args.items()
+            if isinstance(text, str)
+            and not isinstance(shown.get(name, ""), str)
+            and at_fault & {name, "args"}
+        }
+
+
+class _Schema(GenerateJsonSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        described = super().default_schema(schema)
+        try:
+            json.dumps(described.get("default"), allow_nan=False)
+            if not isinstance(schema.get("default"), _SECRETS):
+                return described
+        except ValueError:
+            pass
+        return {word: each for word, each in described.items() if word != "default"}
+
+
+def _plain(value: Any, given: Any, path: Path) -> Any:
+    """The JSON for a validated value.
+
+    Pydantic's own dump will not do: it masks secrets, drops excluded fields, uses other aliases and runs
+    serializers, so a reviewer would see one thing and the tool get another.
+    """
+    if isinstance(given, bool) and not isinstance(value, bool | str):
+        raise refusal({dotted(path): "must not be true or false"})
+    if isinstance(value, Enum):
+        return _plain(value.value, None, path)
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    if isinstance(value, _SECRETS):
+        return _plain(value.get_secret_value(), given, path)
+    if isinstance(value, RootModel):
+        return _plain(value.root, given, path)
+    if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+        return dict(_fields(value, given if isinstance(given, dict) else {}, path))
+    if isinstance(value, Mapping):
+        given = given if isinstance(given, dict) else {}
+        named = ((_key(key), item) for key, item in value.items())
+        return {key: _plain(item, given.get(key), (*path, key)) for key, item in named}
+    if isinstance(value, Set):
+        return sorted((_plain(item, None, path) for item in value), key=json.dumps)
+    if isinstance(value, list | tuple | deque | Iterator):
+        items = list(value)
+        given = given if isinstance(given, list) and len(given) == len(items) else [None] * len(items)
+        return [_plain(item, given[index], (*path, index)) for index, item in enumerate(items)]
+    if isinstance(value, bytes) and given is not None:
+        return given  # only the type knows whether this text is UTF-8, base64 or hex
+    try:
+        return to_jsonable_python(value)
+    except PydanticSerializationError:
+        if given is None:
+            raise
+        return given  # a class of the user's, which its own validator builds from this
+
+
+def _fields(value: Any, given: dict[str, Any], path: Path) -> Iterator[tuple[str, Any]]:
+    for name, key, optional in _layout(type(value)):
+        item = getattr(value, name)
+        if key in given or not (optional or isinstance(item, _SECRETS)):
+            yield key, _plain(item, given.get(key), (*path, key))
+    for key, item in (getattr(value, "__pydantic_extra__", None) or {}).items():
+        yield key, _plain(item, given.get(key), (*path, key))
+
+
+@lru_cache(maxsize=1024)
+def _layout(owner: Any) -> list[tuple[str, str, bool]]:
+    """Each field's name, its key in JSON, and whether to leave it out unless it was given."""
+    fields: dict[str, FieldInfo] | None = getattr(owner, "__pydantic_fields__", None)
+    if fields is None:
+        return [(each.name, each.name, False) for each in dataclasses.fields(owner) if each.init]
+    layout = []
+    for name, field in fields.items():
+        alias = field.validation_alias
+        names = [*(alias.choices if isinstance(alias, AliasChoices) else [alias]), name]
+        if field.init is not False:
+            layout.append((name, next(each for each in names if isinstance(each, str)), _is_marker(field)))
+    return layout
+
+
+def _is_marker(field: FieldInfo) -> bool:
+    """Whether the default is no value that could be given: a sentinel, infinity, `None` for an `int`."""
+    if field.is_required() or field.default_factory:
+        return False
+    try:
+        written = json.dumps(_plain(field.default, None, ()), allow_nan=False)
+        TypeAdapter(field.rebuild_annotation()).validate_json(written)
+    except Exception:
+        return True
+    return False
+
+
+def _key(key: Any) -> str:
+    plain = _plain(key, None, ())
+    return plain if isinstance(plain, str) else json.dumps(plain)
+
+
+def _differences(one: Any, other: Any, path: Path = ()) -> Iterator[str]:
+    """Where two JSON values differ. Unlike `==`, this tells 1 from 1.0 and from true."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        for key in one | other:
+            yield from _differences(one.get(key, HIDDEN), other.get(key, HIDDEN), (*path, key))
+    elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
+        for index, item in enumerate(one):
+            yield from _differences(item, other[index], (*path, index))
+    elif type(one) is not type(other) or one != other:
+        yield dotted(path)
+
+
+def _problems(error: ValidationError, args: dict[str, Any]) -> dict[str, str]:
+    problems: dict[str, str] = {}
+    for each in error.errors(include_url=False, include_input=False):
+        missing = each["type"] == "missing"
+        # Pydantic's locations also name the members of unions, which are no part of the value.
+        here: Any = args
+        path = []
+        for step in each["loc"][: -1 if missing else None]:
+            if (isinstance(here, dict) and step in here) or (
+                isinstance(here, list) and isinstance(step, int)
+            ):
+                here = here[step]
+                path.append(step)
+        if missing:
+            problems[dotted([*path, *each["loc"][-1:]])] = "is required"
+        else:
+            problems.setdefault(
+                dotted(path), each["msg"].removeprefix("Input ").removeprefix("Value error, ")[:300]
+            )
+    return problems

@@ -1,0 +1,59 @@
+"""Calling a user's code so that it blocks nothing and cannot take the process down."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import Future
+from itertools import islice
+from typing import Any
+
+from sayso.tools.results import ENDLESS, MOST_YIELDED
+
+
+async def call(function: Callable[[], Any], *, is_async: bool) -> Any:
+    """What the function returns, awaited if need be. A generator is run to its end, as that is its work."""
+    try:
+        value = function() if is_async else await _in_thread(function)
+        if inspect.isawaitable(value):
+            value = await value
+        return await _drain(value) if isinstance(value, AsyncIterator) else value
+    except SystemExit as error:
+        raise RuntimeError(f"The tool called exit({error.code!r}).") from error
+
+
+async def _in_thread(function: Callable[[], Any]) -> Any:
+    # Not a pool: a call is on record as running by now, and must not queue behind slow ones.
+    outcome: Future[Any] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            value = function()
+            outcome.set_result(
+                _capped(list(islice(value, MOST_YIELDED + 1))) if isinstance(value, Iterator) else value
+            )
+        except BaseException as error:
+            # asyncio would take these for its own signals, and hang or stop.
+            if isinstance(error, StopIteration | KeyboardInterrupt | GeneratorExit | asyncio.CancelledError):
+                error = RuntimeError(f"The tool raised {type(error).__name__}.")
+            outcome.set_exception(error)
+
+    threading.Thread(
+        target=contextvars.copy_context().run, args=[work], name="sayso-tool", daemon=True
+    ).start()
+    return await asyncio.wrap_future(outcome)
+
+
+async def _drain(source: AsyncIterator[Any]) -> list[Any]:
+    items = []
+    async for item in source:
+        items.append(item)
+        if len(items) > MOST_YIELDED:
+            break
+    return _capped(items)
+
+
+def _capped(items: list[Any]) -> list[Any]:
+    return [*items[:MOST_YIELDED], ENDLESS] if len(items) > MOST_YIELDED else items

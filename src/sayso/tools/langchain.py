@@ -1,0 +1,118 @@
+"""A LangChain tool as a tool. Imported only when there is one."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, get_type_hints
+
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool
+from langchain_core.tools import Tool as SimpleTool
+from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
+from pydantic import BaseModel, PydanticUserError, create_model
+from pydantic.json_schema import SkipJsonSchema
+
+from sayso.errors import ConfigError, quoted
+from sayso.tools.arguments import HIDDEN, Arguments
+from sayso.tools.calling import call
+from sayso.tools.functions import is_context
+from sayso.tools.results import to_json
+from sayso.tools.schema import check_args, refusal
+from sayso.tools.tool import Context, Result, Tool
+
+
+def from_langchain(tool: BaseTool) -> Tool:
+    """Its `run` fills in a `Context` and the call's id. For graph state, replace it and use `invoke`."""
+    hidden = injected(tool)
+    if isinstance(tool.args_schema, dict):
+        schema = tool.args_schema
+
+        def validate(args: dict[str, Any]) -> dict[str, Any]:
+            checked = check_args(schema, args)
+            if taken := hidden.keys() & checked:
+                raise refusal(dict.fromkeys(taken, "is filled in for the tool, and cannot be set"))
+            return checked
+    else:
+        arguments = _arguments(tool, hidden)
+        schema, validate = arguments.schema, arguments.validate
+
+    # LangChain passes its own values under these names, or renames them, so the approved ones would be lost.
+    reserved = (
+        {"config", "run_manager", "self", "v__args", "v__kwargs"}
+        if isinstance(tool, StructuredTool)
+        else set()
+    )
+    if lost := reserved & schema.get("properties", {}).keys():
+        raise ConfigError(
+            f"Tool {quoted(tool.name)}: LangChain cannot pass on an argument called "
+            f"{quoted(min(lost).removeprefix('v__'))}. Rename it, or give sayso the plain function."
+        )
+
+    async def run(args: dict[str, Any], context: Context) -> Result:
+        output = await invoke(tool, validate(args), context)
+        if isinstance(output, ToolMessage):
+            return Result(to_json(output.content), error=output.status == "error")
+        return Result(to_json(output))
+
+    return Tool(tool.name, tool.description, schema, validate, run)
+
+
+def injected(tool: BaseTool) -> dict[str, Any]:
+    """The parameters that a model does not give, with their types."""
+    hints: dict[str, Any] = dict.fromkeys(tool._injected_args_keys)
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+    try:
+        declared = get_type_hints(function, include_extras=True)
+    except (NameError, TypeError):  # the schema below names whatever LangChain could resolve
+        declared = {}
+    declared.pop("return", None)
+    if not isinstance(tool.args_schema, dict):
+        declared |= get_all_basemodel_annotations(tool.get_input_schema())
+    return hints | {
+        name: kind for name, kind in declared.items() if _is_injected_arg_type(kind) or is_context(kind)
+    }
+
+
+async def invoke(
+    tool: BaseTool,
+    args: dict[str, Any],
+    context: Context,
+    *,
+    values: Mapping[str, Any] | None = None,
+    config: RunnableConfig | None = None,
+    tool_call_id: str | None = None,
+) -> Any:
+    """Run the tool on validated `args` and injected `values`. With a `tool_call_id`, gives a `ToolMessage`."""
+    hidden = injected(tool)
+    given = {**args, **{name: context for name, kind in hidden.items() if is_context(kind)}, **(values or {})}
+    # Only a ToolMessage tells a handled error from a result, but it also turns every result into text.
+    if tool.handle_tool_error or any(
+        _is_injected_arg_type(each, InjectedToolCallId) for each in hidden.values()
+    ):
+        tool_call_id = tool_call_id or context.call_id
+    if isinstance(tool, StructuredTool | SimpleTool):
+        is_async = tool.coroutine is not None
+    else:
+        is_async = type(tool)._arun is not BaseTool._arun
+    request = {"type": "tool_call", "name": tool.name, "args": given, "id": tool_call_id}
+    return await call(
+        partial(tool.ainvoke if is_async else tool.invoke, request, ensure_config(config)), is_async=is_async
+    )
+
+
+def _arguments(tool: BaseTool, hidden: Mapping[str, Any]) -> Arguments:
+    model = tool.get_input_schema()
+    if isinstance(tool, SimpleTool) and tool.args_schema is None:
+        model = create_model("Arguments", tool_input=(str, ...))
+    if not issubclass(model, BaseModel):
+        raise ConfigError(f"Tool {quoted(tool.name)}: its args_schema is a pydantic 1 model. Use pydantic 2.")
+    # A subclass keeps the model's validators, which LangChain's own `tool_call_schema` drops.
+    masked: dict[str, Any] = {
+        name: (SkipJsonSchema[Any], HIDDEN) for name in hidden if name in model.model_fields
+    }
+    try:
+        return Arguments(create_model("Arguments", __base__=model, **masked) if masked else model, hidden)
+    except PydanticUserError as error:
+        raise ConfigError(
+            f"Tool {quoted(tool.name)}: its arguments cannot be written as JSON: {error.message}"
+        ) from error

@@ -1,0 +1,181 @@
+"""Checking arguments against a JSON Schema, where that is all there is to go by."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
+from functools import cache
+from typing import Any
+from urllib.parse import unquote
+
+from sayso.errors import Invalid, quoted, suggest
+from sayso.limits import ARGS_SIZE, check_json, mend
+
+_MOST_PROBLEMS = 20
+
+Path = tuple[str | int, ...]
+
+
+def check_args(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, Any]:
+    """A copy of `args` with the schema's defaults, or `Invalid` with the fields at fault.
+
+    An object that lists its properties takes no others unless it says so: a misspelt optional argument
+    would otherwise pass, and the tool run with the default. Nothing is fetched for a `$ref`.
+    """
+    check_shape(args)
+    filled = deepcopy(args)
+    try:
+        walk = _Walk(schema)
+        walk.visit(schema, filled, (), fill=True)
+        problems = dict(walk.errors(args)) | walk.unknown
+        if problems:
+            raise refusal(problems)
+        # Defaults that are each valid can still break a rule about the whole, such as `oneOf`.
+        return filled if filled == args or walk.fits(schema, filled) else deepcopy(args)
+    except Invalid:
+        raise
+    except Exception as error:  # the schema is a stranger's, and jsonschema assumes that it is sound
+        cause = f"{type(error).__name__}: {str(error)[:200]}"
+        raise Invalid(f"The tool's schema cannot be used ({cause}). Its author has to fix it.") from error
+
+
+def check_shape(args: object) -> None:
+    """Raise `Invalid` unless `args` is a JSON object within the limits."""
+    if not isinstance(args, dict):
+        raise refusal({"args": "must be an object of names and values"})
+    check_json(args, "args", ARGS_SIZE)
+
+
+def unknown_keys(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, str]:
+    """The dotted path of each key that the schema has no place for, with the nearest name."""
+    walk = _Walk(schema)
+    walk.visit(schema, args, (), fill=False)
+    return walk.unknown
+
+
+def refusal(problems: Mapping[str, str]) -> Invalid:
+    """The error for these problems, each under the dotted path of its field."""
+    fields = {mend(path[:200]): mend(text) for path, text in list(problems.items())[:_MOST_PROBLEMS]}
+    listed = " ".join(
+        f"{quoted(path)}: {text}{'' if text[-1:] in '.?' else '.'}" for path, text in fields.items()
+    )
+    return Invalid(f"Invalid arguments. {listed}", fields=fields)
+
+
+def dotted(path: Iterable[str | int]) -> str:
+    return ".".join(map(str, path)) or "args"
+
+
+class _Walk:
+    """One pass over a value beside its schema, which finds unknown keys and can fill in defaults."""
+
+    def __init__(self, root: dict[str, Any]) -> None:
+        self.root = root
+        self.unknown: dict[str, str] = {}
+
+    def visit(self, schema: Any, value: Any, path: Path, *, fill: bool) -> None:
+        if isinstance(value, dict):
+            self._object(list(self._parts(schema, value)), value, path, fill)
+        elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+            for part in self._parts(schema, value):
+                rest = part.get("items")
+                first = rest if isinstance(rest, list) else part.get("prefixItems", [])
+                for index, item in enumerate(value):
+                    self.visit(first[index] if index < len(first) else rest, item, (*path, index), fill=fill)
+
+    def _object(self, parts: list[dict[str, Any]], value: dict[str, Any], path: Path, fill: bool) -> None:
+        known: dict[str, list[Any]] = {}
+        for part in parts:
+            for key, child in part.get("properties", {}).items():
+                known.setdefault(key, []).append(child)
+                has_default = fill and key not in value and isinstance(child, dict) and "default" in child
+                if has_default and self.fits(child, child["default"]):
+                    value[key] = deepcopy(child["default"])
+        others = [
+            p[word] for p in parts for word in ("additionalProperties", "unevaluatedProperties") if word in p
+        ]
+        listed = bool(known) or (not path and any("properties" in part for part in parts))
+        closed = False in others or (listed and not others)
+        patterns = [each for part in parts for each in part.get("patternProperties", {}).items()]
+        for key, item in value.items():
+            schemas = known.get(key) or [child for pattern, child in patterns if _matches(pattern, key)]
+            if schemas or not closed:
+                if isinstance(item, dict | list):
+                    self.visit({"allOf": schemas or others}, item, (*path, key), fill=fill)
+            elif len(self.unknown) < _MOST_PROBLEMS:
+                self.unknown[dotted((*path, key))] = f"is not a known name.{suggest(key, known)}"
+
+    def _parts(self, schema: Any, value: Any) -> Iterator[dict[str, Any]]:
+        """The schema, and all that it brings to bear on this same value."""
+        if not isinstance(schema, dict):
+            return
+        yield schema
+        more = list(schema.get("allOf", ()))
+        if schema.get("$ref", "").partition("/")[0] == "#":
+            target: Any = self.root
+            for step in unquote(schema["$ref"]).split("/")[1:]:
+                target = target[
+                    int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")
+                ]
+            more.append(target)
+        if "if" in schema:
+            more.append(schema.get("then" if self.fits(schema["if"], value) else "else"))
+        more += [child for key, child in schema.get("dependentSchemas", {}).items() if key in value]
+        more += [self._branch(schema[word], value) for word in ("anyOf", "oneOf") if word in schema]
+        for each in more:
+            yield from self._parts(each, value)
+
+    def _branch(self, branches: list[Any], value: Any) -> Any:
+        """The alternative that the value was most likely meant for."""
+        kind = "object" if isinstance(value, dict) else "array"
+        able = [each for each in branches if isinstance(each, dict) and kind in each.get("type", kind)]
+        if len(able) < 2:
+            return able[0] if able else None
+
+        def distance(branch: Any) -> tuple[bool, int]:
+            parts = list(self._parts(branch, value))
+            names = {key for part in parts for key in part.get("properties", ())}
+            strangers = len(value.keys() - names) if names and isinstance(value, dict) else 0
+            return not self.fits(branch, value), strangers
+
+        return min(able, key=distance)
+
+    def fits(self, schema: Any, value: Any) -> bool:
+        return bool(self._validator().evolve(schema=schema).is_valid(value))
+
+    def errors(self, value: Any) -> Iterator[tuple[str, str]]:
+        from jsonschema.exceptions import best_match
+
+        for _, found in zip(range(_MOST_PROBLEMS), self._validator().iter_errors(value), strict=False):
+            error = best_match([found])
+            path = tuple(error.absolute_path)
+            if error.validator == "required":
+                missing = (key for key in error.validator_value if key not in error.instance)
+                yield from ((dotted((*path, key)), "is required") for key in missing)
+            elif error.validator != "additionalProperties" or not self.unknown:
+                text = error.message
+                yield dotted(path), text if len(text) <= 300 else f"{text[:100]}…{text[-200:]}"
+
+    def _validator(self) -> Any:
+        from jsonschema.validators import Draft202012Validator, validator_for
+        from referencing import Registry
+
+        return _tolerant(validator_for(self.root, Draft202012Validator))(self.root, registry=Registry())
+
+
+@cache
+def _tolerant(dialect: Any) -> Any:
+    from jsonschema import ValidationError
+    from jsonschema.validators import extend
+
+    def pattern(validator: Any, wanted: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+        if isinstance(value, str) and not _matches(wanted, value):
+            yield ValidationError(f"{value!r} does not match {wanted!r}")
+
+    return extend(dialect, {"pattern": pattern})  # type: ignore[no-untyped-call]
+
+
+def _matches(pattern: str, text: str) -> bool:
+    try:
+        return re.search(pattern, text) is not None
+    except re.error:  # JavaScript has syntax that Python lacks, such as \p{L}: the server checks those itself
+        return True
