@@ -1,0 +1,155 @@
+"""Calls the functions that users put in a policy: off the event loop, on copies, within a time limit."""
+
+import asyncio
+import inspect
+import json
+import re
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextvars import copy_context
+from copy import deepcopy
+from dataclasses import asdict, is_dataclass, replace
+from decimal import Decimal
+from functools import partial
+from inspect import Parameter
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from sayso.errors import SaysoError
+from sayso.limits import CONTEXT_SIZE, check_json, mend
+from sayso.policy.verdict import Candidate, ThreadState
+from sayso.tools.tool import Context
+
+TIME_LIMIT = 30.0
+"""Seconds that a facts function, a `when` function or a breakpoint may take."""
+
+SUPPLIED = ("args", "call", "context", "facts", "state", "usage")
+"""Parameters that sayso fills by name. They win over a tool's arguments, so that no model can set them."""
+
+Function = Callable[..., Any]
+
+
+def name_of(function: Function) -> str:
+    function = function.func if isinstance(function, partial) else function
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def parameters(function: Function) -> list[Parameter]:
+    return list(inspect.signature(function).parameters.values())
+
+
+def wants_context(parameter: Parameter) -> bool:
+    hint = parameter.annotation
+    if isinstance(hint, str):  # postponed, and perhaps of a name that is imported for type checkers alone
+        return re.fullmatch(r"['\"]?(sayso\.)?Context( \| None)?['\"]?", hint) is not None
+    return hint in (Context, Context | None)
+
+
+def needed_arguments(function: Function) -> set[str]:
+    """The arguments that a call has to have for this function to be called."""
+    return {
+        each.name
+        for each in parameters(function)
+        if each.default is each.empty
+        and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        and each.name not in SUPPLIED
+        and not wants_context(each)
+    }
+
+
+def bind(
+    function: Function, call: Candidate, state: ThreadState, context: Context, facts: Mapping[str, Any]
+) -> Callable[[], Any]:
+    """The function with each parameter filled by its name, or by its type if that is `Context`."""
+    supplied = dict(zip(SUPPLIED, (call.args, call, state.context, facts, state, state.usage), strict=True))
+    values = {**call.args, **supplied}
+    positional: list[Any] = []
+    named: dict[str, Any] = {}
+    for each in parameters(function):
+        if each.kind is each.VAR_KEYWORD:
+            named = {key: deepcopy(item) for key, item in call.args.items() if key not in supplied} | named
+            continue
+        if each.kind is each.VAR_POSITIONAL:
+            continue
+        if wants_context(each):
+            value = replace(context, context=deepcopy(dict(context.context)))
+        elif isinstance(function, partial) and each.name in function.keywords:
+            value = each.default
+        elif each.name in values:
+            value = deepcopy(values[each.name])
+        elif each.default is not each.empty:
+            value = each.default
+        else:
+            raise ValueError(f"the call has no argument {each.name}")
+        if each.kind is each.POSITIONAL_ONLY:
+            positional.append(value)
+        else:
+            named[each.name] = value
+    return partial(function, *positional, **named)
+
+
+async def invoke(function: Callable[[], Any]) -> Any:
+    """What the function returns, sync or async. Short of being cancelled, raises only an `Exception`."""
+    limit = asyncio.timeout(TIME_LIMIT)
+    try:
+        async with limit:
+            value = function() if inspect.iscoroutinefunction(function) else await _in_thread(function)
+            return await value if inspect.isawaitable(value) else value
+    except TimeoutError:
+        if limit.expired():
+            raise ValueError(f"it took more than {TIME_LIMIT:g} seconds") from None
+        raise
+    except (SystemExit, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise ValueError(f"it raised {type(error).__name__}") from error
+
+
+def _in_thread(function: Callable[[], Any]) -> asyncio.Future[Any]:
+    """A daemon thread of its own, so that a function that hangs holds up neither a pool nor the exit."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(function())
+        except StopIteration:  # which a future cannot carry
+            future.set_exception(ValueError("it raised StopIteration"))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
+    return asyncio.wrap_future(future)
+
+
+def as_facts(value: Any) -> dict[str, Any]:
+    """What a facts function returned, as plain JSON that is the same each time for the same facts."""
+    facts = json.loads(json.dumps(value, default=_plain))
+    if not isinstance(facts, dict):
+        raise ValueError(f"it returned {type(value).__name__}, not a dict")
+    check_json(facts, "facts", CONTEXT_SIZE)
+    return facts
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return float(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    return to_jsonable_python(value)
+
+
+def cause(error: Exception) -> str:
+    """An exception as the end of a sentence that can be stored."""
+    plain = type(error) is ValueError or isinstance(error, SaysoError)
+    text = str(error) if plain else f"{type(error).__name__}: {error}"
+    return mend(text[:500]).rstrip(".: ")

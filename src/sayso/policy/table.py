@@ -1,0 +1,53 @@
+"""Settings that read the same from Python and from a table of `sayso.toml`."""
+
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+
+from sayso.errors import ConfigError, suggest
+
+
+class Table(BaseModel):
+    """Frozen settings. A bad one raises `ConfigError`, whose `fields` are keyed by its dotted path."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+    def __init__(self, /, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            problems = {
+                ".".join(map(str, each["loc"])): _problem(type(self), each) for each in error.errors()
+            }
+            raise refusal(type(self).__name__, problems) from None
+
+    # Tells pydantic to bypass this wrapper for a nested table, so that its errors keep their whole path.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+
+def refusal(what: str, problems: Mapping[str, str]) -> ConfigError:
+    lines = (f"{what}{'.' if path else ''}{path}: {problem}" for path, problem in problems.items())
+    return ConfigError("\n".join(lines), fields=problems)
+
+
+def _problem(table: type[Table], error: ErrorDetails) -> str:
+    match error["type"]:
+        case "value_error":
+            return str(error["ctx"]["error"])
+        case "extra_forbidden":
+            if len(error["loc"]) > 1:
+                inner = get_args(table.model_fields[str(error["loc"][0])].annotation)
+                table = next(each for each in inner if hasattr(each, "model_fields"))
+            return "there is no such setting." + suggest(str(error["loc"][-1]), table.model_fields)
+        case "missing":
+            return "is required."
+        case "tuple_type":
+            return "should be a list."
+        case "model_type" | "dict_type":
+            return "should be a table of settings."
+        case "callable_type":
+            return "should be a function."
+        case _:
+            return error["msg"].removeprefix("Input ") + "."

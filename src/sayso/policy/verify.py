@@ -1,0 +1,72 @@
+"""Checks a policy against an agent's tools, so that a misspelt name cannot switch a safeguard off."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from sayso.errors import quoted, suggest
+from sayso.policy.expression import compiled
+from sayso.policy.functions import SUPPLIED, name_of, needed_arguments
+from sayso.policy.names import matches
+from sayso.policy.rule import Rule
+from sayso.records import ToolInfo
+
+if TYPE_CHECKING:
+    from sayso.policy.policy import Policy
+
+
+def problems(
+    policy: "Policy", own: Sequence[ToolInfo], below: Sequence[ToolInfo]
+) -> Iterator[tuple[str, str]]:
+    """The dotted path of each setting that cannot work with these tools, and what is wrong with it."""
+    for setting in ("allow", "ask", "deny", "idempotent"):
+        if problem := _unmatched(getattr(policy, setting), own, below, lent=setting in ("ask", "deny")):
+            yield setting, problem
+    for place, rule in enumerate(policy.rules):
+        lent = rule.then != "allow"
+        if problem := _unmatched(rule.tool, own, below, lent=lent):
+            yield f"rules.{place}.tool", problem
+        elif tools := [tool for tool in (*own, *(below if lent else ())) if matches(rule.tool, tool)]:
+            for setting, problem in _unknown_arguments(rule, tools):
+                yield f"rules.{place}.{setting}", problem
+
+
+def _unmatched(
+    patterns: Iterable[str], own: Sequence[ToolInfo], below: Sequence[ToolInfo], lent: bool
+) -> str:
+    tools = [*own, *below] if lent else own
+    sentences = []
+    for pattern in patterns:
+        if pattern == "*" or any(matches([pattern], tool) for tool in tools):
+            continue
+        if any(matches([pattern], tool) for tool in below):
+            sentences.append(f"{quoted(pattern)} is a worker's tool. Put this in that worker's own policy.")
+        else:
+            known = [
+                f"{tool.server}:{tool.name}" if tool.server and ":" in pattern else tool.name
+                for tool in tools
+            ]
+            sentences.append(f"no tool matches {quoted(pattern)}.{suggest(pattern, known)}")
+    return " ".join(sentences)
+
+
+def _unknown_arguments(rule: Rule, tools: Sequence[ToolInfo]) -> Iterator[tuple[str, str]]:
+    schemas = [tool.args_schema for tool in tools]
+    if any("properties" not in schema or schema.keys() & _OPEN or _takes_more(schema) for schema in schemas):
+        return
+    known = {name for schema in schemas for name in schema["properties"]}
+    owner = f"{quoted(tools[0].name)} has no" if len(tools) == 1 else "none of this rule's tools has an"
+    if isinstance(rule.when, str):
+        for name in sorted(compiled(rule.when).reads.get("args", set()) - known):
+            yield "when", f"{owner} argument {quoted(name)}.{suggest(name, known)}"
+    for setting, function in (("facts", rule.facts), ("when", rule.when)):
+        if callable(function):
+            for name in sorted(needed_arguments(function) - known):
+                problem = f"{name_of(function)} takes {quoted(name)}, but {owner} argument of that name."
+                yield setting, problem + suggest(name, [*known, *SUPPLIED])
+
+
+_OPEN = {"allOf", "anyOf", "oneOf", "$ref", "patternProperties"}
+
+
+def _takes_more(schema: dict[str, object]) -> bool:
+    return schema.get("additionalProperties", False) is not False
