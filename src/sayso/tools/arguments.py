@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Set
 from enum import Enum
 from functools import lru_cache
+from numbers import Number
 from typing import Any
 
 from pydantic import (
@@ -130,8 +131,8 @@ def _plain(value: Any, given: Any, path: Path) -> Any:
     Pydantic's own dump will not do: it masks secrets, drops excluded fields, uses other aliases and runs
     serializers, so a reviewer would see one thing and the tool get another.
     """
-    if isinstance(given, bool) and not isinstance(value, bool | str):
-        raise refusal({dotted(path): "must not be true or false"})
+    if isinstance(given, bool) and isinstance(value, Number) and not isinstance(value, bool):
+        raise refusal({dotted(path): "should be a number, not true or false"})
     if isinstance(value, Enum):
         return _plain(value.value, None, path)
     if value is None or type(value) in (str, int, float, bool):
@@ -148,10 +149,12 @@ def _plain(value: Any, given: Any, path: Path) -> Any:
         return {key: _plain(item, given.get(key), (*path, key)) for key, item in named}
     if isinstance(value, Set):
         return sorted((_plain(item, None, path) for item in value), key=json.dumps)
-    if isinstance(value, list | tuple | deque | Iterator):
+    if isinstance(value, list | tuple | deque):
         items = list(value)
         given = given if isinstance(given, list) and len(given) == len(items) else [None] * len(items)
         return [_plain(item, given[index], (*path, index)) for index, item in enumerate(items)]
+    if isinstance(value, Iterator):
+        return given  # reading it would use it up
     if isinstance(value, bytes) and given is not None:
         return given  # only the type knows whether this text is UTF-8, base64 or hex
     try:

@@ -15,9 +15,9 @@ from pydantic.json_schema import SkipJsonSchema
 from sayso.errors import ConfigError, quoted
 from sayso.tools.arguments import HIDDEN, Arguments
 from sayso.tools.calling import call
-from sayso.tools.functions import is_context
 from sayso.tools.results import to_json
 from sayso.tools.schema import check_args, refusal
+from sayso.tools.signatures import is_context
 from sayso.tools.tool import Context, Result, Tool
 
 
@@ -82,7 +82,7 @@ async def invoke(
     config: RunnableConfig | None = None,
     tool_call_id: str | None = None,
 ) -> Any:
-    """Run the tool on validated `args` and injected `values`. With a `tool_call_id`, gives a `ToolMessage`."""
+    """Run the tool on validated `args` and injected `values`. A `tool_call_id` gets a `ToolMessage`."""
     hidden = injected(tool)
     given = {**args, **{name: context for name, kind in hidden.items() if is_context(kind)}, **(values or {})}
     # Only a ToolMessage tells a handled error from a result, but it also turns every result into text.

@@ -26,7 +26,8 @@ def to_tool(spec: Any) -> Tool:
     if callable(spec):
         return from_function(spec)
     raise ConfigError(
-        f"{quoted(spec)} is a {type(spec).__name__}, not a tool. Give a function, a LangChain tool or an McpServer."
+        f"{quoted(spec)} is a {type(spec).__name__}, not a tool. "
+        "Give a function, a LangChain tool or an McpServer."
     )
 
 

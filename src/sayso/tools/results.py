@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
 from enum import Enum
 from typing import Any
 
@@ -121,7 +121,7 @@ class _Copy:
                 self._array(value),
                 key=lambda item: (0, item) if type(item) in (int, float) else (1, _text(item)),
             )
-        if isinstance(value, list | tuple | range | Iterator):
+        if isinstance(value, list | tuple | range | ValuesView | Iterator):
             return self._array(value)
         if isinstance(value, BaseModel):
             try:

@@ -1,0 +1,101 @@
+import pytest
+
+from sayso import Invalid
+from sayso.tools.schema import check_args
+
+FLIGHT = {
+    "type": "object",
+    "properties": {"date": {"type": "string"}, "seats": {"type": "integer", "default": 1}},
+}
+BOOKING = {
+    "type": "object",
+    "$defs": {"Flight": FLIGHT | {"required": ["date"]}},
+    "properties": {
+        "flights": {"type": "array", "items": {"$ref": "#/$defs/Flight"}},
+        "back": {"anyOf": [{"$ref": "#/$defs/Flight"}, {"type": "null"}], "default": None},
+        "labels": {"type": "object"},
+        "by_city": {"type": "object", "additionalProperties": FLIGHT},
+        "note": {"type": "string", "default": None},
+    },
+}
+
+
+def problems(schema, args):
+    with pytest.raises(Invalid) as refusal:
+        check_args(schema, args)
+    return refusal.value.fields
+
+
+def test_defaults_are_filled_in_at_every_depth_unless_their_own_schema_refuses_them():
+    args = {"flights": [{"date": "1 May"}], "labels": {"any": "key"}}
+    checked = check_args(BOOKING, args)
+    assert checked == {"flights": [{"date": "1 May", "seats": 1}], "labels": {"any": "key"}, "back": None}
+    assert check_args(BOOKING, checked) == checked
+    assert args["flights"] == [{"date": "1 May"}]
+
+
+@pytest.mark.parametrize(
+    ("args", "field", "problem"),
+    [
+        ({"flights": [{"date": 1}]}, "flights.0.date", "not of type 'string'"),
+        ({"flights": [{}]}, "flights.0.date", "is required"),
+        ({"flights": [{"date": "", "seats": True}]}, "flights.0.seats", "integer"),
+        ({"flihgts": []}, "flihgts", 'Did you mean "flights"?'),
+        ({"back": {"date": "", "seat": 2}}, "back.seat", 'Did you mean "seats"?'),
+        ({"by_city": {"Oslo": {"dates": ""}}}, "by_city.Oslo.dates", 'Did you mean "date"?'),
+        ([], "args", "object"),
+    ],
+)
+def test_a_problem_is_named_by_its_path(args, field, problem):
+    assert problem in problems(BOOKING, args)[field]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"additionalProperties": True},
+        {"patternProperties": {"^x": {}}},
+        {"allOf": [{"properties": {"x": {}}}]},
+    ],
+)
+def test_other_keys_pass_where_the_schema_says_so(more):
+    assert check_args({"properties": {"a": {}}} | more, {"x": 1}) == {"x": 1}
+
+
+def test_a_tool_without_arguments_takes_none():
+    assert "x" in problems({"type": "object", "properties": {}}, {"x": 1})
+
+
+def test_each_alternative_has_its_own_keys():
+    shape = {"oneOf": [{"properties": {name: {}}, "required": [name]} for name in ("radius", "side")]}
+    assert check_args(shape, {"side": 1}) == {"side": 1}
+    assert "sides" in problems(shape, {"side": 1, "sides": 4})
+
+
+def test_an_older_draft_is_read_by_its_own_rules():
+    pair = {"$schema": "http://json-schema.org/draft-07/schema#", "properties": {"at": {"items": [FLIGHT]}}}
+    assert check_args(pair, {"at": [{}]}) == {"at": [{"seats": 1}]}
+
+
+def test_a_pattern_in_javascript_syntax_is_left_to_the_server():
+    schema = {"properties": {"name": {"pattern": r"^\p{L}+$"}, "id": {"pattern": "^[0-9]+$"}}}
+    assert list(problems(schema, {"name": "é", "id": "x"})) == ["id"]
+
+
+def test_a_reference_to_another_document_is_not_followed(tmp_path):
+    other = tmp_path / "other.json"
+    other.write_text("{}")
+    with pytest.raises(Invalid, match="schema cannot be used"):
+        check_args({"properties": {"a": {"$ref": other.as_uri()}}}, {"a": 1})
+
+
+@pytest.mark.parametrize("schema", [{"$ref": "#"}, {"type": "nonsense"}, {"properties": 3}])
+def test_a_broken_schema_refuses_the_call(schema):
+    with pytest.raises(Invalid, match="schema cannot be used"):
+        check_args(schema, {"a": 1})
+
+
+def test_a_refusal_stays_short_however_much_is_wrong():
+    with pytest.raises(Invalid) as refusal:
+        check_args(BOOKING, {"flights": "x" * 500_000} | {f"key{n}": n for n in range(10_000)})
+    assert len(refusal.value.message) < 5_000
