@@ -4,10 +4,7 @@ import asyncio
 import inspect
 import json
 import re
-import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
-from contextvars import copy_context
 from copy import deepcopy
 from dataclasses import asdict, is_dataclass, replace
 from decimal import Decimal
@@ -21,6 +18,7 @@ from pydantic_core import to_jsonable_python
 from sayso.errors import SaysoError
 from sayso.limits import CONTEXT_SIZE, check_json, mend
 from sayso.policy.verdict import Candidate, ThreadState
+from sayso.tools import calling
 from sayso.tools.tool import Context
 
 TIME_LIMIT = 30.0
@@ -96,33 +94,15 @@ async def invoke(function: Callable[[], Any]) -> Any:
     limit = asyncio.timeout(TIME_LIMIT)
     try:
         async with limit:
-            value = function() if inspect.iscoroutinefunction(function) else await _in_thread(function)
-            return await value if inspect.isawaitable(value) else value
+            return await calling.call(function, is_async=inspect.iscoroutinefunction(function))
     except TimeoutError:
         if limit.expired():
             raise ValueError(f"it took more than {TIME_LIMIT:g} seconds") from None
         raise
-    except (SystemExit, asyncio.CancelledError) as error:
+    except asyncio.CancelledError as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
-        raise ValueError(f"it raised {type(error).__name__}") from error
-
-
-def _in_thread(function: Callable[[], Any]) -> asyncio.Future[Any]:
-    """A daemon thread of its own, so that a function that hangs holds up neither a pool nor the exit."""
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            future.set_result(function())
-        except StopIteration:  # which a future cannot carry
-            future.set_exception(ValueError("it raised StopIteration"))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
-    return asyncio.wrap_future(future)
+        raise ValueError("it was cancelled") from error
 
 
 def as_facts(value: Any) -> dict[str, Any]:

@@ -34,7 +34,7 @@ _WATCHED = ("tool", "worker", "plan")
 async def assess(
     call: Candidate, policies: Sequence["Policy"], state: ThreadState, context: Context
 ) -> Verdict:
-    """Look up the facts that the call's rules need, and judge it. A user's function cannot make this raise."""
+    """Look up the facts that the call's rules need, and judge it. No user function makes this raise."""
     rules = rules_for(call, policies)
     findings = await try_rules(rules, call, state, context) if rules else []
     return judge(call, policies, state, findings, await custom_reasons(call, policies, state))

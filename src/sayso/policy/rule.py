@@ -1,21 +1,17 @@
 """A rule: which calls it is about, what it looks up, when it holds, and who then has to agree."""
 
-import re
 from datetime import timedelta
 from typing import Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
 from sayso.errors import quoted, suggest
+from sayso.policy.durations import as_duration
 from sayso.policy.expression import compiled
 from sayso.policy.functions import Function, parameters
 from sayso.policy.names import Names
 from sayso.policy.table import Table
 from sayso.records import Review, Usage
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_SPAN = r"(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?|rs?)?|d(?:ays?)?|w(?:eeks?)?) *"
-_LONGEST = timedelta(days=3650)
 
 
 class Rule(Table):
@@ -64,19 +60,21 @@ class Rule(Table):
             return Review(reviewers=self.reviewers, approvals=self.approvals)
         return None
 
+    @property
+    def needs_facts(self) -> bool:
+        """Whether it takes the facts to tell if the rule holds."""
+        return self.when is not None and "facts" in _reads(self.when)
+
     @field_validator("when", mode="before")
     @classmethod
     def _can_be_evaluated(cls, when: Any, info: ValidationInfo) -> Any:
-        if isinstance(when, str):
-            reads = compiled(when).reads
-            for field in reads.get("usage", set()) - Usage.model_fields.keys():
-                raise ValueError(f"usage has no field {quoted(field)}.{suggest(field, Usage.model_fields)}")
-        elif callable(when):
-            reads = {each.name: set() for each in parameters(when)}
-        elif when is None:
+        if when is None:
             return None
-        else:
+        if not isinstance(when, str) and not callable(when):
             raise ValueError('should be CEL in a string, such as "args.amount > 100", or a function.')
+        reads = _reads(when)
+        for field in reads.get("usage", set()) - Usage.model_fields.keys():
+            raise ValueError(f"usage has no field {quoted(field)}.{suggest(field, Usage.model_fields)}")
         if "facts" in reads and "facts" in info.data and info.data["facts"] is None:
             raise ValueError("reads facts, but this rule looks up none. Give it a facts function.")
         return when
@@ -91,19 +89,7 @@ class Rule(Table):
     @field_validator("expires_after", mode="before")
     @classmethod
     def _as_duration(cls, given: Any) -> timedelta | None:
-        if given is None:
-            return None
-        if isinstance(given, timedelta):
-            seconds = given.total_seconds()
-        elif isinstance(given, str) and re.fullmatch(f"(?:{_SPAN})+", text := given.strip().lower()):
-            seconds = sum(float(count) * _SECONDS[unit[0]] for count, unit in re.findall(_SPAN, text))
-        elif type(given) in (int, float):
-            seconds = given
-        else:
-            raise ValueError(f'{quoted(given)} is not a duration. Write it as "90s", "15m", "1h30m" or "2d".')
-        if not 0 < seconds <= _LONGEST.total_seconds():
-            raise ValueError(f"should be more than 0 and at most {_LONGEST.days:,} days.")
-        return timedelta(seconds=seconds)
+        return None if given is None else as_duration(given)
 
     @field_validator("reviewers", "approvals", "expires_after")
     @classmethod
@@ -111,3 +97,7 @@ class Rule(Table):
         if info.data.get("then", "ask") != "ask" and value not in ((), 1, None):
             raise ValueError('has no effect unless then = "ask". Remove it, or change then.')
         return value
+
+
+def _reads(when: str | Function) -> dict[str, set[str]]:
+    return compiled(when).reads if isinstance(when, str) else {each.name: set() for each in parameters(when)}

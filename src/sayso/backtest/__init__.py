@@ -1,0 +1,7 @@
+"""Tries a policy on past runs. No model is asked, and no tool or facts function runs."""
+
+from sayso.backtest.replay import backtest
+from sayso.backtest.report import Report
+from sayso.backtest.transcripts import read_transcripts
+
+__all__ = ["Report", "backtest", "read_transcripts"]

@@ -1,0 +1,165 @@
+"""Puts each recorded call before the policy, with the thread as it stood at that point."""
+
+from collections import Counter, deque
+from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from sayso.backtest.recording import Recording
+from sayso.backtest.report import EXAMPLES, Example, Gap, Report, ToolCount
+from sayso.policy import RECENT, Candidate, Policy, Rule, ThreadState, Verdict, overspent
+from sayso.policy.findings import try_rule
+from sayso.policy.functions import name_of
+from sayso.policy.judge import custom_reasons, judge, rules_for
+from sayso.policy.names import matches
+from sayso.records import Call, Usage
+from sayso.tools.tool import Context
+
+_LOOSEST_FIRST = ("allow", "ask", "deny")
+
+
+async def backtest(
+    recordings: Iterable[Recording] | AsyncIterable[Recording],
+    policy: Policy,
+    workers: Mapping[tuple[str, ...], Policy] | None = None,
+) -> Report:
+    """Count what `policy` would have paused and denied, had each run gone on as recorded.
+
+    `workers` holds the policies of the agent's workers, each under its path below the agent.
+    """
+    replay = _Replay({(): policy, **(workers or {})})
+    if isinstance(recordings, AsyncIterable):
+        async for recording in recordings:
+            await replay.run(recording)
+    else:
+        for recording in recordings:
+            await replay.run(recording)
+    return replay.finish()
+
+
+class _Replay:
+    def __init__(self, policies: Mapping[tuple[str, ...], Policy]) -> None:
+        self.policies = policies
+        self.root = policies[()]
+        self.names = list(dict.fromkeys(name for each in policies.values() for name in _names(each)))
+        self.report = Report()
+        self.gaps: Counter[tuple[str, str]] = Counter()
+        self.causes: Counter[object] = Counter()
+        self.recent: deque[Call] = deque(maxlen=RECENT)
+        self.usage = Usage()
+
+    async def run(self, recording: Recording) -> None:
+        if not recording.continues:
+            self.recent.clear()
+            self.usage = Usage()
+        pauses, steps, longest, proposed = self.report.pauses, 0, 0, False
+        for step in recording.steps:
+            if recording.usage is None:
+                steps = 1 if step.opens else steps + 1
+                longest = max(longest, steps)
+                if not proposed and (cost := overspent([self.root], ThreadState(usage=self.usage))):
+                    self.count(recording, Candidate("model", {}, "model"), Verdict("ask", cost))
+                self.spend(step.usage)
+            state = ThreadState(self.usage, steps, tuple(self.recent), recording.context)
+            for call in step.calls:
+                candidate = replace(
+                    self.named(call.name), args=call.args, kind=call.kind, path=tuple(call.path)
+                )
+                self.count(recording, candidate, await self.verdict(candidate, state))
+            self.recent.extend(step.calls)
+            proposed = bool(step.calls)
+            self.report.calls += step.invalid
+            self.gaps["arguments", "calls whose arguments are not a JSON object, which never run"] += (
+                step.invalid
+            )
+        if recording.usage is not None:
+            longest = recording.usage.replies
+            self.spend(recording.usage)
+            if self.root.budget:
+                self.gaps["usage", "runs whose cost was counted at their end, not reply by reply"] += 1
+        self.report.runs += 1
+        self.report.runs_paused += self.report.pauses > pauses
+        self.report.over_max_steps += longest > self.root.max_steps
+
+    def spend(self, usage: Usage | None) -> None:
+        """A figure that a recording lacks says nothing about the live model, so it pauses nothing."""
+        usage = usage or Usage(replies=1, uncounted=1)
+        if budget := self.root.budget:
+            self.gaps["usage", "replies with no usage, which the budget did not count"] += usage.uncounted
+            if budget.usd is not None:
+                self.gaps["price", "replies from a model with no known price"] += usage.unpriced
+        self.usage += usage.model_copy(update={"uncounted": 0, "unpriced": 0})
+
+    def named(self, name: str) -> Candidate:
+        """A recording does not say which server a tool is on, so the policy is taken at its word."""
+        for pattern in self.names:
+            server, _, tool = pattern.rpartition(":")
+            if server and tool != "*" and matches([tool], Candidate(name, {})):
+                return Candidate(name, {}, server=server)
+        return Candidate(name, {})
+
+    async def verdict(self, call: Candidate, state: ThreadState) -> Verdict:
+        below = call.path[1:]
+        policies = [self.policies.get(below[:depth], Policy()) for depth in range(len(below) + 1)]
+        findings = []
+        for rule in rules_for(call, policies):
+            if not rule.needs_facts:
+                findings.append(await try_rule(rule, call, state, Context(context=state.context), {}))
+            else:
+                self.gaps["facts", _unknown(rule)] += 1
+                policies[-1] = _at_best(policies[-1], rule)
+        return judge(call, policies, state, findings, await custom_reasons(call, policies, state))
+
+    def count(self, recording: Recording, call: Candidate, verdict: Verdict) -> None:
+        report, paused, denied = self.report, verdict.then == "ask", verdict.then == "deny"
+        report.pauses += paused
+        report.denied += denied
+        if call.kind == "model":
+            report.model_pauses += 1
+        else:
+            report.calls += 1
+            tool = report.by_tool.setdefault(call.name, ToolCount())
+            tool.calls += 1
+            tool.pauses += paused
+            tool.denied += denied
+        kinds = tuple(dict.fromkeys(reason.kind for reason in verdict.reasons))
+        if paused:
+            report.by_reason.update(kinds)
+        cause = (verdict.then, kinds, call.name)
+        self.causes[cause] += 1
+        if kinds and self.causes[cause] <= EXAMPLES:
+            example = Example(
+                where=recording.where,
+                name=call.name,
+                args=call.args,
+                then=verdict.then,
+                reasons=verdict.reasons,
+            )
+            report.examples.append(example)
+
+    def finish(self) -> Report:
+        report = self.report
+        seen = [self.named(name) for name in report.by_tool]
+        report.unmatched = [name for name in self.names if not any(matches([name], tool) for tool in seen)]
+        report.by_tool = dict(sorted(report.by_tool.items(), key=lambda row: (-row[1].pauses, -row[1].calls)))
+        report.not_evaluated = [
+            Gap(what=what, message=message, count=count)
+            for (what, message), count in self.gaps.items()
+            if count
+        ]
+        return report
+
+
+def _names(policy: Policy) -> Sequence[str]:
+    return [*policy.deny, *policy.ask, *policy.allow, *(name for rule in policy.rules for name in rule.tool)]
+
+
+def _unknown(rule: Rule) -> str:
+    assert rule.facts is not None
+    return f"calls that a rule might {rule.then.replace('ask', 'pause')}, depending on {name_of(rule.facts)}"
+
+
+def _at_best(policy: Policy, rule: Rule) -> Policy:
+    """A rule that might hold might displace the default, so only the looser of the two is certain."""
+    if rule not in policy.rules:
+        return policy
+    return policy.model_copy(update={"default": min(policy.default, rule.then, key=_LOOSEST_FIRST.index)})

@@ -1,0 +1,55 @@
+"""What a backtest found. Its fields are the JSON of `sayso backtest --json`."""
+
+from collections import Counter
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from sayso.records import Reason
+
+EXAMPLES = 3
+"""How many examples a report keeps for each cause."""
+
+
+class Example(BaseModel):
+    where: str
+    name: str
+    args: dict[str, Any]
+    then: str
+    reasons: list[Reason]
+
+
+class ToolCount(BaseModel):
+    calls: int = 0
+    pauses: int = 0
+    denied: int = 0
+
+
+class Gap(BaseModel):
+    """Something that the recording cannot show. The real counts may be higher because of it."""
+
+    what: str
+    message: str
+    count: int = 0
+
+
+class Report(BaseModel):
+    runs: int = 0
+    runs_paused: int = 0
+    calls: int = 0
+    pauses: int = 0
+    denied: int = 0
+    by_reason: Counter[str] = Field(default_factory=Counter)
+    """Pauses by the kind of reason. A pause with two kinds counts under both."""
+    by_tool: dict[str, ToolCount] = {}
+    model_pauses: int = 0
+    """Those of `pauses` that a spent budget put before a model request, not on a tool."""
+    over_max_steps: int = 0
+    """Runs that would have failed at `max_steps`."""
+    examples: list[Example] = []
+    not_evaluated: list[Gap] = []
+    unmatched: list[str] = []
+    """Names in the policy that no recorded call matched."""
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
