@@ -1,0 +1,143 @@
+"""Calls."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from sqlalchemy import Row, bindparam, select
+
+from sayso.ledger import statuses, tables
+from sayso.ledger.transaction import Tx, as_dict
+from sayso.records import Call, CallStatus
+
+CUT_OFF = "The run ended while this tool was running."
+
+_calls = tables.calls.c
+PUBLIC = [column for column in tables.calls.c if column.name in Call.model_fields]
+_IN_RUN = tables.calls.select().where(_calls.run == bindparam("run"))
+_BY_KEY = _IN_RUN.where(_calls.key == bindparam("key"))
+_BY_DIGEST = _IN_RUN.where(_calls.digest == bindparam("digest"))
+_REJECTED = _BY_DIGEST.where(_calls.status == "rejected").limit(1)
+_EARLIER = _calls.round < bindparam("round")
+_HAPPENED = _BY_DIGEST.where(_calls.status.in_(["done", "answered", "unknown"]), _EARLIER).limit(1)
+_DOUBTFUL = _BY_DIGEST.where(_calls.status == "unknown").limit(1)
+_EDITED = _IN_RUN.where(
+    _calls.proposed_digest == bindparam("digest"), _calls.digest != _calls.proposed_digest, _EARLIER
+).limit(1)
+_RECENT = (
+    select(*PUBLIC)
+    .where(_calls.thread == bindparam("thread"))
+    .order_by(_calls.seq.desc())
+    .limit(bindparam("count"))
+)
+
+
+class CallRow(Call):
+    """A call as it is stored. It is settled, for good, once it has `ended_at`."""
+
+    thread: str
+    key: str
+    round: int
+    digest: str
+    proposed_digest: str
+    given: str
+    """A digest of the call before validation."""
+    epoch: int | None = None
+    """The advance that last started it."""
+    pause: str | None = None
+    """Its latest pause."""
+    artifact: bytes | None = None
+
+    @property
+    def version(self) -> tuple[object, ...]:
+        """Differs between two readings of a call if anything was done with it in between."""
+        return self.status, self.pause, self.started_at, self.ended_at
+
+    @property
+    def edited(self) -> bool:
+        return self.digest != self.proposed_digest
+
+    @property
+    def attempted(self) -> bool:
+        """A tool that was started once may have had its effect, whatever is decided afterwards."""
+        return self.kind == "tool" and self.started_at is not None
+
+
+def digest(name: str, args: Mapping[str, Any]) -> str:
+    """The same for the same call, whatever the order of its keys and whether it says 5 or 5.0."""
+
+    def number(text: str) -> float | int:
+        value = float(text)
+        return int(value) if value.is_integer() else value
+
+    canonical = json.dumps(json.loads(json.dumps([name, args]), parse_float=number), sort_keys=True)
+    return hashlib.sha256(canonical.encode()).hexdigest()[:32]
+
+
+def _row(row: Row[Any] | None) -> CallRow | None:
+    return None if row is None else CallRow.model_validate(as_dict(row))
+
+
+def add(tx: Tx, call: CallRow) -> None:
+    tx.insert(tables.calls, dict(call))
+    tx.emit(call.run, call.thread, "call", call.id, call.status)
+
+
+def get(tx: Tx, id: str) -> CallRow:
+    return CallRow.model_validate(tx.get(tables.calls, id))
+
+
+def with_key(tx: Tx, run: str, key: str) -> CallRow | None:
+    return _row(tx.execute(_BY_KEY, {"run": run, "key": key}).first())
+
+
+def move(tx: Tx, call: CallRow, status: CallStatus, **values: Any) -> CallRow:
+    statuses.check("call", call.status, status)
+    values["status"] = status
+    if "args" in values:
+        values["digest"] = digest(values.get("name", call.name), values["args"])
+    tx.update(tables.calls, call.id, values)
+    tx.emit(call.run, call.thread, "call", call.id, status)
+    return call.model_copy(update=values)
+
+
+def turn_down(tx: Tx, call: CallRow, status: CallStatus, message: str | None) -> CallRow:
+    """Settle a call without running it. One that was attempted before stays unknown."""
+    return move(tx, call, "unknown" if call.attempted else status, message=message, ended_at=tx.now)
+
+
+def add_late(tx: Tx, call: CallRow, status: CallStatus, result: Any) -> CallRow:
+    late = {"late": {"status": status, "result": result}}
+    tx.update(tables.calls, call.id, late)
+    tx.emit(call.run, call.thread, "call", call.id, call.status)
+    return call.model_copy(update=late)
+
+
+def unsettled(tx: Tx, run: str) -> list[CallRow]:
+    rows = tx.execute(_IN_RUN.where(_calls.ended_at.is_(None)).order_by(_calls.seq), {"run": run})
+    return [CallRow.model_validate(as_dict(row)) for row in rows]
+
+
+def precedent(tx: Tx, run: str, digest: str, round: int) -> CallRow | None:
+    """The earlier call of this run that weighs most against making the same one again."""
+    for statement in (_REJECTED, _DOUBTFUL, _EDITED, _HAPPENED) if round else (_REJECTED, _DOUBTFUL):
+        if call := _row(tx.execute(statement, {"run": run, "digest": digest, "round": round}).first()):
+            return call
+    return None
+
+
+def _records(rows: Iterable[Row[Any]]) -> list[Call]:
+    return [Call.model_validate(as_dict(row)) for row in rows]
+
+
+def of_run(tx: Tx, run: str) -> list[Call]:
+    return _records(tx.execute(select(*PUBLIC).where(_calls.run == run).order_by(_calls.seq)))
+
+
+def by_id(tx: Tx, ids: Iterable[str]) -> dict[str, Call]:
+    return {call.id: call for call in _records(tx.execute(select(*PUBLIC).where(_calls.id.in_(ids))))}
+
+
+def recent(tx: Tx, thread: str, count: int) -> list[Call]:
+    return _records(tx.execute(_RECENT, {"thread": thread, "count": count}))[::-1]

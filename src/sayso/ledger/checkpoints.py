@@ -1,0 +1,28 @@
+"""Graph state: bytes by key, for each graph of a thread. What they mean is up to the graph's checkpointer."""
+
+from collections.abc import Mapping
+
+from sqlalchemy import bindparam, select, text
+
+from sayso.ledger import tables
+from sayso.ledger.transaction import Tx
+
+_checkpoints = tables.checkpoints.c
+_OF_GRAPH = _checkpoints.thread == bindparam("thread"), _checkpoints.graph == bindparam("graph")
+_READ = select(_checkpoints.key, _checkpoints.value).where(*_OF_GRAPH)
+_DELETE = tables.checkpoints.delete().where(*_OF_GRAPH, _checkpoints.key == bindparam("key"))
+_PUT = text(
+    "INSERT INTO sayso_checkpoints (thread, graph, key, value) VALUES (:thread, :graph, :key, :value) "
+    "ON CONFLICT (thread, graph, key) DO UPDATE SET value = excluded.value"
+)
+
+
+def read(tx: Tx, thread: str, graph: str) -> dict[str, bytes]:
+    return {key: bytes(value) for key, value in tx.execute(_READ, {"thread": thread, "graph": graph})}
+
+
+def write(tx: Tx, thread: str, graph: str, values: Mapping[str, bytes | None]) -> None:
+    """Set each key, or delete it where its value is `None`."""
+    for key, value in values.items():
+        row = {"thread": thread, "graph": graph, "key": key}
+        tx.execute(*((_DELETE, row) if value is None else (_PUT, row | {"value": value})))

@@ -1,0 +1,65 @@
+"""What differs between SQLite and PostgreSQL."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from sqlalchemy import Connection
+
+from sayso.errors import ConfigError
+from sayso.ledger.sqlite import Sqlite
+from sayso.records import TextEvent
+
+T = TypeVar("T")
+
+
+class Database(Protocol):
+    name: str
+    """How messages refer to it. It holds no password."""
+    file: Path | None
+    """Its file, or `None` for a server, which many machines can share."""
+    patience: float
+    """Seconds for which a tool's result is offered again while the database does not take it."""
+
+    async def run(self, work: Callable[[], T], *, write: bool) -> T:
+        """Call `work` off the event loop."""
+
+    def transaction(self, *, write: bool) -> AbstractContextManager[Connection]:
+        """Commits at the end of the block. A read sees one snapshot."""
+
+    def lock(self, connection: Connection, key: str) -> None:
+        """Keep other writers that lock `key` out until this transaction ends."""
+
+    def order_events(self, connection: Connection) -> None:
+        """Called before a transaction adds its events, so that they commit in the order of their `seq`."""
+
+    async def news(self, on_text: Callable[[TextEvent], None]) -> None:
+        """Return when another process may have committed events. Its text deltas go to `on_text`."""
+
+    def share(self, text: TextEvent) -> None:
+        """Offer a text delta to other processes, without waiting."""
+
+    def scrub(self) -> None:
+        """Remove the copies of erased content that the database keeps on its own."""
+
+    async def close(self) -> None: ...
+
+
+def connect(db: str | Path) -> Database:
+    """The database behind a URL or a file's path."""
+    scheme, separator, rest = str(db).strip().partition("://")
+    if not separator:
+        return Sqlite(scheme)
+    match scheme.lower().partition("+")[0]:
+        case "sqlite":
+            return Sqlite(rest.removeprefix("/"))
+        case "postgres" | "postgresql":
+            try:
+                from sayso.ledger.postgres import Postgres
+            except ImportError as error:
+                raise ConfigError(
+                    f"PostgreSQL needs the postgres extra ({error}). Install sayso with [postgres]."
+                ) from None
+            return Postgres(f"postgresql://{rest}")
+    raise ConfigError(f"A ledger cannot live in {scheme}://. Use a file, sqlite:///FILE or postgresql://….")

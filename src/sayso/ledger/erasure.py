@@ -1,0 +1,35 @@
+"""Erasing a thread's content, keeping only who decided what kind of thing and when."""
+
+from sqlalchemy import select
+
+from sayso.ledger import tables, threads
+from sayso.ledger.transaction import Tx
+
+_calls, _pauses, _runs = tables.calls.c, tables.pauses.c, tables.runs.c
+
+
+def erase(tx: Tx, thread: str) -> None:
+    for table in (tables.messages, tables.checkpoints, tables.notices):
+        tx.execute(table.delete().where(table.c.thread == thread))
+    threads.change(tx, thread, title="", context={}, forgotten=True)
+    tx.execute(
+        tables.runs.update()
+        .where(_runs.thread == thread)
+        .values(input=None, output=None, request="", error=None, idempotency_key=None, request_digest=None)
+    )
+
+    listed = select(_calls.id, _calls.name, _calls.pause, _calls.started_at).where(_calls.thread == thread)
+    for id, name, pause, started_at in tx.execute(listed).all():
+        # A call that neither paused nor ran may bear a name that the model made up, which is content.
+        action = {"name": name if pause or started_at else "", "args": {}}
+        blank = dict.fromkeys(["result", "message", "late", "artifact"])
+        blank |= dict.fromkeys(["said", "digest", "proposed_digest", "given"], "")
+        tx.update(tables.calls, id, {**action, **blank, "proposed": action, "key": id})
+
+    listed = select(_pauses.id, _pauses.shown, _pauses.reasons).where(_pauses.thread == thread)
+    for id, shown, reasons in tx.execute(listed).all():
+        kinds = [{"kind": reason["kind"], "message": ""} for reason in reasons]
+        tx.update(tables.pauses, id, {"shown": shown | {"args": {}}, "reasons": kinds, "facts": {}})
+
+    asked = select(_pauses.id).where(_pauses.thread == thread)
+    tx.execute(tables.decisions.update().where(tables.decisions.c.pause.in_(asked)).values(content={}))

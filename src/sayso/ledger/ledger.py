@@ -1,0 +1,120 @@
+"""The ledger's door: transactions in, signals out."""
+
+import asyncio
+import logging
+import sqlite3
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Self, TypeVar
+
+from sqlalchemy import bindparam, select
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from sayso.errors import LedgerError
+from sayso.ledger import tables
+from sayso.ledger.database import Database, connect
+from sayso.ledger.migrations import is_current, upgrade
+from sayso.ledger.signals import Change, Signals
+from sayso.ledger.transaction import Tx
+from sayso.records import TextEvent
+
+T = TypeVar("T")
+logger = logging.getLogger("sayso")
+
+_events = tables.events.c
+_CHANGES = (
+    select(_events.seq, _events.run, _events.type, _events.status)
+    .where(_events.seq > bindparam("after"))
+    .order_by(_events.seq)
+)
+
+
+class Ledger:
+    """Runs plain functions of a `Tx`, each in a transaction of its own, off the event loop."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.signals = Signals()
+        self.hooks: list[Callable[[Tx], None]] = []
+        """Each runs last in every write, and may add rows for what it finds in `tx.events`."""
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, db: str | Path) -> AsyncIterator[Self]:
+        """Create the ledger or bring it up to date. One from a newer version is refused untouched."""
+        ledger = cls(connect(db))
+        try:
+            if not await ledger.read(is_current):
+                await ledger.write(upgrade)
+            listening = asyncio.create_task(ledger._listen(await ledger.read(Tx.last_event)))
+            try:
+                yield ledger
+            finally:
+                listening.cancel()
+                await asyncio.wait([listening])
+        finally:
+            await ledger.database.close()
+
+    async def read(self, work: Callable[[Tx], T]) -> T:
+        def transact() -> T:
+            with self.database.transaction(write=False) as connection:
+                return work(Tx(self.database, connection))
+
+        return await self._run(transact, write=False)
+
+    async def write(self, work: Callable[[Tx], T]) -> T:
+        """All of `work` is on disk when this returns. If `work` raises, none of it is."""
+
+        def transact() -> tuple[T, list[Change]]:
+            with self.database.transaction(write=True) as connection:
+                tx = Tx(self.database, connection)
+                result = work(tx)
+                for hook in self.hooks:
+                    hook(tx)
+                return result, tx.store_events()
+
+        result, changes = await self._run(transact, write=True)
+        for change in changes:
+            self.signals.publish(change)
+        return result
+
+    async def scrub(self) -> None:
+        await self._run(self.database.scrub, write=True)
+
+    def say(self, text: TextEvent) -> None:
+        self.signals.publish(text)
+        self.database.share(text)
+
+    def wants_text(self, run: str) -> bool:
+        """Whether anyone may be listening to the run's text. On a server, nobody can tell who is."""
+        return self.database.file is None or self.signals.wants_text(run)
+
+    async def _run(self, work: Callable[[], T], *, write: bool) -> T:
+        try:
+            return await self.database.run(work, write=write)
+        except (SQLAlchemyError, sqlite3.Error, OSError) as error:
+            # SQLAlchemy's own message would quote the statement's parameters.
+            cause = str(getattr(error, "orig", None) or error).partition("\n")[0]
+            if isinstance(error, SQLAlchemyError) and not isinstance(error, DBAPIError) and error.__cause__:
+                raise RuntimeError(f"A value cannot be stored: {cause}") from None
+            raise LedgerError(
+                f"Cannot {'write' if write else 'read'} the ledger {self.database.name}: {cause}. "
+                "Check that it is a sayso ledger, that it can be reached and that it has room."
+            ) from None
+
+    async def _listen(self, after: int) -> None:
+        """Pass on what other processes commit. This process's own changes come round once more, harmlessly."""
+
+        def changes(tx: Tx) -> list[Change]:
+            return [Change._make([*row, True]) for row in tx.execute(_CHANGES, {"after": after})]
+
+        while True:
+            await self.database.news(self.signals.publish)
+            try:
+                for change in await self.read(changes):
+                    self.signals.publish(change)
+                    after = change.seq
+            except LedgerError as error:
+                logger.warning("%s", error)
+                await asyncio.sleep(1)

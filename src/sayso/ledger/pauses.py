@@ -1,0 +1,185 @@
+"""Pauses, and the decisions on them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Self
+
+from sqlalchemy import ColumnElement, Row, bindparam, select
+
+from sayso.ledger import calls, statuses, tables
+from sayso.ledger.calls import CallRow
+from sayso.ledger.transaction import Tx, Where, new_id
+from sayso.records import DecisionType, Page, Pause, PauseStatus, Reason, Review, ToolInfo, Vote
+
+CHOICES: dict[str, list[DecisionType]] = {
+    "tool": ["approve", "edit", "reject", "respond", "abort"],
+    "worker": ["approve", "edit", "reject", "respond", "abort"],
+    "plan": ["approve", "edit", "reject", "abort"],
+    "model": ["approve", "reject", "abort"],
+    "question": ["respond", "abort"],
+    # No approve, so that no script that approves everything pays twice.
+    "unknown": ["retry", "respond", "reject", "abort"],
+}
+_WHO = {"type", "by", "groups", "toggle_only", "at"}
+_BATCH = 500
+
+_pauses, _decisions = tables.pauses.c, tables.decisions.c
+_OWN = [*_pauses, tables.runs.c.request, tables.runs.c.started_by]
+_OWN_NAMES, _CALL_NAMES = [each.name for each in _OWN], [each.name for each in calls.PUBLIC]
+_WHOLE = select(*_OWN, *calls.PUBLIC).select_from(
+    tables.pauses.join(tables.calls, tables.calls.c.id == _pauses.call).join(
+        tables.runs, tables.runs.c.id == _pauses.run
+    )
+)
+_BY_ID = _WHOLE.where(_pauses.id == bindparam("id"))
+_OPEN_IN = _WHOLE.where(_pauses.run == bindparam("run"), _pauses.status == "open").order_by(_pauses.seq)
+_ANY_OPEN = select(_pauses.seq).where(_pauses.run == bindparam("run"), _pauses.status == "open").limit(1)
+_VOTES = (
+    tables.decisions.select()
+    .where(_decisions.pause.in_(bindparam("pauses", expanding=True)))
+    .order_by(_decisions.seq)
+)
+_OVERDUE = (
+    select(_pauses.id).where(_pauses.status == "open", _pauses.expires_at <= bindparam("now")).limit(_BATCH)
+)
+
+
+@dataclass(frozen=True)
+class Ask:
+    """What a pause puts to a person, apart from the call itself."""
+
+    tool: ToolInfo
+    reasons: Sequence[Reason]
+    reviews: Sequence[Review] = ()
+    facts: dict[str, Any] = field(default_factory=dict)
+    workers: Sequence[ToolInfo] = ()
+    expires_at: datetime | None = None
+
+    @classmethod
+    def of(cls, pause: Pause) -> Self:
+        tool = ToolInfo(
+            name=pause.shown.name,
+            description=pause.description,
+            schema=pause.schema,
+            annotations=pause.annotations,
+        )
+        return cls(tool, pause.reasons, pause.reviews, pause.facts, pause.workers, pause.expires_at)
+
+
+def listing(entries: Iterable[str]) -> str:
+    """Entries between line breaks, which none of them can hold, so that SQL finds one with LIKE."""
+    return "".join(f"\n{entry.casefold()}\n" for entry in entries)
+
+
+def lists(column: ColumnElement[str], entry: str) -> ColumnElement[bool]:
+    return column.contains(listing([entry]), autoescape=True)
+
+
+def _groups(reviews: Iterable[Review]) -> list[str]:
+    return list(dict.fromkeys(group for review in reviews for group in review.reviewers))
+
+
+def add(tx: Tx, call: CallRow, ask: Ask, supersedes: str | None = None) -> None:
+    """Open the pause that `call.pause` names."""
+    tx.insert(
+        tables.pauses,
+        {
+            "id": call.pause,
+            "run": call.run,
+            "thread": call.thread,
+            "call": call.id,
+            "status": "open",
+            "groups": listing(_groups(ask.reviews)),
+            "reason_kinds": listing(dict.fromkeys(reason.kind for reason in ask.reasons)),
+            "supersedes": supersedes,
+            "created_at": tx.now,
+            "expires_at": None if call.attempted else ask.expires_at,
+            "choices": CHOICES["unknown" if call.attempted else call.kind],
+            "reviews": list(ask.reviews),
+            "reasons": list(ask.reasons),
+            "shown": {"name": call.name, "args": call.args},
+            "facts": ask.facts,
+            "tool": ask.tool,
+            "workers": list(ask.workers),
+        },
+    )
+    tx.emit(call.run, call.thread, "pause", call.pause, "open")
+
+
+def ask_again(tx: Tx, call: CallRow, ask: Ask, carry: Vote | None = None, **changes: Any) -> CallRow:
+    """Put a stored call, with any `changes`, to a person in a new pause. It starts with the vote to `carry`."""
+    id = new_id()
+    moved = calls.move(tx, call, "unknown" if call.attempted else "waiting", pause=id, **changes)
+    add(tx, moved, ask, supersedes=call.pause)
+    if carry:
+        add_vote(tx, id, carry)
+    return moved
+
+
+def add_vote(tx: Tx, pause: str, vote: Vote) -> None:
+    content = vote.model_dump(exclude=_WHO, exclude_defaults=True)
+    tx.insert(tables.decisions, {"pause": pause, "content": content, **vote.model_dump(include=_WHO)})
+
+
+def close(tx: Tx, pause: Pause, status: PauseStatus) -> None:
+    statuses.check("pause", pause.status, status)
+    tx.update(tables.pauses, pause.id, {"status": status, "closed_at": tx.now})
+    tx.emit(pause.run, pause.thread, "pause", pause.id, status)
+
+
+def _build(tx: Tx, rows: list[Row[Any]]) -> list[Pause]:
+    owns = [dict(zip(_OWN_NAMES, row, strict=False)) for row in rows]
+    votes: dict[str, list[dict[str, Any]]] = {own["id"]: [] for own in owns}
+    ids = list(votes)
+    for start in range(0, len(ids), _BATCH):
+        for vote in tx.execute(_VOTES, {"pauses": ids[start : start + _BATCH]}).mappings():
+            votes[vote["pause"]].append({**vote["content"], **{name: vote[name] for name in _WHO}})
+    return [
+        Pause.model_validate(
+            {
+                **own["tool"],
+                **own,
+                "call": dict(zip(_CALL_NAMES, row[len(_OWN) :], strict=True)),
+                "decisions": votes[own["id"]],
+                "reviewers": list(dict.fromkeys(g for each in own["reviews"] for g in each["reviewers"])),
+                "approvals": max((each["approvals"] for each in own["reviews"]), default=1),
+            }
+        )
+        for own, row in zip(owns, rows, strict=True)
+    ]
+
+
+def get(tx: Tx, id: str) -> Pause:
+    return _build(tx, [tx.one(tables.pauses, _BY_ID, id)])[0]
+
+
+def lock(tx: Tx, id: str) -> Pause:
+    tx.lock_thread_of(tables.pauses, id)
+    return get(tx, id)
+
+
+def open_in(tx: Tx, runs: Iterable[str]) -> list[Pause]:
+    return _build(tx, [row for run in runs for row in tx.execute(_OPEN_IN, {"run": run})])
+
+
+def any_open(tx: Tx, run: str) -> bool:
+    return tx.execute(_ANY_OPEN, {"run": run}).first() is not None
+
+
+def page(
+    tx: Tx, where: Where, limit: int | None = None, cursor: str | None = None, *, newest_first: bool = False
+) -> Page[Pause]:
+    """`where` may speak of the pause, its call and its run."""
+    return tx.page(
+        _WHOLE.where(*where),
+        tables.pauses,
+        lambda rows: _build(tx, rows),
+        limit,
+        cursor,
+        newest_first=newest_first,
+    )
+
+
+def overdue(tx: Tx) -> list[str]:
+    return list(tx.execute(_OVERDUE, {"now": tx.now}).scalars())

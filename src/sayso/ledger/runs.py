@@ -1,0 +1,91 @@
+"""Runs."""
+
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import Row, bindparam, select
+
+from sayso.ledger import pauses, statuses, tables
+from sayso.ledger.transaction import Tx, Where, as_dict
+from sayso.records import Page, Pause, Run, RunStatus
+
+_runs = tables.runs.c
+_STATUS = select(_runs.status).where(_runs.id == bindparam("id"))
+
+
+class RunRow(Run):
+    """A run as it is stored, without its pauses."""
+
+    origin: str
+    request: str
+    epoch: int = 0
+    """Rises with each advance, which fences off the one before."""
+    again: bool = False
+    """A decision came in during the current advance."""
+    steps: dict[str, int] = {}
+    """Model replies at and below each agent, by its path."""
+    cleared: int | None = None
+    """`usage.replies` when a person last let the run go on over budget."""
+    idempotency_key: str | None = None
+    request_digest: str | None = None
+
+
+def add(tx: Tx, run: RunRow) -> None:
+    tx.insert(tables.runs, {name: value for name, value in run if name != "pauses"})
+    tx.emit(run.id, run.thread, "run", None, run.status)
+
+
+def get(tx: Tx, id: str) -> RunRow:
+    return RunRow.model_validate(tx.get(tables.runs, id))
+
+
+def status(tx: Tx, id: str) -> RunStatus:
+    found: RunStatus = tx.one(tables.runs, _STATUS, id).status
+    return found
+
+
+def lock(tx: Tx, id: str) -> RunRow:
+    tx.lock_thread_of(tables.runs, id)
+    return get(tx, id)
+
+
+def with_key(tx: Tx, key: str) -> RunRow | None:
+    row = tx.execute(tables.runs.select().where(_runs.idempotency_key == key)).first()
+    return row and RunRow.model_validate(as_dict(row))
+
+
+def move(tx: Tx, run: RunRow, status: RunStatus, **values: Any) -> RunRow:
+    statuses.check("run", run.status, status)
+    values |= {"status": status, "ended_at": None if status in statuses.UNFINISHED else tx.now}
+    tx.update(tables.runs, run.id, values)
+    tx.emit(run.id, run.thread, "run", None, status)
+    return run.model_copy(update=values)
+
+
+def wake(tx: Tx, run: RunRow) -> None:
+    """See to it that the run is advanced after this transaction."""
+    if run.status == "paused":
+        move(tx, run, "queued")
+    elif run.status == "running":
+        tx.update(tables.runs, run.id, {"again": True})
+
+
+def record(tx: Tx, id: str) -> Run:
+    """The run as callers see it, with its open pauses."""
+    return Run.model_validate(tx.get(tables.runs, id) | {"pauses": pauses.open_in(tx, [id])})
+
+
+def page(tx: Tx, where: Where, limit: int | None = None, cursor: str | None = None) -> Page[Run]:
+    def build(rows: list[Row[Any]]) -> list[Run]:
+        waiting: dict[str, list[Pause]] = {row.id: [] for row in rows}
+        for pause in pauses.open_in(tx, [row.id for row in rows if row.status in statuses.UNFINISHED]):
+            waiting[pause.run].append(pause)
+        return [Run.model_validate(as_dict(row) | {"pauses": waiting[row.id]}) for row in rows]
+
+    return tx.page(tables.runs.select().where(*where), tables.runs, build, limit, cursor, newest_first=True)
+
+
+def active(tx: Tx, origin: str, agents: Collection[str]) -> list[str]:
+    """The runs of these agents that wait for an advance or are in one, oldest first."""
+    mine = _runs.status.in_(statuses.ACTIVE), _runs.origin == origin, _runs.agent.in_(agents)
+    return [id for _, id in sorted(tx.execute(select(_runs.seq, _runs.id).where(*mine)))]

@@ -1,0 +1,75 @@
+"""Wakes whoever waits in this process. A signal is a hint to look at the ledger, never the record."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from sayso.records import TextEvent
+
+BACKLOG = 10_000
+"""Signals kept for a slow watcher. A dropped one loses text deltas only: a later `seq` covers the rest."""
+
+
+class Change(NamedTuple):
+    """An event of a run was committed, at or before `seq`."""
+
+    seq: int
+    run: str
+    type: str
+    status: str | None
+    heard: bool = False
+    """It was found in the ledger, so another process may have made it."""
+
+
+class Watch:
+    def __init__(self, wants: Callable[[Change], bool], text: bool) -> None:
+        self.wants = wants
+        self.text = text
+        self._signals: deque[Change | TextEvent] = deque(maxlen=BACKLOG)
+        self._ready = asyncio.Event()
+
+    def put(self, signal: Change | TextEvent) -> None:
+        self._signals.append(signal)
+        self._ready.set()
+
+    async def take(self, timeout: float | None = None) -> list[Change | TextEvent]:
+        """What has come since the last call. Waits for the first, and is empty if the time runs out."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self._ready.wait()
+        signals = list(self._signals)
+        self._signals.clear()
+        self._ready.clear()
+        return signals
+
+
+class Signals:
+    def __init__(self) -> None:
+        self._watches: dict[str | None, set[Watch]] = {}
+
+    @contextmanager
+    def watch(
+        self, run: str | None, wants: Callable[[Change], bool] = lambda _: True, *, text: bool = False
+    ) -> Iterator[Watch]:
+        """Collect the signals of one run, or of all. Enter this before reading, so that none falls between."""
+        watch = Watch(wants, text)
+        self._watches.setdefault(run, set()).add(watch)
+        try:
+            yield watch
+        finally:
+            self._watches[run].discard(watch)
+            if not self._watches[run]:
+                del self._watches[run]
+
+    def publish(self, signal: Change | TextEvent) -> None:
+        for watch in self._of(signal.run):
+            if watch.wants(signal) if isinstance(signal, Change) else watch.text:
+                watch.put(signal)
+
+    def wants_text(self, run: str) -> bool:
+        return any(watch.text for watch in self._of(run))
+
+    def _of(self, run: str) -> list[Watch]:
+        return [*self._watches.get(run, ()), *self._watches.get(None, ())]

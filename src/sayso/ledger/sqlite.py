@@ -1,0 +1,103 @@
+"""A ledger in one SQLite file, shared by the processes of one machine."""
+
+import asyncio
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from sqlalchemy import Connection, NullPool, create_engine
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
+
+from sayso.errors import ConfigError, LedgerError
+from sayso.records import TextEvent
+
+T = TypeVar("T")
+
+BUSY_SECONDS = 30
+POLL_SECONDS = 0.1
+
+
+class Sqlite:
+    patience = 5.0
+
+    def __init__(self, path: str) -> None:
+        if path in ("", ":memory:"):
+            raise ConfigError("A ledger has to outlive its process. Name a file, as in sqlite:///ledger.db.")
+        self._file = Path(path).expanduser().resolve()
+        self.file: Path | None = self._file
+        self.name = str(self._file)
+        self._engine = create_engine("sqlite://", creator=self._open, poolclass=NullPool)
+        # SQLite takes one writer at a time, so writes queue here and not in its busy handler.
+        self._writer = ThreadPoolExecutor(1, "sayso-write")
+        self._readers = ThreadPoolExecutor(2, "sayso-read")
+        self._connections: dict[int, Connection] = {}
+
+    def _open(self) -> sqlite3.Connection:
+        self._file.parent.mkdir(parents=True, exist_ok=True)
+        if not self._file.exists():
+            self._file.touch(0o600)
+        connection = sqlite3.connect(self._file, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        # Of processes that turn a new file to WAL at once, the losers fail without waiting.
+        Retrying(
+            retry=retry_if_exception(lambda e: getattr(e, "sqlite_errorcode", 0) == sqlite3.SQLITE_BUSY),
+            stop=stop_after_delay(BUSY_SECONDS),
+            wait=wait_random(0, 0.05),
+            reraise=True,
+        )(connection.execute, "PRAGMA journal_mode=WAL")
+        connection.execute("PRAGMA synchronous=FULL")
+        # Every update leaves the old row in free space, where `forget` could not reach it.
+        connection.execute("PRAGMA secure_delete=ON")
+        return connection
+
+    def _connection(self) -> Connection:
+        thread = threading.get_ident()
+        if thread not in self._connections:
+            self._connections[thread] = self._engine.connect()
+        return self._connections[thread]
+
+    async def run(self, work: Callable[[], T], *, write: bool) -> T:
+        return await asyncio.get_running_loop().run_in_executor(
+            self._writer if write else self._readers, work
+        )
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        connection = self._connection()
+        with connection.begin():
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield connection
+
+    def lock(self, connection: Connection, key: str) -> None:
+        """A write transaction already has the whole file."""
+
+    def order_events(self, connection: Connection) -> None:
+        """A write transaction already has the whole file."""
+
+    async def news(self, on_text: Callable[[TextEvent], None]) -> None:
+        await asyncio.sleep(POLL_SECONDS)
+
+    def share(self, text: TextEvent) -> None:
+        """Deltas stay in the process that advances the run."""
+
+    def scrub(self) -> None:
+        connection = self._connection()
+        with connection.begin():
+            busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+        if busy:
+            raise LedgerError(
+                f"The content is erased, but another program is reading {self.name}, so its write-ahead log "
+                "still holds a copy. Close that program and forget the thread again."
+            )
+
+    async def close(self) -> None:
+        def close() -> None:
+            self._readers.shutdown()
+            for connection in self._connections.values():
+                connection.close()
+
+        await self.run(close, write=True)
+        self._writer.shutdown()

@@ -1,0 +1,29 @@
+"""Every legal change of status. A status with no entry is final."""
+
+from sayso.records import RunStatus
+
+_NEVER_RUNS = {"rejected", "denied", "answered", "expired", "cancelled", "error"}
+
+MOVES: dict[str, dict[str, set[str]]] = {
+    "run": {
+        "queued": {"running", "aborted"},
+        "running": {"running", "queued", "paused", "done", "aborted", "failed"},
+        "paused": {"queued", "aborted"},
+        "failed": {"queued", "aborted"},
+    },
+    "call": {
+        "waiting": {"waiting", "approved"} | _NEVER_RUNS,
+        "approved": {"running", "waiting", "unknown", "denied", "cancelled", "error"},
+        "running": {"running", "done", "error", "unknown", "cancelled"},
+        "unknown": {"unknown", "approved", "answered", "done", "error"},
+    },
+    "pause": {"open": {"decided", "superseded", "expired", "cancelled"}},
+}
+
+ACTIVE: tuple[RunStatus, ...] = ("queued", "running")
+UNFINISHED: tuple[RunStatus, ...] = ("queued", "running", "paused")
+
+
+def check(noun: str, old: str, new: str) -> None:
+    if new not in MOVES[noun].get(old, ()):
+        raise RuntimeError(f"A {noun} cannot go from {old} to {new}.")

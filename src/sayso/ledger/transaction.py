@@ -1,0 +1,147 @@
+"""One transaction, with the few statements that every table needs."""
+
+import re
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Executable, Row, Select, Table, bindparam, func, select
+
+from sayso.errors import Conflict, Invalid, NotFound, quoted
+from sayso.ledger import tables
+from sayso.ledger.database import Database
+from sayso.ledger.signals import Change
+from sayso.records import Page
+
+T = TypeVar("T")
+Where = Iterable[ColumnElement[bool]]
+
+_ID = re.compile("[0-9a-f]{1,20}")
+_LAST_EVENT = select(func.coalesce(func.max(tables.events.c.seq), 0))
+
+
+def new_id() -> str:
+    """Random from its first character, so that a short prefix tells it apart."""
+    return secrets.token_hex(10)
+
+
+def as_dict(row: Row[Any]) -> dict[str, Any]:
+    return dict(zip(row._fields, row, strict=True))
+
+
+# Building a statement costs more than running it, so the frequent ones are built once.
+@cache
+def _insert(table: Table) -> Executable:
+    return table.insert()
+
+
+@cache
+def _update(table: Table) -> Executable:
+    return table.update().where(table.c.id == bindparam("the_id"))
+
+
+@cache
+def _select(table: Table) -> Executable:
+    return table.select().where(table.c.id == bindparam("id"))
+
+
+class Tx:
+    """A writer locks a thread before it reads what it is about to change there."""
+
+    def __init__(self, database: Database, connection: Connection) -> None:
+        self.database = database
+        self.connection = connection
+        self.execute = connection.execute
+        self.events: list[dict[str, Any]] = []
+
+    @property
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def lock(self, thread: str) -> None:
+        self.database.lock(self.connection, thread)
+
+    def lock_thread_of(self, table: Table, id: str) -> None:
+        if self.database.file is None:  # a file is locked whole, so the look-up would be wasted
+            self.lock(self.get(table, id)["thread"])
+
+    def insert(self, table: Table, values: Mapping[str, Any] | list[dict[str, Any]]) -> None:
+        self.execute(_insert(table), values)
+
+    def update(self, table: Table, id: str, values: Mapping[str, Any]) -> None:
+        self.execute(_update(table), {"the_id": id, **values})
+
+    def get(self, table: Table, id: str) -> dict[str, Any]:
+        return as_dict(self.one(table, _select(table), id))
+
+    def one(self, table: Table, statement: Executable, id: str) -> Row[Any]:
+        """The row that `statement` finds for `:id`, or `NotFound`."""
+        row = self.execute(statement, {"id": id}).first() if _ID.fullmatch(str(id)) else None
+        if row is None:
+            raise _not_found(table, id)
+        return row
+
+    def complete(self, table: Table, prefix: str) -> str:
+        """The one id that starts with `prefix`."""
+        start = prefix.strip().lower()
+        query = select(table.c.id).where(table.c.id.between(start, start.ljust(20, "f"))).limit(4)
+        found: list[str] = list(self.execute(query).scalars()) if _ID.fullmatch(start) else []
+        if not found:
+            raise _not_found(table, prefix)
+        if len(found) > 1:
+            raise Conflict(
+                f"More than one {_noun(table)} starts with {quoted(prefix)}: {', '.join(found)}. Type more of it.",
+                code="ambiguous",
+            )
+        return found[0]
+
+    def page(
+        self,
+        query: Select[Any],
+        table: Table,
+        build: Callable[[list[Row[Any]]], list[T]],
+        limit: int | None,
+        cursor: str | None,
+        *,
+        newest_first: bool,
+    ) -> Page[T]:
+        """Up to `limit` rows past `cursor`. The first column of `query` has to be the table's `seq`."""
+        seq = table.c.seq
+        if limit is not None and not 1 <= limit <= 10**9:
+            raise Invalid("limit must be between 1 and 1,000,000,000.", fields={"limit": "is out of range"})
+        if cursor is not None:
+            if not re.fullmatch("[0-9]{1,18}", cursor):
+                problem = "must be the `next` of an earlier page"
+                raise Invalid(f"The cursor {problem}.", fields={"cursor": problem})
+            query = query.where(seq < int(cursor) if newest_first else seq > int(cursor))
+        query = query.order_by(seq.desc() if newest_first else seq).limit(limit and limit + 1)
+        rows = list(self.execute(query))
+        shown = rows[:limit]
+        return Page(build(shown), str(shown[-1][0]) if len(rows) > len(shown) else None)
+
+    def emit(self, run: str, thread: str, type: str, subject: str | None, status: str | None) -> None:
+        self.events.append(
+            {"run": run, "thread": thread, "type": type, "subject": subject, "status": status, "at": self.now}
+        )
+
+    def last_event(self) -> int:
+        return int(self.execute(_LAST_EVENT).scalar_one())
+
+    def store_events(self) -> list[Change]:
+        if not self.events:
+            return []
+        self.database.order_events(self.connection)
+        self.insert(tables.events, self.events)
+        seq = self.last_event()
+        return [Change(seq, event["run"], event["type"], event["status"]) for event in self.events]
+
+
+def _noun(table: Table) -> str:
+    return table.name.removeprefix("sayso_").removesuffix("s")
+
+
+def _not_found(table: Table, id: str) -> NotFound:
+    listing = "sayso inbox" if table is tables.pauses else "sayso runs"
+    return NotFound(f"No {_noun(table)} has the id {quoted(id)} in this ledger. `{listing}` lists the ids.")
