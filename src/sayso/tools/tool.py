@@ -45,6 +45,8 @@ class Tool:
     kind: CallKind = "tool"
     server: str | None = None
     annotations: dict[str, Any] = field(default_factory=dict)
+    refresh: Callable[[], Awaitable[None]] | None = None
+    """Brings the mapping that holds this tool up to date, for one that can change. Never raises."""
 
     @property
     def info(self) -> ToolInfo:

@@ -1,0 +1,264 @@
+"""From a person's decision to its rows."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from sayso import endings, limits, reviews, screening
+from sayso.errors import Conflict, Forbidden, Invalid, quoted, suggest
+from sayso.ledger import Ledger, Tx, calls, pauses, runs, tables, threads
+from sayso.ledger.calls import CallRow
+from sayso.ledger.pauses import Ask
+from sayso.ledger.runs import RunRow
+from sayso.policy import ThreadState, Verdict, assess
+from sayso.proposals import Seat
+from sayso.records import Decision, Pause, Reviewer, ToolInfo, TopUp, Vote
+from sayso.tools.results import to_json
+from sayso.tools.schema import check_args
+from sayso.tools.tool import Context
+
+SeatFinder = Callable[[RunRow, list[str]], Seat | None]
+"""Finds the policies and tools behind a call, if this process has its agent."""
+
+_DONE = {
+    "approve": "approved",
+    "edit": "edited",
+    "reject": "rejected",
+    "respond": "answered",
+    "retry": "retried",
+    "abort": "aborted",
+}
+
+
+@dataclass(frozen=True)
+class _Ballot:
+    vote: Vote
+    tool: ToolInfo | None = None
+    """For an edit: what will run."""
+    verdict: Verdict | None = None
+    """For an edit: what the policy makes of it, if the policy is at hand. If not, the gate finds out."""
+
+
+async def decide(
+    ledger: Ledger, pause_id: str, decision: Decision, by: Reviewer, find_seat: SeatFinder, deps: Any = None
+) -> tuple[Pause, RunRow]:
+    """Record a decision and queue its run, in one transaction. Returns both as they are afterwards."""
+    ballot = _Ballot(_vote(decision, by))
+    if decision.type == "edit":
+        ballot = await _check_edit(ledger, pause_id, ballot.vote, find_seat, deps)
+
+    def work(tx: Tx) -> tuple[Pause, RunRow]:
+        pause = _record(tx, pause_id, ballot)
+        return pause, runs.get(tx, pause.run)
+
+    pause, run = await ledger.write(work)
+    if pause.status == "expired":  # raised here, so that the expiry itself is committed
+        raise Conflict(
+            f"This pause expired at {_when(pause.expires_at)}, so its call will not run.", code="expired"
+        )
+    return pause, run
+
+
+def _vote(decision: Decision, by: Reviewer) -> Vote:
+    limits.check_name(by.name, "by")
+    for group in by.groups:
+        limits.check_name(group, "groups")
+    fields = dict(decision)
+    for name, size in (
+        ("note", limits.NOTE_SIZE),
+        ("message", limits.NOTE_SIZE),
+        ("name", limits.NAME_SIZE),
+        ("args", limits.ARGS_SIZE),
+    ):
+        limits.check_json(fields.get(name), name, size)
+    if "result" in fields:
+        limits.check_json(fields["result"], "result", limits.RESULT_SIZE)
+        fields["result"] = to_json(fields["result"])
+    who = {"by": by.name.strip(), "groups": by.groups, "toggle_only": by.toggle_only}
+    return Vote.model_validate(fields | who | {"at": datetime.now(UTC)})
+
+
+async def _check_edit(ledger: Ledger, pause_id: str, vote: Vote, find_seat: SeatFinder, deps: Any) -> _Ballot:
+    """Validate an edit and put it to the policy, which may take a while, so outside any transaction."""
+
+    def look(tx: Tx) -> tuple[Pause, Seat | None, ThreadState | None]:
+        pause = pauses.get(tx, pause_id)
+        run = runs.get(tx, pause.run)
+        seat = find_seat(run, pause.call.path)
+        return pause, seat, seat and screening.read_state(tx, run, seat)
+
+    pause, seat, state = await ledger.read(look)
+    name = pause.shown.name if vote.name is None else vote.name
+    offered = {each.name: each for each in pause.workers} or {pause.shown.name: Ask.of(pause).tool}
+    tool = seat.tools.get(name) if seat and pause.call.kind in ("tool", "worker") else None
+
+    def converted() -> Vote:
+        if vote.args is None and vote.name is None:
+            raise Invalid("An edit needs args, the whole object.", fields={"args": "is required"})
+        if name not in offered:
+            problem = f"is not one of this agent's workers.{suggest(name, offered)}"
+            problem = problem if pause.workers else "cannot be picked: only a hand-over can change its name."
+            raise Invalid(f"{quoted(name)} {problem}", fields={"name": problem})
+        args = pause.shown.args if vote.args is None else vote.args
+        args = screening.validated(tool, args) if tool else check_args(offered[name].args_schema, args)
+        return vote.model_copy(update={"name": name, "args": args})
+
+    if pause.status != "open":  # all that is left is to tell a repeat from a conflict
+        with suppress(Invalid):
+            vote = converted()
+        return _Ballot(vote)
+    _admit(pause, vote)
+    vote = converted()
+    if not (seat and state and tool):
+        return _Ballot(vote, offered[name])
+    context = Context(state.context, deps, pause.call.id, pause.run, pause.thread)
+    verdict = await assess(screening.candidate(seat, tool, vote.args or {}), seat.policies, state, context)
+    if verdict.then == "deny":
+        raise Forbidden(f"The policy denies the edited call. {screening.denial(verdict)}", code="denied")
+    return _Ballot(vote, tool.info, verdict)
+
+
+def _admit(pause: Pause, vote: Vote) -> None:
+    if why := reviews.bar(Ask.of(pause), pause.started_by, reviews.voter(vote)):
+        raise Forbidden(why)
+    if vote.type not in pause.choices:
+        doubt = "This call may already have run, so" if "retry" in pause.choices else "For this pause,"
+        raise Invalid(
+            f"{doubt} {vote.type} is not a choice. Choose from: {', '.join(pause.choices)}.",
+            code="not_a_choice",
+            fields={"type": f"must be one of {', '.join(pause.choices)}"},
+        )
+    if vote.remember and vote.toggle_only:
+        raise Forbidden("Always allowing a tool loosens the policy, so it takes a reviewer.")
+    if vote.remember and pause.call.kind not in ("tool", "worker"):
+        raise Invalid("Only a tool or a worker can be always allowed.", fields={"remember": "does not apply"})
+    if vote.top_up and not _over_budget(pause):
+        raise Invalid(
+            "This pause is not about a budget, so there is none to top up.",
+            fields={"top_up": "does not apply"},
+        )
+    if vote.top_up and not (vote.top_up.tokens or vote.top_up.usd):
+        raise Invalid("A top-up needs tokens or usd.", fields={"top_up": "needs tokens or usd"})
+
+
+def _record(tx: Tx, pause_id: str, ballot: _Ballot) -> Pause:
+    pause, vote = pauses.lock(tx, pause_id), ballot.vote
+    own = [each for each in pause.decisions if reviews.same_person(vote.by, each.by)]
+    if pause.status != "cancelled" and any(_repeats(vote, each, pause) for each in own):
+        return pause
+    if pause.status == "expired" or endings.expire(tx, pause):
+        return pauses.get(tx, pause.id)
+    if pause.status != "open":
+        raise _too_late(tx, pause)
+    _admit(pause, vote)
+    if vote.type in ("approve", "respond", "retry"):
+        for other in pause.decisions:
+            if other in own or not _agrees(vote, other):
+                raise Conflict(
+                    f"{other.by} has already {_DONE[other.type]} this. Agree with that, or reject it."
+                )
+    pauses.add_vote(tx, pause.id, vote)
+    _apply(tx, pause, ballot)
+    return pauses.get(tx, pause.id)
+
+
+def _apply(tx: Tx, pause: Pause, ballot: _Ballot) -> None:
+    vote, votes = ballot.vote, [*pause.decisions, ballot.vote]
+    call, run = calls.get(tx, pause.call.id), runs.get(tx, pause.run)
+    if vote.type == "edit":
+        ask = replace(Ask.of(pause), tool=ballot.tool or Ask.of(pause).tool)
+        if again := reviews.reopened(ask, ballot.verdict, pause, [vote], edited=True):
+            pauses.close(tx, pause, "superseded")
+            pauses.ask_again(tx, call, *again, name=vote.name, args=vote.args)
+            return None
+    elif vote.type not in ("reject", "abort") and not reviews.is_met(Ask.of(pause), pause.started_by, votes):
+        tx.emit(pause.run, pause.thread, "pause", pause.id, "open")
+        return None
+
+    pauses.close(tx, pause, "decided")
+    match vote.type:
+        case "reject":
+            calls.turn_down(tx, call, "rejected", vote.message)
+        case "respond":
+            calls.move(tx, call, "answered", result=vote.result, message=None, ended_at=tx.now)
+        case "edit":
+            calls.move(tx, call, "approved", name=vote.name, args=vote.args)
+        case "approve" | "retry":
+            calls.move(tx, call, "approved")
+            _grant(tx, call, votes)
+    # Without its next model request, a run has no way to go on.
+    if vote.type == "abort" or (vote.type, call.kind) == ("reject", "model"):
+        endings.abort(tx, run, vote.by)
+        return
+    if _over_budget(pause):
+        tx.update(tables.runs, run.id, {"cleared": run.usage.replies})
+    runs.wake(tx, run)
+
+
+def _grant(tx: Tx, call: CallRow, votes: list[Vote]) -> None:
+    """Apply what the approvals gave beyond the one call."""
+    if any(vote.remember for vote in votes):
+        remembered = threads.get(tx, call.thread).remembered
+        if (entry := [*call.path, call.name]) not in remembered:
+            threads.change(tx, call.thread, remembered=[*remembered, entry])
+    if top_ups := [vote.top_up for vote in votes if vote.top_up]:
+        before = threads.get(tx, call.thread).top_up
+        total = TopUp(
+            tokens=before.tokens + max(each.tokens for each in top_ups),
+            usd=before.usd + max(each.usd for each in top_ups),
+        )
+        threads.change(tx, call.thread, top_up=total)
+        for sibling in filter(_over_budget, pauses.open_in(tx, [call.run])):
+            _clear_cost(tx, sibling)
+
+
+def _clear_cost(tx: Tx, pause: Pause) -> None:
+    if endings.expire(tx, pause):
+        return
+    pauses.close(tx, pause, "superseded")
+    call = calls.get(tx, pause.call.id)
+    if rest := [reason for reason in pause.reasons if reason.kind != "cost"]:
+        moved = pauses.ask_again(tx, call, replace(Ask.of(pause), reasons=rest))
+        for vote in pause.decisions:  # the question has only become easier
+            pauses.add_vote(tx, str(moved.pause), vote.model_copy(update={"top_up": None}))
+    else:
+        calls.move(tx, call, "approved")
+
+
+def _over_budget(pause: Pause) -> bool:
+    return any(reason.kind == "cost" for reason in pause.reasons)
+
+
+def _agrees(vote: Vote, other: Vote) -> bool:
+    """An editor's vote, carried to the pause that shows the edit, is an approval of it."""
+    return (vote.type, vote.result) == ("approve" if other.type == "edit" else other.type, other.result)
+
+
+def _repeats(vote: Vote, earlier: Vote, pause: Pause) -> bool:
+    if earlier.type == "edit" and vote.type == "approve":
+        return (earlier.name, earlier.args) == (pause.shown.name, pause.shown.args) and not (
+            vote.remember or vote.top_up
+        )
+    content = {"type", "name", "args", "message", "result", "remember", "top_up"}
+    return vote.model_dump(include=content) == earlier.model_dump(include=content)
+
+
+def _too_late(tx: Tx, pause: Pause) -> Conflict:
+    last = pause.decisions[-1] if pause.decisions else None
+    if pause.status == "cancelled":
+        run = runs.get(tx, pause.run)
+        cause = f"{run.aborted_by} aborted its run" if run.aborted_by else "its run failed"
+        return Conflict(f"This pause was cancelled, because {cause}.", code="cancelled")
+    if pause.status == "decided" and last:
+        who = " and ".join(vote.by for vote in pause.decisions if _agrees(last, vote) or vote is last)
+        return Conflict(f"{who} already {_DONE[last.type]} this call, at {_when(last.at)}.")
+    cause = f"{last.by} edited the call" if last and last.type == "edit" else "The budget was topped up"
+    newer = calls.get(tx, pause.call.id).pause
+    instead = f" Pause {newer} took its place." if newer != pause.id else ""
+    return Conflict(f"{cause}, which superseded this pause.{instead}")
+
+
+def _when(instant: datetime | None) -> str:
+    return f"{instant:%Y-%m-%d %H:%M:%S} UTC"

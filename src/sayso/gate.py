@@ -1,0 +1,308 @@
+"""The gate: from a proposal to its result. This is the only place where a tool is run."""
+
+import asyncio
+import copy
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_exponential
+
+from sayso import limits, screening
+from sayso.errors import LedgerError, SaysoError, UnknownOutcome
+from sayso.ledger import Tx, calls, pauses, runs, threads
+from sayso.ledger.calls import CallRow
+from sayso.ledger.lease import Lease, Stopped
+from sayso.ledger.pauses import Ask
+from sayso.meter import Meter
+from sayso.policy import ThreadState, is_idempotent, overspent
+from sayso.proposals import Paused, Proposal, Seat
+from sayso.records import CallStatus, Pause, TextEvent
+from sayso.screening import Change, Screened
+from sayso.tools.results import to_json
+from sayso.tools.tool import Context, Result, Tool
+
+logger = logging.getLogger("sayso")
+
+_ASKED_INSIDE = (
+    "This tool paused halfway, and going on would run it again from its start. Declare it idempotent in the "
+    "policy if that is safe, or move the question out of the tool."
+)
+
+
+async def _allowed(args: dict[str, Any], context: Context) -> Result:
+    return Result("allowed")
+
+
+_MODEL = Tool("model", "The next request to the model.", {"type": "object"}, dict, _allowed, kind="model")
+
+
+class Gate:
+    """The gate of one advance of one run. Submitting a call again continues it, and never repeats it."""
+
+    def __init__(self, lease: Lease, deps: Any = None) -> None:
+        self.lease = lease
+        self.ledger = lease.ledger
+        self.run = lease.run
+        self.meter = Meter(lease)
+        self._deps = deps
+        self._effects: dict[str, asyncio.Task[CallRow]] = {}
+        self._closed = False
+
+    async def submit(
+        self, seat: Seat, proposals: Sequence[Proposal], *, parallel: bool = True
+    ) -> list[CallRow]:
+        """The calls of one reply, settled and in the same order. Raises `Paused` once only people can help."""
+        if len(proposals) > limits.CALLS_PER_REPLY:
+            raise SaysoError(
+                f"The model proposed {len(proposals):,} calls in one reply, and the limit is "
+                f"{limits.CALLS_PER_REPLY}. None ran. Ask for less at a time.",
+                code="too_large",
+            )
+        if not parallel:
+            return [call for each in proposals for call in await self.submit(seat, [each])]
+        rows = await self._propose(seat, proposals)
+        if len(rows) == 1:
+            return [await self._settle(seat, proposals[0], *rows[0])]
+        return await self._settle_together(seat, proposals, rows)
+
+    async def step(self, seat: Seat, key: str) -> None:
+        """Await this before each model request. It enforces `max_steps`, and pauses on a spent budget."""
+        if self._closed:
+            raise Stopped
+        self.meter.check_steps(seat)
+        if not any(policy.budget for policy in seat.policies):
+            return
+
+        def is_held(tx: Tx) -> bool:
+            if calls.with_key(tx, self.run.id, key):
+                return True
+            just_reviewed = runs.get(tx, self.run.id).cleared == self.meter.run.replies
+            return not just_reviewed and bool(overspent(seat.policies, self._state(tx, seat)))
+
+        if await self.ledger.read(is_held):
+            [call] = await self.submit(seat, [Proposal(key, _MODEL.name, {}, tool=_MODEL)])
+            if call.status != "done":
+                raise SaysoError("The budget is spent, and nobody allowed another step.", code="budget")
+
+    def say(self, seat: Seat, text: str) -> None:
+        """Pass a piece of a reply on to whoever listens."""
+        run, text = self.run, limits.mend(text)
+        self.ledger.say(
+            TextEvent(run=run.id, thread=run.thread, path=list(seat.path), parent=seat.parent, text=text)
+        )
+
+    async def close(self) -> None:
+        """Start nothing more, and wait until the tools that are running have finished and are on record."""
+        self._closed = True
+        await asyncio.gather(*self._effects.values(), return_exceptions=True)
+
+    # From a proposal to a row
+
+    async def _propose(self, seat: Seat, proposals: Sequence[Proposal]) -> list[tuple[CallRow, bool]]:
+        """Each proposal's row, and whether its verdict is of this moment."""
+
+        def look(tx: Tx) -> tuple[dict[str, CallRow], ThreadState]:
+            found = (calls.with_key(tx, self.run.id, each.key) for each in proposals)
+            return {call.key: call for call in found if call}, self._state(tx, seat)
+
+        known, state = await self.ledger.read(look)
+        for each in proposals:
+            if each.key in known:
+                screening.confirm(known[each.key], each)
+        new = [await self._screen(seat, each, state) for each in proposals if each.key not in known]
+        stored = await self.lease.write(lambda tx: [each.store(tx) for each in new]) if new else []
+        rows = known | {call.key: call for call in stored}
+        return [(rows[each.key], each.key not in known) for each in proposals]
+
+    async def _screen(self, seat: Seat, proposal: Proposal, state: ThreadState) -> Screened:
+        call, tool = (
+            screening.draft(self.run, seat, proposal),
+            screening.tool_for(seat, proposal, proposal.name),
+        )
+        if call.ended_at or tool is None:
+            return Screened(call)
+        earlier = await self.ledger.read(lambda tx: calls.precedent(tx, call.run, call.digest, call.round))
+        return await screening.screen(call, seat, tool, state, self._context(call), earlier)
+
+    # From a row to its result
+
+    async def _settle_together(
+        self, seat: Seat, proposals: Sequence[Proposal], rows: list[tuple[CallRow, bool]]
+    ) -> list[CallRow]:
+        """While any call is at work, one that gets its decision starts at once and waits for no sibling."""
+
+        async def again(index: int) -> CallRow:
+            call = await self.ledger.read(partial(calls.get, id=rows[index][0].id))
+            return await self._settle(seat, proposals[index], call)
+
+        def held(task: asyncio.Task[CallRow]) -> bool:
+            return task.done() and isinstance(task.exception(), Paused)
+
+        with self.ledger.signals.watch(
+            self.run.id, lambda it: it.type == "pause" and it.status != "open"
+        ) as watch:
+            tasks = [
+                asyncio.create_task(self._settle(seat, each, *row))
+                for each, row in zip(proposals, rows, strict=True)
+            ]
+            decided = asyncio.create_task(watch.take())
+            try:
+                while working := [task for task in tasks if not task.done()]:
+                    await asyncio.wait([decided, *working], return_when=asyncio.FIRST_COMPLETED)
+                    for task in tasks:
+                        if task.done() and not held(task):
+                            task.result()
+                    if decided.done():
+                        tasks = [
+                            asyncio.create_task(again(i)) if held(task) else task
+                            for i, task in enumerate(tasks)
+                        ]
+                        decided = asyncio.create_task(watch.take())
+                return [task.result() for task in tasks]
+            finally:
+                for each in (decided, *tasks):
+                    each.cancel()
+                await asyncio.gather(decided, *tasks, return_exceptions=True)
+
+    async def _settle(self, seat: Seat, proposal: Proposal, call: CallRow, fresh: bool = False) -> CallRow:
+        while not call.ended_at:
+            if effect := self._effects.get(call.id):
+                call = await asyncio.shield(effect)
+            elif fresh and call.status == "waiting":
+                raise Paused
+            elif not fresh and (change := await self._review(seat, proposal, call)):
+                call = await self._change(call, change)
+            elif tool := screening.tool_for(seat, proposal, call.name):
+                call = await self._start(seat, tool, call)
+            fresh = False
+        return call
+
+    async def _review(self, seat: Seat, proposal: Proposal, call: CallRow) -> Change | None:
+        """What has to happen to a stored call before it may start. Raises `Paused` if that is a decision."""
+
+        def look(tx: Tx) -> tuple[Pause | None, ThreadState]:
+            return pauses.get(tx, call.pause) if call.pause else None, self._state(tx, seat)
+
+        tool = screening.tool_for(seat, proposal, call.name)
+        if tool and call.status == "running" and call.kind != "tool":
+            return None  # a worker goes on where it was
+        pause, state = await self.ledger.read(look)
+        if call.status in ("waiting", "unknown") and pause:
+            if pause.status == "open":
+                raise Paused
+            # Either it was decided this instant, and `_change` will find that, or its run failed and was resumed.
+            return lambda tx, call: pauses.ask_again(tx, call, Ask.of(pause))
+        if call.attempted and call.status != "approved" and not (tool and self._repeatable(seat, tool, call)):
+            return screening.doubt(pause, tool, "The process stopped while this tool was running.")
+        if pause and tool and tool.refresh:
+            await tool.refresh()
+            tool = screening.tool_for(seat, proposal, call.name)
+        return await screening.recheck(call, pause, seat, tool, state, self._context(call))
+
+    async def _change(self, call: CallRow, change: Change) -> CallRow:
+        """Apply `change`, unless the call has moved on since it was read."""
+
+        def work(tx: Tx) -> CallRow:
+            now = calls.get(tx, call.id)
+            return change(tx, now) if now.version == call.version else now
+
+        return await self.lease.write(work)
+
+    async def _start(self, seat: Seat, tool: Tool, call: CallRow) -> CallRow:
+        if self._closed:
+            raise Stopped
+        if call.kind != "tool":
+            return await self._enter(tool, call)
+        # In a task of its own, so that nothing that happens to the graph can cut an effect short.
+        if call.id not in self._effects:
+            self._effects[call.id] = asyncio.create_task(self._execute(seat, tool, call))
+            self._effects[call.id].add_done_callback(lambda _: self._effects.pop(call.id))
+        return await asyncio.shield(self._effects[call.id])
+
+    async def _claim(self, call: CallRow) -> tuple[CallRow, bool]:
+        """Commit that the call is running, before it does. Says whether this was the claim that counted."""
+        claimed = []
+
+        def claim(tx: Tx, call: CallRow) -> CallRow:
+            claimed.append(True)
+            return calls.move(tx, call, "running", epoch=self.run.epoch, started_at=tx.now, message=None)
+
+        return await self._change(call, claim), bool(claimed)
+
+    async def _enter(self, tool: Tool, call: CallRow) -> CallRow:
+        """A worker, a plan or a request has no effect of its own, so it can be left and entered again."""
+        if call.status == "approved":
+            call, _ = await self._claim(call)
+        if call.status != "running":
+            return call
+        result = await tool.run(copy.deepcopy(call.args), self._context(call))
+        return await self._change(call, lambda tx, call: _finish(tx, call, result))
+
+    async def _execute(self, seat: Seat, tool: Tool, call: CallRow) -> CallRow:
+        call, claimed = await self._claim(call)
+        if not claimed:
+            return call
+        try:
+            result = await tool.run(copy.deepcopy(call.args), self._context(call))
+        except Stopped:
+            raise
+        except Paused:
+            if self._repeatable(seat, tool, call):
+                raise
+            result = Result(_ASKED_INSIDE, error=True)
+        except UnknownOutcome as error:
+            pause = await self.ledger.read(lambda tx: pauses.get(tx, call.pause) if call.pause else None)
+            return await self._change(call, screening.doubt(pause, tool, to_json(error.message)))
+        except (Exception, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise  # the event loop is going down, and the outcome is unknown
+            logger.debug("The tool of call %s raised.", call.id, exc_info=True)
+            result = Result(f"{type(error).__name__}: {to_json(error)}", error=True)
+        return await self._record(call, result)
+
+    async def _record(self, started: CallRow, result: Result) -> CallRow:
+        """Store what a tool did. This is true whoever has the run by now, so it alone is not fenced."""
+
+        def work(tx: Tx) -> CallRow:
+            tx.lock(started.thread)
+            call = calls.get(tx, started.id)
+            if call.epoch == started.epoch and call.status in ("done", "error"):
+                return call  # an earlier try was committed, and only its answer was lost
+            if call.version == started.version:
+                return _finish(tx, call, result)
+            if threads.get(tx, call.thread).forgotten:
+                return call
+            # An abort only called it unknown for want of this result. Anything else is a person's to decide.
+            if call.status == "unknown" and call.epoch == started.epoch and call.message == calls.CUT_OFF:
+                return _finish(tx, call, result)
+            return calls.add_late(tx, call, _status(result), result.value)
+
+        persist = AsyncRetrying(
+            retry=retry_if_exception_type(LedgerError),
+            stop=stop_after_delay(self.ledger.database.patience),
+            wait=wait_exponential(0.1, max=2),
+            reraise=True,
+        )
+        return await persist(self.ledger.write, work)
+
+    def _repeatable(self, seat: Seat, tool: Tool, call: CallRow) -> bool:
+        return is_idempotent(screening.candidate(seat, tool, call.args), seat.policies)
+
+    def _state(self, tx: Tx, seat: Seat) -> ThreadState:
+        stored = screening.read_state(tx, self.run, seat)
+        return replace(stored, usage=self.meter.thread, steps=self.meter.run.replies)
+
+    def _context(self, call: CallRow) -> Context:
+        return Context(copy.deepcopy(self.lease.thread.context), self._deps, call.id, call.run, call.thread)
+
+
+def _status(result: Result) -> CallStatus:
+    return "error" if result.error else "done"
+
+
+def _finish(tx: Tx, call: CallRow, result: Result) -> CallRow:
+    values = {"result": result.value, "artifact": result.artifact, "message": None, "ended_at": tx.now}
+    return calls.move(tx, call, _status(result), **values)

@@ -1,0 +1,44 @@
+"""Counts a run's model replies and their cost, for its limits and its record."""
+
+from sayso.errors import SaysoError, quoted
+from sayso.ledger import Tx, tables, threads
+from sayso.ledger.lease import Lease
+from sayso.proposals import Seat
+from sayso.records import Usage
+
+
+def _levels(seat: Seat) -> list[str]:
+    return ["/".join(seat.path[:depth]) for depth in range(1, len(seat.path) + 1)]
+
+
+class Meter:
+    """Only the advance adds to these figures, so it keeps them in memory and stores them with its next write."""
+
+    def __init__(self, lease: Lease) -> None:
+        self.run = lease.run.usage
+        self.thread = lease.thread.usage
+        self._steps = dict(lease.run.steps)
+        self._lease = lease
+
+    def check_steps(self, seat: Seat) -> None:
+        for name, level, policy in zip(seat.path, _levels(seat), seat.policies, strict=True):
+            if policy.max_steps is not None and self._steps.get(level, 0) >= policy.max_steps:
+                raise SaysoError(
+                    f"{quoted(name)} reached max_steps = {policy.max_steps} without an answer. "
+                    "Raise max_steps in its policy and resume the run, or start another.",
+                    code="max_steps",
+                )
+
+    def spend(self, seat: Seat, usage: Usage) -> None:
+        """Count one reply."""
+        self.run += usage
+        self.thread += usage
+        for level in _levels(seat):
+            self._steps[level] = self._steps.get(level, 0) + 1
+        run, of_run, of_thread = self._lease.run, {"usage": self.run, "steps": dict(self._steps)}, self.thread
+
+        def store(tx: Tx) -> None:
+            tx.update(tables.runs, run.id, of_run)
+            threads.change(tx, run.thread, usage=of_thread)
+
+        self._lease.defer(store, "usage")

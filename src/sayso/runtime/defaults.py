@@ -1,0 +1,26 @@
+"""What a `Runtime` assumes where it is not told."""
+
+import getpass
+import os
+import sys
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+
+def ledger() -> str:
+    return os.environ.get("SAYSO_DB") or str(user_data_path("sayso", appauthor=False) / "ledger.db")
+
+
+def origin(*, shared_ledger: bool) -> str:
+    """Every script on a machine shares the default ledger, so there each has an origin of its own."""
+    if not shared_ledger:
+        return "python"
+    return f"python:{Path(getattr(sys.modules['__main__'], '__file__', None) or '.').resolve()}"
+
+
+def user() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):  # a container can run under an id that has no name
+        return f"uid {os.getuid()}"

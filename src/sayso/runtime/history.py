@@ -1,0 +1,133 @@
+"""The reading half of `Runtime`."""
+
+from functools import partial
+from typing import Any, Literal, get_args
+
+from sqlalchemy import Column, ColumnElement
+
+from sayso import limits
+from sayso.errors import Invalid, SaysoError, quoted, suggest
+from sayso.ledger import Ledger, Tx, calls, messages, pauses, runs, tables, threads
+from sayso.records import Call, Message, Page, Pause, PauseStatus, ReasonKind, Run, RunStatus, Thread
+
+_runs, _pauses = tables.runs.c, tables.pauses.c
+
+
+def equal(*pairs: tuple[Column[Any], str | None]) -> list[ColumnElement[bool]]:
+    """A condition for each filter that was given."""
+    for column, value in pairs:
+        if value is not None:
+            limits.check_name(value, column.name)
+    return [column == value for column, value in pairs if value is not None]
+
+
+def _one_of(value: str | None, choices: Any, what: str) -> str | None:
+    if value is not None and value not in get_args(choices):
+        problem = f"{quoted(value)} is not a {what}.{suggest(value, get_args(choices))}"
+        raise Invalid(problem, fields={what: problem})
+    return value
+
+
+def run_filter(status: str | None, agent: str | None, thread: str | None) -> list[ColumnElement[bool]]:
+    return equal(
+        (_runs.status, _one_of(status, RunStatus, "status")), (_runs.agent, agent), (_runs.thread, thread)
+    )
+
+
+def pause_filter(
+    status: str | None,
+    run: str | None,
+    thread: str | None,
+    agent: str | None,
+    name: str | None,
+    reason: str | None,
+) -> list[ColumnElement[bool]]:
+    where = equal(
+        (_pauses.status, _one_of(status, PauseStatus, "status")),
+        (_pauses.run, run),
+        (_pauses.thread, thread),
+        (_runs.agent, agent),
+        (tables.calls.c.name, name),
+    )
+    if reason := _one_of(reason, ReasonKind, "reason"):
+        where.append(pauses.lists(_pauses.reason_kinds, reason))
+    return where
+
+
+class History:
+    """Lists come whole, unless `limit` is given. Then a list's `next` is the `cursor` for the rest."""
+
+    _opened: Ledger | None = None
+
+    @property
+    def _ledger(self) -> Ledger:
+        if self._opened is None:
+            raise SaysoError("This Runtime is not open. Use it inside `async with runtime:`.", code="closed")
+        return self._opened
+
+    async def run(self, run: str) -> Run:
+        return await self._ledger.read(partial(runs.record, id=run))
+
+    async def pause(self, pause: str) -> Pause:
+        return await self._ledger.read(partial(pauses.get, id=pause))
+
+    async def thread(self, thread: str) -> Thread:
+        return Thread.model_validate(dict(await self._ledger.read(partial(threads.get, id=thread))))
+
+    async def find(self, kind: Literal["run", "pause", "thread"], prefix: str) -> str:
+        """The whole id behind a shortened one."""
+        table = {"run": tables.runs, "pause": tables.pauses, "thread": tables.threads}[kind]
+        return await self._ledger.read(lambda tx: tx.complete(table, prefix))
+
+    async def runs(
+        self,
+        *,
+        status: RunStatus | None = None,
+        agent: str | None = None,
+        thread: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> Page[Run]:
+        """Newest first."""
+        where = run_filter(status, agent, thread)
+        return await self._ledger.read(lambda tx: runs.page(tx, where, limit, cursor))
+
+    async def pauses(
+        self,
+        run: str | None = None,
+        *,
+        status: PauseStatus | None = "open",
+        thread: str | None = None,
+        agent: str | None = None,
+        name: str | None = None,
+        reason: ReasonKind | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> Page[Pause]:
+        """The inbox, oldest first. `status=None` adds the closed pauses, with their decisions."""
+        where = pause_filter(status, run, thread, agent, name, reason)
+        return await self._ledger.read(lambda tx: pauses.page(tx, where, limit, cursor))
+
+    async def threads(
+        self, *, agent: str | None = None, limit: int | None = None, cursor: str | None = None
+    ) -> Page[Thread]:
+        """Newest first."""
+        where = equal((tables.threads.c.agent, agent))
+        return await self._ledger.read(lambda tx: threads.page(tx, where, limit, cursor))
+
+    async def calls(self, run: str) -> list[Call]:
+        """A run's calls in the order in which they were proposed, those of its workers included."""
+
+        def read(tx: Tx) -> list[Call]:
+            runs.status(tx, run)
+            return calls.of_run(tx, run)
+
+        return await self._ledger.read(read)
+
+    async def messages(self, thread: str) -> list[Message]:
+        """The user's conversation, without those of workers and plan steps."""
+
+        def read(tx: Tx) -> list[Message]:
+            return [message for message, _ in messages.read(tx, threads.get(tx, thread).id)]
+
+        return await self._ledger.read(read)

@@ -1,0 +1,91 @@
+"""Advancing runs on one machine, in whichever process has their agent and gets their lock."""
+
+import asyncio
+import logging
+from functools import partial
+from pathlib import Path
+
+from sayso.errors import LedgerError
+from sayso.ledger import runs
+from sayso.ledger.signals import Change
+from sayso.runtime.locks import RunLocks
+from sayso.runtime.runner import Post
+
+logger = logging.getLogger("sayso")
+
+SWEEP_SECONDS = 1.0
+"""How often to look for runs that a dead process has left."""
+
+
+class LocalRunner:
+    def __init__(self, post: Post, ledger_file: Path) -> None:
+        self._post = post
+        self._locks = RunLocks(ledger_file)
+        self._slots = asyncio.Semaphore(post.concurrency)
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._nudged: set[str] = set()
+        self._sweeper: asyncio.Task[None] | None = None
+
+    async def start(self) -> None:
+        if self._post.reach == "all" and self._post.agents:
+            await self._pick_up()
+            self._sweeper = asyncio.create_task(self._sweep())
+
+    def nudge(self, run_id: str) -> None:
+        if self._post.reach == "none" or self._post.stopping.is_set():
+            return
+        self._nudged.add(run_id)
+        if run_id not in self._tasks:
+            self._tasks[run_id] = asyncio.create_task(self._drive(run_id))
+            self._tasks[run_id].add_done_callback(partial(_report, run_id))
+
+    def task(self, run_id: str) -> asyncio.Task[None] | None:
+        return self._tasks.get(run_id)
+
+    async def drain(self) -> None:
+        if self._sweeper:
+            self._sweeper.cancel()
+        await asyncio.gather(*filter(None, [self._sweeper]), *self._tasks.values(), return_exceptions=True)
+
+    async def _drive(self, run_id: str) -> None:
+        post = self._post
+        try:
+            async with self._slots:
+                while run_id in self._nudged and not post.stopping.is_set():
+                    self._nudged.discard(run_id)
+                    with self._locks.hold(run_id) as held:
+                        if not held:
+                            return
+                        await post.advance(run_id)
+                    # Whoever decided while the lock was held could not take it, and relies on this look.
+                    status = await post.ledger.read(partial(runs.status, id=run_id))
+                    if status == "queued":
+                        self._nudged.add(run_id)
+                    elif status in ("done", "aborted"):
+                        self._locks.discard(run_id)
+        finally:
+            self._nudged.discard(run_id)
+            del self._tasks[run_id]
+
+    async def _pick_up(self) -> None:
+        post = self._post
+        for run_id in await post.ledger.read(lambda tx: runs.active(tx, post.origin, list(post.agents))):
+            if run_id not in self._tasks:
+                self.nudge(run_id)
+
+    async def _sweep(self) -> None:
+        def is_unattended(change: Change) -> bool:
+            return change.status == "queued" and change.heard and change.run not in self._tasks
+
+        with self._post.ledger.signals.watch(None, is_unattended) as queued:
+            while True:
+                await queued.take(SWEEP_SECONDS)
+                try:
+                    await self._pick_up()
+                except LedgerError as error:
+                    logger.warning("%s", error)
+
+
+def _report(run_id: str, task: asyncio.Task[None]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        logger.error("Run %s could not be advanced: %s", run_id, error)

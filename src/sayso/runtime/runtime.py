@@ -1,0 +1,306 @@
+"""`Runtime`: the one async core behind the library, the command line and the server."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, Protocol, Self
+
+from sayso import decisions, endings, limits
+from sayso.errors import ConfigError, Conflict, Invalid, NotFound, SaysoError, quoted, suggest
+from sayso.ledger import Ledger, Tx, erasure, runs, statuses, tables, threads
+from sayso.ledger.runs import RunRow
+from sayso.ledger.signals import Change
+from sayso.proposals import Seat
+from sayso.records import (
+    Abort,
+    AgentInfo,
+    Approve,
+    Decision,
+    Edit,
+    Event,
+    Pause,
+    Reject,
+    Respond,
+    Retry,
+    Reviewer,
+    Run,
+)
+from sayso.runtime import defaults, starting, streaming, upkeep
+from sayso.runtime.history import History
+from sayso.runtime.loaded import Loadable, Loaded
+from sayso.runtime.runner import Post, Reach, Runner
+from sayso.runtime.supervisor import Review, Supervisor
+
+
+class Announcer(Protocol):
+    def running(self, ledger: Ledger) -> AbstractAsyncContextManager[object]: ...
+
+
+class Runtime(History):
+    """Starts runs, takes decisions and advances runs in the background, inside `async with`.
+
+    `db` is a file, `sqlite:///FILE` or `postgresql://…`. `deps` reaches tools through `Context`, and is never
+    stored. `review` is offered each pause before a person. `origin` says where the agents were defined: a run
+    is advanced only by a Runtime with an agent of the same name and origin. `advance` says which such runs this
+    one takes on: "all", its "own" (those that it starts, decides, resumes or waits for), or "none".
+
+    Leaving the block lets running tools finish. Unfinished runs stay in the ledger for the next Runtime.
+    """
+
+    def __init__(
+        self,
+        agents: Sequence[Loadable] = (),
+        *,
+        db: str | Path | None = None,
+        deps: Any = None,
+        review: Review | None = None,
+        notify: Announcer | None = None,
+        origin: str | None = None,
+        advance: Reach = "all",
+        concurrency: int = 256,
+    ) -> None:
+        if not isinstance(agents, list | tuple) or not all(hasattr(each, "load") for each in agents):
+            raise ConfigError("Runtime takes a list of agents, as in Runtime([sayso.Agent(…)]).")
+        names = [agent.name for agent in agents]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ConfigError(f"Two agents are named {quoted(twice)}. Rename one.")
+        if advance not in ("all", "own", "none") or concurrency < 1:
+            raise ConfigError('advance must be "all", "own" or "none", and concurrency at least 1.')
+        self.db = db
+        self.origin = origin or defaults.origin(shared_ledger=not (db or os.environ.get("SAYSO_DB")))
+        self.advance = advance
+        self.concurrency = concurrency
+        self._specs = list(agents)
+        self._deps = deps
+        self._review = review
+        self._notify = notify
+        self._agents: dict[str, Loaded] = {}
+
+    async def __aenter__(self) -> Self:
+        if self._opened:
+            raise SaysoError("This Runtime is already open.", code="already_open")
+        async with AsyncExitStack() as stack:
+            self._agents = {agent.name: await agent.load(stack) for agent in self._specs}
+            ledger = await stack.enter_async_context(Ledger.open(self.db or defaults.ledger()))
+            if self._notify:
+                await stack.enter_async_context(self._notify.running(ledger))
+            self._post = Post(
+                ledger, self.origin, self._agents, self._deps, self.advance, self.concurrency, self._supervise
+            )
+            self._runner = _runner_for(self._post)
+            self._supervisor = Supervisor(ledger, self._decide_in_code, self._review)
+            self._opened = ledger
+            stack.callback(setattr, self, "_opened", None)
+            await stack.enter_async_context(upkeep.draining_on_sigterm(self._drain))
+            stack.push_async_callback(self._drain)
+            await self._runner.start()
+            await upkeep.expire_overdue(ledger)
+            stack.callback(asyncio.create_task(upkeep.keep_deadlines(ledger)).cancel)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._stack.aclose()
+
+    @property
+    def agents(self) -> list[AgentInfo]:
+        return [agent.info for agent in self._agents.values()]
+
+    async def start(
+        self,
+        agent: str,
+        input: Any,
+        *,
+        thread: str | None = None,
+        interrupt: bool | Sequence[str] = False,
+        review_plan: bool = False,
+        context: Mapping[str, Any] | None = None,
+        if_paused: Literal["refuse", "abort"] = "refuse",
+        model: str | None = None,
+        review: Review | None = None,
+        by: str | Reviewer | None = None,
+        idempotency_key: str | None = None,
+    ) -> Run:
+        """Record a run and return at once. Nothing that it is started with loosens the agent's policy."""
+        ledger, loaded = self._ledger, self._agent(agent)
+        request = starting.Start(
+            agent=agent,
+            origin=self.origin,
+            input=loaded.accept(input, model),
+            thread=thread,
+            interrupt=starting.toggle(interrupt, loaded.info),
+            review_plan=review_plan,
+            context=dict(context) if isinstance(context, Mapping) else context,
+            if_paused=if_paused,
+            model=model,
+            by=by.name if isinstance(by, Reviewer) else by,
+            idempotency_key=idempotency_key,
+        )
+        run = await ledger.write(lambda tx: runs.record(tx, starting.start(tx, request)))
+        self._supervisor.follow(run.id, review)
+        self._runner.nudge(run.id)
+        return run
+
+    async def wait(self, run: str, timeout: float | None = None) -> Run:
+        """The run once it has paused or ended, or as it is when `timeout` seconds have passed."""
+        with suppress(TimeoutError), self._ledger.signals.watch(run, _is_stop) as stops:
+            async with asyncio.timeout(timeout):
+                while True:
+                    while task := self._runner.task(run) or self._supervisor.task(run):
+                        await asyncio.shield(task)
+                    await stops.take(0)
+                    now = await self.run(run)
+                    if now.status in statuses.ACTIVE:
+                        await self._take_on(run)
+                        await stops.take(streaming.IDLE_SECONDS)
+                    elif not self._supervisor.task(run):
+                        return now
+        return await self.run(run)
+
+    async def stream(self, run: str, *, after: int | None = None) -> AsyncIterator[Event]:
+        """The run's events past the `seq` given, with its text as it is written, until it pauses or ends."""
+        while True:
+            events = streaming.stream(
+                self._ledger, run, after or 0, follow=False, on_idle=partial(self._take_on, run)
+            )
+            async with aclosing(events):
+                async for event in events:
+                    after = event.seq or after
+                    yield event
+            if not (task := self._supervisor.task(run)):
+                return
+            await asyncio.wait([task], timeout=0.05)
+
+    async def decide(self, pause: str, decision: Decision, *, by: str | Reviewer | None = None) -> Pause:
+        """Record a decision, and carry the run on in the background. `by` defaults to the system's user.
+
+        The first decision wins. The same one again from the same person changes nothing; any other raises
+        `Conflict`. A refused decision leaves the pause open.
+        """
+        if not isinstance(decision, Approve | Edit | Reject | Respond | Retry | Abort):
+            raise Invalid(f"{quoted(decision)} is not a decision. Give one such as sayso.Approve().")
+        decided, run = await decisions.decide(
+            self._ledger, pause, decision, _reviewer(by), self._seat, self._deps
+        )
+        self._carry_on(run)
+        return decided
+
+    async def abort(self, run: str, *, by: str | Reviewer | None = None) -> Run:
+        """End a run. Nothing of it starts afterwards. A tool that is running finishes, and is recorded."""
+        name = _reviewer(by).name
+
+        def work(tx: Tx) -> RunRow:
+            row = runs.lock(tx, run)
+            if row.status == "done":
+                raise Conflict(f"Run {run} is already done, so there is nothing to abort.", code="ended")
+            if row.status != "aborted":
+                endings.abort(tx, row, name)
+            return row
+
+        self._carry_on(await self._ledger.write(work))
+        return await self.run(run)
+
+    async def resume(self, run: str) -> Run:
+        """Carry a run on after a failure or a crash. No tool is repeated."""
+        self._carry_on(await self._ledger.write(partial(starting.resume, run_id=run)))
+        return await self.run(run)
+
+    async def forget(self, thread: str, *, by: str | Reviewer | None = None) -> None:
+        """Erase a thread's content, aborting what is unfinished. Who decided what kind of thing, and when, stays."""
+        name = _reviewer(by).name
+
+        def work(tx: Tx) -> str:
+            agent = threads.lock(tx, thread).agent
+            for run in runs.page(tx, [tables.runs.c.thread == thread]):
+                if run.status in statuses.UNFINISHED:
+                    endings.abort(tx, runs.get(tx, run.id), name)
+                elif run.status == "failed":
+                    endings.cancel_calls(tx, runs.get(tx, run.id))
+            erasure.erase(tx, thread)
+            return agent
+
+        if loaded := self._agents.get(await self._ledger.write(work)):
+            await loaded.forget(thread)
+        await self._ledger.scrub()
+
+    async def state(self, thread: str) -> Any:
+        """The state of the thread's graph."""
+        return await self._agent((await self.thread(thread)).agent).state(self._ledger, thread)
+
+    async def owns(self, run: str) -> bool:
+        """Whether this Runtime has the run's agent. If not, another process has to carry the run on."""
+        return self._owns(await self._ledger.read(partial(runs.get, id=run)))
+
+    async def obstacles(self) -> dict[str, str]:
+        """The unfinished runs that could not go on with the agents as they are now, each with the cause."""
+        where = [tables.runs.c.status.in_(statuses.UNFINISHED), tables.runs.c.origin == self.origin]
+        found = {}
+        for run in await self._ledger.read(lambda tx: runs.page(tx, where)):
+            agent = self._agents.get(run.agent)
+            if (
+                cause := await agent.obstacle(self._ledger, run)
+                if agent
+                else f"The agent {quoted(run.agent)} is gone."
+            ):
+                found[run.id] = cause
+        return found
+
+    def _agent(self, name: str) -> Loaded:
+        if not isinstance(name, str) or name not in self._agents:
+            raise NotFound(f"There is no agent named {quoted(name)}.{suggest(str(name), self._agents)}")
+        return self._agents[name]
+
+    def _owns(self, run: RunRow) -> bool:
+        return run.origin == self.origin and run.agent in self._agents
+
+    def _seat(self, run: RunRow, path: list[str]) -> Seat | None:
+        return self._agents[run.agent].seat(path) if self._owns(run) else None
+
+    def _carry_on(self, run: RunRow) -> None:
+        if self._owns(run):
+            self._supervisor.follow(run.id)
+            self._runner.nudge(run.id)
+
+    async def _take_on(self, run: str) -> None:
+        """Whoever waits for a run also stands in for a process that died with it."""
+        if not self._runner.task(run):
+            self._carry_on(await self._ledger.read(partial(runs.get, id=run)))
+
+    def _supervise(self, run: str) -> None:
+        self._supervisor.follow(run)
+
+    async def _decide_in_code(self, pause: str, decision: Decision, by: str) -> None:
+        await self.decide(pause, decision, by=by)
+
+    async def _drain(self) -> None:
+        self._post.stopping.set()
+        await asyncio.shield(self._runner.drain())
+        await self._supervisor.close()
+
+
+def ledger_of(runtime: Runtime) -> Ledger:
+    """The open ledger of a Runtime, for sayso's own ways in."""
+    return runtime._ledger
+
+
+def _runner_for(post: Post) -> Runner:
+    if file := post.ledger.database.file:
+        from sayso.runtime.local import LocalRunner
+
+        return LocalRunner(post, file)
+    from sayso.runtime.fleet import FleetRunner
+
+    return FleetRunner(post)
+
+
+def _is_stop(change: Change) -> bool:
+    return change.type == "run" and change.status not in statuses.ACTIVE
+
+
+def _reviewer(by: str | Reviewer | None) -> Reviewer:
+    name = by.name if isinstance(by, Reviewer) else defaults.user() if by is None else by
+    limits.check_name(name, "by")
+    return by if isinstance(by, Reviewer) else Reviewer(name)

@@ -1,0 +1,183 @@
+"""Recording a new run, and putting a stopped one back in the queue."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sayso import endings, limits
+from sayso.errors import Conflict, Invalid, quoted, suggest
+from sayso.ledger import Tx, pauses, runs, threads
+from sayso.ledger.runs import RunRow
+from sayso.ledger.threads import ThreadRow
+from sayso.ledger.transaction import new_id
+from sayso.policy.names import matches
+from sayso.records import AgentInfo, ToolInfo, TopUp, Usage
+
+REQUEST_SIZE = 1_000
+"""Characters of a run's input that its pauses repeat."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """A checked request for a run."""
+
+    agent: str
+    origin: str
+    input: Any
+    thread: str | None = None
+    interrupt: bool | list[str] = False
+    review_plan: bool = False
+    context: dict[str, Any] | None = None
+    if_paused: Literal["refuse", "abort"] = "refuse"
+    model: str | None = None
+    by: str | None = None
+    idempotency_key: str | None = None
+
+    def __post_init__(self) -> None:
+        limits.check_json(self.input, "input", limits.INPUT_SIZE)
+        limits.check_json(self.context, "context", limits.CONTEXT_SIZE)
+        for name in ("by", "idempotency_key", "model"):
+            if getattr(self, name) is not None:
+                limits.check_name(getattr(self, name), name)
+        for name, valid, problem in [
+            ("context", isinstance(self.context, dict | None), "must be a JSON object"),
+            ("review_plan", isinstance(self.review_plan, bool), "must be true or false"),
+            ("if_paused", self.if_paused in ("refuse", "abort"), 'must be "refuse" or "abort"'),
+        ]:
+            if not valid:
+                raise Invalid(f"{name} {problem}.", fields={name: problem})
+
+
+def toggle(interrupt: bool | Sequence[str] | None, agent: AgentInfo) -> bool | list[str]:
+    """The toggle as it is stored. A misspelt name would pause nothing, so it is refused."""
+    if interrupt is None or isinstance(interrupt, bool):
+        return bool(interrupt)
+    names = [interrupt] if isinstance(interrupt, str) else interrupt
+    if not isinstance(names, list | tuple | set | frozenset):
+        raise Invalid(
+            "interrupt must be true, false or a list of names.", fields={"interrupt": "has the wrong type"}
+        )
+    known = list(_reachable(agent))
+    for name in names:
+        limits.check_name(name, "interrupt")
+        if not any(matches([name.strip()], each) for each in known):
+            problem = (
+                f"no tool or worker matches {quoted(name)}.{suggest(name, [each.name for each in known])}"
+            )
+            raise Invalid(f"interrupt: {problem}", fields={"interrupt": problem})
+    return list(dict.fromkeys(name.strip() for name in names)) or False
+
+
+def _reachable(agent: AgentInfo) -> Iterator[ToolInfo]:
+    yield from agent.tools
+    for worker in agent.workers:
+        yield ToolInfo(name=worker.name)
+        yield from _reachable(worker)
+
+
+def start(tx: Tx, request: Start) -> str:
+    """Queue a run and return its id, or that of the run which the same idempotency key has started."""
+    key = digest = None
+    if request.idempotency_key is not None:
+        key, digest = _digest([request.by, request.idempotency_key]), _digest(vars(request))
+        tx.lock(key)
+        if earlier := runs.with_key(tx, key):
+            if earlier.request_digest != digest:
+                raise Conflict(
+                    "This idempotency key has started a different run. Use a new key.", code="key_reused"
+                )
+            return earlier.id
+    if request.thread is not None:
+        _make_way(tx, request, request.thread)
+    return add_run(tx, request, idempotency_key=key, request_digest=digest).id
+
+
+def add_run(tx: Tx, request: Start, **values: Any) -> RunRow:
+    """Queue a run, on a new thread if it names none, whatever else is going on in its thread."""
+    text = request.input if isinstance(request.input, str) else json.dumps(request.input, ensure_ascii=False)
+    shared = {
+        "agent": request.agent,
+        "origin": request.origin,
+        "started_by": request.by,
+        "usage": Usage(),
+        "created_at": tx.now,
+    }
+    run = RunRow.model_validate(
+        vars(request)
+        | shared
+        | values
+        | {
+            "id": new_id(),
+            "thread": request.thread or new_id(),
+            "status": "queued",
+            "request": text[:REQUEST_SIZE],
+        }
+    )
+    if request.thread is None:
+        fresh = {"context": request.context or {}, "top_up": TopUp(), "remembered": [], "forgotten": False}
+        threads.add(
+            tx,
+            ThreadRow.model_validate(
+                shared | fresh | {"id": run.thread, "title": text[:200], "last_run": run.id}
+            ),
+        )
+    else:
+        threads.change(tx, run.thread, last_run=run.id)
+    runs.add(tx, run)
+    return run
+
+
+def _make_way(tx: Tx, request: Start, thread_id: str) -> None:
+    thread = threads.lock(tx, thread_id)
+    if thread.forgotten:
+        raise Conflict(f"Thread {thread.id} was forgotten. Start a new one.", code="forgotten")
+    if (thread.agent, thread.origin) != (request.agent, request.origin):
+        raise Conflict(
+            f"Thread {thread.id} belongs to the agent {quoted(thread.agent)} of {quoted(thread.origin)}. "
+            "Continue it with that agent, or start a new thread.",
+            code="other_agent",
+        )
+    if request.context is not None and request.context != thread.context:
+        raise Conflict(
+            "A thread's context is fixed when it starts. Leave it out, or start a new thread.",
+            code="context_fixed",
+        )
+    last = runs.get(tx, thread.last_run)
+    waiting = pauses.open_in(tx, [last.id])
+    if (waiting or last.status == "paused") and request.if_paused == "abort":
+        endings.abort(tx, last, request.by)
+    elif waiting:
+        raise Conflict(
+            f"Thread {thread.id} waits for a decision on pause {waiting[0].id}, about {quoted(waiting[0].call.name)}. "
+            f'Decide that first, abort run {last.id}, or start with if_paused="abort".',
+            code="thread_paused",
+        )
+    elif last.status in ("queued", "running"):
+        raise Conflict(
+            f"Thread {thread.id} is busy with run {last.id}. Wait for that, or abort it.", code="thread_busy"
+        )
+    elif last.status == "failed":
+        endings.cancel_calls(tx, last)
+
+
+def resume(tx: Tx, run_id: str) -> RunRow:
+    run = runs.lock(tx, run_id)
+    if run.status in ("done", "aborted"):
+        raise Conflict(
+            f"Run {run.id} is {run.status}, so there is nothing to resume. Start another on its thread.",
+            code="ended",
+        )
+    if run.status != "failed":
+        return run
+    thread = threads.get(tx, run.thread)
+    if thread.forgotten or thread.last_run != run.id:
+        raise Conflict(
+            f"Run {run.id} cannot be resumed: its thread has moved on, or was forgotten.", code="ended"
+        )
+    return runs.move(tx, run, "queued", error=None)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

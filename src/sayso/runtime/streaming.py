@@ -1,0 +1,54 @@
+"""Stored events and live text, as one ordered stream."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from functools import partial
+
+from sayso.ledger import Ledger, Tx, events, runs, statuses, tables
+from sayso.ledger.signals import Change
+from sayso.ledger.transaction import Where
+from sayso.records import Event
+
+IDLE_SECONDS = 1.0
+
+
+async def stream(
+    ledger: Ledger,
+    run_id: str | None,
+    after: int,
+    *,
+    follow: bool,
+    where: Where = (),
+    on_idle: Callable[[], Awaitable[None]] | None = None,
+) -> AsyncGenerator[Event]:
+    """Events past `after`, of one run or of all. Without `follow` it ends once the run has paused or ended.
+
+    `where` narrows the stored events, not the text.
+    """
+    where = [*where, *([tables.events.c.run == run_id] if run_id else [])]
+
+    def look(tx: Tx) -> tuple[Change, bool]:
+        stopped = run_id is not None and runs.status(tx, run_id) not in statuses.ACTIVE
+        return Change(tx.last_event(), "", "", None), stopped and not follow
+
+    with ledger.signals.watch(run_id, text=True) as watch:
+        latest, stopped = await ledger.read(look)
+        signals: list[Change | Event] = [latest]
+        while True:
+            for signal in signals:
+                if not isinstance(signal, Change):
+                    yield signal
+                while isinstance(signal, Change) and after < signal.seq:
+                    batch, after = await ledger.read(
+                        partial(events.read, where=where, after=after, until=signal.seq)
+                    )
+                    for event in batch:
+                        yield event
+            if stopped:
+                return
+            signals = list(await watch.take(IDLE_SECONDS))
+            if not signals and on_idle:
+                await on_idle()
+            if not signals or any(isinstance(each, Change) and each.type == "run" for each in signals):
+                latest, stopped = await ledger.read(look)
+                # Text that came during that read belongs before the events that it found.
+                signals += [*await watch.take(0), latest]

@@ -1,0 +1,86 @@
+"""`review=fn`: a supervisor in code, which is offered each pause before it is left to a person."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from sayso.errors import Conflict, Forbidden
+from sayso.ledger import Ledger, runs, statuses
+from sayso.records import Decision, Pause
+
+logger = logging.getLogger("sayso")
+
+Review = Callable[[Pause], Decision | Awaitable[Decision | None] | None]
+Decide = Callable[[str, Decision, str], Awaitable[object]]
+
+REMEMBERED = 10_000
+"""How many pauses that were left to a person are kept from being offered twice."""
+
+
+async def offer(review: Review, pause: Pause, decide: Decide) -> None:
+    """Put one pause to `review`, and record what it says in its own name."""
+    answer = review(pause) if inspect.iscoroutinefunction(review) else await asyncio.to_thread(review, pause)
+    decision = await answer if inspect.isawaitable(answer) else answer
+    if decision is not None:
+        try:
+            await decide(pause.id, decision, getattr(review, "__name__", type(review).__name__))
+        except (Conflict, Forbidden) as error:  # a person was first, or has to be the one
+            logger.info(
+                "The review function's decision on pause %s did not count (%s).", pause.id, error.code
+            )
+
+
+class Supervisor:
+    def __init__(self, ledger: Ledger, decide: Decide, review: Review | None) -> None:
+        self._ledger = ledger
+        self._decide = decide
+        self._review = review
+        self._own: dict[str, Review] = {}
+        self._offered: dict[str, None] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._nudged: set[str] = set()
+
+    def follow(self, run_id: str, review: Review | None = None) -> None:
+        """Offer the run's pauses until it ends, or waits only for people."""
+        if review:
+            self._own[run_id] = review
+        if review := self._own.get(run_id, self._review):
+            self._nudged.add(run_id)
+            if run_id not in self._tasks:
+                self._tasks[run_id] = asyncio.create_task(self._follow(run_id, review))
+
+    def task(self, run_id: str) -> asyncio.Task[None] | None:
+        return self._tasks.get(run_id)
+
+    async def close(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    async def _follow(self, run_id: str, review: Review) -> None:
+        try:
+            with self._ledger.signals.watch(run_id, lambda change: change.type in ("run", "pause")) as watch:
+                while True:
+                    self._nudged.discard(run_id)
+                    run = await self._ledger.read(partial(runs.record, id=run_id))
+                    if pause := next((each for each in run.pauses if each.id not in self._offered), None):
+                        await self._offer(review, pause)
+                    elif run.status in statuses.ACTIVE:
+                        await watch.take(1)
+                    elif run_id not in self._nudged:
+                        if run.status != "paused":
+                            self._own.pop(run_id, None)
+                        return
+        finally:
+            del self._tasks[run_id]
+
+    async def _offer(self, review: Review, pause: Pause) -> None:
+        self._offered[pause.id] = None
+        if len(self._offered) > REMEMBERED:
+            del self._offered[next(iter(self._offered))]
+        try:
+            await offer(review, pause, self._decide)
+        except Exception:
+            logger.exception("The review function failed on pause %s, which is left to a person.", pause.id)

@@ -1,0 +1,68 @@
+"""What an open `Runtime` sees to on its own: deadlines, and SIGTERM."""
+
+import asyncio
+import logging
+import signal
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+
+from sayso import endings
+from sayso.errors import LedgerError
+from sayso.ledger import Ledger, Tx, pauses
+
+logger = logging.getLogger("sayso")
+
+DEADLINE_SECONDS = 0.5
+
+
+async def expire_overdue(ledger: Ledger) -> None:
+    """Safe in any number of processes at once: each pause is looked at again under its lock."""
+
+    def expire(tx: Tx, id: str) -> None:
+        endings.expire(tx, pauses.lock(tx, id))
+
+    while overdue := await ledger.read(pauses.overdue):
+        for id in overdue:
+            await ledger.write(partial(expire, id=id))
+
+
+async def keep_deadlines(ledger: Ledger) -> None:
+    while True:
+        await asyncio.sleep(DEADLINE_SECONDS)
+        try:
+            await expire_overdue(ledger)
+        except LedgerError as error:
+            logger.warning("%s", error)
+
+
+_drains: list[Callable[[], Awaitable[None]]] = []
+
+
+@asynccontextmanager
+async def draining_on_sigterm(drain: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+    """Where SIGTERM would kill the process outright, let running tools finish first. Other handlers are kept."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if not on_main_thread or not (_drains or signal.getsignal(signal.SIGTERM) is signal.SIG_DFL):
+        yield
+        return
+    loop = asyncio.get_running_loop()
+
+    async def die() -> None:
+        await asyncio.gather(*(each() for each in _drains), return_exceptions=True)
+        signal.raise_signal(signal.SIGTERM)
+
+    def on_sigterm(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a second one does not wait
+        asyncio.run_coroutine_threadsafe(die(), loop)
+
+    if not _drains:
+        signal.signal(signal.SIGTERM, on_sigterm)
+    _drains.append(drain)
+    try:
+        yield
+    finally:
+        _drains.remove(drain)
+        if not _drains and getattr(signal.getsignal(signal.SIGTERM), "__module__", None) == __name__:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)

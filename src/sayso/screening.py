@@ -1,0 +1,232 @@
+"""Validation and the policy, applied to a call: when it is proposed, and once more just before it starts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from sayso import limits, reviews
+from sayso.errors import Invalid, SaysoError, quoted, suggest
+from sayso.ledger import Tx, calls, pauses, threads
+from sayso.ledger.calls import CallRow
+from sayso.ledger.pauses import Ask
+from sayso.ledger.runs import RunRow
+from sayso.ledger.transaction import new_id
+from sayso.outcomes import spell
+from sayso.policy import RECENT, Candidate, ThreadState, Verdict, assess, is_idempotent, needs_history
+from sayso.proposals import Proposal, Seat
+from sayso.records import Action, CallStatus, Pause, Reason, ToolInfo, Vote
+from sayso.tools.tool import Context, Tool
+
+Change = Callable[[Tx, CallRow], CallRow]
+
+
+def read_state(tx: Tx, run: RunRow, seat: Seat) -> ThreadState:
+    thread = threads.get(tx, run.thread)
+    return ThreadState(
+        usage=thread.usage,
+        steps=run.usage.replies,
+        recent=tuple(calls.recent(tx, thread.id, RECENT)) if needs_history(seat.policies) else (),
+        context=thread.context,
+        top_up=thread.top_up,
+        remembered=frozenset(map(tuple, thread.remembered)),
+        interrupt=run.interrupt if isinstance(run.interrupt, bool) else tuple(run.interrupt),
+        review_plan=run.review_plan,
+    )
+
+
+def candidate(seat: Seat, tool: Tool, args: dict[str, Any]) -> Candidate:
+    return Candidate(tool.name, args, tool.kind, seat.path, tool.server)
+
+
+def tool_for(seat: Seat, proposal: Proposal, name: str) -> Tool | None:
+    return proposal.tool if proposal.tool and name == proposal.name else seat.tools.get(name)
+
+
+def validated(tool: Tool, args: Any) -> dict[str, Any]:
+    if not isinstance(args, dict):
+        raise Invalid("The arguments must be a JSON object.")
+    limits.check_json(args, "The arguments", limits.ARGS_SIZE)
+    return tool.validate(args)
+
+
+def new_ask(seat: Seat, tool: Tool, verdict: Verdict) -> Ask:
+    workers = [each.info for each in seat.tools.values() if each.kind == tool.kind == "worker"]
+    return Ask(
+        tool.info, verdict.reasons, verdict.reviews, dict(verdict.facts), workers, reviews.deadline(verdict)
+    )
+
+
+def denial(verdict: Verdict) -> str:
+    return " ".join(reason.message for reason in verdict.reasons)
+
+
+def draft(run: RunRow, seat: Seat, proposal: Proposal) -> CallRow:
+    """The row of a new call, with its arguments validated. It is settled already if they cannot be."""
+    name = limits.mend(str(proposal.name)[: limits.NAME_SIZE])
+    tool = tool_for(seat, proposal, proposal.name)
+    problem, args = proposal.defect, proposal.args
+    if not problem and tool is None:
+        problem = f"There is no tool named {quoted(name)}.{suggest(name, seat.tools)}"
+    try:
+        if tool and not problem:
+            args = validated(tool, args)
+    except Invalid as error:
+        problem = error.message
+    if problem and not _can_be_stored(args):
+        args = {}
+    now, digest = datetime.now(UTC), calls.digest(name, args)
+    return CallRow(
+        id=new_id(),
+        run=run.id,
+        thread=run.thread,
+        key=proposal.key,
+        kind=tool.kind if tool else "tool",
+        parent=seat.parent,
+        path=list(seat.path),
+        round=seat.round,
+        status="error" if problem else "approved",
+        name=name,
+        args=args,
+        proposed=Action(name=name, args=args),
+        digest=digest,
+        proposed_digest=digest,
+        given=_given(proposal),
+        said=limits.mend(proposal.said[: limits.NOTE_SIZE]),
+        message=problem and limits.mend(problem),
+        created_at=now,
+        ended_at=now if problem else None,
+    )
+
+
+def _given(proposal: Proposal) -> str:
+    """A digest of the call as it came, which unlike its defaults is the same each time."""
+    args = proposal.args if _can_be_stored(proposal.args) else {}
+    return calls.digest(str(proposal.name), args)
+
+
+def confirm(call: CallRow, proposal: Proposal) -> None:
+    """Fail closed if the graph has come back to a stored call with a different one."""
+    if call.given != _given(proposal):
+        raise SaysoError(
+            f"The graph came back to the call {quoted(spell(call.proposed))} with a different one, so nothing "
+            "ran. Code that runs before the gate has to give the same call each time.",
+            code="call_changed",
+        )
+
+
+def _can_be_stored(args: Any) -> bool:
+    try:
+        limits.check_json(args, "", limits.ARGS_SIZE)
+    except Invalid:
+        return False
+    return isinstance(args, dict)
+
+
+@dataclass(frozen=True)
+class Screened:
+    """A new call with its verdict applied. The verdict is stored, and never worked out again."""
+
+    call: CallRow
+    ask: Ask | None = None
+
+    def store(self, tx: Tx) -> CallRow:
+        calls.add(tx, self.call)
+        if self.ask:
+            pauses.add(tx, self.call, self.ask)
+        return self.call
+
+
+async def screen(
+    call: CallRow, seat: Seat, tool: Tool, state: ThreadState, context: Context, earlier: CallRow | None
+) -> Screened:
+    """Give a valid draft its verdict. `earlier` is its precedent in this run."""
+
+    def settled(status: CallStatus, message: str | None) -> Screened:
+        return Screened(
+            call.model_copy(update={"status": status, "message": message, "ended_at": call.created_at})
+        )
+
+    if earlier and earlier.status == "rejected" and call.kind != "model":
+        return settled("rejected", earlier.message)
+    subject = candidate(seat, tool, call.args)
+    if call.kind == "question":
+        verdict = Verdict("ask", (Reason(kind="interrupt", message="The agent has a question."),))
+    else:
+        verdict = await assess(subject, seat.policies, state, context)
+    if verdict.then == "deny":
+        return settled("denied", denial(verdict))
+    if (
+        earlier
+        and call.kind == "tool"
+        and (repeat := _repeat(call, earlier, is_idempotent(subject, seat.policies)))
+    ):
+        verdict = replace(verdict, then="ask", reasons=(*verdict.reasons, repeat))
+    if verdict.then == "allow":
+        return Screened(call)
+    return Screened(
+        call.model_copy(update={"status": "waiting", "pause": new_id()}), new_ask(seat, tool, verdict)
+    )
+
+
+def _repeat(call: CallRow, earlier: CallRow, idempotent: bool) -> Reason | None:
+    if earlier.digest != call.digest:
+        message = f"A reviewer changed this same call earlier in the run, to {spell(earlier)[:500]}."
+    elif idempotent:
+        return None
+    elif earlier.status == "unknown":
+        message = "The same call was started earlier in this run, and its outcome is unknown."
+    else:
+        message = "The same call already took effect in an earlier round of this run."
+    return Reason(kind="progress", message=message, detail={"earlier": earlier.id})
+
+
+async def recheck(
+    call: CallRow, pause: Pause | None, seat: Seat, tool: Tool | None, state: ThreadState, context: Context
+) -> Change | None:
+    """What to do in place of starting an approved call, if it is no longer what was approved."""
+
+    def turn_down(status: CallStatus, message: str) -> Change:
+        return lambda tx, call: calls.turn_down(tx, call, status, limits.mend(message))
+
+    def ask_again(ask: Ask, carry: Vote | None = None, **changes: Any) -> Change:
+        return lambda tx, call: pauses.ask_again(tx, call, ask, carry, **changes)
+
+    if tool is None or tool.kind != call.kind:
+        return turn_down("error", f"The agent no longer has {quoted(call.name)}.")
+    try:
+        args = validated(tool, call.args)
+    except Invalid as error:
+        return turn_down("error", f"Its arguments are no longer valid. {error.message}")
+    verdict = await assess(candidate(seat, tool, args), seat.policies, state, context)
+    if verdict.then == "deny":
+        return turn_down("denied", denial(verdict))
+    if pause is None:  # the policy let it through in an earlier advance, and nobody has seen it
+        asks = [each for each in verdict.reasons if each.kind not in ("cost", "progress")]
+        return ask_again(new_ask(seat, tool, verdict)) if asks else None
+    ask = replace(Ask.of(pause), tool=tool.info)
+    if not _keeps(args, call.args):
+        converted = Reason(kind="action", message="The tool reads the approved arguments as these.")
+        return ask_again(replace(ask, reasons=[converted, *ask.reasons]), args=args)
+    again = reviews.reopened(ask, verdict, pause, pause.decisions, edited=call.edited)
+    return ask_again(*again) if again else None
+
+
+def _keeps(converted: Any, shown: Any) -> bool:
+    """Whether every value that was shown is unchanged. A tool may have gained defaults since."""
+    if isinstance(converted, dict) and isinstance(shown, dict):
+        return all(key in converted and _keeps(converted[key], value) for key, value in shown.items())
+    if isinstance(converted, list) and isinstance(shown, list):
+        return len(converted) == len(shown) and all(map(_keeps, converted, shown))
+    return bool(converted == shown)
+
+
+def doubt(pause: Pause | None, tool: Tool | None, cause: str) -> Change:
+    """Tell a person that a call's outcome is unknown. Whoever had to review it has to decide this too."""
+
+    def change(tx: Tx, call: CallRow) -> CallRow:
+        ask = Ask.of(pause) if pause else Ask(tool.info if tool else ToolInfo(name=call.name), ())
+        reason = Reason(kind="unknown_outcome", message=f"{cause} It may or may not have taken effect.")
+        return pauses.ask_again(tx, call, replace(ask, reasons=[reason]), message=cause)
+
+    return change

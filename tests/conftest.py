@@ -1,0 +1,39 @@
+from pathlib import Path
+
+import pytest
+
+from tests.effects import Effects
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_settings(monkeypatch, tmp_path):
+    """No test sees the developer's own ledger, settings or keys."""
+    for name in ("SAYSO_DB", "SAYSO_CONFIG", "SAYSO_TOKEN", "LANGSMITH_TRACING"):
+        monkeypatch.delenv(name, raising=False)
+    for provider in ("ANTHROPIC", "OPENAI", "GOOGLE", "GEMINI"):
+        monkeypatch.delenv(f"{provider}_API_KEY", raising=False)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
+
+
+@pytest.fixture
+def sqlite_db(tmp_path):
+    return f"sqlite:///{tmp_path / 'ledger.db'}"
+
+
+@pytest.fixture(params=["sqlite"])
+def db(request):
+    return request.getfixturevalue(f"{request.param}_db")
+
+
+@pytest.fixture
+def effects(tmp_path):
+    return Effects(tmp_path / "effects.jsonl")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the recorded data is not beside this checkout")
+    return SHARED_DATA
