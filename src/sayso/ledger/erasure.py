@@ -1,5 +1,7 @@
 """Erasing a thread's content, keeping only who decided what kind of thing and when."""
 
+from typing import Any
+
 from sqlalchemy import select
 
 from sayso.ledger import tables, threads
@@ -19,17 +21,19 @@ def erase(tx: Tx, thread: str) -> None:
     )
 
     listed = select(_calls.id, _calls.name, _calls.pause, _calls.started_at).where(_calls.thread == thread)
-    for id, name, pause, started_at in tx.execute(listed).all():
+    for call in tx.execute(listed).all():
         # A call that neither paused nor ran may bear a name that the model made up, which is content.
-        action = {"name": name if pause or started_at else "", "args": {}}
+        action: dict[str, Any] = {"name": call.name if call.pause or call.started_at else "", "args": {}}
         blank = dict.fromkeys(["result", "message", "late", "artifact"])
         blank |= dict.fromkeys(["said", "digest", "proposed_digest", "given"], "")
-        tx.update(tables.calls, id, {**action, **blank, "proposed": action, "key": id})
+        tx.update(tables.calls, call.id, {**action, **blank, "proposed": action, "key": call.id})
 
     listed = select(_pauses.id, _pauses.shown, _pauses.reasons).where(_pauses.thread == thread)
-    for id, shown, reasons in tx.execute(listed).all():
-        kinds = [{"kind": reason["kind"], "message": ""} for reason in reasons]
-        tx.update(tables.pauses, id, {"shown": shown | {"args": {}}, "reasons": kinds, "facts": {}})
+    for pause in tx.execute(listed).all():
+        kinds = [{"kind": reason["kind"], "message": ""} for reason in pause.reasons]
+        tx.update(
+            tables.pauses, pause.id, {"shown": pause.shown | {"args": {}}, "reasons": kinds, "facts": {}}
+        )
 
     asked = select(_pauses.id).where(_pauses.thread == thread)
     tx.execute(tables.decisions.update().where(tables.decisions.c.pause.in_(asked)).values(content={}))

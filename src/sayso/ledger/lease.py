@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Hashable
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from sqlalchemy import bindparam, select
 
@@ -35,10 +35,10 @@ class Lease:
         self._order = asyncio.Lock()
 
     @classmethod
-    async def take(cls, ledger: Ledger, run_id: str) -> Self | None:
+    async def take(cls, ledger: Ledger, run_id: str) -> "Lease | None":
         """Begin an advance, if the run has one coming. The caller holds the run's lock."""
 
-        def begin(tx: Tx) -> Self | None:
+        def begin(tx: Tx) -> "Lease | None":
             run = runs.lock(tx, run_id)
             if run.status not in statuses.ACTIVE:
                 return None

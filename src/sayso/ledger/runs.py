@@ -51,7 +51,7 @@ def lock(tx: Tx, id: str) -> RunRow:
 
 def with_key(tx: Tx, key: str) -> RunRow | None:
     row = tx.execute(tables.runs.select().where(_runs.idempotency_key == key)).first()
-    return row and RunRow.model_validate(as_dict(row))
+    return None if row is None else RunRow.model_validate(as_dict(row))
 
 
 def move(tx: Tx, run: RunRow, status: RunStatus, **values: Any) -> RunRow:

@@ -1,0 +1,50 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable
+
+.PHONY: demo test lint bench soak constraints
+
+## The console, with the bundled agents.
+demo: .venv/.base
+	$(BIN)/sayso serve --open
+
+## Every test. They start their own PostgreSQL, MCP servers and browser.
+test: .venv/.dev
+	scripts/install-test-programs
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+## Speed, disk and memory, beside other frameworks. ARGS names the parts to run.
+bench: .venv/.bench
+	$(BIN)/python -m bench $(ARGS)
+
+## Thousands of approvals under kills, freezes and a database restart.
+soak: .venv/.dev
+	scripts/install-test-programs
+	$(BIN)/python -m soak $(ARGS)
+
+## Pin the versions that are installed now.
+constraints: .venv/.bench
+	$(BIN)/uv pip freeze --python $(BIN)/python --exclude-editable --exclude pip --exclude setuptools > constraints.txt
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sayso needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) .
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) '.[dev]'
+	@touch $@
+
+.venv/.bench: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) '.[dev,bench]'
+	@touch $@
