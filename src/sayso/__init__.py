@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         UnknownOutcome,
     )
     from sayso.notify import Notify
-    from sayso.policy import Budget, Policy, Price, Rule, ThreadState, Verdict
+    from sayso.policy import Budget, Candidate, Policy, Price, Rule, ThreadState, Verdict
     from sayso.records import (
         Abort,
         Approve,
@@ -52,7 +52,7 @@ _HOMES = {
     "blocking": "run",
     "errors": "ConfigError Conflict Forbidden Invalid LedgerError NotFound SaysoError UnknownOutcome",
     "notify": "Notify",
-    "policy": "Budget Policy Price Rule ThreadState Verdict",
+    "policy": "Budget Candidate Policy Price Rule ThreadState Verdict",
     "records": "Abort Approve Call Decision Edit Event Message Pause Reject Respond Retry Reviewer Run "
     "Thread TopUp Usage",
     "runtime": "Runtime",
@@ -66,6 +66,7 @@ __all__ = [
     "Approve",
     "Budget",
     "Call",
+    "Candidate",
     "ConfigError",
     "Conflict",
     "Context",
