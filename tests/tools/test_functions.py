@@ -340,7 +340,7 @@ async def test_nothing_that_a_tool_raises_stops_the_process(raised):
     def tool():
         raise raised
 
-    with pytest.raises(RuntimeError, match="The tool"):
+    with pytest.raises(RuntimeError, match=r"It (called|raised)"):
         await result_of(tool, {})
 
 

@@ -20,7 +20,7 @@ async def call(function: Callable[[], Any], *, is_async: bool) -> Any:
             value = await value
         return await _drain(value) if isinstance(value, AsyncIterator) else value
     except SystemExit as error:
-        raise RuntimeError(f"The tool called exit({error.code!r}).") from error
+        raise RuntimeError(f"It called exit({error.code!r}).") from error
 
 
 async def _in_thread(function: Callable[[], Any]) -> Any:
@@ -37,7 +37,7 @@ async def _in_thread(function: Callable[[], Any]) -> Any:
         except BaseException as error:
             # asyncio would take these for its own signals, and hang or stop.
             if isinstance(error, StopIteration | KeyboardInterrupt | GeneratorExit | asyncio.CancelledError):
-                error = RuntimeError(f"The tool raised {type(error).__name__}.")
+                error = RuntimeError(f"It raised {type(error).__name__}.")
             outcome.set_exception(error)
 
     threading.Thread(

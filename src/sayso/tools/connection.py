@@ -20,6 +20,7 @@ from sayso.tools.transports import Line, http_statuses, log
 Progress = Callable[[float, float | None, str | None], Awaitable[None]]
 
 _MOST_PAGES = 1_000
+_GOODBYE_SECONDS = 2
 
 
 class Connection:
@@ -136,6 +137,8 @@ class Connection:
                     await line.dropped.wait()
                 finally:
                     listener.cancel()
+                if self.server.url:  # the SDK would wait for ever to say goodbye to a server that hangs
+                    deadline.reschedule(asyncio.get_running_loop().time() + _GOODBYE_SECONDS)
         except Exception as error:
             line.dropped.set()
             if opened.done():
@@ -208,6 +211,7 @@ class Connection:
             run=run,
             server=self.server.name,
             annotations=_wire(listed.annotations) if listed.annotations else {},
+            refresh=self.refresh,
         )
 
 

@@ -1,0 +1,143 @@
+"""Which run a caller's request belongs to, and what becomes of runs whose caller does not come back.
+
+Until its answer is collected a run holds a ticket, in its idempotency key: a digest of the request followed
+by a random part, since the same request can be under way twice. A retry finds its run by that digest.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, Literal
+
+from sqlalchemy import bindparam, select
+
+from sayso import screening
+from sayso.gateway.gateway import Gateway
+from sayso.ledger import Tx, calls, pauses, runs, statuses, tables, threads
+from sayso.ledger.calls import CallRow
+from sayso.ledger.runs import RunRow
+from sayso.ledger.transaction import new_id
+from sayso.runtime.starting import Start, add_run
+from sayso.tools.mcp import McpServer
+from sayso.tools.tool import Tool
+
+AGENT = "gateway"
+KEY = "call"
+"""The key of a run's one call."""
+
+_SCREENING = timedelta(seconds=10)
+"""How long a request waits for the verdict on its twin, whose process may have died."""
+
+_runs, _threads = tables.runs.c, tables.threads.c
+_HOLDERS = select(_runs.seq, _runs.id).where(
+    _runs.idempotency_key.between(bindparam("low"), bindparam("high"))
+)
+_LATEST = (
+    select(_threads.id, _runs.created_at)
+    .join_from(tables.threads, tables.runs, _runs.id == _threads.last_run)
+    .where(_threads.started_by == bindparam("caller"), _threads.origin == bindparam("origin"))
+    .order_by(_threads.seq.desc())
+    .limit(1)
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    gateway: Gateway
+    caller: str
+    server: McpServer
+    name: str
+    args: dict[str, Any]
+
+    @cached_property
+    def digest(self) -> str:
+        """It covers where the server is, so that no approval carries over to another of the same name."""
+        server = self.server
+        place = [server.name, server.url, server.command, server.args, server.cwd]
+        whole = [self.gateway.origin, self.caller, place, calls.digest(self.name, self.args)]
+        return hashlib.sha256(json.dumps(whole, default=str).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Ticket:
+    run: str
+    kind: Literal["new", "joined", "twin"]
+    """A twin is the same request with no verdict yet: ask again once it has one."""
+
+
+def take(tx: Tx, request: Request, abandoned: frozenset[str] | None) -> Ticket | list[str]:
+    """The run that this request joins, or a new one.
+
+    A call that was allowed is never joined, unless its gateway died with it. That cannot be told here, so at
+    first such runs are returned, for the caller to come back with those that it found `abandoned`.
+    """
+    gateway = request.gateway
+    tx.lock(f"{gateway.origin} {request.caller}")
+    running, twin = [], None
+    for _, id in sorted(tx.execute(_HOLDERS, {"low": request.digest, "high": request.digest + "f" * 20})):
+        run, call = tidy(tx, gateway, id)
+        if run.ended_at and not (call and call.pause and tx.now < run.ended_at + gateway.collect_within):
+            give_up(tx, id)
+        elif (call and call.pause) or id in (abandoned or ()):
+            if run.idempotency_key:
+                return Ticket(id, "joined")
+        elif call and call.status == "running":
+            running.append(id)
+        elif call is None and tx.now < run.created_at + _SCREENING:
+            twin = id
+    if running and abandoned is None:
+        return running
+    if twin and not running:
+        return Ticket(twin, "twin")
+    text = f"{request.caller} calls {request.name} over MCP."
+    start = Start(AGENT, gateway.origin, text, thread=_thread(tx, request), by=request.caller)
+    return Ticket(add_run(tx, start, idempotency_key=request.digest + new_id()).id, "new")
+
+
+def give_up(tx: Tx, run: str) -> None:
+    """From here on, the same request is a new call."""
+    tx.update(tables.runs, run, {"idempotency_key": None})
+
+
+def look(tx: Tx, run: str) -> tuple[RunRow, CallRow | None]:
+    return runs.get(tx, run), calls.with_key(tx, run, KEY)
+
+
+def is_untidy(tx: Tx, gateway: Gateway, run: RunRow, call: CallRow | None) -> bool:
+    """Whether the run is over in all but name: its call is settled, or has waited too long for its caller."""
+    if run.status not in statuses.ACTIVE or (call and call.status != "approved" and not call.ended_at):
+        return False
+    if call and call.ended_at and run.status == "queued":
+        return True
+    approved = pauses.get(tx, call.pause).closed_at if call and call.pause else None
+    return tx.now >= (approved or run.created_at) + gateway.collect_within
+
+
+def tidy(tx: Tx, gateway: Gateway, id: str) -> tuple[RunRow, CallRow | None]:
+    """End the run if it `is_untidy`. Nothing runs."""
+    run, call = runs.lock(tx, id), calls.with_key(tx, id, KEY)
+    if not is_untidy(tx, gateway, run, call):
+        return run, call
+    if not (call and call.ended_at):
+        give_up(tx, id)
+        run = run.model_copy(update={"idempotency_key": None})
+        call = call and calls.turn_down(tx, call, "expired", "Its caller did not come back for it in time.")
+    return runs.move(tx, runs.move(tx, run, "running"), "done"), call
+
+
+def raise_doubt(tx: Tx, id: str, tool: Tool | None) -> None:
+    """Tell a person about a call whose gateway died with it. The caller holds the run's lock."""
+    run, call = runs.lock(tx, id), calls.with_key(tx, id, KEY)
+    if run.status == "running" and call and call.status == "running":
+        pause = pauses.get(tx, call.pause) if call.pause else None
+        screening.doubt(pause, tool, "The gateway stopped while this tool was running.")(tx, call)
+        runs.move(tx, run, "paused", epoch=run.epoch + 1)
+
+
+def _thread(tx: Tx, request: Request) -> str | None:
+    latest = tx.execute(_LATEST, {"caller": request.caller, "origin": request.gateway.origin}).first()
+    if latest is None or tx.now >= latest.created_at + request.gateway.idle:
+        return None
+    return None if threads.lock(tx, latest.id).forgotten else str(latest.id)

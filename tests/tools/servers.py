@@ -1,0 +1,84 @@
+"""The MCP servers that tests talk to: published ones, pinned, and one of ours that misbehaves on request."""
+
+import hashlib
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from shutil import which
+
+import pytest
+from filelock import FileLock
+
+from sayso import McpServer
+
+PINNED = [
+    "@modelcontextprotocol/server-filesystem@2026.8.31",
+    "@modelcontextprotocol/server-everything@2026.8.31",
+    "@modelcontextprotocol/sdk@1.32.3",
+    "@modelcontextprotocol/client@2.6.0",
+]
+CACHE = Path(__file__).parents[2] / ".cache"
+SHAKY = Path(__file__).with_name("shaky_server.py")
+
+
+@cache
+def node_modules() -> Path:
+    """Installs the pinned npm packages on first use. Test processes take turns."""
+    if not which("npm"):
+        pytest.skip("needs Node.js and npm")
+    home = CACHE / f"npm-{hashlib.sha256(' '.join(PINNED).encode()).hexdigest()[:8]}"
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(home / "lock"):
+        if not (home / "installed").exists():
+            options = ["--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts"]
+            subprocess.run(["npm", "install", "--prefix", home, *options, *PINNED], check=True)
+            (home / "installed").touch()
+    return home / "node_modules"
+
+
+def script(package: str) -> str:
+    return str(node_modules() / "@modelcontextprotocol" / package / "dist" / "index.js")
+
+
+def filesystem(folder: Path, **options) -> McpServer:
+    return McpServer("files", command="node", args=[script("server-filesystem"), str(folder)], **options)
+
+
+def everything() -> McpServer:
+    return McpServer("everything", command="node", args=[script("server-everything"), "stdio"])
+
+
+def git(repository: Path) -> McpServer:
+    return McpServer("git", command=sys.executable, args=["-m", "mcp_server_git", "-r", str(repository)])
+
+
+def shaky(folder: Path, **options) -> McpServer:
+    return McpServer("shaky", command=sys.executable, args=[str(SHAKY)], cwd=folder, **options)
+
+
+def notes(folder: Path) -> list[str]:
+    """The effects that the shaky server has had."""
+    file = folder / "notes.txt"
+    return file.read_text().splitlines() if file.exists() else []
+
+
+@contextmanager
+def listening() -> Iterator[socket.socket]:
+    """A port that stays ours while the server behind it comes and goes."""
+    with socket.create_server(("127.0.0.1", 0)) as port:
+        yield port
+
+
+@contextmanager
+def shaky_over_http(folder: Path, port: socket.socket, *options: str) -> Iterator[McpServer]:
+    command = [sys.executable, SHAKY, str(port.fileno()), *options]
+    with subprocess.Popen(command, cwd=folder, pass_fds=[port.fileno()]) as process:
+        try:
+            url = f"http://127.0.0.1:{port.getsockname()[1]}/mcp"
+            yield McpServer("shaky", url=url, headers={"Authorization": "Bearer sesame"})
+        finally:
+            process.kill()
