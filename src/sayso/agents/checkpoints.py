@@ -1,0 +1,151 @@
+"""Runs a LangGraph graph as part of a run, from the checkpoint that the ledger holds for it."""
+
+from collections.abc import Awaitable, Mapping
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._serde import build_serde_allowlist
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.serde.types import INTERRUPT
+from langgraph.errors import GraphInterrupt
+from langgraph.pregel import Pregel
+from langgraph.types import Command, Interrupt
+
+from sayso.agents.saver import Invocation, Saver, current
+from sayso.agents.snapshot import ROOT, Snapshot
+from sayso.errors import SaysoError, quoted
+from sayso.gate import Gate
+from sayso.ledger import Ledger, checkpoints
+from sayso.proposals import Paused, Seat
+
+__all__ = ["Graph", "Saver", "current", "invoke", "obstacle", "pausing", "read_state"]
+
+T = TypeVar("T")
+Graph = Pregel[Any, Any, Any, Any]
+
+_AT_GATE = "sayso"
+"""The id of the interrupt that stands for a pause. It is never resumed with a value: the ledger has that."""
+
+_serializers: WeakKeyDictionary[Graph, JsonPlusSerializer] = WeakKeyDictionary()
+_snapshots: WeakKeyDictionary[Gate, dict[str, Snapshot]] = WeakKeyDictionary()
+
+
+async def pausing(work: Awaitable[T]) -> T:
+    """Await something of the gate's in a node. A pause stops this node, and lets its siblings finish."""
+    try:
+        return await work
+    except Paused:
+        raise GraphInterrupt([Interrupt(None, _AT_GATE)]) from None
+
+
+async def invoke(
+    graph: Graph,
+    gate: Gate,
+    seat: Seat,
+    *,
+    name: str,
+    input: Any,
+    eager: bool = False,
+    configurable: Mapping[str, Any] | None = None,
+) -> Any:
+    """Run the thread's graph `name` to its end and return its state, or raise `Paused`.
+
+    A run gives `input` once, and from then on continues. Checkpoints are stored with the run's next write, so
+    no row exists without the checkpoint that led to it. With `eager` each is also stored at once.
+    """
+    invocation = await begin(graph, gate, seat, name=name, eager=eager)
+    return await proceed(graph, invocation, input, {"configurable": dict(configurable or {})})
+
+
+async def begin(graph: Graph, gate: Gate, seat: Seat, *, name: str, eager: bool) -> Invocation:
+    """The first half of `invoke`: load the checkpoint, and make sure that the graph can go on from it."""
+    # A worker that is entered twice in one advance is ahead of the ledger by what is still deferred.
+    begun = _snapshots.setdefault(gate, {})
+    if name not in begun:
+        begun[name] = await _read(graph, gate.ledger, gate.run.thread, name)
+    snapshot = begun[name]
+    if snapshot.run != gate.run.id:
+        snapshot.drop_tasks()
+    elif problem := _obstacle(graph, snapshot):
+        raise SaysoError(problem, code="graph_changed")
+    return Invocation(gate.run.thread, name, snapshot, (gate, seat), eager)
+
+
+async def proceed(
+    graph: Graph,
+    invocation: Invocation,
+    input: Any,
+    config: RunnableConfig,
+    *,
+    answers: Mapping[str, Any] | None = None,
+    context: Any = None,
+) -> Any:
+    """The second half of `invoke`. `answers` go to the graph's own interrupts, by their ids."""
+    config = {**config, "configurable": {**config.get("configurable", {}), "thread_id": invocation.thread}}
+    with invocation.entered():
+        if invocation.snapshot.run == current()[0].run.id:
+            input = Command(resume=dict(answers)) if answers else None
+        state = await graph.ainvoke(input, config, context=context, durability="sync")
+    if isinstance(state, dict) and INTERRUPT in state:
+        raise Paused
+    if node := next(invocation.snapshot.pending(ROOT), None) if invocation.eager else None:
+        if (await _look(graph, invocation)).next:
+            raise SaysoError(
+                f"The graph stopped at {quoted(node)} for an interrupt_before or interrupt_after, which asks "
+                "nobody anything. Use the policy to pause tools, or call interrupt() in the node.",
+                code="stuck",
+            )
+    return state
+
+
+def questions(invocation: Invocation) -> list[Interrupt[Any]]:
+    """The interrupts of the graph's own at which it stands."""
+    raised = (each for _, _, interrupts in invocation.snapshot.written(INTERRUPT) for each in interrupts)
+    return list({each.id: each for each in raised if each.id != _AT_GATE}.values())
+
+
+async def read_state(graph: Graph, ledger: Ledger, thread: str, name: str) -> Any:
+    """The graph's state as it was last stored. It is empty if the graph has not run in this thread."""
+    return (await _look(graph, Invocation(thread, name, await _read(graph, ledger, thread, name)))).values
+
+
+async def obstacle(
+    graph: Graph, ledger: Ledger, thread: str, name: str, run: str | None = None
+) -> str | None:
+    """Why the graph could not go on from its checkpoint. With `run`, only a checkpoint of that run counts."""
+    snapshot = await _read(graph, ledger, thread, name)
+    return _obstacle(graph, snapshot) if run in (None, snapshot.run) else None
+
+
+async def _look(graph: Graph, invocation: Invocation) -> Any:
+    with invocation.entered():
+        return await graph.aget_state({"configurable": {"thread_id": invocation.thread}})
+
+
+def _obstacle(graph: Graph, snapshot: Snapshot) -> str | None:
+    for namespace in snapshot.rows:
+        path = [part.partition(":")[0] for part in namespace.split("|") if part and not part.isdigit()]
+        inner = dict(graph.get_subgraphs(recurse=True)).get("|".join(path)) if path else graph
+        for node in snapshot.pending(namespace):
+            if isinstance(inner, Pregel) and node not in inner.nodes:
+                return (
+                    f"The run stands at the node {quoted('/'.join([*path, node]))}, which the graph no longer "
+                    "has. Put the node back and resume the run, or abort it."
+                )
+    return None
+
+
+async def _read(graph: Graph, ledger: Ledger, thread: str, name: str) -> Snapshot:
+    return Snapshot(await ledger.read(lambda tx: checkpoints.read(tx, thread, name)), _serializer(graph))
+
+
+def _serializer(graph: Graph) -> JsonPlusSerializer:
+    """One that builds no classes but LangChain's own and those that the graph's schemas name."""
+    if graph not in _serializers:
+        allowed: set[tuple[str, ...]] = set()
+        for each in (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))):
+            schemas = list(getattr(getattr(each, "builder", None), "schemas", ()))
+            allowed |= build_serde_allowlist(schemas=schemas, channels=getattr(each, "channels", None))
+        _serializers[graph] = JsonPlusSerializer(allowed_msgpack_modules=allowed)
+    return _serializers[graph]

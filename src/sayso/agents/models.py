@@ -1,0 +1,131 @@
+"""One request to a model, and the calls that its reply proposes."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.exceptions import ModelError
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langchain_core.runnables.config import merge_configs
+from pydantic import SecretStr
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception,
+    stop_after_attempt,
+    wait_exponential_jitter,
+)
+
+from sayso.agents.metering import Speaker, count
+from sayso.agents.providers import Model, describe, resolve
+from sayso.errors import SaysoError, quoted
+from sayso.gate import Gate
+from sayso.proposals import Proposal, Seat
+
+__all__ = ["Model", "describe", "proposals", "request", "resolve"]
+
+ATTEMPTS = 4
+LONGEST_WAIT = 60
+"""Seconds between attempts, whatever the provider asks for."""
+
+_backoff = wait_exponential_jitter(0.5, jitter=0.5)
+
+_CUT_OFF = {
+    "length", "max_tokens", "model_context_window_exceeded", "incomplete", "content_filter", "refusal",
+    "safety", "recitation", "malformed_function_call",
+}  # fmt: skip
+"""How providers say that a reply ended before the model had finished it."""
+
+
+async def request(
+    gate: Gate,
+    seat: Seat,
+    key: str,
+    model: Runnable[Any, Any],
+    messages: Sequence[BaseMessage],
+    *,
+    speak: bool = True,
+) -> AIMessage:
+    """The model's reply, counted. Raises `Paused` on a spent budget, and `SaysoError` if no reply comes.
+
+    `model` is a chat model, with or without tools bound. `key` is to this request what it is to a `Proposal`.
+    """
+    await gate.step(seat, key)
+    client = getattr(model, "bound", model)
+    name, offline = describe(client)
+    config: RunnableConfig | None = None
+    if speak and gate.ledger.wants_text(gate.run.id):
+        config = merge_configs(ensure_config(), {"callbacks": [Speaker(gate, seat)]})
+    patiently = AsyncRetrying(
+        retry=retry_if_exception(_is_passing), stop=stop_after_attempt(ATTEMPTS), wait=_wait, reraise=True
+    )
+    try:
+        reply: AIMessage = await patiently(model.ainvoke, list(messages), config)
+    except SaysoError:
+        raise
+    except Exception as error:
+        tries = f" {ATTEMPTS} times" if _is_passing(error) else ""
+        raise SaysoError(
+            f"The request to the model {quoted(name)} failed{tries}: {_cause(error, client)} "
+            "Resume the run to try again.",
+            code="model_error",
+        ) from None
+    count(gate, seat, reply, model=name, offline=offline)
+    for call in (*reply.tool_calls, *reply.invalid_tool_calls):
+        call["id"] = call["id"] or f"call_{uuid4().hex[:24]}"  # or no result could be matched to it
+    return reply
+
+
+def proposals(reply: AIMessage, key: str) -> list[tuple[str, Proposal]]:
+    """Each call of the reply, with the `tool_call_id` that its result has to carry."""
+    cut_off = _cut_off(reply)
+    calls: list[tuple[Any, str | None]] = [(call, cut_off) for call in reply.tool_calls]
+    for call in reply.invalid_tool_calls:
+        calls.append((call, cut_off or "Its arguments are not a JSON object. Send the call again."))
+    said = str(reply.text)
+    return [
+        (
+            call["id"] or f"call_{index}",
+            Proposal(f"{key}/{index}", call["name"] or "", call["args"], said, defect),
+        )
+        for index, (call, defect) in enumerate(calls)
+    ]
+
+
+def _cut_off(reply: AIMessage) -> str | None:
+    """LangChain mends half an argument into a whole one, so only the reason for stopping can tell."""
+    for field in ("finish_reason", "stop_reason", "done_reason", "status"):
+        if (reason := str(reply.response_metadata.get(field)).lower()) in _CUT_OFF:
+            return (
+                f"The reply was cut off ({reason}), so its arguments may be incomplete. Send a shorter one."
+            )
+    return None
+
+
+def _is_passing(error: BaseException) -> bool:
+    """Whether the same request may well succeed in a moment."""
+    if isinstance(error, ModelError):
+        return error.is_retryable
+    if isinstance(status := getattr(error, "status_code", None), int):
+        return status in (408, 429) or status >= 500
+    # By name, because the clients are built on two different HTTP libraries.
+    is_transport = any(kind.__name__ == "TransportError" for kind in type(error).__mro__)
+    return is_transport or isinstance(error, TimeoutError | ConnectionError)
+
+
+def _wait(state: RetryCallState) -> float:
+    response = getattr(state.outcome and state.outcome.exception(), "response", None)
+    asked = getattr(response, "headers", {}).get("retry-after", "")
+    return min(int(asked), LONGEST_WAIT) if re.fullmatch(r"[0-9]{1,9}", asked) else _backoff(state)
+
+
+def _cause(error: Exception, client: object) -> str:
+    """The error on one line, without the key, which some servers quote when they refuse it."""
+    text = f"{type(error).__name__}: {error}"
+    for value in vars(client).values():
+        if isinstance(value, SecretStr) and len(secret := value.get_secret_value().strip()) >= 8:
+            text = text.replace(secret, "[key]")
+    text = re.sub(r"(?<=://)[^/\s@]+@", "", text)
+    return " ".join(text.split())[:1000].rstrip(".: ") + "."

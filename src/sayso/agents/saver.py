@@ -1,0 +1,168 @@
+"""LangGraph's checkpointer interface, over the snapshot of whichever invocation is under way."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+)
+from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
+
+from sayso.agents.snapshot import Snapshot
+from sayso.errors import ConfigError
+from sayso.gate import Gate
+from sayso.ledger import Tx, checkpoints
+from sayso.proposals import Seat
+
+T = TypeVar("T")
+
+_OUTSIDE = (
+    "This graph has a sayso gate in it, and was run outside a Runtime, where nobody could approve its calls. "
+    "Give it to sayso.Agent(name, graph=…), and run that with sayso.run or a sayso.Runtime."
+)
+
+
+@dataclass
+class Invocation:
+    """One graph of one thread, while it is run or read. Only one that is run has a gate and a seat."""
+
+    thread: str
+    name: str
+    snapshot: Snapshot
+    place: tuple[Gate, Seat] | None = None
+    eager: bool = False
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+    loop_thread: int = field(default_factory=threading.get_ident)
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        # Without the config of the node around it, LangGraph takes the graph for a top-level one.
+        ours, theirs = _ACTIVE.set(self), var_child_runnable_config.set(None)
+        try:
+            yield
+        finally:
+            var_child_runnable_config.reset(theirs)
+            _ACTIVE.reset(ours)
+
+
+_ACTIVE: ContextVar[Invocation | None] = ContextVar("sayso_invocation", default=None)
+
+
+def _active() -> Invocation:
+    if (invocation := _ACTIVE.get()) is None:
+        raise ConfigError(_OUTSIDE)
+    return invocation
+
+
+def current() -> tuple[Gate, Seat]:
+    """The gate of the run that this node is part of, and its agent's seat."""
+    if (place := _active().place) is None:
+        raise ConfigError(_OUTSIDE)
+    return place
+
+
+def from_thread(work: Coroutine[Any, Any, T]) -> T:
+    """Do `work` on the run's event loop, for code in a synchronous node."""
+    try:
+        invocation = _active()
+        if threading.get_ident() == invocation.loop_thread:
+            raise ConfigError(
+                "An async node called invoke(), which would block every run in this process. "
+                "Use `await ….ainvoke()`, or make the node a plain function."
+            )
+    except ConfigError:
+        work.close()
+        raise
+    return asyncio.run_coroutine_threadsafe(work, invocation.loop).result()
+
+
+def _namespace(config: RunnableConfig) -> str:
+    return str(config["configurable"].get("checkpoint_ns", ""))
+
+
+def _store(invocation: Invocation, namespace: str) -> None:
+    """Have the row go along with the run's next write, whatever that is."""
+    row = invocation.snapshot.rows.get(namespace)
+
+    def work(tx: Tx) -> None:
+        checkpoints.write(tx, invocation.thread, invocation.name, {namespace: row.pack() if row else None})
+
+    current()[0].lease.defer(work, ("checkpoint", invocation.name, namespace))
+
+
+class Saver(BaseCheckpointSaver[int]):
+    """Compile a graph with this, and run it with `checkpoints.invoke`. It holds nothing itself."""
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        invocation = _active()
+        return invocation.snapshot.get(invocation.thread, _namespace(config))
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        invocation, (gate, _), namespace = _active(), current(), _namespace(config)
+        finished = invocation.snapshot.put(gate.run.id, namespace, checkpoint, metadata, new_versions)
+        for each in (namespace, *finished):
+            _store(invocation, each)
+        if invocation.eager and metadata["source"] != "input":
+            await gate.lease.flush()
+        return {"configurable": {**config["configurable"], "checkpoint_id": checkpoint["id"]}}
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        invocation, namespace = _active(), _namespace(config)
+        checkpoint = config["configurable"]["checkpoint_id"]
+        invocation.snapshot.put_writes(namespace, checkpoint, task_id, task_path, writes)
+        _store(invocation, namespace)
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return self.get_delta_channel_history(config=config, channels=channels)
+
+    async def aget_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+        return self.get_transcript(config=config, ref=ref)
+
+    # A synchronous node that invokes a subgraph comes this way.
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return from_thread(self.aget_tuple(config))
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return from_thread(self.aput(config, checkpoint, metadata, new_versions))
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        from_thread(self.aput_writes(config, writes, task_id, task_path))
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return {name: _active().snapshot.history(_namespace(config), name) for name in channels}
+
+    def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+        return _active().snapshot.transcript(_namespace(config), ref.transcript_id)
