@@ -1,0 +1,84 @@
+"""A throwaway PostgreSQL server, which listens only on a socket in its own folder."""
+
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Self
+
+import psycopg
+
+
+def binaries() -> Path | None:
+    """The folder of `initdb` and `postgres`: the one on PATH, or Debian's newest."""
+    if found := shutil.which("initdb"):
+        return Path(found).resolve().parent
+    packaged = Path("/usr/lib/postgresql").glob("*/bin/initdb")
+    return max((each.parent for each in packaged), key=lambda it: float(it.parent.name), default=None)
+
+
+class Cluster:
+    def __init__(self, *, durable: bool = False) -> None:
+        """Without `durable` it skips fsync, which only a crash of the whole machine would show."""
+        if not (found := binaries()):
+            raise RuntimeError("PostgreSQL is not installed. Install it, or put its initdb on PATH.")
+        self._binaries = found
+        self._durable = durable
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        # Not under TMPDIR: the server's user has to reach it, and a socket's path has about 100 bytes.
+        self._folder = Path(tempfile.mkdtemp(prefix="sayso-pg-", dir="/tmp"))
+        self._as: dict[str, Any] = {"cwd": self._folder}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
+            self._as |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        options = ["-D", "data", "-U", "sayso", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
+        subprocess.run(
+            [self._binaries / "initdb", *options], check=True, stdout=subprocess.DEVNULL, **self._as
+        )
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def url(self, database: str = "postgres") -> str:
+        return f"postgresql://sayso@/{database}?host={self._folder}&port=5432"
+
+    def execute(self, statement: str) -> None:
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(statement.encode())
+
+    def start(self) -> None:
+        settings = {
+            "listen_addresses": "",
+            "port": 5432,
+            "unix_socket_directories": self._folder,
+            "max_connections": 200,
+            "shared_buffers": "32MB",
+            "fsync": self._durable,
+            "full_page_writes": self._durable,
+        }
+        command = [self._binaries / "postgres", "-D", "data", *(f"--{k}={v}" for k, v in settings.items())]
+        log = self._folder / "log"
+        with log.open("ab") as output:
+            self._process = subprocess.Popen(command, stdout=output, stderr=output, **self._as)
+        while self._process.poll() is None:
+            try:
+                return self.execute("SELECT 1")
+            except psycopg.OperationalError:
+                time.sleep(0.05)
+        raise RuntimeError(f"PostgreSQL did not start:\n{log.read_text()}")
+
+    def stop(self) -> None:
+        """As in a crash: no checkpoint is written, and the next start recovers from the log."""
+        if self._process:
+            self._process.send_signal(signal.SIGQUIT)
+            self._process.wait()

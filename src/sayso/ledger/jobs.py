@@ -1,0 +1,141 @@
+"""The queue of a PostgreSQL ledger, which is Procrastinate's. A run has one job while it is queued or running.
+
+Jobs move through Procrastinate's SQL functions inside the ledger's own transactions, so a run and its job
+cannot disagree. Its `Worker` is not used: that stops its heartbeat while it drains, exits in a long outage,
+and after a freeze finishes a job that has passed to another worker.
+"""
+
+import hashlib
+import json
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import Connection, text
+
+from sayso.ledger import runs
+from sayso.ledger.transaction import Tx
+
+_OURS = "task_name = 'sayso.advance'"
+_TAKEN = "id, attempts, lock"
+_DEFER = text("""
+    SELECT procrastinate_defer_jobs_v1(CAST(ARRAY[
+        ROW(CAST(:queue AS text), 'sayso.advance', 0, CAST(:run AS text), NULL, '{}', NULL)
+    ] AS procrastinate_job_to_defer_v1[]))
+""")
+_FINISH = text("""
+    SELECT procrastinate_finish_job_v1(id, 'succeeded', true) FROM procrastinate_jobs WHERE lock = :run
+""")
+_FETCH = text(f"SELECT {_TAKEN} FROM procrastinate_fetch_job_v2(CAST(:queues AS varchar[]), :worker)")
+_FETCH_RUN = text(f"""
+    UPDATE procrastinate_jobs SET status = 'doing', worker_id = :worker
+    WHERE lock = :run AND status = 'todo' RETURNING {_TAKEN}
+""")
+_HOLDS = text("SELECT 1 FROM procrastinate_jobs WHERE id = :id AND attempts = :attempts FOR SHARE")
+_RETRY = f"""
+    WITH left_behind AS MATERIALIZED (
+        SELECT id, lock FROM procrastinate_jobs WHERE {_OURS} AND status = 'doing' AND ({{}})
+        FOR UPDATE SKIP LOCKED
+    )
+    SELECT lock, procrastinate_retry_job_v2(id, NULL, NULL, NULL, NULL) FROM left_behind
+"""
+_GIVE_BACK = text(_RETRY.format("worker_id = :worker AND lock <> ALL(CAST(:keep AS text[]))"))
+
+# A worker holds this lock on the connection that beats, so the server knows at once when its process dies.
+_PRESENCE = "hashtextextended('sayso worker ' || id, 0)"
+_BEAT = text(f"""
+    INSERT INTO procrastinate_workers (id) OVERRIDING SYSTEM VALUE VALUES (:worker)
+    ON CONFLICT (id) DO UPDATE SET last_heartbeat = now()
+    RETURNING pg_advisory_lock_shared({_PRESENCE})
+""")
+_PRUNE = text(f"""
+    SELECT procrastinate_unregister_worker_v1(id) FROM procrastinate_workers
+    WHERE id <> :worker AND CASE
+        WHEN last_heartbeat < now() - make_interval(secs => :silent) THEN true
+        WHEN last_heartbeat < now() - make_interval(secs => :gone) THEN pg_try_advisory_xact_lock({_PRESENCE})
+    END
+    FOR UPDATE SKIP LOCKED
+""")
+_REVIVE = text(_RETRY.format("worker_id IS NULL"))
+
+
+class Job(NamedTuple):
+    id: int
+    attempts: int
+    """Rises whenever the job goes back to the queue, so it tells one holder from the next."""
+    run: str
+
+
+def is_installed(tx: Tx) -> bool:
+    # Not `to_regclass`, whose cache can miss what was created while this transaction waited for its lock.
+    found = "SELECT 1 FROM pg_indexes WHERE indexname = 'sayso_jobs_lock' AND schemaname = current_schema()"
+    return tx.execute(text(found)).first() is not None
+
+
+def install(tx: Tx) -> None:
+    from procrastinate.schema import SchemaManager
+
+    tx.lock("migrations")
+    if not is_installed(tx):
+        tx.connection.exec_driver_sql(SchemaManager.get_schema().replace("%", "%%"))
+        tx.execute(text("CREATE INDEX sayso_jobs_lock ON procrastinate_jobs (lock)"))
+
+
+def queue_of(origin: str, agent: str) -> str:
+    """A digest, because the name becomes part of a notification channel, which has 63 bytes."""
+    return "sayso." + hashlib.sha256(json.dumps([origin, agent]).encode()).hexdigest()[:32]
+
+
+def defer(tx: Tx, run_id: str) -> None:
+    run = runs.get(tx, run_id)
+    tx.execute(_DEFER, {"queue": queue_of(run.origin, run.agent), "run": run.id})
+
+
+def follow_runs(tx: Tx) -> None:
+    """A ledger hook. Whatever takes a run out of `running` or `queued` also ends its job."""
+    for event in tx.events:
+        if event["type"] == "run" and event["status"] != "running":
+            tx.execute(_FINISH, {"run": event["run"]})
+            if event["status"] == "queued":
+                defer(tx, event["run"])
+
+
+def fetch(tx: Tx, worker: int, queues: list[str]) -> Job | None:
+    """Take the job that has waited longest."""
+    row = tx.execute(_FETCH, {"worker": worker, "queues": queues}).one()
+    return None if row.id is None else Job(*row)
+
+
+def fetch_run(tx: Tx, worker: int, run: str) -> Job | None:
+    """Take one run's job out of turn, unless somebody has it."""
+    row = tx.execute(_FETCH_RUN, {"worker": worker, "run": run}).first()
+    return row and Job(*row)
+
+
+def holds(tx: Tx, job: Job) -> bool:
+    """Whether the job is still with whoever fetched it. If so, it stays there for this transaction."""
+    return tx.execute(_HOLDS, job._asdict()).first() is not None
+
+
+def give_back(tx: Tx, worker: int, keep: Collection[str]) -> None:
+    """Return the worker's jobs to the queue, but for those of the runs to `keep`."""
+    tx.execute(_GIVE_BACK, {"worker": worker, "keep": list(keep)})
+
+
+def register(tx: Tx) -> int:
+    return int(tx.execute(text("SELECT worker_id FROM procrastinate_register_worker_v1()")).scalar_one())
+
+
+def unregister(tx: Tx, worker: int) -> None:
+    give_back(tx, worker, ())
+    tx.execute(text("SELECT procrastinate_unregister_worker_v1(:worker)"), {"worker": worker})
+
+
+def beat(session: Connection, worker: int) -> None:
+    """A worker that was taken for dead is on the list again afterwards, without its jobs."""
+    session.execute(_BEAT, {"worker": worker})
+
+
+def revive(session: Connection, worker: int, *, silent: float, gone: float) -> list[str]:
+    """Queue again, and return, the runs of workers `silent` for so many seconds, or disconnected and `gone`."""
+    session.execute(_PRUNE, {"worker": worker, "silent": silent, "gone": gone})
+    return list(session.execute(_REVIVE).scalars())

@@ -1,0 +1,191 @@
+"""A ledger in PostgreSQL, shared by any number of machines."""
+
+import asyncio
+import os
+import secrets
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from sqlalchemy import Connection, create_engine, text
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from sayso.errors import ConfigError
+from sayso.ledger import broadcast
+from sayso.records import TextEvent
+
+T = TypeVar("T")
+
+WRITERS = READERS = 4
+POLL_SECONDS = 1.0
+"""How often to look for events that no notification has told of."""
+TEXT_SECONDS = 0.05
+"""How long text deltas are gathered before they are sent."""
+
+# Each end gives up on a silent other end. The URL can override the client's side.
+_CLIENT: dict[str, Any] = {
+    "fallback_application_name": "sayso",
+    "connect_timeout": 10,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+}
+_SESSION = """
+    SET idle_in_transaction_session_timeout = '10s';
+    SET statement_timeout = '60s';
+    SET tcp_keepalives_idle = 5;
+    SET tcp_keepalives_interval = 2;
+    SET tcp_keepalives_count = 3;
+    SET tcp_user_timeout = '10s';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+"""
+# A writer has to see what was committed while it waited for its lock.
+_BEGIN = {
+    True: "BEGIN ISOLATION LEVEL READ COMMITTED",
+    False: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+}
+_LOCK = text("SELECT pg_advisory_xact_lock(hashtextextended(:key, 0))")
+# Every writer queues for this lock, so a frozen holder is given less time than any other.
+_ORDER = text(
+    "SELECT pg_advisory_xact_lock(hashtextextended('sayso events', 0)),"
+    " set_config('idle_in_transaction_session_timeout', '5s', true)"
+)
+_LATEST = "SELECT coalesce(max(seq), 0) FROM sayso_events"
+_NOTIFY = text("SELECT pg_notify('sayso', payload) FROM unnest(CAST(:payloads AS text[])) AS payload")
+
+
+class Postgres:
+    patience = 600.0
+    file: Path | None = None
+
+    def __init__(self, url: str) -> None:
+        try:
+            given = conninfo_to_dict(url)
+        except (psycopg.Error, UnicodeError):  # its message can quote the password
+            raise ConfigError(
+                "The ledger's URL cannot be read. Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+                "with special characters percent-encoded."
+            ) from None
+        if "@" in f"{given.get('host')}{given.get('port')}{given.get('dbname')}":
+            raise ConfigError(
+                "The ledger's URL has a bare @ or / in its password. Write them as %40 and %2F."
+            )
+        self.dsn = make_conninfo(url, **{**_CLIENT, **given, "client_encoding": "utf8"})
+        """What to connect with. It holds the password."""
+        port = f":{given['port']}" if "port" in given else ""
+        self.name = (
+            f"postgresql://{given.get('host', os.environ.get('PGHOST', ''))}{port}/{given.get('dbname', '')}"
+        )
+        self._engine = create_engine(
+            "postgresql+psycopg://",
+            creator=self._open,
+            pool_size=WRITERS + READERS,
+            max_overflow=-1,
+            pool_use_lifo=True,
+            pool_reset_on_return=None,
+            use_native_hstore=False,
+        )
+        self._writers = ThreadPoolExecutor(WRITERS, "sayso-write")
+        self._readers = ThreadPoolExecutor(READERS, "sayso-read")
+        self._sender = secrets.token_hex(8)
+        self._listener: psycopg.AsyncConnection[Any] | None = None
+        self._unsent: deque[TextEvent] = deque(maxlen=broadcast.BACKLOG)
+        self._sending: asyncio.Task[None] | None = None
+
+    def _open(self) -> psycopg.Connection[Any]:
+        connection = psycopg.connect(self.dsn, autocommit=True)
+        connection.execute(_SESSION)
+        return connection
+
+    async def run(self, work: Callable[[], T], *, write: bool) -> T:
+        return await asyncio.get_running_loop().run_in_executor(
+            self._writers if write else self._readers, work
+        )
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        with self._engine.connect() as connection:
+            try:
+                connection.exec_driver_sql(_BEGIN[write])
+            except DBAPIError:  # the server may have restarted since this connection was last used
+                connection.rollback()
+                connection.exec_driver_sql(_BEGIN[write])
+            yield connection
+            connection.commit()
+
+    def session(self) -> Connection:
+        """A connection outside the pool, whose locks last until it is closed. Each statement commits."""
+        connection = self._engine.connect()
+        connection.detach()
+        return connection
+
+    def lock(self, connection: Connection, key: str) -> None:
+        connection.execute(_LOCK, {"key": key})
+
+    def order_events(self, connection: Connection) -> None:
+        connection.execute(_ORDER)
+        # Text that is still unsent goes first, so that it arrives before the message that it spells.
+        texts = [self._unsent.popleft() for _ in range(len(self._unsent))]
+        connection.execute(_NOTIFY, {"payloads": broadcast.pack(self._sender, texts)})
+
+    async def news(self, on_text: Callable[[TextEvent], None]) -> int | None:
+        async def hear(listener: psycopg.AsyncConnection[Any], timeout: float, at_least: int | None) -> None:
+            async for notification in listener.notifies(timeout=timeout, stop_after=at_least):
+                for each in broadcast.unpack(self._sender, notification.payload):
+                    on_text(each)
+
+        try:
+            if self._listener is None:
+                self._listener = await psycopg.AsyncConnection.connect(self.dsn, autocommit=True)
+                await self._listener.execute("LISTEN sayso")
+            else:
+                await hear(self._listener, POLL_SECONDS, 1)
+            # The answer brings along whatever was sent before the events that it counts.
+            [(latest,)] = await (await self._listener.execute(_LATEST)).fetchall()
+            await hear(self._listener, 0, None)
+        except psycopg.Error:
+            await self._stop_listening()
+            await asyncio.sleep(POLL_SECONDS)
+            return None
+        return int(latest)
+
+    def share(self, text: TextEvent) -> None:
+        self._unsent.append(text)
+        if self._sending is None or self._sending.done():
+            self._sending = asyncio.create_task(self._send())
+
+    async def _send(self) -> None:
+        def send() -> None:
+            with self.transaction(write=True) as connection:
+                self.order_events(connection)
+
+        with suppress(SQLAlchemyError):  # deltas are not part of the record
+            while self._unsent:
+                await asyncio.sleep(TEXT_SECONDS)
+                if self._unsent:
+                    await self.run(send, write=True)
+
+    def scrub(self) -> None:
+        """Old row versions go with the server's next vacuum. Its log and backups are the operator's."""
+
+    async def _stop_listening(self) -> None:
+        listener, self._listener = self._listener, None
+        if listener:
+            await listener.close()
+
+    async def close(self) -> None:
+        def close() -> None:
+            self._readers.shutdown()
+            self._writers.shutdown()
+            self._engine.dispose()
+
+        if self._sending:
+            self._sending.cancel()
+        await self._stop_listening()
+        await asyncio.to_thread(close)

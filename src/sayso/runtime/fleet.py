@@ -1,0 +1,147 @@
+"""Advancing runs on many machines. A run's lock is its job, and the lease's epoch fences a holder that lost it."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from functools import partial
+from typing import cast
+
+from sayso.errors import LedgerError
+from sayso.ledger import Tx, jobs
+from sayso.ledger.jobs import Job
+from sayso.ledger.lease import Stopped
+from sayso.ledger.postgres import Postgres
+from sayso.ledger.signals import Change, Watch
+from sayso.runtime.heartbeat import Heartbeat
+from sayso.runtime.runner import Post
+
+logger = logging.getLogger("sayso")
+
+POLL_SECONDS = 1.0
+"""How often to look at the queue unprompted, and how long to wait after a failure."""
+
+_LOOK = Change(0, "", "run", "queued")
+
+
+class FleetRunner:
+    def __init__(self, post: Post) -> None:
+        self._post = post
+        self._ledger = post.ledger
+        self._queues = [jobs.queue_of(post.origin, agent) for agent in post.agents]
+        self._worker = 0
+        self._prompts: Watch | None = None
+        self._dispatcher: asyncio.Task[None] | None = None
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._fetched: dict[str, Job] = {}
+        self._advancing: dict[str, Job] = {}
+        self._wanted: set[str] = set()
+        self._unsure = False
+        """Something failed, so this worker may hold jobs that none of its tasks is working on."""
+
+    async def start(self) -> None:
+        if not await self._ledger.read(jobs.is_installed):
+            await self._ledger.write(jobs.install)
+        self._ledger.hooks += [self._check_holder, jobs.follow_runs]
+        if self._post.reach != "none" and self._queues:
+            self._worker = await self._ledger.write(jobs.register)
+            self._dispatcher = asyncio.create_task(self._serve())
+
+    def nudge(self, run_id: str) -> None:
+        if self._post.reach == "own":
+            self._wanted.add(run_id)
+        self._prompt()
+
+    def task(self, run_id: str) -> asyncio.Task[None] | None:
+        return self._tasks.get(run_id)
+
+    async def drain(self) -> None:
+        if self._dispatcher:
+            self._prompt()
+            await self._dispatcher
+
+    def _prompt(self) -> None:
+        if self._prompts:
+            self._prompts.put(_LOOK)
+
+    async def _serve(self) -> None:
+        def is_work(change: Change) -> bool:
+            return self._post.reach == "all" and (change.type, change.status) == ("run", "queued")
+
+        prompt = partial(asyncio.get_running_loop().call_soon_threadsafe, self._prompt)
+        heartbeat = Heartbeat(cast(Postgres, self._ledger.database), self._worker, prompt)
+        heartbeat.start()
+        try:
+            with self._ledger.signals.watch(None, is_work) as self._prompts:
+                await self._dispatch(self._prompts)
+            await asyncio.gather(*self._tasks.values())
+        finally:
+            await asyncio.to_thread(heartbeat.stop)
+        with suppress(LedgerError):  # the others will miss the heartbeat
+            await self._ledger.write(partial(jobs.unregister, worker=self._worker))
+
+    async def _dispatch(self, prompts: Watch) -> None:
+        failing_since = None
+        while not self._post.stopping.is_set():
+            try:
+                await self._fill()
+            except LedgerError as error:
+                self._unsure = True
+                if failing_since is None:
+                    failing_since = time.monotonic()
+                    logger.warning("%s", error)
+            else:
+                if failing_since is not None:
+                    logger.info("The ledger is back after %.0f s.", time.monotonic() - failing_since)
+                    failing_since = None
+            await prompts.take(POLL_SECONDS)
+
+    async def _fill(self) -> None:
+        post, write = self._post, self._ledger.write
+        if self._unsure:
+            self._unsure = False
+            await write(partial(jobs.give_back, worker=self._worker, keep=list(self._tasks)))
+        while len(self._tasks) < post.concurrency and not post.stopping.is_set():
+            if post.reach == "all":
+                if not (job := await write(partial(jobs.fetch, worker=self._worker, queues=self._queues))):
+                    return
+            elif not self._wanted:
+                return
+            elif not (
+                job := await write(partial(jobs.fetch_run, worker=self._worker, run=self._wanted.pop()))
+            ):
+                continue
+            self._fetched[job.run] = job
+            if job.run not in self._tasks:
+                self._tasks[job.run] = asyncio.create_task(self._drive(job.run))
+
+    async def _drive(self, run_id: str) -> None:
+        """A job can come back to this runner while it is still on the run. It then waits for that advance."""
+        try:
+            while (job := self._fetched.pop(run_id, None)) and not self._post.stopping.is_set():
+                self._advancing[run_id] = job
+                await self._advance(run_id)
+        finally:
+            self._advancing.pop(run_id, None)
+            del self._tasks[run_id]
+            self._prompt()
+
+    async def _advance(self, run_id: str) -> None:
+        try:
+            if await self._post.advance(run_id) == "queued":
+                self.nudge(run_id)
+        except Stopped:
+            logger.info("Run %s has passed to another runner.", run_id, extra={"run": run_id})
+        except Exception as error:
+            cause = error if isinstance(error, LedgerError) else type(error).__name__
+            logger.warning("Run %s goes back to the queue: %s", run_id, cause, extra={"run": run_id})
+            await asyncio.sleep(POLL_SECONDS)
+            self._unsure = True
+            self.nudge(run_id)
+
+    def _check_holder(self, tx: Tx) -> None:
+        """A runner that froze between fetching a job and beginning its advance must not begin it late."""
+        for event in tx.events:
+            begins = (event["type"], event["status"]) == ("run", "running")
+            if begins and (job := self._advancing.get(event["run"])) and not jobs.holds(tx, job):
+                raise Stopped

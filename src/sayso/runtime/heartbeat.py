@@ -1,0 +1,58 @@
+"""A runner's sign of life, and its watch on those of the others."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import SQLAlchemyError
+
+from sayso.ledger import jobs
+from sayso.ledger.postgres import Postgres
+
+logger = logging.getLogger("sayso")
+
+BEAT_SECONDS = 0.5
+SILENT_SECONDS = 10.0
+"""After this long without a heartbeat, a frozen or cut-off runner loses its runs."""
+GONE_SECONDS = 3.0
+"""The same for a runner whose connection has closed. It is the time that a live one has to reconnect."""
+
+
+class Heartbeat(threading.Thread):
+    """In a thread and on a connection of its own, so that a busy runner is not taken for a dead one."""
+
+    def __init__(self, database: Postgres, worker: int, on_revival: Callable[[], object]) -> None:
+        super().__init__(name="sayso-heartbeat", daemon=True)
+        self._database = database
+        self._worker = worker
+        self._on_revival = on_revival
+        self._stopped = threading.Event()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self.join()
+
+    def run(self) -> None:
+        while not self._stopped.is_set():
+            try:
+                with self._database.session() as session:
+                    self._beat(session)
+            except SQLAlchemyError:  # the runner reports the outage
+                self._stopped.wait(BEAT_SECONDS)
+
+    def _beat(self, session: Connection) -> None:
+        steady_since = last = time.monotonic()
+        while not self._stopped.is_set():
+            jobs.beat(session, self._worker)
+            now = time.monotonic()
+            # What kept this runner from the database may have kept the others too, so they get time to return.
+            if now - last > SILENT_SECONDS / 2:
+                steady_since = now
+            last = now
+            if now - steady_since >= GONE_SECONDS:
+                for run in jobs.revive(session, self._worker, silent=SILENT_SECONDS, gone=GONE_SECONDS):
+                    logger.warning("Run %s lost its runner and is queued again.", run, extra={"run": run})
+                    self._on_revival()
+            self._stopped.wait(BEAT_SECONDS)
