@@ -62,7 +62,9 @@ server = Server(
 
 async def over_stdio():
     async with stdio_server() as streams:
-        await server.run(*streams, server.create_initialization_options(NotificationOptions(tools_changed=True)))
+        await server.run(
+            *streams, server.create_initialization_options(NotificationOptions(tools_changed=True))
+        )
 
 
 def over_http(descriptor, legacy):

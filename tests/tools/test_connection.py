@@ -128,7 +128,10 @@ async def test_over_http_a_refusal_is_an_error_and_a_broken_proxy_is_unknown(tmp
     [
         ({"command": "no-such-program"}, 'No such file or directory: "no-such-program"'),
         ({"command": sys.executable, "cwd": "/no/such/folder"}, "/no/such/folder"),
-        ({"command": sys.executable, "args": ["-c", "exit('API_KEY is not set')"]}, "(?s)exited.*API_KEY is not"),
+        (
+            {"command": sys.executable, "args": ["-c", "exit('API_KEY is not set')"]},
+            "(?s)exited.*API_KEY is not",
+        ),
         ({"command": "sh", "args": ["-c", "echo hello; cat >/dev/null"], "start_timeout": 0.5}, "within 0.5"),
     ],
 )

@@ -70,7 +70,7 @@ def final(run: RunRow, call: CallRow | None, listed: types.Tool | None) -> types
 def pending(call: CallRow | None, link: str | None) -> types.CallToolResult:
     """An error, so that no client takes the call for done."""
     if call is None or call.pause is None or call.status not in ("waiting", "unknown"):
-        return refusal(f"This call is still under way. To get its result, {_AGAIN}.")
+        return refusal(f"This call has no result yet. To get it, {_AGAIN}.")
     if call.status == "unknown":
         state = f"The outcome of this call is unknown, and a person's decision is pending. {call.message}"
     else:

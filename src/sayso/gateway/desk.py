@@ -108,7 +108,7 @@ class Desk:
             while True:
                 await changes.take(0)
                 run, call = await self._ledger.read(partial(tickets.look, run=id))
-                if left.is_set() or (run.ended_at and not (call and call.status == "running")):
+                if left.is_set() or run.ended_at:
                     break
                 if run.status in statuses.ACTIVE and await self._advance(
                     id, request, connection, progress, left
@@ -120,10 +120,11 @@ class Desk:
                 if time.monotonic() >= deadline:
                     break
                 await changes.take(min(_POLL_SECONDS, deadline - time.monotonic()))
-        if left.is_set() or not run.ended_at:
+        if not (run.ended_at or (call and call.ended_at)):
             return answers.pending(call, self._link(call.pause) if call and call.pause else None)
-        self._locks.discard(id)
-        if run.idempotency_key:
+        if run.ended_at:
+            self._locks.discard(id)
+        if run.idempotency_key and not left.is_set():
             await self._ledger.write(partial(tickets.give_up, run=id))
         return answers.final(run, call, connection.listed.get(request.name))
 

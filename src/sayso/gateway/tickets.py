@@ -83,7 +83,7 @@ def take(tx: Tx, request: Request, abandoned: frozenset[str] | None) -> Ticket |
         elif (call and call.pause) or id in (abandoned or ()):
             if run.idempotency_key:
                 return Ticket(id, "joined")
-        elif call and call.status == "running":
+        elif call and run.status == "running":
             running.append(id)
         elif call is None and tx.now < run.created_at + _SCREENING:
             twin = id
@@ -109,7 +109,7 @@ def is_untidy(tx: Tx, gateway: Gateway, run: RunRow, call: CallRow | None) -> bo
     """Whether the run is over in all but name: its call is settled, or has waited too long for its caller."""
     if run.status not in statuses.ACTIVE or (call and call.status != "approved" and not call.ended_at):
         return False
-    if call and call.ended_at and run.status == "queued":
+    if run.status == "queued" and (call.ended_at if call else tx.now >= run.created_at + _SCREENING):
         return True
     approved = pauses.get(tx, call.pause).closed_at if call and call.pause else None
     return tx.now >= (approved or run.created_at) + gateway.collect_within

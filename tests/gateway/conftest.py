@@ -1,0 +1,76 @@
+import asyncio
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+import httpx2
+import pytest
+import uvicorn
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+
+from sayso import Runtime
+from sayso.gateway import Gateway
+from tests.tools import servers
+
+
+async def eventually(look):
+    async with asyncio.timeout(90):
+        while not (found := await look()):
+            await asyncio.sleep(0.02)
+    return found
+
+
+async def next_pause(runtime):
+    return (await eventually(runtime.pauses))[0]
+
+
+def text(result):
+    return "\n".join(block.text for block in result.content)
+
+
+@asynccontextmanager
+async def http_client(url, token, **options):
+    async with (
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=120) as http,
+        Client(streamable_http_client(url, http_client=http), **options) as client,
+    ):
+        yield client
+
+
+@dataclass
+class Served:
+    runtime: Runtime
+    url: str
+
+    def client(self, caller="assistant", **options):
+        return http_client(self.url, caller, **options)
+
+
+@asynccontextmanager
+async def served(db, *upstream, **settings):
+    """A gateway in this process, on a port of its own. A token is its caller's name."""
+    gateway = Gateway(upstream, **settings)
+    async with AsyncExitStack() as stack:
+        runtime = await stack.enter_async_context(Runtime(db=db))
+        handle = await stack.enter_async_context(gateway.http(runtime, link="console/{}".format))
+        port = stack.enter_context(servers.listening())
+
+        async def app(scope, receive, send):
+            token = dict(scope["headers"])[b"authorization"].decode().removeprefix("Bearer ")
+            await handle(scope, receive, send, caller=token)
+
+        config = uvicorn.Config(app, lifespan="off", log_config=None)
+        config.load()
+        server = uvicorn.Server(config)
+        server.lifespan = config.lifespan_class(config)
+        await server.startup([port])
+        try:
+            yield Served(runtime, f"http://127.0.0.1:{port.getsockname()[1]}/mcp")
+        finally:
+            await server.shutdown()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "notes").mkdir()
+    return tmp_path / "notes"
