@@ -4,6 +4,8 @@ import pytest
 
 from tests.effects import Effects
 
+pytest_plugins = ["tests.postgres"]
+
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -22,7 +24,7 @@ def sqlite_db(tmp_path):
     return f"sqlite:///{tmp_path / 'ledger.db'}"
 
 
-@pytest.fixture(params=["sqlite"])
+@pytest.fixture(params=["sqlite", "postgres"])
 def db(request):
     return request.getfixturevalue(f"{request.param}_db")
 

@@ -3,15 +3,14 @@
 import asyncio
 import copy
 import logging
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_exponential
-
 from sayso import limits, screening
-from sayso.errors import LedgerError, SaysoError, UnknownOutcome
+from sayso.errors import SaysoError, UnknownOutcome
 from sayso.ledger import Tx, calls, pauses, runs, threads
 from sayso.ledger.calls import CallRow
 from sayso.ledger.lease import Lease, Stopped
@@ -26,6 +25,7 @@ from sayso.tools.tool import Context, Result, Tool
 
 logger = logging.getLogger("sayso")
 
+_STALE_SECONDS = 1
 _ASKED_INSIDE = (
     "This tool paused halfway, and going on would run it again from its start. Declare it idempotent in the "
     "policy if that is safe, or move the question out of the tool."
@@ -242,9 +242,12 @@ class Gate:
         return await self._change(call, lambda tx, call: _finish(tx, call, result))
 
     async def _execute(self, seat: Seat, tool: Tool, call: CallRow) -> CallRow:
+        began = time.monotonic()
         call, claimed = await self._claim(call)
         if not claimed:
             return call
+        if time.monotonic() - began > _STALE_SECONDS:
+            await self.lease.flush()  # raises if this process was frozen, and has lost the run meanwhile
         try:
             result = await tool.run(copy.deepcopy(call.args), self._context(call))
         except Stopped:
@@ -280,13 +283,7 @@ class Gate:
                 return _finish(tx, call, result)
             return calls.add_late(tx, call, _status(result), result.value)
 
-        persist = AsyncRetrying(
-            retry=retry_if_exception_type(LedgerError),
-            stop=stop_after_delay(self.ledger.database.patience),
-            wait=wait_exponential(0.1, max=2),
-            reraise=True,
-        )
-        return await persist(self.ledger.write, work)
+        return await self.ledger.patiently(work, write=True)
 
     def _repeatable(self, seat: Seat, tool: Tool, call: CallRow) -> bool:
         return is_idempotent(screening.candidate(seat, tool, call.args), seat.policies)

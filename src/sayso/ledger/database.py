@@ -20,7 +20,7 @@ class Database(Protocol):
     file: Path | None
     """Its file, or `None` for a server, which many machines can share."""
     patience: float
-    """Seconds for which a tool's result is offered again while the database does not take it."""
+    """Seconds for which an outage is waited out, by a tool's result and by whoever waits for a run."""
 
     async def run(self, work: Callable[[], T], *, write: bool) -> T:
         """Call `work` off the event loop."""
@@ -34,8 +34,11 @@ class Database(Protocol):
     def order_events(self, connection: Connection) -> None:
         """Called before a transaction adds its events, so that they commit in the order of their `seq`."""
 
-    async def news(self, on_text: Callable[[TextEvent], None]) -> None:
-        """Return when another process may have committed events. Its text deltas go to `on_text`."""
+    async def news(self, on_text: Callable[[TextEvent], None]) -> int | None:
+        """Return when another process may have committed events. Its text deltas go to `on_text`.
+
+        Where it is known, the result is the `seq` up to which all text has been handed over.
+        """
 
     def share(self, text: TextEvent) -> None:
         """Offer a text delta to other processes, without waiting."""

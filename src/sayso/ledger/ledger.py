@@ -5,6 +5,7 @@ import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -46,6 +47,8 @@ class Ledger:
         ledger = cls(connect(db))
         try:
             if not await ledger.read(is_current):
+                # Loaded first, because PostgreSQL ends a transaction that sits idle.
+                await asyncio.to_thread(import_module, "alembic.command")
                 await ledger.write(upgrade)
             listening = asyncio.create_task(ledger._listen(await ledger.read(Tx.last_event)))
             try:
@@ -79,6 +82,22 @@ class Ledger:
             self.signals.publish(change)
         return result
 
+    async def patiently(self, work: Callable[[Tx], T], *, write: bool = False) -> T:
+        """A read, or a write that is safe to repeat, which waits out an outage of the database."""
+        attempt = self.write if write else self.read
+        try:
+            return await attempt(work)
+        except LedgerError:
+            from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_exponential
+
+            again = AsyncRetrying(
+                retry=retry_if_exception_type(LedgerError),
+                stop=stop_after_delay(self.database.patience),
+                wait=wait_exponential(0.1, max=2),
+                reraise=True,
+            )
+            return await again(attempt, work)
+
     async def scrub(self) -> None:
         await self._run(self.database.scrub, write=True)
 
@@ -110,11 +129,15 @@ class Ledger:
             return [Change._make([*row, True]) for row in tx.execute(_CHANGES, {"after": after})]
 
         while True:
-            await self.database.news(self.signals.publish)
+            until = await self.database.news(self.signals.publish)
+            if until is not None and until <= after:
+                continue
             try:
                 for change in await self.read(changes):
+                    if until is not None and change.seq > until:
+                        break
                     self.signals.publish(change)
                     after = change.seq
             except LedgerError as error:
-                logger.warning("%s", error)
+                logger.debug("%s", error)
                 await asyncio.sleep(1)

@@ -77,8 +77,9 @@ class Sqlite:
     def order_events(self, connection: Connection) -> None:
         """A write transaction already has the whole file."""
 
-    async def news(self, on_text: Callable[[TextEvent], None]) -> None:
+    async def news(self, on_text: Callable[[TextEvent], None]) -> int | None:
         await asyncio.sleep(POLL_SECONDS)
+        return None
 
     def share(self, text: TextEvent) -> None:
         """Deltas stay in the process that advances the run."""

@@ -152,7 +152,7 @@ class Runtime(History):
                     while task := self._runner.task(run) or self._supervisor.task(run):
                         await asyncio.shield(task)
                     await stops.take(0)
-                    now = await self.run(run)
+                    now = await self._ledger.patiently(partial(runs.record, id=run))
                     if now.status in statuses.ACTIVE:
                         await self._take_on(run)
                         await stops.take(streaming.IDLE_SECONDS)
@@ -267,7 +267,7 @@ class Runtime(History):
     async def _take_on(self, run: str) -> None:
         """Whoever waits for a run also stands in for a process that died with it."""
         if not self._runner.task(run):
-            self._carry_on(await self._ledger.read(partial(runs.get, id=run)))
+            self._carry_on(await self._ledger.patiently(partial(runs.get, id=run)))
 
     def _supervise(self, run: str) -> None:
         self._supervisor.follow(run)

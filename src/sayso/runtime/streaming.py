@@ -31,14 +31,14 @@ async def stream(
         return Change(tx.last_event(), "", "", None), stopped and not follow
 
     with ledger.signals.watch(run_id, text=True) as watch:
-        latest, stopped = await ledger.read(look)
+        latest, stopped = await ledger.patiently(look)
         signals: list[Change | Event] = [latest]
         while True:
             for signal in signals:
                 if not isinstance(signal, Change):
                     yield signal
                 while isinstance(signal, Change) and after < signal.seq:
-                    batch, after = await ledger.read(
+                    batch, after = await ledger.patiently(
                         partial(events.read, where=where, after=after, until=signal.seq)
                     )
                     for event in batch:
@@ -49,6 +49,6 @@ async def stream(
             if not signals and on_idle:
                 await on_idle()
             if not signals or any(isinstance(each, Change) and each.type == "run" for each in signals):
-                latest, stopped = await ledger.read(look)
+                latest, stopped = await ledger.patiently(look)
                 # Text that came during that read belongs before the events that it found.
                 signals += [*await watch.take(0), latest]

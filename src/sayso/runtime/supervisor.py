@@ -64,7 +64,7 @@ class Supervisor:
             with self._ledger.signals.watch(run_id, lambda change: change.type in ("run", "pause")) as watch:
                 while True:
                     self._nudged.discard(run_id)
-                    run = await self._ledger.read(partial(runs.record, id=run_id))
+                    run = await self._ledger.patiently(partial(runs.record, id=run_id))
                     if pause := next((each for each in run.pauses if each.id not in self._offered), None):
                         await self._offer(review, pause)
                     elif run.status in statuses.ACTIVE:

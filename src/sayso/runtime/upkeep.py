@@ -34,7 +34,7 @@ async def keep_deadlines(ledger: Ledger) -> None:
         try:
             await expire_overdue(ledger)
         except LedgerError as error:
-            logger.warning("%s", error)
+            logger.debug("%s", error)
 
 
 _drains: list[Callable[[], Awaitable[None]]] = []
