@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from sayso import limits, reviews
@@ -202,14 +203,25 @@ async def recheck(
     if verdict.then == "deny":
         return turn_down("denied", denial(verdict))
     if pause is None:  # the policy let it through in an earlier advance, and nobody has seen it
-        asks = [each for each in verdict.reasons if each.kind not in ("cost", "progress")]
-        return ask_again(new_ask(seat, tool, verdict)) if asks else None
-    ask = replace(Ask.of(pause), tool=tool.info)
-    if not _keeps(args, call.args):
-        converted = Reason(kind="action", message="The tool reads the approved arguments as these.")
-        return ask_again(replace(ask, reasons=[converted, *ask.reasons]), args=args)
-    again = reviews.reopened(ask, verdict, pause, pause.decisions, edited=call.edited)
-    return ask_again(*again) if again else None
+        if any(reason.kind not in ("cost", "progress") for reason in verdict.reasons):
+            return ask_again(new_ask(seat, tool, verdict), args=args)
+    else:
+        ask = replace(Ask.of(pause), tool=tool.info)
+        if not _keeps(args, call.args):
+            converted = Reason(kind="action", message="The tool reads the approved arguments as these.")
+            return ask_again(replace(ask, reasons=[converted, *ask.reasons]), args=args)
+        if again := reviews.reopened(ask, verdict, pause, pause.decisions, edited=call.edited):
+            return ask_again(*again)
+    return None if args == call.args else partial(_complete, args=args)
+
+
+def _complete(tx: Tx, call: CallRow, args: dict[str, Any]) -> CallRow:
+    """Put the defaults that a tool has gained on record, without making them look like a reviewer's edit."""
+    proposed = {
+        "proposed": Action(name=call.name, args=args),
+        "proposed_digest": calls.digest(call.name, args),
+    }
+    return calls.move(tx, call, call.status, args=args, **({} if call.edited else proposed))
 
 
 def _keeps(converted: Any, shown: Any) -> bool:

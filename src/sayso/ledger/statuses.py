@@ -13,7 +13,7 @@ MOVES: dict[str, dict[str, set[str]]] = {
     },
     "call": {
         "waiting": {"waiting", "approved"} | _NEVER_RUNS,
-        "approved": {"running", "waiting", "unknown", "denied", "expired", "cancelled", "error"},
+        "approved": {"approved", "running", "waiting", "unknown", "denied", "expired", "cancelled", "error"},
         "running": {"running", "done", "error", "unknown", "cancelled"},
         "unknown": {"unknown", "approved", "answered", "done", "error"},
     },

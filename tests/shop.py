@@ -1,0 +1,101 @@
+"""A small agent whose tools leave real effects, and the ways in which tests drive it."""
+
+import asyncio
+import multiprocessing
+import time
+from contextlib import contextmanager
+
+import sayso
+from sayso.testing import ScriptedModel
+
+_forks = multiprocessing.get_context("forkserver")
+_forks.set_forkserver_preload(["sayso.runtime", "sayso.agents.templates.loaded", "sayso.testing"])
+
+
+def tools(effects):
+    def send(to: str, urgent: bool = False) -> str:
+        """Send a message."""
+        effects.add("send", to=to, urgent=urgent)
+        return f"sent to {to}"
+
+    def delete(path: str) -> str:
+        """Delete a file."""
+        effects.add("delete", path=path)
+        return f"deleted {path}"
+
+    def pay(amount: int) -> str:
+        """Pay an amount."""
+        effects.add("pay", amount=amount)
+        return f"paid {amount}"
+
+    def slow(label: str, context: sayso.Context) -> str:
+        """Has its effect, then holds on until it is released."""
+        effects.add("slow", label=label, key=context.call_id)
+        deadline = time.monotonic() + 120
+        while not _release_file(effects).exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return f"finished {label}"
+
+    return [send, delete, pay, slow]
+
+
+def _release_file(effects):
+    return effects.path.with_name("release")
+
+
+def release(effects):
+    _release_file(effects).touch()
+
+
+def shop(effects, script, parallel=True, **policy):
+    model = ScriptedModel(script)
+    return sayso.Agent(
+        "shop", model=model, tools=tools(effects), policy=sayso.Policy(**policy), parallel=parallel
+    )
+
+
+def results(agent):
+    """The tool messages of the model's latest request."""
+    return [message.text for message in agent.model.requests[-1] if message.type == "tool"]
+
+
+async def begin(runtime, text="go", **options):
+    return await runtime.wait((await runtime.start("shop", text, **options)).id)
+
+
+async def decide(runtime, pause, decision, by="ops"):
+    await runtime.decide(pause.id, decision, by=by)
+    return await runtime.wait(pause.run)
+
+
+async def statuses(runtime, run):
+    return [call.status for call in await runtime.calls(run.id)]
+
+
+async def until(condition):
+    """The condition's first true value. It may be async."""
+    async with asyncio.timeout(120):
+        while True:
+            value = condition()
+            if value := await value if asyncio.iscoroutine(value) else value:
+                return value
+            await asyncio.sleep(0.02)
+
+
+def _main(function, args):
+    asyncio.run(function(*args))
+
+
+@contextmanager
+def process(function, *args):
+    """A real process that runs an async function. Forking it from a warm parent saves the imports."""
+    child = _forks.Process(target=_main, args=(function, args))
+    child.start()
+    try:
+        yield child
+    finally:
+        child.kill()
+        child.join()
+
+
+barrier, queue = _forks.Barrier, _forks.SimpleQueue
