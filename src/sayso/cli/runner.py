@@ -1,0 +1,77 @@
+"""`sayso runner`: advance runs, and nothing else."""
+
+import asyncio
+import logging
+import signal
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from sayso import logs
+from sayso.cli.invocation import Invocation
+from sayso.errors import ConfigError
+from sayso.runtime import ledger_of
+from sayso.runtime.probes import probes
+
+logger = logging.getLogger("sayso")
+
+Concurrency = Annotated[
+    int | None, typer.Option(min=1, max=100_000, metavar="N", help="Runs to advance at once. Default: 256.")
+]
+LogFormat = Annotated[logs.Format | None, typer.Option(help="Default: text in a terminal, else json.")]
+LogLevel = Annotated[logs.Level, typer.Option(help="The least that is logged.")]
+
+_STOPS = (signal.SIGTERM, signal.SIGINT)
+
+
+async def runner(
+    cli: Invocation,
+    concurrency: Concurrency = None,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Answer /healthz and /readyz on this port.")
+    ] = None,
+    host: Annotated[str, typer.Option(help="The address for --port.")] = "127.0.0.1",
+    log_format: LogFormat = None,
+    log_level: LogLevel = "info",
+) -> None:
+    """Advance the runs of these agents until stopped. Start as many runners as you need.
+
+    SIGTERM or Ctrl-C lets running tools finish and hands the runs on. A second one does not wait.
+    """
+    runtime = cli.config.runtime()
+    if not cli.config.names:
+        raise ConfigError(f"{cli.file} has no agents, so a runner would have nothing to do.")
+    runtime.concurrency = concurrency or runtime.concurrency
+    logs.configure(log_format, log_level)
+    stopped = _on_stop()
+    with ExitStack() as stack:
+        if port:
+            stack.enter_context(probes(runtime, host, port))
+        async with runtime:
+            stack.enter_context(logs.changes(ledger_of(runtime)))
+            logger.info(
+                "Advancing up to %d runs of %s (origin %s) in %s.",
+                runtime.concurrency,
+                ", ".join(cli.config.names),
+                runtime.origin,
+                ledger_of(runtime).database.name,
+                extra={"event": "started"},
+            )
+            await stopped.wait()
+            logger.info("Stopping, once the running tools have finished.", extra={"event": "draining"})
+    logger.info("Stopped.", extra={"event": "stopped"})
+    cli.emit({"status": "stopped"})
+
+
+def _on_stop() -> asyncio.Event:
+    stopped, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def stop(*_: object) -> None:
+        for each in _STOPS:
+            signal.signal(each, signal.SIG_DFL)
+        loop.call_soon_threadsafe(stopped.set)
+
+    for each in _STOPS:
+        signal.signal(each, stop)
+    return stopped

@@ -1,0 +1,101 @@
+"""Moving a ledger from a SQLite file to PostgreSQL."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, Table, func, select, text
+
+from sayso.errors import Conflict, Invalid, quoted, suggest
+from sayso.ledger import jobs, statuses, tables
+from sayso.ledger.ledger import Ledger
+from sayso.ledger.transaction import Tx, as_dict
+
+BATCH = 200
+
+_runs = tables.runs.c
+_TABLES = tables.metadata.sorted_tables
+
+
+@dataclass(frozen=True)
+class Copied:
+    threads: int
+    runs: int
+    open_pauses: int
+    unfinished: dict[str, int]
+    """How many runs have yet to end, by the origin that they now have."""
+
+
+async def copy(source: Ledger, target: Ledger, origins: Mapping[str, str]) -> Copied:
+    """Copy everything or nothing into an empty ledger, renaming `origins`, and make the source read-only.
+
+    If both took decisions, a call could be approved and run once in each.
+    """
+
+    def work(tx: Tx) -> Copied:
+        tx.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        jobs.install(tx)
+        tx.execute(text(f"LOCK TABLE {', '.join(each.name for each in _TABLES)} IN EXCLUSIVE MODE"))
+        if any(tx.execute(select(1).select_from(each).limit(1)).first() for each in _TABLES):
+            raise Conflict(
+                f"The ledger {target.database.name} is not empty, so nothing was copied. Name a new database.",
+                code="not_empty",
+            )
+        # The seal commits first: a crash between the two commits leaves no ledger writable, never both.
+        with source.database.transaction(write=True) as file:
+            _seal(file, target.database.name)
+            for table in _TABLES:
+                _copy_table(file, tx, table, origins)
+            active = select(_runs.id).where(_runs.status.in_(statuses.ACTIVE)).order_by(_runs.seq)
+            for run in tx.execute(active).scalars().all():
+                jobs.defer(tx, run)
+            return _count(tx)
+
+    return await target.write(work)
+
+
+def check_origins(tx: Tx, names: Mapping[str, str]) -> None:
+    """Refuse to rename an origin that no thread has, which would be a slip of the pen."""
+    known = list(tx.execute(select(tables.threads.c.origin).distinct()).scalars())
+    for name in names:
+        if name not in known:
+            raise Invalid(f"--origin: no thread has the origin {quoted(name)}.{suggest(name, known)}")
+
+
+def _seal(file: Connection, target: str) -> None:
+    """Triggers also stop a process that has the file open already."""
+    refusal = "'" + f"it was copied to {target}, which is the one to use now".replace("'", "''") + "'"
+    earlier = file.exec_driver_sql("SELECT sql FROM sqlite_master WHERE name LIKE 'sayso_sealed_%'").scalar()
+    if earlier and refusal not in earlier:
+        raise Conflict(
+            "This ledger has been copied to another database, where its runs may have gone on. "
+            "Move that one with pg_dump.",
+            code="already_copied",
+        )
+    for table in _TABLES:
+        for change in ("insert", "update"):
+            file.exec_driver_sql(
+                f"CREATE TRIGGER IF NOT EXISTS sayso_sealed_{change}_{table.name} BEFORE {change} "
+                f"ON {table.name} BEGIN SELECT RAISE(ABORT, {refusal}); END"
+            )
+
+
+def _copy_table(file: Connection, tx: Tx, table: Table, origins: Mapping[str, str]) -> None:
+    for batch in file.execute(table.select()).partitions(BATCH):
+        rows = [as_dict(row) for row in batch]
+        if "origin" in table.c:
+            rows = [row | {"origin": origins.get(row["origin"], row["origin"])} for row in rows]
+        tx.insert(table, rows)
+    if "seq" in table.c:
+        sequence = func.pg_get_serial_sequence(table.name, "seq")
+        tx.execute(select(func.setval(sequence, func.max(table.c.seq))))
+
+
+def _count(tx: Tx) -> Copied:
+    count = select(func.count())
+    unfinished = select(_runs.origin, func.count()).where(_runs.status.in_(statuses.UNFINISHED))
+    return Copied(
+        threads=tx.execute(count.select_from(tables.threads)).scalar_one(),
+        runs=tx.execute(count.select_from(tables.runs)).scalar_one(),
+        open_pauses=tx.execute(count.where(tables.pauses.c.status == "open")).scalar_one(),
+        unfinished=dict(tx.execute(unfinished.group_by(_runs.origin)).all()),
+    )
