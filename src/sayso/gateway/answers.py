@@ -40,7 +40,10 @@ async def relay(connection: Connection, name: str, args: dict[str, Any], progres
 def final(run: RunRow, call: CallRow | None, listed: types.Tool | None) -> types.CallToolResult:
     """The answer to a call that is over. Raises the server's own `MCPError`, if that was its answer."""
     if call is None or not call.ended_at:
-        return refusal(f"This call did not run. {run.error.message if run.error else 'Its run was stopped.'}")
+        state = (
+            "The outcome of this call is unknown." if call and call.attempted else "This call did not run."
+        )
+        return refusal(f"{state} {run.error.message if run.error else 'Its run was stopped.'}")
     remark = outcomes.remark(call)
     if call.artifact:
         kept = json.loads(call.artifact)

@@ -9,6 +9,7 @@ from mcp import types
 from sayso.errors import ConfigError
 from sayso.gateway.gateway import Gateway
 from sayso.policy.explain import explain
+from sayso.policy.table import refusal
 from sayso.records import ToolInfo
 from sayso.tools.connection import Connection
 from sayso.tools.loading import load_tools
@@ -39,8 +40,9 @@ class Catalog:
                 try:
                     self._gateway.policy.verify(each.info for each in tools.values())
                 except ConfigError as error:
-                    lines = (f"gateway.{line}" for line in error.message.splitlines())
-                    raise ConfigError("\n".join(lines), fields=error.fields) from None
+                    raise refusal(
+                        "gateway", {f"policy.{at}": it for at, it in error.fields.items()}
+                    ) from None
                 self.connections = [each for each in outcomes if isinstance(each, Connection)]
                 for connection in self.connections:
                     connection.watchers.append(self._changed)

@@ -5,9 +5,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from sayso.errors import ConfigError
 from sayso.policy import Policy
 from sayso.policy.durations import as_duration
+from sayso.policy.table import refusal
 from sayso.records import ToolInfo
 from sayso.tools.mcp import McpServer
 
@@ -19,6 +19,7 @@ Duration = str | float | timedelta
 Link = Callable[[str], str | None]
 """Gives the console's address for a pause, with no credential in it, if there is a console."""
 OnPause = Callable[[str], Awaitable[None]]
+"""Awaited with a pause's id, again and again while a caller waits for it."""
 
 
 class Gateway:
@@ -40,11 +41,13 @@ class Gateway:
         origin: str = "python",
     ) -> None:
         if not servers:
-            raise ConfigError('gateway.servers: name at least one server, as in servers = ["files"].')
+            raise refusal("gateway", {"servers": 'name at least one, as in servers = ["files"].'})
         self.servers = tuple(servers)
         self.policy = policy or Policy(default="ask")
         if self.policy.budget:
-            raise ConfigError("gateway.policy.budget: a gateway sees no model, so it has no cost to count.")
+            raise refusal(
+                "gateway", {"policy.budget": "a gateway sees no model, so it has no cost to count."}
+            )
         self.hold = _duration("hold", hold)
         self.collect_within = _duration("collect_within", collect_within)
         self.idle = _duration("idle", idle)
@@ -83,4 +86,4 @@ def _duration(setting: str, given: Duration) -> timedelta:
     try:
         return as_duration(given)
     except ValueError as error:
-        raise ConfigError(f"gateway.{setting}: {error}", fields={setting: str(error)}) from None
+        raise refusal("gateway", {setting: str(error)}) from None

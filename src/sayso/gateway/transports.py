@@ -116,8 +116,8 @@ async def serve_stdio(desk: Desk, caller: str | None) -> None:
 
     await desk.catalog.connect()
     server = _Server(desk, identify)
-    async with stdio_server() as streams:
-        await server.run(*streams, server.create_initialization_options())
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
 
 
 @asynccontextmanager

@@ -4,6 +4,7 @@ import dataclasses
 import json
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Set
+from contextlib import suppress
 from enum import Enum
 from functools import lru_cache
 from numbers import Number
@@ -166,7 +167,7 @@ def _plain(value: Any, given: Any, path: Path) -> Any:
 
 
 def _fields(value: Any, given: dict[str, Any], path: Path) -> Iterator[tuple[str, Any]]:
-    for name, key, optional in _layout(type(value)):
+    for name, key, optional in _layout(value.__class__):
         item = getattr(value, name)
         if key in given or not (optional or isinstance(item, _SECRETS)):
             yield key, _plain(item, given.get(key), (*path, key))
@@ -226,9 +227,7 @@ def _problems(error: ValidationError, args: dict[str, Any]) -> dict[str, str]:
         here: Any = args
         path = []
         for step in each["loc"][: -1 if missing else None]:
-            if (isinstance(here, dict) and step in here) or (
-                isinstance(here, list) and isinstance(step, int)
-            ):
+            with suppress(LookupError, TypeError):
                 here = here[step]
                 path.append(step)
         if missing:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from mcp import Client, MCPError, types
+from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 
 from sayso.errors import ConfigError, Invalid, SaysoError, UnknownOutcome, quoted
@@ -17,7 +18,7 @@ from sayso.tools.schema import check_args
 from sayso.tools.tool import Context, Result, Tool
 from sayso.tools.transports import Line, http_statuses, log
 
-Progress = Callable[[float, float | None, str | None], Awaitable[None]]
+Progress = ProgressFnT
 
 _MOST_PAGES = 1_000
 _GOODBYE_SECONDS = 2

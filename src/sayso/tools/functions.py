@@ -50,7 +50,7 @@ def from_function(function: Callable[..., Any]) -> Tool:
         positional: list[Any] = []
         keywords = dict(parsed.model_extra or {})
         for each in parameters:
-            value = context if each.name in contexts else vars(parsed).get(_field(each), HIDDEN)
+            value: Any = context if each.name in contexts else vars(parsed).get(_field(each), HIDDEN)
             value = each.default if value is HIDDEN else value
             if each.kind is each.VAR_POSITIONAL:
                 positional += value

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
@@ -108,7 +108,7 @@ def _arguments(tool: BaseTool, hidden: Mapping[str, Any]) -> Arguments:
         raise ConfigError(f"Tool {quoted(tool.name)}: its args_schema is a pydantic 1 model. Use pydantic 2.")
     # A subclass keeps the model's validators, which LangChain's own `tool_call_schema` drops.
     masked: dict[str, Any] = {
-        name: (SkipJsonSchema[Any], HIDDEN) for name in hidden if name in model.model_fields
+        name: (Annotated[Any, SkipJsonSchema()], HIDDEN) for name in hidden if name in model.model_fields
     }
     try:
         return Arguments(create_model("Arguments", __base__=model, **masked) if masked else model, hidden)

@@ -1,0 +1,39 @@
+"""`sayso gateway`."""
+
+from typing import Annotated
+
+import typer
+
+from sayso.cli.invocation import Invocation
+from sayso.errors import ConfigError, SaysoError
+from sayso.limits import check_name
+from sayso.runtime import Runtime
+
+
+async def gateway(
+    cli: Invocation,
+    open: Annotated[bool, typer.Option("--open", help="Bring up the console when a call pauses.")] = False,
+    caller: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Who is calling, for the record. Default: the client and the user."
+        ),
+    ] = None,
+) -> None:
+    """Be an MCP server on stdin and stdout, with the policy of [gateway] in front of its servers.
+
+    An MCP client starts this command. For streamable HTTP, `sayso serve` has the same gateway at /mcp.
+    """
+    if cli.json:
+        raise SaysoError("The gateway speaks MCP on stdout, so it takes no --json.", code="usage")
+    if caller is not None:
+        check_name(caller, "--caller")
+    config = cli.config
+    if config.gateway is None:
+        raise ConfigError(
+            f"There is no [gateway] table in {cli.file.resolve()}. Name the file with --config, or write one "
+            "from your client's settings with `sayso init --from FILE`."
+        )
+    async with Runtime(db=config.db, notify=config.notify, advance="none") as runtime:
+        with config.blamed("gateway"):
+            await config.gateway.stdio(runtime, caller=caller, link=lambda pause: None)

@@ -1,0 +1,144 @@
+"""`sayso init`."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sayso.cli.invocation import Invocation
+from sayso.config import ledger_beside
+from sayso.errors import ConfigError, Conflict
+
+STARTER = """\
+# `sayso check` verifies this file and explains its policies.
+
+# The offline model is made of rules, knows only arithmetic and needs no key.
+# For a real one, write its provider and name: model = "anthropic:claude-sonnet-4-5"
+model = @MODEL@
+
+[agents.calculator]
+prompt = "Work out the answer with your tools, one operation at a time."
+# Any typed function is a tool: "shop:refund" is refund in shop.py, beside this file.
+tools = [
+    "sayso.examples.calculator:add",
+    "sayso.examples.calculator:sub",
+    "sayso.examples.calculator:mult",
+    "sayso.examples.calculator:div",
+]
+
+[agents.calculator.policy]
+# These wait for a person. There are also deny and allow lists, and a default for all the rest.
+ask = ["div"]
+
+[[agents.calculator.policy.rules]]
+tool = "mult"
+when = "args.a * args.b > 1000.0"
+then = "ask"
+reason = "The product is over 1,000"
+
+# To give an agent the tools of an MCP server, add "mcp:files" to its tools and:
+# [mcp.files]
+# command = "npx"
+# args = ["-y", "@modelcontextprotocol/server-filesystem", "."]
+"""
+
+FromOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--from",
+        metavar="FILE",
+        help="An MCP client's JSON settings. Its servers are started, to list their tools.",
+    ),
+]
+
+
+async def init(cli: Invocation, source: FromOption = None) -> None:
+    """Write a starter sayso.toml or, with --from, a gateway for the MCP servers that you already use."""
+    if os.path.lexists(cli.file):
+        raise Conflict(
+            f"{cli.file} already exists, and is left as it is. To write another, add --config NAME.toml.",
+            code="exists",
+        )
+    if not cli.file.parent.is_dir():
+        raise ConfigError(f"There is no folder {cli.file.parent} to write {cli.file.name} in.")
+    if source:
+        return await _adopt(cli, source.expanduser())
+    _write(cli.file, STARTER, 0o666)
+    where = "" if cli.file == Path("sayso.toml") else f" --config {shlex.quote(str(cli.file))}"
+    cli.emit(
+        {"file": str(cli.file.resolve())},
+        f'Wrote {cli.file}. Try it, with no key:\n\n  sayso run calculator "84/2+1"{where}',
+    )
+
+
+async def _adopt(cli: Invocation, source: Path) -> None:
+    from sayso.cli import adoption
+
+    found = await adoption.discover(source, cli.file)
+    usable = [each for each in found if not each.problem]
+    left_out = {each.name: each.problem for each in found if each.problem}
+    reasons = [f"Left out {name}: {problem}" for name, problem in left_out.items()]
+    if not usable:
+        raise ConfigError(
+            "\n".join([f"{source}: none of its servers can be used, so nothing was written.", *reasons])
+        )
+    settings = adoption.settings(usable)
+    _write(cli.file, settings, 0o600)  # env and headers often hold keys
+
+    snippet = {"mcpServers": {"sayso": _client_entry(cli, [each.table for each in usable])}}
+    lines = [
+        line
+        for each in usable
+        for line in (each.name, *(f"  {then:5}  {name}" for name, then in each.verdicts().items()))
+    ]
+    lines += [
+        *reasons,
+        "",
+        f"Wrote {cli.file}. Read its policy: a tool is allowed only on its server's word that it is read-only.",
+    ]
+    if any(each.table.keys() & {"env", "headers"} for each in usable):
+        lines.append("It holds copies of env and headers, so keep it out of version control.")
+    lines += [
+        f"In {source}, put this in place of {', '.join(each.name for each in usable)}, and restart the client.",
+        "A server that stays listed there is not behind the gateway.",
+        "",
+        json.dumps(snippet, indent=2, ensure_ascii=False),
+    ]
+    tools = {each.name: each.verdicts() for each in usable}
+    cli.emit(
+        {"file": str(cli.file.resolve()), "servers": tools, "left_out": left_out, "client": snippet},
+        "\n".join(lines),
+    )
+
+
+def _client_entry(cli: Invocation, tables: list[dict[str, Any]]) -> dict[str, Any]:
+    """With absolute paths, since a client starts the gateway in some other folder and with a bare PATH."""
+    script = shutil.which("sayso", path=sysconfig.get_path("scripts"))
+    command, *args = [script] if script else [sys.executable, "-P", "-m", "sayso"]
+    args += ["gateway", "--config", str(cli.file.resolve()), "--open"]
+    if (db := cli.config.db) != str(ledger_beside(cli.file)):
+        args += [
+            "--db",
+            db
+            if db.startswith("postgres")
+            else str(Path(db.removeprefix("sqlite:///")).expanduser().resolve()),
+        ]
+    variables = re.findall(r"(?<!\$)\$\{(\w+)", json.dumps(tables))
+    return {"command": command, "args": args} | (
+        {"env": {name: f"${{{name}}}" for name in variables}} if variables else {}
+    )
+
+
+def _write(file: Path, text: str, mode: int) -> None:
+    try:
+        with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w", encoding="utf-8") as stream:
+            stream.write(text)
+    except OSError as error:
+        raise ConfigError(f"Cannot write {file}: {error.strerror}.") from None
