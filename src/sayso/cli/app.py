@@ -1,0 +1,179 @@
+"""The table of commands, and the one place where an error becomes a message and an exit status.
+
+A command is a function, sync or async, or a `typer.Typer` of them. Its first parameter is the `Invocation`
+and the rest are Typer's. It raises `SaysoError` to refuse, and may return an exit status.
+"""
+
+import asyncio
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from functools import wraps
+from pkgutil import resolve_name
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer._click.exceptions import ClickException, UsageError
+from typer.core import TyperGroup
+
+from sayso.cli.invocation import Exit, Invocation
+from sayso.errors import SaysoError, quoted, suggest
+
+# A command's module is imported only when it is used, so that none pays for the imports of another.
+SECTIONS = {
+    "Run": {
+        "chat": ("running:chat", "Talk to an agent in the terminal."),
+        "run": ("running:run", "Give an agent one input."),
+        "abort": ("running:abort", "Stop a run."),
+        "resume": ("running:resume", "Carry a run on after a pause, a crash or a failure."),
+    },
+    "Decide": {
+        "inbox": ("history:inbox", "List the open pauses."),
+        "approve": ("deciding:approve", "Run a paused call."),
+        "edit": ("deciding:edit", "Run it with other arguments, or another worker."),
+        "reject": ("deciding:reject", "Do not run it, and let the agent go on."),
+        "respond": ("deciding:respond", "Answer in its place."),
+        "retry": ("deciding:retry", "Run a call whose outcome is unknown again."),
+    },
+    "Look back": {
+        "runs": ("history:runs", "List runs, newest first."),
+        "log": ("history:log", "Show what a run proposed, who decided and what ran."),
+        "forget": ("history:forget", "Erase a conversation."),
+    },
+    "Set up": {
+        "init": ("init:init", "Write a starter sayso.toml."),
+        "check": ("check:check", "Verify sayso.toml and explain its policies."),
+        "backtest": ("backtest:backtest", "Try a policy on recorded runs."),
+    },
+    "Operate": {
+        "serve": ("serve:serve", "Serve the console and the API."),
+        "token": ("token:app", "Manage access tokens."),
+        "gateway": ("gateway:gateway", "Put a policy in front of MCP servers."),
+        "runner": ("runner:runner", "Advance runs until stopped."),
+        "ledger": ("ledger:app", "Copy or prune the ledger."),
+    },
+}
+COMMANDS = {name: home for section in SECTIONS.values() for name, (home, _) in section.items()}
+SETTINGS: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
+
+
+ConfigOption = Annotated[
+    str | None,
+    typer.Option("--config", metavar="FILE", help="The settings. Default: $SAYSO_CONFIG, else ./sayso.toml."),
+]
+DbOption = Annotated[
+    str | None,
+    typer.Option(
+        "--db", metavar="URL", help="The ledger, a file or a URL. Default: $SAYSO_DB, else as configured."
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value, and never prompt.")]
+
+
+def _shared(
+    context: typer.Context, config: ConfigOption = None, db: DbOption = None, json: JsonOption = False
+) -> None:
+    context.obj.take(config=config, db=db, json=json)
+
+
+def _callback(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The command as Typer needs it: sync, with the shared options in place of its `Invocation`."""
+    _, *own = inspect.signature(command, eval_str=True).parameters.values()
+    shared = inspect.signature(_shared).parameters.values()
+
+    @wraps(command)
+    def callback(**given: Any) -> Any:
+        options = {each.name: given.pop(f"_{each.name}") for each in shared}
+        _shared(**options)
+        result = command(options["context"].obj, **given)
+        return asyncio.run(result) if inspect.iscoroutine(result) else result
+
+    hidden = (each.replace(name=f"_{each.name}") for each in shared)
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *hidden)]
+    callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    callback.__annotations__ = {each.name: each.annotation for each in parameters}
+    return callback
+
+
+class Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            ctx.fail(f"There is no command {quoted(cmd_name)}.{suggest(cmd_name, COMMANDS)}")
+        found = resolve_name(f"sayso.cli.{COMMANDS[cmd_name]}")
+        app = typer.Typer(name=cmd_name, **SETTINGS)
+        if not isinstance(found, typer.Typer):
+            app.command(cmd_name)(_callback(found))
+            return typer.main.get_command(app)
+        app.callback(help=found.info.help)(_shared)
+        for each in found.registered_commands:
+            assert each.callback
+            app.command(each.name, help=each.help)(_callback(each.callback))
+        return typer.main.get_group(app)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:8}", summary) for name, (_, summary) in section.items()])
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("sayso", version("sayso"))
+        raise typer.Exit
+
+
+app = typer.Typer(cls=Commands, **SETTINGS)
+
+
+@app.callback(
+    invoke_without_command=True, epilog='Try it, with no key: sayso run calculator "2-10*5" --interrupt'
+)
+def _root(
+    context: typer.Context,
+    config: ConfigOption = None,
+    db: DbOption = None,
+    json: JsonOption = False,
+    version: Annotated[
+        bool,
+        typer.Option("--version", is_eager=True, callback=_print_version, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Run AI agents, and have the say over what they do."""
+    _shared(context, config, db, json)
+    if context.invoked_subcommand is None:
+        if json:
+            context.fail("Missing command.")
+        print(context.get_help())
+
+
+def main(args: Sequence[str] | None = None) -> NoReturn:
+    """Run one command, and exit with its status."""
+    args = sys.argv[1:] if args is None else list(args)
+    cli = Invocation()
+    try:
+        status = typer.main.get_command(app).main(
+            args, "sayso", standalone_mode=False, obj=cli, help_option_names=["-h", "--help"]
+        )
+    except ClickException as error:
+        # The parser gave up, perhaps before it came to --json.
+        cli.take(json="--json" in args[: args.index("--") if "--" in args else None])
+        where = error.ctx.command_path if isinstance(error, UsageError) and error.ctx else "sayso"
+        cli.fail(SaysoError(f"{error.format_message()} See `{where} --help`.", code="usage"))
+        status = Exit.USAGE
+    except SaysoError as error:
+        cli.fail(error)
+        status = Exit.FAILED
+    except typer.Abort:
+        status = Exit.INTERRUPTED
+    except Exception as error:
+        if cli.json:
+            cli.fail(SaysoError(f"{type(error).__name__}: {error}", code="internal"))
+        raise
+    if status == Exit.INTERRUPTED and cli.json:
+        cli.fail(SaysoError("Interrupted.", code="interrupted"))
+    sys.exit(status)

@@ -1,0 +1,107 @@
+"""What every command is given: the shared options, the settings, the ledger and the way out to the user."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping
+from enum import IntEnum
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from sayso.errors import ConfigError, SaysoError
+from sayso.terminal.text import visible
+
+if TYPE_CHECKING:
+    from sayso.config import Config
+    from sayso.records import Page, Record
+    from sayso.runtime import Runtime
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    USAGE = 2
+    PAUSED = 3
+    ABORTED = 4
+    LEFT = 5
+    """Another process has to carry the run on."""
+    INTERRUPTED = 130
+
+
+class Invocation:
+    """One use of the command line."""
+
+    def __init__(self) -> None:
+        self._file = os.environ.get("SAYSO_CONFIG") or None
+        self._db = os.environ.get("SAYSO_DB") or None
+        self._json: TextIO | None = None
+
+    def take(self, *, config: str | None = None, db: str | None = None, json: bool = False) -> None:
+        """Note the shared options, which may come before the command or after it."""
+        if json and not self._json:
+            # From here on, whatever a tool or its child process prints lands on stderr.
+            self._json = os.fdopen(os.dup(1), "w")
+            os.dup2(2, 1)
+        for option, value in (("--config", config), ("--db", db)):
+            if value is not None and not value.strip():
+                raise ConfigError(f"{option} is empty. Give it a value, or leave it out.")
+        self._file, self._db = config or self._file, db or self._db
+
+    @property
+    def json(self) -> bool:
+        return self._json is not None
+
+    @property
+    def file(self) -> Path:
+        """Where the settings are looked for, whether or not they exist."""
+        return Path(self._file or "sayso.toml").expanduser()
+
+    @cached_property
+    def config(self) -> "Config":
+        """The settings, or the bundled examples where no file was named and none is here."""
+        from sayso.config import Config
+
+        return Config(self.file if self._file or os.path.lexists(self.file) else None, db=self._db)
+
+    @property
+    def db(self) -> str:
+        """The ledger's URL or path. Settings that cannot be read do not cut anyone off from it."""
+        if self._db:
+            return self._db
+        try:
+            return self.config.db
+        except ConfigError as error:
+            from sayso.config import ledger_beside
+
+            if not (beside := ledger_beside(self.file)).exists():
+                raise
+            self.note(f"{error.message}\nUsing the ledger {beside}.")
+            return str(beside)
+
+    def bare_runtime(self) -> "Runtime":
+        """A Runtime with no agents, to be opened: it reads the ledger and records decisions."""
+        from sayso.runtime import Runtime
+
+        return Runtime(db=self.db, advance="none")
+
+    def emit(self, value: "Record | Page[Any] | Mapping[str, Any]", text: str | None = None) -> None:
+        """The command's result: `value` with --json, and otherwise `text`. Only the first value is printed."""
+        if self._json is None:
+            if text is not None:
+                print(visible(text), flush=True)
+        elif not self._json.closed:
+            if isinstance(value, list):
+                value = {"items": list(value), "next": value.next}
+            with self._json as out:
+                print(json.dumps(value, default=lambda record: record.to_json()), file=out)
+
+    def note(self, text: str) -> None:
+        """Tell the user something that is not the result, on stderr."""
+        print(visible(text), file=sys.stderr, flush=True)
+
+    def fail(self, error: SaysoError) -> None:
+        if self._json and not self._json.closed:
+            self.emit({"error": error.to_json()})
+        else:
+            self.note(f"Error: {error.message}")

@@ -1,0 +1,219 @@
+"""The whole file. Each part is built, and its imports are paid for, only when a command asks for it."""
+
+import inspect
+import os
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sayso.config.imports import imported
+from sayso.config.section import Section
+from sayso.errors import NotFound, quoted, suggest
+
+if TYPE_CHECKING:
+    from sayso.agents.agent import Agent
+    from sayso.config.agents import Agents
+    from sayso.gateway import Gateway
+    from sayso.notify import Notify
+    from sayso.policy import Policy
+    from sayso.runtime import Runtime
+    from sayso.runtime.runner import Reach
+    from sayso.tools.mcp import McpServer
+
+KEYS = ("agents", "app", "db", "gateway", "mcp", "model", "notify", "origin", "server")
+
+
+def ledger_beside(file: Path) -> Path:
+    return file.resolve().parent / ".sayso" / "ledger.db"
+
+
+class Config:
+    """The settings in `file` or, with none, the bundled examples. `db` overrides their ledger."""
+
+    def __init__(self, file: Path | None, *, db: str | None = None) -> None:
+        self.file = file
+        self._db = db
+        self._top = Section.read(file) if file else Section(Path(), {})
+        self._top.allow(KEYS)
+        self._servers: dict[str, McpServer] = {}
+        for key in ("agents", "model", "notify"):
+            if "app" in self._top and key in self._top:
+                raise self._top.error(key, "has no effect beside app. Give it to the Runtime in Python.")
+
+    @cached_property
+    def db(self) -> str:
+        """The ledger's URL or path."""
+        if self._db:
+            return self._db
+        if self.file is None:
+            from sayso.runtime import defaults
+
+            return defaults.ledger()
+        if (written := self._top.text("db")) is not None and not written.strip():
+            raise self._top.error("db", "is empty. Name a file or a URL, or leave it out.")
+        if written is None and self._app and self._app.db:
+            return str(self._app.db)
+        if written is None:
+            return str(ledger_beside(self.file))
+        local = _sqlite_file(written)
+        return written if local is None else str(self._folder / local)
+
+    @cached_property
+    def origin(self) -> str:
+        """What tells these agents from others of the same name in the same ledger."""
+        if self.file is None:
+            from sayso import examples
+
+            return examples.ORIGIN
+        if written := self._top.text("origin"):
+            return written
+        if self._app:
+            # With no ledger of its own, a Runtime names the script that it runs in, and here that is sayso.
+            return "python" if self._app.origin.startswith("python:") else self._app.origin
+        if (ledger := _sqlite_file(self.db)) is None:
+            return self.file.name
+        home = ledger.resolve().parent
+        return Path(
+            os.path.relpath(self.file.resolve(), home.parent if home.name == ".sayso" else home)
+        ).as_posix()
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the agents."""
+        return list(self._top.table("agents")) if self._ready is None else list(self._ready)
+
+    def agent(self, name: str) -> "Agent":
+        self._require(name)
+        return self._agents.placed(name).agent if self._ready is None else self._ready[name]
+
+    def policy(self, name: str) -> "Policy":
+        """An agent's policy. For an agent of the file, neither its tools nor its model are imported."""
+        from sayso.config.policies import read_policy
+
+        self._require(name)
+        if self._ready is not None:
+            return self._ready[name].policy
+        return read_policy(self._top.table("agents").table(name).table("policy"))
+
+    def runtime(self, only: str | None = None, *, advance: "Reach" = "all") -> "Runtime":
+        """A Runtime, to be opened. With `only`, no other agent of the file is imported or connected."""
+        from sayso.runtime import Runtime
+
+        if only is not None:
+            self._require(only)
+        if app := self._app:
+            app.db, app.origin, app.advance = self.db, self.origin, advance
+            return app
+        build = self._agents.placed if self._ready is None else self.agent
+        agents = [build(name) for name in (self.names if only is None else [only])]
+        return Runtime(agents, db=self.db, origin=self.origin, notify=self.notify, advance=advance)
+
+    @cached_property
+    def notify(self) -> "Notify | None":
+        if "notify" not in self._top:
+            return None
+        from sayso.notify import Notify
+
+        section = self._top.table("notify")
+        section.allow(_keywords(Notify) or section.values)
+        with section.blamed():
+            return Notify(**section.settings())
+
+    @property
+    def server(self) -> dict[str, Any]:
+        """The `server` table, unchecked."""
+        return self._top.table("server").settings()
+
+    @cached_property
+    def gateway(self) -> "Gateway | None":
+        if "gateway" not in self._top:
+            return None
+        from sayso.config.policies import read_policy
+        from sayso.gateway import Gateway
+
+        section = self._top.table("gateway")
+        section.allow(set(_keywords(Gateway)) - {"origin"})
+        settings = section.settings(but=("policy",))
+        settings["servers"] = [self._mcp(section, "servers", name) for name in section.texts("servers")]
+        if "policy" in section:
+            settings["policy"] = read_policy(section.table("policy"))
+        with section.blamed():
+            return Gateway(**settings, origin=self.origin)
+
+    @property
+    def servers(self) -> "list[McpServer]":
+        """Every MCP server of the file, used or not."""
+        return [self._mcp(self._top, "mcp", name) for name in self._top.table("mcp")]
+
+    def blamed(self, key: str) -> AbstractContextManager[None]:
+        """Put the file and this dotted key before whatever the block refuses."""
+        return self._top.blamed(key) if self.file else nullcontext()
+
+    @property
+    def _folder(self) -> Path:
+        return self._top.file.resolve().parent
+
+    @cached_property
+    def _app(self) -> "Runtime | None":
+        if (path := self._top.text("app")) is None:
+            return None
+        from sayso.runtime import Runtime
+
+        app = imported(self._top, "app", path)
+        if not isinstance(app, Runtime):
+            raise self._top.error("app", f"{quoted(path)} is a {type(app).__name__}. Name a sayso.Runtime.")
+        return app
+
+    @cached_property
+    def _ready(self) -> "dict[str, Agent] | None":
+        """The agents, if they were built in Python."""
+        if self.file is None:
+            from sayso import examples
+
+            return {agent.name: agent for agent in examples.agents()}
+        specs: Any = self._app and self._app._specs
+        return None if specs is None else {agent.name: agent for agent in specs}
+
+    @cached_property
+    def _agents(self) -> "Agents":
+        from sayso.config.agents import Agents
+
+        return Agents(self._top, self._mcp)
+
+    def _require(self, name: str) -> None:
+        if name not in self.names:
+            where = f"in {self.file}" if self.file else "among the bundled examples, and no sayso.toml here"
+            raise NotFound(f"There is no agent named {quoted(name)} {where}.{suggest(name, self.names)}")
+
+    def _mcp(self, user: Section, key: str, name: str) -> "McpServer":
+        """One object for each server, so that all who use it share its connection."""
+        from sayso.tools.mcp import McpServer
+
+        tables = self._top.table("mcp")
+        if name not in tables:
+            raise user.error(key, f"there is no [mcp.{name}] table.{suggest(name, tables)}")
+        if name not in self._servers:
+            section = tables.table(name)
+            section.allow(set(_keywords(McpServer)) - {"name"})
+            settings = section.settings()
+            if "command" in section:
+                settings["cwd"] = self._folder / Path(section.text("cwd") or "").expanduser()
+            with section.blamed():
+                self._servers[name] = McpServer(name, **settings)
+        return self._servers[name]
+
+
+def _keywords(build: Callable[..., Any]) -> Collection[str]:
+    return [
+        name for name, each in inspect.signature(build).parameters.items() if each.kind != each.VAR_KEYWORD
+    ]
+
+
+def _sqlite_file(db: str) -> Path | None:
+    scheme, separator, rest = db.strip().partition("://")
+    if separator and not scheme.lower().startswith("sqlite"):
+        return None
+    path = rest.removeprefix("/") if separator else scheme
+    return None if path in ("", ":memory:") else Path(path).expanduser()
