@@ -1,9 +1,11 @@
 import asyncio
+import sys
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 import httpx2
 import pytest
+import tomlkit
 import uvicorn
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
@@ -74,3 +76,22 @@ async def served(db, *upstream, **settings):
 def folder(tmp_path):
     (tmp_path / "notes").mkdir()
     return tmp_path / "notes"
+
+
+def settings(folder, server, **gateway):
+    """Write a sayso.toml with one server behind the gateway. Its ledger is `ledger_of(folder)`."""
+    table = {"command": server.command, "args": server.args}
+    file = folder / "sayso.toml"
+    file.write_text(
+        tomlkit.dumps({"mcp": {server.name: table}, "gateway": {"servers": [server.name], **gateway}})
+    )
+    return file
+
+
+def ledger_of(folder):
+    return folder / ".sayso" / "ledger.db"
+
+
+def command(file, *options):
+    """What a client's settings hold."""
+    return {"command": sys.executable, "args": ["-m", "sayso", "gateway", "--config", str(file), *options]}

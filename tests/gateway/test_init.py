@@ -1,0 +1,75 @@
+import json
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from tests.tools import servers
+
+
+def sayso(folder, *args):
+    ended = subprocess.run(
+        [sys.executable, "-m", "sayso", *args, "--json"], cwd=folder, capture_output=True, text=True
+    )
+    assert "Traceback" not in ended.stderr
+    return json.loads(ended.stdout)
+
+
+def test_the_starter_runs_with_no_key_and_is_never_overwritten(tmp_path):
+    sayso(tmp_path, "init")
+    [pause] = sayso(tmp_path, "run", "calculator", "84/2+1")["pauses"]
+    assert sayso(tmp_path, "approve", pause["id"])["output"] == "The answer is 43"
+    (tmp_path / "sayso.toml").write_text("# mine")
+    assert sayso(tmp_path, "init")["error"]["code"] == "exists"
+    assert (tmp_path / "sayso.toml").read_text() == "# mine"
+
+
+async def test_a_clients_servers_become_a_gateway_that_the_printed_snippet_starts(
+    tmp_path, folder, monkeypatch
+):
+    monkeypatch.setenv("NOTES", str(folder))
+    script = servers.script("server-filesystem")
+    listed = {
+        "My Files": {"command": "node", "args": [script, "notes"], "env": {"DEPTH": 3}},
+        "backup": {"type": "stdio", "command": "node", "args": [script, "${env:NOTES}"]},
+        "broken": {"command": "sh", "args": ["-c", "echo no key >&2"]},
+        "off": {"command": "node", "disabled": True},
+        "sayso": {"command": "/bin/sayso", "args": ["gateway"]},
+    }
+    source = tmp_path / "client.json"
+    source.write_text(json.dumps({"mcpServers": listed}, indent=1), encoding="utf-8-sig", newline="\r\n")
+    (home := tmp_path / "home").mkdir()
+
+    told = sayso(home, "init", "--from", str(source))
+    assert list(told["left_out"]) == ["broken", "off", "sayso"]
+    assert "no key" in told["left_out"]["broken"]
+    policy = tomllib.loads((home / "sayso.toml").read_text())["gateway"]["policy"]
+    assert {"My-Files:read_text_file", "backup:backup_read_text_file"} <= set(policy["allow"])
+    assert {"My-Files:write_file", "backup:backup_move_file"} <= set(policy["ask"])
+    assert (home / "sayso.toml").stat().st_mode & 0o077 == 0
+
+    entry = told["client"]["mcpServers"]["sayso"]
+    assert entry["env"] == {"NOTES": "${NOTES}"}
+    (folder / "a.txt").write_text("hello")
+    async with Client(StdioServerParameters(**entry | {"env": {"NOTES": str(folder)}, "cwd": "/"})) as client:
+        for name in ("read_text_file", "backup_read_text_file"):
+            assert (await client.call_tool(name, {"path": str(folder / "a.txt")})).content[0].text == "hello"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"mcpServers": {}, // none yet\n}', "no comments or trailing commas"),
+        ("[]", "names no servers"),
+        (
+            '{"servers": {"a": {"command": "no-such-program"}, "b": 1, "c": {"args": 1}}}',
+            "none of its servers",
+        ),
+    ],
+)
+def test_a_file_that_cannot_be_used_writes_nothing(tmp_path, content, message):
+    (tmp_path / "client.json").write_text(content)
+    assert message in sayso(tmp_path, "init", "--from", "client.json")["error"]["message"]
+    assert not (tmp_path / "sayso.toml").exists()

@@ -1,0 +1,99 @@
+"""`sayso gateway` as a process that is killed, stopped or set up wrongly."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from contextlib import asynccontextmanager, suppress
+
+import pytest
+from mcp import Client, MCPError, StdioServerParameters
+
+from sayso import Approve, McpServer, Respond, Runtime
+from tests.gateway.conftest import command, eventually, next_pause, settings, text
+from tests.tools import servers
+from tests.tools.servers import notes
+
+SLOW = {"text": "a", "then": "wait"}
+
+
+@asynccontextmanager
+async def started(file, db):
+    """A client of a new gateway process, and that process's id."""
+    target, pid = command(file, "--db", db), file.with_name("pid")
+    args = ["-c", 'echo $$ > "$0"; exec "$@"', str(pid), target["command"], *target["args"]]
+    async with Client(StdioServerParameters(command="sh", args=args)) as client:
+        yield client, int(pid.read_text())
+
+
+async def signalled_during(client, pid, folder, signal_number):
+    calling = asyncio.create_task(client.call_tool("note", SLOW))
+    await eventually(lambda: asyncio.to_thread(notes, folder))
+    os.kill(pid, signal_number)
+    await asyncio.sleep(0.3)
+    (folder / "go").touch()
+    with suppress(MCPError):
+        await calling
+
+
+async def test_a_pause_outlives_its_gateway_and_another_collects_it(db, tmp_path):
+    file = settings(tmp_path, servers.shaky(tmp_path), hold=0.05)
+    async with Runtime(db=db) as runtime:
+        async with started(file, db) as (client, pid):
+            assert "sayso inbox" in text(await client.call_tool("note", {"text": "a"}))
+            os.kill(pid, signal.SIGKILL)
+        await runtime.decide((await next_pause(runtime)).id, Approve())
+        async with started(file, db) as (client, _):
+            assert notes(tmp_path) == []
+            assert text(await client.call_tool("note", {"text": "a"})) == "Noted."
+    assert notes(tmp_path) == ["a"]
+
+
+async def test_a_gateway_killed_during_a_call_leaves_it_to_a_person(db, tmp_path):
+    file = settings(tmp_path, servers.shaky(tmp_path), hold=0.05, policy={"default": "allow"})
+    async with started(file, db) as (client, pid):
+        await signalled_during(client, pid, tmp_path, signal.SIGKILL)
+    async with Runtime(db=db) as runtime, started(file, db) as (client, _):
+        pause = await next_pause(runtime)
+        assert [reason.kind for reason in pause.reasons] == ["unknown_outcome"]
+        assert "unknown" in text(await client.call_tool("note", SLOW))
+        await runtime.decide(pause.id, Respond(result="It is there."))
+        assert text(await client.call_tool("note", SLOW)) == "It is there."
+    assert notes(tmp_path) == ["a"]
+
+
+async def test_an_idempotent_tool_runs_again_only_on_the_callers_retry(sqlite_db, tmp_path):
+    file = settings(tmp_path, servers.shaky(tmp_path), policy={"idempotent": ["note"]})
+    async with started(file, sqlite_db) as (client, pid):
+        await signalled_during(client, pid, tmp_path, signal.SIGKILL)
+    async with started(file, sqlite_db) as (client, _):
+        assert notes(tmp_path) == ["a"]
+        assert text(await client.call_tool("note", SLOW)) == "Noted."
+    async with Runtime(db=sqlite_db) as runtime:
+        assert [run.status for run in await runtime.runs()] == ["done"]
+
+
+async def test_sigterm_lets_a_running_call_finish_and_records_it(sqlite_db, tmp_path):
+    file = settings(tmp_path, servers.shaky(tmp_path), policy={"default": "allow"})
+    async with started(file, sqlite_db) as (client, pid):
+        await signalled_during(client, pid, tmp_path, signal.SIGTERM)
+    async with Runtime(db=sqlite_db) as runtime:
+        [run] = await runtime.runs()
+        assert [call.result for call in await runtime.calls(run.id)] == ["Noted."]
+
+
+@pytest.mark.parametrize(
+    ("gateway", "message"),
+    [
+        ({}, "API_KEY is not set"),
+        ({"hold": "soon"}, 'gateway.hold: "soon" is not a duration'),
+        ({"servers": []}, "gateway.servers: name at least one"),
+    ],
+)
+def test_a_gateway_that_cannot_start_says_why_on_stderr(tmp_path, gateway, message):
+    broken = McpServer("broken", command="sh", args=["-c", "echo API_KEY is not set >&2"])
+    target = command(settings(tmp_path, broken, **gateway))
+    ended = subprocess.run([target["command"], *target["args"]], input="", capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout) == (1, "")
+    assert message in ended.stderr
+    assert "Traceback" not in ended.stderr
