@@ -1,0 +1,77 @@
+"""Where a ledger's console is, so that other processes of the same user can link to it.
+
+The notes live in the user's data folder: beside the ledger, an agent with a file tool could read the token.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlencode
+
+from filelock import FileLock, Timeout
+from platformdirs import user_data_path
+
+from sayso.ledger import Ledger
+
+HOST, PORT = "127.0.0.1", 8000
+"""Where `sayso serve` listens unless it is told otherwise."""
+
+
+def pause_link(console: str, pause: str) -> str:
+    """It holds no credential, and fetching it changes nothing."""
+    return f"{console.rstrip('/')}/#/inbox/{pause}"
+
+
+def sign_in_link(console: str, token: str, pause: str | None = None) -> str:
+    """A browser never sends what follows the #, so the token reaches no log."""
+    return f"{console.rstrip('/')}/#{urlencode({'token': token} | ({'pause': pause} if pause else {}))}"
+
+
+def console_link(ledger: Ledger, pause: str, *, signed_in: bool = False) -> str | None:
+    """The pause in the console that this user has running for the ledger, if there is one."""
+    try:
+        with FileLock(_note(ledger, "lock"), timeout=0):
+            return None
+    except Timeout:
+        console, token = _read(_note(ledger, "address")), signed_in and saved_token(ledger)
+    except OSError:
+        return None
+    return console and (sign_in_link(console, token, pause) if token else pause_link(console, pause))
+
+
+@contextmanager
+def published(ledger: Ledger, console: str) -> Iterator[None]:
+    """The note counts while its lock is held, which a dead server's is not. The first server of a ledger wins."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # another server has the lock, or there is no home to write to
+            stack.enter_context(FileLock(_note(ledger, "lock"), timeout=0.2))
+            _write(_note(ledger, "address"), console)
+        yield
+
+
+def saved_token(ledger: Ledger) -> str | None:
+    return _read(_note(ledger, "token"))
+
+
+def save_token(ledger: Ledger, token: str) -> None:
+    _write(_note(ledger, "token"), token)
+
+
+def _note(ledger: Ledger, kind: str) -> Path:
+    key = hashlib.sha256(os.fsencode(ledger.database.name)).hexdigest()[:16]
+    return user_data_path("sayso", appauthor=False) / "consoles" / f"{key}.{kind}"
+
+
+def _read(note: Path) -> str | None:
+    try:
+        return note.read_text().strip() or None
+    except OSError:
+        return None
+
+
+def _write(note: Path, text: str) -> None:
+    note.parent.mkdir(parents=True, exist_ok=True)
+    with open(note, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        file.write(text)

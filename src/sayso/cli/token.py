@@ -1,0 +1,83 @@
+"""`sayso token`."""
+
+from datetime import timedelta
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from sayso.cli.invocation import Invocation
+from sayso.errors import Invalid
+from sayso.ledger import Ledger, tokens
+from sayso.policy.durations import as_duration
+from sayso.records import Page
+from sayso.server.identity import ROLES, Identity
+
+app = typer.Typer(help="Manage the tokens that sign people and programs in to the console and the API.")
+
+
+@app.command("create")
+async def create(
+    cli: Invocation,
+    name: Annotated[str, typer.Argument(help="Who holds it. This name goes on record.")],
+    role: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROLE", help=f"Any of {', '.join(ROLES)}. Default: start and review."),
+    ] = None,
+    group: Annotated[
+        list[str] | None, typer.Option(metavar="GROUP", help="A group that a rule's `reviewers` can name.")
+    ] = None,
+    expires_after: Annotated[
+        str | None, typer.Option(metavar="TIME", help='Such as "30d". Default: never.')
+    ] = None,
+) -> None:
+    """Create a token and print it, this once. Repeat --role and --group, or separate them with commas."""
+    who = Identity(name, _split(role or ["start", "review"]), _split(group or []))
+    roles = ["admin"] if "admin" in who.roles else who.roles
+    lifetime = _lifetime(expires_after)
+    async with Ledger.open(cli.db) as ledger:
+        token, secret = await ledger.write(lambda tx: tokens.add(tx, who.name, roles, who.groups, lifetime))
+    cli.emit(token.to_json() | {"token": secret}, secret)
+    cli.note(f"This signs in {who.name} ({', '.join(roles)}). Only its hash is kept, so copy it now.")
+
+
+@app.command("list")
+async def list_tokens(cli: Invocation) -> None:
+    """List the tokens that work."""
+    async with Ledger.open(cli.db) as ledger:
+        found = await ledger.read(tokens.live)
+    cli.emit(Page(found), _table(found) if found else "No tokens. `sayso token create NAME` makes one.")
+
+
+@app.command("revoke")
+async def revoke(
+    cli: Invocation,
+    name: Annotated[str, typer.Argument(help="A name, for all its tokens, or one token's id.")],
+) -> None:
+    """Revoke tokens. They stop working at once, on every server."""
+    async with Ledger.open(cli.db) as ledger:
+        revoked = await ledger.write(partial(tokens.revoke, which=name))
+    cli.emit(Page(revoked), "\n".join(f"Revoked the token {each.id} of {each.name}." for each in revoked))
+
+
+def _split(values: list[str]) -> list[str]:
+    return [part for value in values for part in value.split(",")]
+
+
+def _lifetime(text: str | None) -> timedelta | None:
+    try:
+        return None if text is None else as_duration(text)
+    except ValueError as error:
+        raise Invalid(f"--expires-after: {error}", fields={"expires_after": str(error)}) from None
+
+
+def _table(found: list[tokens.Token]) -> str:
+    rows = [["ID", "NAME", "ROLES", "GROUPS", "CREATED", "EXPIRES"]]
+    for each in found:
+        expires = f"{each.expires_at.astimezone():%Y-%m-%d %H:%M}" if each.expires_at else "never"
+        created = f"{each.created_at.astimezone():%Y-%m-%d}"
+        rows.append(
+            [each.id, each.name, ",".join(each.roles), ",".join(each.groups) or "-", created, expires]
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

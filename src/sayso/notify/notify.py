@@ -1,0 +1,124 @@
+"""Queuing a notice with its pause, and delivering it in the background."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from functools import partial
+
+from sayso import address
+from sayso.errors import LedgerError
+from sayso.ledger import Ledger, notices
+from sayso.ledger.notices import Notice
+from sayso.ledger.signals import Change, Watch
+from sayso.notify.message import Message
+from sayso.notify.targets import AppriseTarget, Target, Undelivered, WebhookTarget, web_address, wrong
+
+logger = logging.getLogger("sayso")
+
+ATTEMPTS = 36
+"""With the delays below, that is about a day."""
+FIRST_DELAY, LONGEST_DELAY = timedelta(seconds=1), timedelta(hours=1)
+LEASE = timedelta(minutes=1)
+"""How long a notice is left to the process that took it, before another takes that process for dead."""
+POLL_SECONDS = 1.0
+PARTING_SECONDS = 5.0
+"""How long a Runtime that is closing goes on delivering."""
+
+
+class Notify:
+    """Announces each pause to Apprise `urls`, and to a `webhook` of `{"url": …, "secret": …}`.
+
+    `console` is the address that the links lead to. Without it, they lead to this machine's `sayso serve`.
+    """
+
+    def __init__(
+        self,
+        urls: Sequence[str] = (),
+        *,
+        webhook: Mapping[str, str] | None = None,
+        console: str | None = None,
+    ) -> None:
+        listed = urls if isinstance(urls, list | tuple) else [urls]
+        targets: list[Target] = [AppriseTarget(url, f"urls.{index}") for index, url in enumerate(listed)]
+        if webhook is not None:
+            targets.append(WebhookTarget(webhook))
+        if not targets:
+            raise wrong("urls", "there is nobody to tell. Give urls, a webhook or both.")
+        self._targets = {target.key: target for target in targets}
+        self._console = console and web_address(console, "console")
+
+    @asynccontextmanager
+    async def running(self, ledger: Ledger) -> AsyncIterator[None]:
+        """For `Runtime`, which stays inside this block while it is open."""
+        await ledger.write(partial(notices.drop_abandoned, known=self._targets))
+        hook = partial(notices.add, targets=self._targets)
+        ledger.hooks.append(hook)
+        closing = asyncio.Event()
+        # One for each target, so that a service which is down delays no other.
+        couriers = [
+            asyncio.create_task(self._serve(ledger, each, closing)) for each in self._targets.values()
+        ]
+        try:
+            yield
+        finally:
+            ledger.hooks.remove(hook)
+            closing.set()
+            await asyncio.wait(couriers, timeout=PARTING_SECONDS)
+            for courier in couriers:
+                courier.cancel()
+            await asyncio.wait(couriers)
+
+    async def _serve(self, ledger: Ledger, target: Target, closing: asyncio.Event) -> None:
+        with ledger.signals.watch(None, _opens_a_pause) as news:
+            while not closing.is_set():
+                await self._deliver_due(ledger, target)
+                await _rest(news, closing)
+            await self._deliver_due(ledger, target)
+
+    async def _deliver_due(self, ledger: Ledger, target: Target) -> None:
+        try:
+            while await ledger.read(partial(notices.any_due, target=target.key)):
+                if notice := await ledger.write(partial(notices.claim, target=target.key, lease=LEASE)):
+                    await self._deliver(ledger, target, notice)
+        except LedgerError as error:
+            logger.warning("%s", error)
+
+    async def _deliver(self, ledger: Ledger, target: Target, notice: Notice) -> None:
+        try:
+            await target.send(Message(notice.pause, self._link(ledger, notice.pause.id)))
+        except Exception as error:
+            cause = error if isinstance(error, Undelivered) else type(error).__name__  # it may quote the URL
+            last = notice.attempt >= ATTEMPTS
+            logger.log(
+                logging.ERROR if last else logging.WARNING,
+                "The notice of pause %s did not reach %s: %s. %s",
+                *(
+                    notice.pause.id,
+                    target.label,
+                    cause,
+                    "That was the last try." if last else "It will be retried.",
+                ),
+            )
+            if not last:
+                delay = min(FIRST_DELAY * 2 ** (notice.attempt - 1), LONGEST_DELAY)
+                return await ledger.write(partial(notices.postpone, notice=notice, delay=delay))
+        return await ledger.write(partial(notices.remove, notice=notice))
+
+    def _link(self, ledger: Ledger, pause: str) -> str:
+        running = None if self._console else address.console_link(ledger, pause)
+        return running or address.pause_link(self._console or f"http://{address.HOST}:{address.PORT}", pause)
+
+
+def _opens_a_pause(change: Change) -> bool:
+    return (change.type, change.status) == ("pause", "open")
+
+
+async def _rest(news: Watch, closing: asyncio.Event) -> None:
+    waits = [asyncio.create_task(each) for each in (news.take(POLL_SECONDS), closing.wait())]
+    try:
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for each in waits:
+            each.cancel()

@@ -1,0 +1,103 @@
+"""Where notices go. A target's URL is a secret, so neither the ledger nor a log ever holds it."""
+
+import asyncio
+import base64
+import hashlib
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Protocol
+
+import httpx2
+from standardwebhooks import Webhook
+
+from sayso.errors import ConfigError
+from sayso.notify.message import Message
+
+TIMEOUT_SECONDS = 15
+
+
+class Undelivered(Exception):
+    """Its text is fit for a log."""
+
+
+class Target(Protocol):
+    key: str
+    """The same in every process that has this target."""
+    label: str
+
+    async def send(self, message: Message) -> None: ...
+
+
+class AppriseTarget:
+    def __init__(self, url: str, setting: str) -> None:
+        try:
+            import apprise
+        except ImportError:
+            raise wrong("urls", "needs the notify extra. Install sayso with [notify].") from None
+        self._apprise = apprise.Apprise()
+        if not isinstance(url, str) or not self._apprise.add(url.strip()):
+            raise wrong(setting, "is not a URL that Apprise knows, such as slack://… or mailto://….")
+        self.key = _key("apprise", url.strip())
+        self.label = f"{url.strip().partition(':')[0]}:// ({setting})"
+
+    async def send(self, message: Message) -> None:
+        # As text, so that Apprise escapes whatever the service would take for markup.
+        if not await asyncio.to_thread(self._apprise.notify, message.body, message.title, body_format="text"):
+            raise Undelivered("the service did not take it")
+
+
+class WebhookTarget:
+    label = "the webhook"
+
+    def __init__(self, settings: Mapping[str, str]) -> None:
+        if not isinstance(settings, Mapping) or set(settings) != {"url", "secret"}:
+            raise wrong("webhook", 'takes a url and a secret, as in {url = "https://…", secret = "whsec_…"}.')
+        self._url = web_address(settings["url"], "webhook.url")
+        self._signer = Webhook(_secret(settings["secret"]))
+        self.key = _key("webhook", self._url)
+
+    async def send(self, message: Message) -> None:
+        body, now = json.dumps(message.to_json()), datetime.now(UTC)
+        id = f"msg_{message.pause.id}"  # the same on a retry, so that the receiver can tell a repeat
+        headers = {
+            "Content-Type": "application/json",
+            "webhook-id": id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": self._signer.sign(id, now, body),
+        }
+        async with (
+            asyncio.timeout(TIMEOUT_SECONDS),
+            httpx2.AsyncClient(timeout=None) as client,
+            client.stream("POST", self._url, content=body, headers=headers) as response,
+        ):
+            if not response.is_success:
+                raise Undelivered(f"it answered {response.status_code}")
+
+
+def web_address(url: object, setting: str) -> str:
+    with suppress(httpx2.InvalidURL):
+        if (
+            isinstance(url, str)
+            and (parts := httpx2.URL(url.strip())).scheme in ("http", "https")
+            and parts.host
+        ):
+            return url.strip()
+    raise wrong(setting, "should start with https:// or http://, and name a host.")
+
+
+def wrong(setting: str, problem: str) -> ConfigError:
+    return ConfigError(f"{setting}: {problem}", fields={setting: problem})
+
+
+def _secret(secret: object) -> bytes:
+    encoded = str(secret).strip().removeprefix("whsec_").rstrip("=")
+    with suppress(ValueError):
+        if key := base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True):
+            return key
+    raise wrong("webhook.secret", "should be base64, after whsec_. `openssl rand -base64 32` makes one.")
+
+
+def _key(kind: str, url: str) -> str:
+    return f"{kind}:{hashlib.sha256(url.encode()).hexdigest()[:16]}"

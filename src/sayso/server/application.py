@@ -1,0 +1,85 @@
+"""The routes, the console and the API reference, put together as one ASGI application."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.responses import FileResponse
+from starlette.staticfiles import StaticFiles
+
+from sayso.errors import ConfigError, SaysoError
+from sayso.runtime import Runtime, ledger_of
+from sayso.server import failures
+from sayso.server.credentials import Authenticate, Credentials, by_token
+from sayso.server.guard import Guard
+from sayso.server.routes import agents, events, export, health, pauses, runs, threads
+from sayso.server.visit import Service
+
+_WEB = Path(__file__).with_name("web")
+_REFERENCE = Path(__file__).with_name("reference")
+
+
+def app(
+    runtime: Runtime,
+    *,
+    authenticate: Authenticate | None = None,
+    hosts: Sequence[str] | None = None,
+    origins: Sequence[str] = (),
+) -> FastAPI:
+    """The API and the console. Served on its own, it opens the Runtime; where it is mounted, you do.
+
+    `authenticate` takes the request and returns an `Identity`, or `None` to refuse it. It may be async. Without
+    it, the tokens of `sayso token` and `SAYSO_TOKEN` are the credentials.
+
+    `hosts` are the names that the server answers to, besides localhost and its addresses. Without it, only a
+    request that arrives on a loopback address is checked. `origins` are other sites whose pages may use the API.
+    """
+    if not isinstance(runtime, Runtime):
+        raise ConfigError("sayso.server.app takes a Runtime, as in app(sayso.Runtime([agent])).")
+    if isinstance(hosts, str) or isinstance(origins, str):
+        raise ConfigError('hosts and origins are lists, as in hosts=["sayso.example.com"].')
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            if not _is_open(runtime):
+                await stack.enter_async_context(runtime)
+            yield
+
+    application = FastAPI(
+        title="sayso",
+        summary="What was approved is exactly what ran, at most once.",
+        version=version("sayso"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    credentials = Credentials(authenticate or by_token(runtime))
+    application.state.sayso = Service(runtime, credentials)
+    application.add_middleware(Guard, credentials, hosts, origins)
+    for kind in (SaysoError, RequestValidationError, HTTPException, Exception):
+        application.add_exception_handler(kind, failures.handle)
+
+    everywhere = failures.documented(400, 401, 403, 422, 429, 503)
+    for noun in (agents, runs, pauses, threads, events, export):
+        application.include_router(noun.router, prefix="/api", responses=everywhere)
+    application.include_router(health.router)
+
+    application.add_route("/", lambda _: FileResponse(_WEB / "index.html"), include_in_schema=False)
+    application.mount("/static", StaticFiles(directory=_WEB))
+    application.add_route("/docs", lambda _: FileResponse(_REFERENCE / "index.html"), include_in_schema=False)
+    application.mount("/docs", StaticFiles(directory=_REFERENCE, packages=[("fastapi_offline", "static")]))
+    return application
+
+
+def _is_open(runtime: Runtime) -> bool:
+    try:
+        ledger_of(runtime)
+    except SaysoError:
+        return False
+    return True

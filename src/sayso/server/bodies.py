@@ -1,0 +1,55 @@
+"""Reading a request's JSON, so that whatever is wrong with it gets an answer that names the cause."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+
+from sayso import limits
+from sayso.errors import Invalid, quoted
+from sayso.server.failures import Refusal
+
+
+class JsonRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def parse_first(request: Request) -> Response:
+            parsed = _Parsed(request.scope, request.receive)
+            if parsed.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+                raise Refusal(415, "not_json", "Send the body as JSON, with Content-Type: application/json.")
+            parsed.value = _parse(await parsed.body())
+            return await handle(parsed)
+
+        return parse_first if self.body_field else handle
+
+
+class _Parsed(Request):
+    value: Any
+
+    async def json(self) -> Any:
+        return self.value
+
+
+def _parse(body: bytes) -> Any:
+    try:
+        return json.loads(body, object_pairs_hook=_without_repeats)
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise Refusal(400, "not_json", f"The body is not JSON: {error}.") from None
+    except RecursionError:
+        problem = f"is nested more than {limits.DEPTH} levels deep; flatten it"
+    except ValueError:
+        problem = f"has a number of more than {limits.DIGITS:,} digits"
+    raise Invalid(f"The body {problem}.", code="too_large")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Parsers disagree on which of two values wins, and what was approved must not be in doubt."""
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise Refusal(400, "not_json", f"The body has the key {quoted(key)} twice. Send it once.")
+    return value

@@ -1,0 +1,13 @@
+"""Limits on what a client may send or ask for. Those on the values themselves are in `sayso.limits`."""
+
+BODY_SIZE = 16_000_000
+"""Bytes in a request's body."""
+PAGE_SIZE = 1_000
+DEFAULT_PAGE_SIZE = 50
+WAIT_SECONDS = 120
+"""The longest that `?wait=` holds a request."""
+FAILED_SIGN_INS = 20
+"""From one address within `SIGN_IN_SECONDS`."""
+SIGN_IN_SECONDS = 60
+RECHECK_SECONDS = 2.0
+"""How old the last check of a stream's credential may be when an event is sent."""

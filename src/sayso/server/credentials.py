@@ -1,0 +1,120 @@
+"""From a request to whoever its credential stands for."""
+
+import hmac
+import inspect
+import math
+import os
+import time
+from collections import OrderedDict, deque
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+
+from sayso.ledger import tokens
+from sayso.records import Reviewer
+from sayso.runtime import Runtime, defaults, ledger_of
+from sayso.server import bounds
+from sayso.server.failures import Refusal
+from sayso.server.identity import Identity
+
+Answer = Identity | Reviewer | None
+Authenticate = Callable[[Request], Answer | Awaitable[Answer]]
+
+_REMEMBERED = 10_000
+"""Addresses, and credentials, that the limit on failed sign-ins keeps track of."""
+
+
+def bearer(request: Request) -> str | None:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() or None if scheme.lower() == "bearer" else None
+
+
+def by_token(
+    runtime: Runtime, otherwise: Callable[[Request], Awaitable[Answer]] | None = None
+) -> Authenticate:
+    """Accepts the ledger's tokens, and `SAYSO_TOKEN` as the owner's."""
+    owner = os.environ.get("SAYSO_TOKEN", "").strip()
+
+    async def authenticate(request: Request) -> Answer:
+        if (secret := bearer(request)) is None:
+            return None
+        if owner and hmac.compare_digest(tokens.digest(secret), tokens.digest(owner)):
+            return Identity(defaults.user(), ["admin"])
+        if not secret.startswith(tokens.PREFIX):
+            return await otherwise(request) if otherwise else None
+        token = await ledger_of(runtime).read(partial(tokens.find, secret=secret))
+        return token and Identity(token.name, token.roles, token.groups)
+
+    return authenticate
+
+
+class Credentials:
+    """Checks credentials, and holds off an address that keeps sending bad ones.
+
+    A credential that has worked before is still checked, so one bad client behind a proxy signs nobody out.
+    """
+
+    def __init__(self, authenticate: Authenticate) -> None:
+        self._authenticate = authenticate
+        self._is_async = any(map(inspect.iscoroutinefunction, [authenticate, type(authenticate).__call__]))
+        self._failures: OrderedDict[str, deque[float]] = OrderedDict()
+        self._proven: OrderedDict[str, None] = OrderedDict()
+
+    async def sign_in(self, request: Request) -> Identity:
+        address = request.client.host if request.client else ""
+        header = request.headers.get("authorization")
+        digest = header and tokens.digest(header)
+        if digest and digest not in self._proven:
+            self._hold_off(address)
+        if who := await self.identify(request):
+            if digest:
+                _keep(self._proven, digest, None)
+            return who
+        if digest:
+            failures = self._failures.get(address, deque(maxlen=bounds.FAILED_SIGN_INS))
+            failures.append(time.monotonic())
+            _keep(self._failures, address, failures)
+        cause = "This token is wrong, expired or revoked" if digest else "This needs a credential"
+        raise Refusal(
+            401,
+            "unauthenticated",
+            f"{cause}. Sign in, or send a valid token as `Authorization: Bearer TOKEN`.",
+            {"WWW-Authenticate": "Bearer"},
+        )
+
+    async def identify(self, request: Request) -> Identity | None:
+        check = self._authenticate
+        answer = check(request) if self._is_async else await run_in_threadpool(check, request)
+        if inspect.isawaitable(answer):
+            answer = await answer
+        if isinstance(answer, Reviewer):
+            return Identity(
+                answer.name, ["start"] if answer.toggle_only else ["start", "review"], answer.groups
+            )
+        if not isinstance(answer, Identity | None):
+            raise TypeError(
+                f"authenticate returned a {type(answer).__name__}. Return a sayso.server.Identity, or None."
+            )
+        return answer
+
+    def _hold_off(self, address: str) -> None:
+        failures = self._failures.get(address)
+        if not failures or len(failures) < bounds.FAILED_SIGN_INS:
+            return
+        if (seconds := math.ceil(failures[0] + bounds.SIGN_IN_SECONDS - time.monotonic())) > 0:
+            raise Refusal(
+                429,
+                "too_many_attempts",
+                f"Too many failed sign-ins from this address. Try again in {seconds} seconds.",
+                {"Retry-After": str(seconds)},
+            )
+
+
+def _keep(recent: OrderedDict[str, Any], key: str, value: object) -> None:
+    recent[key] = value
+    recent.move_to_end(key)
+    if len(recent) > _REMEMBERED:
+        recent.popitem(last=False)

@@ -1,0 +1,100 @@
+"""Every failure as one shape of JSON, with the status that fits it."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+
+from sayso.errors import ConfigError, Conflict, Forbidden, Invalid, LedgerError, NotFound, SaysoError, quoted
+from sayso.limits import mend
+from sayso.records import Record
+from sayso.server import bounds
+
+logger = logging.getLogger("sayso")
+
+_BY_KIND = {Invalid: 422, ConfigError: 422, NotFound: 404, Conflict: 409, Forbidden: 403, LedgerError: 503}
+_BY_CODE = {"closed": 503, "too_large": 413}
+_PROBLEMS_SHOWN = 20
+
+
+class Problem(Record):
+    code: str
+    message: str
+    fields: dict[str, str]
+
+
+class ErrorBody(Record):
+    """`code` is stable. `fields` maps the dotted path of a bad value to what is wrong with it."""
+
+    error: Problem
+
+
+class Refusal(SaysoError):
+    """A failure that exists only over HTTP."""
+
+    def __init__(self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None):
+        super().__init__(message, code=code)
+        self.status = status
+        self.headers = headers
+
+
+def response(error: SaysoError) -> JSONResponse:
+    if isinstance(error, Refusal):
+        return JSONResponse({"error": error.to_json()}, error.status, error.headers)
+    status = _BY_CODE.get(error.code) or _BY_KIND.get(type(error), 500)
+    if isinstance(error, LedgerError):  # its message says where the ledger is, which is not for clients
+        logger.warning("%s", error)
+        error = LedgerError("The ledger cannot be reached. Try again; the server's log has the cause.")
+    return JSONResponse({"error": error.to_json()}, status)
+
+
+async def handle(request: Request, error: Exception) -> JSONResponse:
+    match error:
+        case SaysoError():
+            return response(error)
+        case RequestValidationError():
+            return response(_invalid(error))
+        case HTTPException():
+            return response(_refusal(request, error))
+    return response(SaysoError("The server failed. Its log has the cause.", code="internal"))
+
+
+def _invalid(error: RequestValidationError) -> Invalid:
+    fields: dict[str, str] = {}
+    for each in error.errors()[:_PROBLEMS_SHOWN]:
+        place, *path = each["loc"]
+        if path and isinstance(error.body, dict) and path[0] == error.body.get("type") != "type":
+            path = path[1:]  # pydantic names the member of the union first
+        field = "type" if each["type"].startswith("union_tag") else ".".join(map(str, path)) or place
+        fields.setdefault(mend(field[:200]), mend(each["msg"][:300]))
+    return Invalid("; ".join(f"{field}: {problem}" for field, problem in fields.items()) + ".", fields=fields)
+
+
+def _refusal(request: Request, error: HTTPException) -> Refusal:
+    path = quoted(request.scope["path"])
+    code, message = {
+        404: ("not_found", f"Nothing is served at {path}. /docs lists the routes."),
+        405: ("method_not_allowed", f"{path} does not take {request.method}. /docs lists the routes."),
+    }.get(error.status_code, ("invalid", error.detail))
+    return Refusal(error.status_code, code, message, error.headers)
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """For a route's `responses`."""
+    meanings = {
+        400: "The body is not JSON, or the Host is not this server's.",
+        401: "No valid credential.",
+        403: "The credential may not do this.",
+        404: "It does not exist, or the credential may not see it.",
+        409: "Too late or too early, for example because someone else decided first.",
+        413: f"Past a limit on size or nesting. A body takes {bounds.BODY_SIZE:,} bytes.",
+        415: "The body is not sent as application/json.",
+        422: "A value is wrong. `fields` says which.",
+        429: "Too many failed sign-ins from this address.",
+        503: "The ledger cannot be reached.",
+    }
+    return {status: {"model": ErrorBody, "description": meanings[status]} for status in statuses}

@@ -1,0 +1,87 @@
+"""Events: those of a run as a list, and all of them as they happen."""
+
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query
+from sse_starlette import EventSourceResponse, ServerSentEvent
+
+from sayso.errors import SaysoError
+from sayso.ledger import Tx, events, tables
+from sayso.records import Event, TextEvent
+from sayso.runtime import streaming
+from sayso.server import bounds
+from sayso.server.failures import documented
+from sayso.server.visit import Items, Member, Visit
+
+logger = logging.getLogger("sayso")
+router = APIRouter(tags=["events"])
+
+_RECONNECT_MS = 1_000
+
+
+@router.get("/runs/{id}/events", responses=documented(404))
+async def list_events(visit: Member, id: str) -> Items[Event]:
+    """All of the run's stored events, in order."""
+
+    def read(tx: Tx) -> list[Event]:
+        visit.scope.thread_of(tx, tables.runs, id)
+        found: list[Event] = []
+        after, until = 0, tx.last_event()
+        while after < until:
+            batch, after = events.read(tx, [tables.events.c.run == id], after, until)
+            found += batch
+        return found
+
+    return Items[Event].of(await visit.read(read))
+
+
+@router.get(
+    "/events",
+    response_class=EventSourceResponse,
+    status_code=200,
+    responses={200: {"content": {"text/event-stream": {}}}, **documented(404)},
+)
+async def stream_events(
+    visit: Member,
+    run: str | None = None,
+    after: Annotated[int | None, Query(ge=0, lt=2**63, description="The last `seq` seen.")] = None,
+    last_event_id: Annotated[int | None, Header(ge=0, lt=2**63, description="Overrides `after`.")] = None,
+) -> EventSourceResponse:
+    """Server-sent events, until you close the stream. One run replays from its start; all runs begin at now."""
+    if run is not None:
+        await visit.find(tables.runs, run)
+    if last_event_id is not None:
+        after = last_event_id
+    if after is None:
+        after = 0 if run else await visit.read(Tx.last_event)
+    return EventSourceResponse(_frames(visit, run, after), sep="\n")
+
+
+async def _frames(visit: Visit, run: str | None, after: int) -> AsyncIterator[ServerSentEvent]:
+    yield ServerSentEvent(id=str(after), retry=_RECONNECT_MS)
+    where = [] if run else visit.scope.events()
+    in_sight: dict[str, bool] = {}
+    checked = time.monotonic()
+    try:
+        async with aclosing(streaming.stream(visit.ledger, run, after, follow=True, where=where)) as stream:
+            async for event in stream:
+                if time.monotonic() - checked > bounds.RECHECK_SECONDS:
+                    if await visit.service.credentials.identify(visit.request) != visit.who:
+                        return
+                    checked, in_sight = time.monotonic(), {}
+                if isinstance(event, TextEvent) and not run:  # text is not stored, so `where` misses it
+                    if event.thread not in in_sight:
+                        in_sight[event.thread] = await visit.read(
+                            partial(visit.scope.sees, thread=event.thread)
+                        )
+                    if not in_sight[event.thread]:
+                        continue
+                id = None if event.seq is None else str(event.seq)
+                yield ServerSentEvent(event.model_dump_json(), event=event.type, id=id)
+    except SaysoError as error:  # the status has been sent; the client reconnects and is told then
+        logger.warning("An event stream ended: %s", error)

@@ -1,0 +1,63 @@
+"""The inbox, and deciding."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Body
+
+from sayso import reviews
+from sayso.errors import Forbidden
+from sayso.ledger import Tx, pauses, tables
+from sayso.ledger.pauses import Ask
+from sayso.records import Decision, Page, Pause, PauseStatus, ReasonKind
+from sayso.runtime.history import pause_filter
+from sayso.server import bounds
+from sayso.server.bodies import JsonRoute
+from sayso.server.failures import documented
+from sayso.server.identity import as_reviewer
+from sayso.server.visit import Cursor, Items, Limit, Member
+
+router = APIRouter(prefix="/pauses", tags=["pauses"], route_class=JsonRoute)
+
+
+@router.get("")
+async def list_pauses(
+    visit: Member,
+    status: Literal[PauseStatus, "all"] = "open",
+    run: str | None = None,
+    thread: str | None = None,
+    agent: str | None = None,
+    name: str | None = None,
+    reason: ReasonKind | None = None,
+    limit: Limit = bounds.DEFAULT_PAGE_SIZE,
+    cursor: Cursor = None,
+) -> Items[Pause]:
+    """The inbox, oldest first: what you may decide, and what your own threads wait for.
+
+    With `run` or `thread`, it has every pause there, whoever is to decide it.
+    """
+    where = pause_filter(None if status == "all" else status, run, thread, agent, name, reason)
+
+    def read(tx: Tx) -> Page[Pause]:
+        if run is None and thread is None:
+            return visit.scope.inbox(tx, where, limit, cursor)
+        return pauses.page(tx, [*where, *visit.scope.threads(tables.pauses.c.thread)], limit, cursor)
+
+    return Items[Pause].of(await visit.read(read))
+
+
+@router.get("/{id}", responses=documented(404))
+async def get_pause(visit: Member, id: str) -> Pause:
+    await visit.find(tables.pauses, id)
+    return await visit.runtime.pause(id)
+
+
+@router.post("/{id}/decision", responses=documented(404, 409, 413, 415))
+async def decide(visit: Member, id: str, decision: Annotated[Decision, Body()]) -> Pause:
+    """Decide as whoever the credential says. The first decision wins, and a refused one leaves the pause open."""
+    reviewer = as_reviewer(visit.who)
+    pause = await visit.runtime.pause(id)
+    # Asked here too, since the answer to a late decision would tell a stranger who decided what.
+    if not await visit.read(lambda tx: visit.scope.sees(tx, pause.thread)):
+        why = reviews.bar(Ask.of(pause), pause.started_by, reviewer)
+        raise Forbidden(why or f"{reviewer.name} may not see this pause. Ask a reviewer.")
+    return await visit.runtime.decide(id, decision, by=reviewer)

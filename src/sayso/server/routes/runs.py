@@ -1,0 +1,125 @@
+"""Starting, reading, aborting and resuming runs."""
+
+import asyncio
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Header, Query
+from pydantic import ConfigDict, StrictBool
+from sqlalchemy import Table
+
+from sayso.errors import Forbidden
+from sayso.ledger import runs, tables
+from sayso.records import Call, Request, Run, RunStatus
+from sayso.runtime.history import run_filter
+from sayso.server import bounds
+from sayso.server.bodies import JsonRoute
+from sayso.server.failures import documented
+from sayso.server.identity import require
+from sayso.server.visit import Cursor, Items, Limit, Member, Starter, Visit
+
+router = APIRouter(prefix="/runs", tags=["runs"], route_class=JsonRoute)
+
+Wait = Annotated[
+    float, Query(ge=0, le=bounds.WAIT_SECONDS, description="Seconds to hold until the run pauses or ends.")
+]
+
+
+class NewRun(Request):
+    """Who starts it is for the credential to say, and the model for the server."""
+
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a body that it has to build later
+
+    agent: str
+    input: Any
+    thread: str | None = None
+    interrupt: StrictBool | list[str] = False
+    review_plan: StrictBool = False
+    context: dict[str, Any] | None = None
+    if_paused: Literal["refuse", "abort"] = "refuse"
+
+
+@router.post("", status_code=201, responses=documented(404, 409, 413, 415))
+async def start_run(
+    visit: Starter,
+    new: NewRun,
+    idempotency_key: Annotated[str | None, Header(description="The same key gives the same run.")] = None,
+    wait: Wait = 0,
+) -> Run:
+    """Start a run, on a new thread or on one of your own. Setting `context` takes the role of that name."""
+    if new.context is not None:
+        require(visit.who, "context")
+    if new.thread is not None:
+        await _must_own(visit, tables.threads, new.thread)
+    context = (new.context or {}) | visit.who.context
+    run = await visit.runtime.start(
+        new.agent,
+        new.input,
+        thread=new.thread,
+        interrupt=new.interrupt,
+        review_plan=new.review_plan,
+        context=None if new.context is None and (new.thread or not context) else context,
+        if_paused=new.if_paused,
+        by=visit.who.name,
+        idempotency_key=idempotency_key,
+    )
+    return await _held(visit, run.id, wait) if wait else run
+
+
+@router.get("")
+async def list_runs(
+    visit: Member,
+    status: RunStatus | None = None,
+    agent: str | None = None,
+    thread: str | None = None,
+    limit: Limit = bounds.DEFAULT_PAGE_SIZE,
+    cursor: Cursor = None,
+) -> Items[Run]:
+    """Newest first."""
+    where = [*run_filter(status, agent, thread), *visit.scope.threads(tables.runs.c.thread)]
+    return Items[Run].of(await visit.read(lambda tx: runs.page(tx, where, limit, cursor)))
+
+
+@router.get("/{id}", responses=documented(404))
+async def get_run(visit: Member, id: str, wait: Wait = 0) -> Run:
+    """The run, with its open pauses."""
+    await visit.find(tables.runs, id)
+    return await (_held(visit, id, wait) if wait else visit.runtime.run(id))
+
+
+@router.get("/{id}/calls", responses=documented(404))
+async def list_calls(visit: Member, id: str) -> Items[Call]:
+    """All of the run's calls in the order in which they were proposed, those of its workers included."""
+    await visit.find(tables.runs, id)
+    return Items[Call].of(await visit.runtime.calls(id))
+
+
+@router.post("/{id}/abort", responses=documented(404, 409))
+async def abort_run(visit: Starter, id: str) -> Run:
+    """End one of your own runs. Nothing of it starts afterwards."""
+    await _must_own(visit, tables.runs, id)
+    return await visit.runtime.abort(id, by=visit.who.name)
+
+
+@router.post("/{id}/resume", responses=documented(404, 409))
+async def resume_run(visit: Starter, id: str) -> Run:
+    """Carry one of your own runs on after a failure. No tool is repeated."""
+    await _must_own(visit, tables.runs, id)
+    return await visit.runtime.resume(id)
+
+
+async def _must_own(visit: Visit, table: Table, id: str) -> None:
+    if not await visit.read(lambda tx: visit.scope.owns(tx, visit.scope.thread_of(tx, table, id))):
+        raise Forbidden(
+            "Only whoever started this thread, or an admin, may do this. Decide its pause instead."
+        )
+
+
+async def _held(visit: Visit, run: str, seconds: float) -> Run:
+    waiting = asyncio.create_task(visit.runtime.wait(run, seconds))
+    closing = asyncio.create_task(visit.service.closing.wait())
+    try:
+        await asyncio.wait([waiting, closing], return_when=asyncio.FIRST_COMPLETED)
+        return waiting.result() if waiting.done() else await visit.runtime.run(run)
+    finally:
+        waiting.cancel()
+        closing.cancel()

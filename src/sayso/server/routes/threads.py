@@ -1,0 +1,38 @@
+"""Conversations."""
+
+from fastapi import APIRouter
+
+from sayso.ledger import tables, threads
+from sayso.records import Message, Thread
+from sayso.runtime.history import equal
+from sayso.server import bounds
+from sayso.server.failures import documented
+from sayso.server.visit import Admin, Cursor, Items, Limit, Member
+
+router = APIRouter(prefix="/threads", tags=["threads"])
+
+
+@router.get("")
+async def list_threads(
+    visit: Member, agent: str | None = None, limit: Limit = bounds.DEFAULT_PAGE_SIZE, cursor: Cursor = None
+) -> Items[Thread]:
+    """Newest first."""
+    where = [*equal((tables.threads.c.agent, agent)), *visit.scope.threads(tables.threads.c.id)]
+    return Items[Thread].of(await visit.read(lambda tx: threads.page(tx, where, limit, cursor)))
+
+
+@router.get("/{id}", responses=documented(404))
+async def get_thread(visit: Member, id: str) -> Thread:
+    return await visit.runtime.thread(await visit.find(tables.threads, id))
+
+
+@router.get("/{id}/messages", responses=documented(404))
+async def list_messages(visit: Member, id: str) -> Items[Message]:
+    """All of the user's conversation, without those of workers and plan steps."""
+    return Items[Message].of(await visit.runtime.messages(await visit.find(tables.threads, id)))
+
+
+@router.delete("/{id}", status_code=204, responses=documented(404))
+async def forget_thread(visit: Admin, id: str) -> None:
+    """Erase the thread's content, aborting what is unfinished. Who decided what kind of thing, and when, stays."""
+    await visit.runtime.forget(await visit.find(tables.threads, id), by=visit.who.name)

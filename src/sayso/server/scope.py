@@ -1,0 +1,97 @@
+"""What one identity sees of the ledger, as conditions that the database applies."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, Table, exists, false, func, or_, select
+
+from sayso.errors import NotFound, quoted
+from sayso.ledger import Tx, pauses, tables
+from sayso.records import Page, Pause
+from sayso.server.identity import Identity
+
+Conditions = Sequence[ColumnElement[bool]]
+
+# Aliases, so that these subqueries keep their own rows inside a query on the same table.
+_threads, _asked = tables.threads.alias("own").c, tables.pauses.alias("asked").c
+_pauses = tables.pauses.c
+_JOINED = tables.pauses.join(tables.calls, tables.calls.c.id == _pauses.call).join(
+    tables.runs, tables.runs.c.id == _pauses.run
+)
+
+
+class Scope:
+    """An admin sees everything. Others see the threads that they started and, if they review, each thread
+    with a pause that is or was theirs to decide."""
+
+    def __init__(self, who: Identity) -> None:
+        self.who = who
+        self.everything = "admin" in who.roles
+        self._reviews = "review" in who.roles
+
+    def threads(self, thread: ColumnElement[str]) -> Conditions:
+        """For a query in which `thread` is the id of a thread."""
+        if self.everything:
+            return []
+        if not self._reviews:
+            return [self._own(thread)]
+        return [self._own(thread) | exists().where(_asked.thread == thread, self._theirs(_asked.groups))]
+
+    def events(self) -> Conditions:
+        """For the stream of all runs, whose pauses are those of the inbox."""
+        if self.everything:
+            return []
+        events = tables.events.c
+        theirs = exists().where(_asked.id == events.subject, self._theirs(_asked.groups))
+        return [*self.threads(events.thread), (events.type != "pause") | self._own(events.thread) | theirs]
+
+    def sees(self, tx: Tx, thread: str) -> bool:
+        id = tables.threads.c.id
+        return self.everything or bool(tx.execute(select(id).where(id == thread, *self.threads(id))).first())
+
+    def thread_of(self, tx: Tx, table: Table, id: str) -> str:
+        """The thread behind a thread, run or pause. One that is out of sight is told from none by nothing."""
+        column = table.c.id if table is tables.threads else table.c.thread
+        query = select(column).where(table.c.id == id, *self.threads(column))
+        thread: str | None = tx.execute(query).scalar() if id.isascii() and id.isalnum() else None
+        if thread is None:
+            noun = table.name.removeprefix("sayso_").removesuffix("s")
+            raise NotFound(f"No {noun} that {self.who.name} may see has the id {quoted(id)}.")
+        return thread
+
+    def owns(self, tx: Tx, thread: str) -> bool:
+        return self.everything or tx.get(tables.threads, thread)["started_by"] == self.who.name
+
+    def inbox(self, tx: Tx, where: Conditions, limit: int, cursor: str | None) -> Page[Pause]:
+        """The pauses that are theirs to decide, and those of their own threads.
+
+        One condition for all of these would walk past everyone else's pauses. So each part is read through
+        its own index, a page at most, and the page is taken from those.
+        """
+        if self.everything:
+            return pauses.page(tx, where, limit, cursor)
+        parts = [_pauses.groups == groups for groups in self._their_groups(tx)]
+        parts.append(_pauses.seq.in_(select(_asked.seq).where(self._own(_asked.thread))))
+        candidates = select(_pauses.seq).select_from(_JOINED).where(*where)
+        found: set[int] = set()
+        for part in parts:
+            rows = tx.page(candidates.where(part), tables.pauses, list, limit + 1, cursor, newest_first=False)
+            found.update(seq for (seq,) in rows)
+        return pauses.page(tx, [_pauses.seq.in_(sorted(found)[: limit + 1])], limit)
+
+    def _their_groups(self, tx: Tx) -> list[str]:
+        """The sets of groups that pauses have named and that let them in. There are as few as there are rules."""
+        found: list[str] = []
+        groups = tx.execute(select(func.min(_pauses.groups))).scalar() if self._reviews else None
+        while groups is not None:
+            if not groups or any(pauses.listing([group]) in groups for group in self.who.groups):
+                found.append(groups)
+            groups = tx.execute(select(func.min(_pauses.groups)).where(_pauses.groups > groups)).scalar()
+        return found
+
+    def _own(self, thread: ColumnElement[str]) -> ColumnElement[bool]:
+        return thread.in_(select(_threads.id).where(_threads.started_by == self.who.name))
+
+    def _theirs(self, groups: ColumnElement[str]) -> ColumnElement[bool]:
+        if not self._reviews:
+            return false()
+        return or_(groups == "", *(pauses.lists(groups, group) for group in self.who.groups))

@@ -1,0 +1,40 @@
+"""The `[server]` table of `sayso.toml`."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import Field
+
+from sayso import address
+from sayso.errors import ConfigError, suggest
+from sayso.records import Request
+from sayso.server.oidc import Oidc
+
+
+class Provider(Request):
+    issuer: str
+    audience: str
+    jwks_url: str | None = None
+    name_claim: str = "sub"
+    groups_claim: str = "groups"
+    roles: dict[str, list[str] | str] | None = None
+
+    def build(self) -> Oidc:
+        return Oidc(**dict(self))
+
+
+class Settings(Request):
+    host: str = Field(default=address.HOST, min_length=1)
+    port: int = Field(default=address.PORT, ge=0, le=65_535)
+    url: str | None = Field(default=None, pattern=r"^https?://[^\s#?]+$")
+    """Where people reach the console, if that is not where it listens."""
+    hosts: list[str] = []
+    origins: list[str] = []
+    oidc: Provider | None = None
+
+    @classmethod
+    def read(cls, table: Mapping[str, Any]) -> Self:
+        for key in table.keys() - cls.model_fields.keys():
+            problem = f"there is no such setting.{suggest(key, cls.model_fields)}"
+            raise ConfigError(f"{key}: {problem}", fields={key: problem})
+        return cls(**table)

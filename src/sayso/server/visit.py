@@ -1,0 +1,84 @@
+"""What a route is given: the Runtime, who is asking, and their view of the ledger."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Generic, Self, TypeVar
+
+from fastapi import Depends, Query, Request, Security
+from fastapi.security import HTTPBearer
+from sqlalchemy import Table
+
+from sayso.ledger import Ledger, Tx
+from sayso.records import Record
+from sayso.runtime import Runtime, ledger_of
+from sayso.server import bounds
+from sayso.server.credentials import Credentials
+from sayso.server.guard import IDENTITY
+from sayso.server.identity import Identity, Role, require
+from sayso.server.scope import Scope
+
+T = TypeVar("T")
+
+_BEARER = HTTPBearer(
+    auto_error=False, description="A token from `sayso token create`, or your provider's JWT."
+)
+
+
+@dataclass(frozen=True)
+class Service:
+    """What one application holds, as its `state.sayso`."""
+
+    runtime: Runtime
+    credentials: Credentials
+    closing: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when the server stops taking requests, so that those which are held return."""
+
+
+class Visit:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.service: Service = request.app.state.sayso
+        self.runtime = self.service.runtime
+        self.who: Identity = request.scope[IDENTITY]
+        self.scope = Scope(self.who)
+
+    @property
+    def ledger(self) -> Ledger:
+        return ledger_of(self.runtime)
+
+    async def read(self, work: Callable[[Tx], T]) -> T:
+        return await self.ledger.read(work)
+
+    async def find(self, table: Table, id: str) -> str:
+        """The thread behind a thread, run or pause, or `NotFound` if they may not see it."""
+        return await self.read(lambda tx: self.scope.thread_of(tx, table, id))
+
+
+def needing(*roles: Role) -> Any:
+    """A dependency that gives the `Visit` of someone with one of these roles."""
+
+    async def visit(request: Request, _documented: Annotated[object, Security(_BEARER)]) -> Visit:
+        require(request.scope[IDENTITY], *roles)
+        return Visit(request)
+
+    return Depends(visit)
+
+
+Member = Annotated[Visit, needing("start", "review")]
+Starter = Annotated[Visit, needing("start")]
+Admin = Annotated[Visit, needing("admin")]
+
+Limit = Annotated[int, Query(ge=1, le=bounds.PAGE_SIZE)]
+Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
+
+
+class Items(Record, Generic[T]):
+    """Where there are more, `next` is the cursor that fetches them."""
+
+    items: list[T]
+    next: str | None
+
+    @classmethod
+    def of(cls, items: list[T]) -> Self:
+        return cls(items=items, next=getattr(items, "next", None))
