@@ -1,7 +1,7 @@
 """Puts each recorded call before the policy, with the thread as it stood at that point."""
 
 from collections import Counter, deque
-from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from sayso.backtest.recording import Recording
@@ -21,18 +21,22 @@ async def backtest(
     recordings: Iterable[Recording] | AsyncIterable[Recording],
     policy: Policy,
     workers: Mapping[tuple[str, ...], Policy] | None = None,
+    on_run: Callable[[int], None] = lambda runs: None,
 ) -> Report:
     """Count what `policy` would have paused and denied, had each run gone on as recorded.
 
-    `workers` holds the policies of the agent's workers, each under its path below the agent.
+    `workers` holds the policies of the agent's workers, each under its path below the agent. `on_run` is
+    told how many runs are done, after each.
     """
     replay = _Replay({(): policy, **(workers or {})})
     if isinstance(recordings, AsyncIterable):
         async for recording in recordings:
             await replay.run(recording)
+            on_run(replay.report.runs)
     else:
         for recording in recordings:
             await replay.run(recording)
+            on_run(replay.report.runs)
     return replay.finish()
 
 
@@ -61,16 +65,15 @@ class _Replay:
                 self.spend(step.usage)
             state = ThreadState(self.usage, steps, tuple(self.recent), recording.context)
             for call in step.calls:
+                asked = call.proposed
                 candidate = replace(
-                    self.named(call.name), args=call.args, kind=call.kind, path=tuple(call.path)
+                    self.named(asked.name), args=asked.args, kind=call.kind, path=tuple(call.path)
                 )
                 self.count(recording, candidate, await self.verdict(candidate, state))
             self.recent.extend(step.calls)
             proposed = bool(step.calls)
             self.report.calls += step.invalid
-            self.gaps["arguments", "calls whose arguments are not a JSON object, which never run"] += (
-                step.invalid
-            )
+            self.gaps["arguments", "calls with malformed arguments, which never run"] += step.invalid
         if recording.usage is not None:
             longest = recording.usage.replies
             self.spend(recording.usage)
@@ -130,9 +133,9 @@ class _Replay:
             example = Example(
                 where=recording.where,
                 name=call.name,
-                args=call.args,
+                args=dict(call.args),
                 then=verdict.then,
-                reasons=verdict.reasons,
+                reasons=list(verdict.reasons),
             )
             report.examples.append(example)
 

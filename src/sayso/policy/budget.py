@@ -40,10 +40,10 @@ def overspent(policies: Sequence["Policy"], state: ThreadState) -> tuple[Reason,
         label = " (an estimate)" if spent.estimated else ""
         messages.append(f"The thread has used {spent.tokens:,} tokens{label} of its budget of {tokens:,}.")
     if usd is not None and spent.usd >= usd:
-        messages.append(f"The thread has spent {_dollars(spent.usd)} of its budget of {_dollars(usd)}.")
+        messages.append(f"The thread has spent {dollars(spent.usd)} of its budget of {dollars(usd)}.")
     if usd is not None and spent.unpriced:
         messages.append(
-            f"The budget of {_dollars(usd)} cannot be checked: {_replies(spent.unpriced)} came from a model "
+            f"The budget of {dollars(usd)} cannot be checked: {_replies(spent.unpriced)} came from a model "
             "with no known price. Give its price in the policy's prices."
         )
     if spent.uncounted:
@@ -54,7 +54,7 @@ def overspent(policies: Sequence["Policy"], state: ThreadState) -> tuple[Reason,
     return (Reason(kind="cost", message=" ".join(messages), detail=detail),)
 
 
-def _dollars(amount: float) -> str:
+def dollars(amount: float) -> str:
     whole, fraction = f"{amount:,.{2 if amount >= 1 else 6}f}".split(".")
     return f"${whole}.{fraction.rstrip('0'):0<2}"
 

@@ -14,7 +14,7 @@ _SHOWN = 300
 
 def stuck(call: Candidate, recent: Sequence[Call], repeats: int) -> Reason | None:
     """The loop, if this is the call's `repeats`th time and the ones before it all came to the same."""
-    settled = [each for each in recent if each.status in _SETTLED]
+    settled = [each for each in recent if each.status in _SETTLED and each.kind != "model"]
     same = [
         place
         for place, each in enumerate(settled)

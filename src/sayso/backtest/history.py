@@ -1,0 +1,38 @@
+"""Reads an agent's past runs from the ledger, one thread at a time."""
+
+from collections.abc import AsyncIterator, Iterable
+
+from sayso.backtest.recording import Recording, Step
+from sayso.records import Call
+from sayso.runtime import Runtime
+
+_PAGE = 100
+
+
+async def read_history(runtime: Runtime, agent: str) -> AsyncIterator[Recording]:
+    """The agent's runs, each thread's in order. A forgotten thread has nothing left to replay."""
+    cursor = None
+    while True:
+        threads = await runtime.threads(agent=agent, limit=_PAGE, cursor=cursor)
+        for thread in threads:
+            runs = [] if thread.forgotten else await runtime.runs(thread=thread.id)
+            for place, run in enumerate(reversed(runs)):
+                steps = _steps(await runtime.calls(run.id))
+                yield Recording(f"run {run.id}", steps, thread.context, continues=place > 0, usage=run.usage)
+        if not (cursor := threads.next):
+            return
+
+
+def _steps(calls: Iterable[Call]) -> list[Step]:
+    """The ledger does not tie calls to replies, so a step ends once one of its calls had its result."""
+    steps = [Step()]
+    for call in calls:
+        if call.kind in ("model", "question"):
+            continue
+        if call.status == "error" and call.started_at is None:
+            steps[-1].invalid += 1
+            continue
+        if any(each.ended_at and each.ended_at < call.created_at for each in steps[-1].calls):
+            steps.append(Step())
+        steps[-1].calls.append(call)
+    return steps

@@ -1,0 +1,126 @@
+"""`sayso backtest`: try an agent's policy on recorded runs."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from sayso.agents.agent import Agent
+from sayso.backtest import Report, read_history, read_transcripts
+from sayso.backtest import backtest as replay
+from sayso.backtest.report import Example
+from sayso.cli.invocation import Invocation
+from sayso.errors import Invalid, NotFound, quoted
+from sayso.policy import Policy
+
+_SHOWN = 10
+
+
+async def backtest(
+    cli: Invocation,
+    agent: Annotated[str, typer.Option("--agent", metavar="NAME", help="The agent whose policy to try.")],
+    file: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[FILE]",
+            help='JSON Lines of {"messages": […]} in OpenAI chat format, or - for stdin. '
+            "Default: the agent's runs in the ledger.",
+        ),
+    ] = None,
+) -> None:
+    """Try a policy on recorded runs.
+
+    Counts what it would have paused and denied. No model is asked, and no tool or facts function runs.
+    """
+    policy = cli.config.policy(agent)
+    console = Console(stderr=True)
+    columns = TextColumn("{task.fields[runs]:,} runs"), BarColumn(), TaskProgressColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("", total=None, runs=0)
+        if file is None:
+            workers = dict(_workers(cli.config.agent(agent)))
+            async with cli.bare_runtime() as runtime:
+                recordings = read_history(runtime, agent)
+                report = await replay(
+                    recordings, policy, workers, lambda runs: progress.update(task, runs=runs)
+                )
+        else:
+            with ExitStack() as stack:
+                stream = sys.stdin.buffer if file == "-" else _open(file, stack)
+                size = 0 if file == "-" else Path(file).expanduser().stat().st_size
+
+                def show(runs: int) -> None:
+                    progress.update(task, runs=runs, total=size or None, completed=size and stream.tell())
+
+                name = "stdin" if file == "-" else file
+                report = await replay(read_transcripts(stream, name, policy.prices), policy, on_run=show)
+    if not report.runs:
+        where = f"The ledger has no runs of {quoted(agent)}" if file is None else f"{name} holds no runs"
+        raise NotFound(f"{where}, so there is nothing to try. Name a file of recorded runs.")
+    cli.emit(report.to_json(), "\n".join(_lines(report)))
+
+
+def _open(file: str, stack: ExitStack) -> BinaryIO:
+    try:
+        return stack.enter_context(Path(file).expanduser().open("rb"))
+    except OSError as error:
+        raise Invalid(f"{file} cannot be read: {error.strerror}. Name a file of recorded runs.") from None
+
+
+def _workers(agent: Agent, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Policy]]:
+    for worker in agent.workers:
+        yield (*path, worker.name), worker.policy
+        yield from _workers(worker, (*path, worker.name))
+
+
+def _lines(report: Report) -> Iterator[str]:
+    yield f"Runs    {report.runs:7,}"
+    yield f"Calls   {report.calls:7,}"
+    share = report.runs_paused / report.runs
+    yield f"Pauses  {report.pauses:7,}  in {report.runs_paused:,} of the runs ({share:.0%})"
+    yield f"Denied  {report.denied:7,}"
+    if report.model_pauses:
+        yield f"\nPauses before a model request, once the budget was spent: {report.model_pauses:,}"
+    if report.over_max_steps:
+        yield f"\nRuns that would have failed at max_steps: {report.over_max_steps:,}"
+    if report.by_reason:
+        yield "\nPauses by reason"
+        yield from (f"  {kind:8} {count:7,}" for kind, count in report.by_reason.most_common())
+    if report.by_tool:
+        width = max(len("By tool"), *(len(_line(name)) + 2 for name in report.by_tool))
+        yield f"\n{'By tool':{width}} {'calls':>7} {'pauses':>7} {'denied':>7}"
+        for name, row in report.by_tool.items():
+            yield f"  {_line(name):{width - 2}} {row.calls:7,} {row.pauses:7,} {row.denied:7,}"
+    if report.examples:
+        yield "\nExamples"
+        yield from _examples(report)
+    if report.not_evaluated:
+        yield "\nNot evaluated"
+        yield from (f"  {gap.message}: {gap.count:,}" for gap in report.not_evaluated)
+    if report.unmatched:
+        yield f"\nNo recorded call matches: {', '.join(report.unmatched)}"
+
+
+def _examples(report: Report) -> Iterator[str]:
+    """One for each tool and cause, the rarest causes first, as those are the least expected."""
+    firsts: dict[tuple[tuple[str, ...], str], Example] = {}
+    for example in report.examples:
+        firsts.setdefault(((example.then, *(each.kind for each in example.reasons)), example.name), example)
+    often = Counter(cause for cause, _ in firsts)
+    for key in sorted(firsts, key=lambda key: often[key[0]])[:_SHOWN]:
+        example = firsts[key]
+        yield f"  {example.where}: {_line(f'{example.name}({json.dumps(example.args, ensure_ascii=False)})')}"
+        for reason in example.reasons:
+            yield f"    {'denied' if example.then == 'deny' else reason.kind}: {_line(reason.message, 200)}"
+
+
+def _line(text: str, width: int = 80) -> str:
+    text = text.replace("\n", "\\n")
+    return text if len(text) <= width else text[:width] + "…"

@@ -1,0 +1,112 @@
+"""`sayso check`: load everything that the settings name, and say what would happen to each tool."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sayso.agents.agent import Agent
+from sayso.cli.invocation import Invocation
+from sayso.policy import Budget, Policy
+from sayso.policy.budget import dollars
+from sayso.policy.explain import Clause, Fate, explain
+from sayso.policy.functions import name_of
+from sayso.records import AgentInfo, Record, ToolInfo
+
+
+class Explained(Record):
+    """An agent in its place under the agents above it, whose policies it also answers to."""
+
+    path: list[str]
+    model: str | None
+    tools: list[Fate]
+    budgets: list[Budget]
+    repeats: int | None
+    breakpoints: list[str]
+    max_steps: int
+
+
+async def check(cli: Invocation) -> None:
+    """Verify sayso.toml and explain its policies.
+
+    Loads every agent, connects to its MCP servers and says what would happen to each tool, and why. Warns of
+    unfinished runs that could not go on with the agents as they are now. No model is asked and no tool runs.
+    """
+    config = cli.config
+    runtime = config.runtime(advance="none")
+    _ = config.servers  # those that no agent uses are checked too
+    with TemporaryDirectory() as scratch:
+        if "://" not in config.db and not Path(config.db).exists():  # a check leaves no ledger behind
+            runtime.db = Path(scratch, "ledger.db")
+        async with runtime:
+            agents = [each for info in runtime.agents for each in _explained(config.agent(info.name), info)]
+            obstacles = await runtime.obstacles()
+    served = None
+    if gateway := config.gateway:
+        with config.blamed("gateway"):
+            served = [explain(tool, [gateway.policy]) for tool in await gateway.tools()]
+
+    lines = [line for agent in agents for line in _section(agent)]
+    if served is not None:
+        lines += ["gateway", *_tools(served), ""]
+    source = config.file or "There is no sayso.toml here, so these are the bundled examples. Each"
+    lines.append(f"{source} loads.")
+    warnings = [{"run": run, "message": cause} for run, cause in obstacles.items()]
+    file = config.file and str(config.file)
+    cli.emit({"file": file, "agents": agents, "gateway": served, "warnings": warnings}, "\n".join(lines))
+    for run, cause in obstacles.items():
+        cli.note(f"Warning: run {run} is unfinished, and could not go on. {cause}")
+
+
+def _explained(agent: Agent, info: AgentInfo, above: Sequence[Agent] = ()) -> Iterator[Explained]:
+    chain = [*above, agent]
+    policies: list[Policy] = [each.policy for each in chain]
+    tools = [*info.tools, *(ToolInfo(name=worker.name) for worker in info.workers)]
+    yield Explained(
+        path=[each.name for each in chain],
+        model=info.model,
+        tools=[explain(tool, policies) for tool in tools],
+        budgets=[policy.budget for policy in policies if policy.budget],
+        repeats=min((policy.repeats for policy in policies if policy.repeats), default=None),
+        breakpoints=[name_of(function) for policy in policies for function in policy.breakpoints],
+        max_steps=min(policy.max_steps for policy in policies),
+    )
+    for worker, below in zip(agent.workers, info.workers, strict=True):
+        yield from _explained(worker, below, chain)
+
+
+def _section(agent: Explained) -> Iterator[str]:
+    yield " > ".join(agent.path) + (f"  ({agent.model})" if agent.model else "")
+    yield from _tools(agent.tools)
+    stops = [f"at {budget.tokens:,} tokens" for budget in agent.budgets if budget.tokens is not None]
+    stops += [f"at {dollars(budget.usd)}" for budget in agent.budgets if budget.usd is not None]
+    stops += [f"at {agent.repeats} repeats with no progress"] if agent.repeats else []
+    stops += [f"when {name} says so" for name in agent.breakpoints]
+    if stops:
+        yield f"  Any call also pauses {', or '.join(stops)}."
+    yield f"  A run fails after {agent.max_steps:,} steps."
+    yield ""
+
+
+def _tools(fates: Sequence[Fate]) -> Iterator[str]:
+    width = max((len(fate.name) for fate in fates), default=0)
+    for fate in fates:
+        rules = [rule for rule in fate.rules if rule.when or _terms(rule)]
+        rows = [f"{rule.then:5}  {_clause(rule)}" for rule in rules]
+        otherwise = "Otherwise: " if any(rule.when for rule in rules) else ""
+        rows.append(f"{fate.then:5}  {otherwise}{fate.why}" + (" Idempotent." if fate.idempotent else ""))
+        for place, row in enumerate(rows):
+            yield f"  {'' if place else fate.name:{width}}  {row}"
+
+
+def _clause(rule: Clause) -> str:
+    text = f"When {rule.when}" if rule.when else "Always"
+    text += f": {rule.reason}" if rule.reason else ""
+    return text + (f" ({'; '.join(terms)})" if (terms := _terms(rule)) else "")
+
+
+def _terms(rule: Clause) -> list[str]:
+    terms = [f"facts from {rule.facts}"] if rule.facts else []
+    if rule.reviewers or rule.approvals > 1:
+        groups = f" from {' or '.join(rule.reviewers)}" if rule.reviewers else ""
+        terms.append(f"{rule.approvals} approval{'s' * (rule.approvals > 1)}{groups}")
+    return terms + ([f"expires after {rule.expires_after}"] if rule.expires_after else [])
