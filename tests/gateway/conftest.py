@@ -1,6 +1,9 @@
 import asyncio
+import json
+import os
+import subprocess
 import sys
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
 import httpx2
@@ -94,4 +97,23 @@ def ledger_of(folder):
 
 def command(file, *options):
     """What a client's settings hold."""
-    return {"command": sys.executable, "args": ["-m", "sayso", "gateway", "--config", str(file), *options]}
+    args = ["-m", "sayso", "gateway", "--config", str(file), *options]
+    return {"command": sys.executable, "args": args, "env": {"XDG_DATA_HOME": os.environ["XDG_DATA_HOME"]}}
+
+
+def sayso(folder, *args):
+    command = [sys.executable, "-m", "sayso", *args, "--json"]
+    ended = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert "Traceback" not in ended.stderr, ended.stderr
+    return json.loads(ended.stdout)
+
+
+@contextmanager
+def serving(folder):
+    """`sayso serve` with the settings in `folder`, and its URL."""
+    command = [sys.executable, "-m", "sayso", "serve", "--port", "0", "--json"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as server:
+        try:
+            yield json.loads(server.stdout.readline())["url"]
+        finally:
+            server.terminate()

@@ -1,20 +1,11 @@
 import json
-import subprocess
-import sys
 import tomllib
 
 import pytest
 from mcp import Client, StdioServerParameters
 
+from tests.gateway.conftest import sayso
 from tests.tools import servers
-
-
-def sayso(folder, *args):
-    ended = subprocess.run(
-        [sys.executable, "-m", "sayso", *args, "--json"], cwd=folder, capture_output=True, text=True
-    )
-    assert "Traceback" not in ended.stderr
-    return json.loads(ended.stdout)
 
 
 def test_the_starter_runs_with_no_key_and_is_never_overwritten(tmp_path):
@@ -51,7 +42,7 @@ async def test_a_clients_servers_become_a_gateway_that_the_printed_snippet_start
     assert (home / "sayso.toml").stat().st_mode & 0o077 == 0
 
     entry = told["client"]["mcpServers"]["sayso"]
-    assert entry["env"] == {"NOTES": "${NOTES}"}
+    assert entry["env"]["NOTES"] == "${NOTES}"
     (folder / "a.txt").write_text("hello")
     async with Client(StdioServerParameters(**entry | {"env": {"NOTES": str(folder)}, "cwd": "/"})) as client:
         for name in ("read_text_file", "backup_read_text_file"):

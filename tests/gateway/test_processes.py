@@ -22,7 +22,7 @@ async def started(file, db):
     """A client of a new gateway process, and that process's id."""
     target, pid = command(file, "--db", db), file.with_name("pid")
     args = ["-c", 'echo $$ > "$0"; exec "$@"', str(pid), target["command"], *target["args"]]
-    async with Client(StdioServerParameters(command="sh", args=args)) as client:
+    async with Client(StdioServerParameters(command="sh", args=args, env=target["env"])) as client:
         yield client, int(pid.read_text())
 
 

@@ -16,11 +16,6 @@ from sayso.errors import ConfigError, quoted
 from sayso.records import ToolInfo
 from sayso.tools.mcp import McpServer
 
-_HEAD = """\
-# sayso stands in front of these MCP servers. `sayso check` verifies this file.
-# Text such as ${NAME} is read from the environment: use that for secrets if you share the file.
-
-"""
 _POLICY = """
 # Move names between allow, ask and deny. Denied tools are hidden, and a tool in no list asks.
 # The tools under allow are those that their server calls read-only. That is its own claim: check each one.
@@ -76,7 +71,7 @@ def settings(found: list[Found]) -> str:
         "mcp": {each.name: each.table for each in found},
         "gateway": {"servers": [each.name for each in found]},
     }
-    return _HEAD + tomlkit.dumps(tables) + _POLICY + tomlkit.dumps({"gateway": {"policy": policy}})
+    return tomlkit.dumps(tables) + _POLICY + tomlkit.dumps({"gateway": {"policy": policy}})
 
 
 def _entries(source: Path) -> dict[str, Any]:

@@ -1,18 +1,23 @@
 """`sayso gateway`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
 
+from sayso.address import console_link
 from sayso.cli.invocation import Invocation
 from sayso.errors import ConfigError, SaysoError
+from sayso.gateway.console import Opener
 from sayso.limits import check_name
-from sayso.runtime import Runtime
+from sayso.runtime import Runtime, ledger_of
 
 
 async def gateway(
     cli: Invocation,
-    open: Annotated[bool, typer.Option("--open", help="Bring up the console when a call pauses.")] = False,
+    open_console: Annotated[
+        bool, typer.Option("--open", help="Bring up the console when a call pauses.")
+    ] = False,
     caller: Annotated[
         str | None,
         typer.Option(
@@ -35,5 +40,9 @@ async def gateway(
             "from your client's settings with `sayso init --from FILE`."
         )
     async with Runtime(db=config.db, notify=config.notify, advance="none") as runtime:
+        ledger = ledger_of(runtime)
+        opener = Opener(ledger, cli.file.resolve(), config.db) if open_console else None
         with config.blamed("gateway"):
-            await config.gateway.stdio(runtime, caller=caller, link=lambda pause: None)
+            await config.gateway.stdio(
+                runtime, caller=caller, link=partial(console_link, ledger), on_pause=opener
+            )

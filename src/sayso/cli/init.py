@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 import shlex
 import shutil
 import sys
@@ -17,8 +18,6 @@ from sayso.config import ledger_beside
 from sayso.errors import ConfigError, Conflict
 
 STARTER = """\
-# `sayso check` verifies this file and explains its policies.
-
 # The offline model is made of rules, knows only arithmetic and needs no key.
 # For a real one, write its provider and name: model = "anthropic:claude-sonnet-4-5"
 model = @MODEL@
@@ -49,6 +48,9 @@ reason = "The product is over 1,000"
 # args = ["-y", "@modelcontextprotocol/server-filesystem", "."]
 """
 
+_DESKTOP = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "XDG_DATA_HOME", "XDG_RUNTIME_DIR")
+"""What it takes to find the console and open a browser. Clients pass on almost no environment."""
+
 FromOption = Annotated[
     Path | None,
     typer.Option(
@@ -59,7 +61,10 @@ FromOption = Annotated[
 ]
 
 
-async def init(cli: Invocation, source: FromOption = None) -> None:
+async def init(cli: Invocation, source: _DESKTOP = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "XDG_DATA_HOME", "XDG_RUNTIME_DIR")
+"""What it takes to find the console and open a browser. Clients pass on almost no environment."""
+
+FromOption = None) -> None:
     """Write a starter sayso.toml or, with --from, a gateway for the MCP servers that you already use."""
     if os.path.lexists(cli.file):
         raise Conflict(
@@ -130,15 +135,22 @@ def _client_entry(cli: Invocation, tables: list[dict[str, Any]]) -> dict[str, An
             if db.startswith("postgres")
             else str(Path(db.removeprefix("sqlite:///")).expanduser().resolve()),
         ]
-    variables = re.findall(r"(?<!\$)\$\{(\w+)", json.dumps(tables))
-    return {"command": command, "args": args} | (
-        {"env": {name: f"${{{name}}}" for name in variables}} if variables else {}
+    environment = {name: os.environ[name] for name in _DESKTOP if name in os.environ}
+    environment |= {name: f"${{{name}}}" for name in re.findall(r"(?<!\$)\$\{(\w+)", json.dumps(tables))}
+    return {"command": command, "args": args} | ({"env": environment} if environment else {})
+
+
+def _head(file: Path) -> str:
+    origin = re.sub(r"[^A-Za-z0-9_-]+", "-", f"{file.resolve().parent.name}-{secrets.token_hex(3)}")
+    return (
+        "# `sayso check` verifies this file and explains its policies. ${NAME} reads the environment.\n\n"
+        f'# Tells the runs of this project from those of others in a shared ledger.\norigin = "{origin}"\n\n'
     )
 
 
 def _write(file: Path, text: str, mode: int) -> None:
     try:
         with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w", encoding="utf-8") as stream:
-            stream.write(text)
+            stream.write(_head(file) + text)
     except OSError as error:
         raise ConfigError(f"Cannot write {file}: {error.strerror}.") from None

@@ -18,8 +18,7 @@ from sayso.gateway.sweep import sweep
 from sayso.gateway.tickets import Request
 from sayso.gateway.visit import Visit
 from sayso.ledger import Ledger
-from sayso.runtime import Runtime, upkeep
-from sayso.runtime.runtime import ledger_of
+from sayso.runtime import Runtime, ledger_of, upkeep
 from sayso.tools.connection import Progress
 
 logger = logging.getLogger("sayso")
