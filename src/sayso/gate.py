@@ -4,10 +4,10 @@ import asyncio
 import copy
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from sayso import limits, screening
 from sayso.errors import SaysoError, UnknownOutcome
@@ -23,6 +23,7 @@ from sayso.screening import Change, Screened
 from sayso.tools.results import to_json
 from sayso.tools.tool import Context, Result, Tool
 
+T = TypeVar("T")
 logger = logging.getLogger("sayso")
 
 _STALE_SECONDS = 1
@@ -82,7 +83,7 @@ class Gate:
             just_reviewed = runs.get(tx, self.run.id).cleared == self.meter.run.replies
             return not just_reviewed and bool(overspent(seat.policies, self._state(tx, seat)))
 
-        if await self.ledger.read(is_held):
+        if await self._read(is_held):
             [call] = await self.submit(seat, [Proposal(key, _MODEL.name, {}, tool=_MODEL)])
             if call.status != "done":
                 raise SaysoError("The budget is spent, and nobody allowed another step.", code="budget")
@@ -108,7 +109,7 @@ class Gate:
             found = (calls.with_key(tx, self.run.id, each.key) for each in proposals)
             return {call.key: call for call in found if call}, self._state(tx, seat)
 
-        known, state = await self.ledger.read(look)
+        known, state = await self._read(look)
         for each in proposals:
             if each.key in known:
                 screening.confirm(known[each.key], each)
@@ -124,7 +125,7 @@ class Gate:
         )
         if call.ended_at or tool is None:
             return Screened(call)
-        earlier = await self.ledger.read(lambda tx: calls.precedent(tx, call.run, call.digest, call.round))
+        earlier = await self._read(lambda tx: calls.precedent(tx, call.run, call.digest, call.round))
         return await screening.screen(call, seat, tool, state, self._context(call), earlier)
 
     # From a row to its result
@@ -135,7 +136,7 @@ class Gate:
         """While any call is at work, one that gets its decision starts at once and waits for no sibling."""
 
         async def again(index: int) -> CallRow:
-            call = await self.ledger.read(partial(calls.get, id=rows[index][0].id))
+            call = await self._read(partial(calls.get, id=rows[index][0].id))
             return await self._settle(seat, proposals[index], call)
 
         def held(task: asyncio.Task[CallRow]) -> bool:
@@ -189,7 +190,7 @@ class Gate:
         tool = screening.tool_for(seat, proposal, call.name)
         if tool and call.status == "running" and call.kind != "tool":
             return None  # a worker goes on where it was
-        pause, state = await self.ledger.read(look)
+        pause, state = await self._read(look)
         if call.status in ("waiting", "unknown") and pause:
             if pause.status == "open":
                 raise Paused
@@ -257,7 +258,7 @@ class Gate:
                 raise
             result = Result(_ASKED_INSIDE, error=True)
         except UnknownOutcome as error:
-            pause = await self.ledger.read(lambda tx: pauses.get(tx, call.pause) if call.pause else None)
+            pause = await self._read(lambda tx: pauses.get(tx, call.pause) if call.pause else None)
             return await self._change(call, screening.doubt(pause, tool, to_json(error.message)))
         except (Exception, asyncio.CancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
@@ -284,6 +285,9 @@ class Gate:
             return calls.add_late(tx, call, _status(result), result.value)
 
         return await self.ledger.patiently(work, write=True)
+
+    async def _read(self, work: Callable[[Tx], T]) -> T:
+        return await self.ledger.read(work, brief=True)
 
     def _repeatable(self, seat: Seat, tool: Tool, call: CallRow) -> bool:
         return is_idempotent(screening.candidate(seat, tool, call.args), seat.policies)

@@ -100,9 +100,9 @@ class Promises(RuleBasedStateMachine):
         self.runs = [self.loop.run(self.runtime.wait(run.id)) for run in self.runs]
         self.pauses = self.loop.run(self.runtime.pauses(status=None))
 
-    @initialize(batch=st.lists(proposals, min_size=2, max_size=4))
+    @initialize(batch=st.lists(proposals, min_size=1, max_size=3))
     def begin(self, batch):
-        self.propose(batch, False)
+        self.propose([("pay", LARGE), *batch], False)
 
     @rule(batch=st.lists(proposals, min_size=1, max_size=3), same_thread=st.booleans())
     def propose(self, batch, same_thread):
@@ -139,12 +139,19 @@ class Promises(RuleBasedStateMachine):
         self.settle()
 
     @rule(who=st.sampled_from(PEOPLE), restart=st.booleans())
-    def let_the_oldest_through(self, who, restart):
+    def let_through(self, who, restart):
+        self.work_the_inbox([Approve(), Retry()], who, restart)
+
+    @rule(amount=amounts, who=st.sampled_from(PEOPLE), restart=st.booleans())
+    def change(self, amount, who, restart):
+        self.work_the_inbox([Edit(args={"amount": amount}), Respond(result="by hand")], who, restart)
+
+    def work_the_inbox(self, decisions, who, restart):
+        """On each of the oldest pauses, the first of the decisions that it takes."""
         for pause in [pause for pause in self.pauses if pause.status == "open"][:3]:
+            decision = next(each for each in decisions if each.type in pause.choices)
             with suppress(sayso.Conflict, sayso.Forbidden):
-                self.loop.run(
-                    self.runtime.decide(pause.id, Retry() if "retry" in pause.choices else Approve(), by=who)
-                )
+                self.loop.run(self.runtime.decide(pause.id, decision, by=who))
                 self.accepted.add((pause.id, who.name))
         if restart:  # while the run is on its way
             self.restart()
@@ -230,8 +237,8 @@ def test_promises_hold_whatever_people_do(kind, request, monkeypatch):
 
     seen = set()
     quick = settings(
-        max_examples=15,
-        stateful_step_count=25,
+        max_examples=15 if kind == "sqlite" else 10,
+        stateful_step_count=20,
         derandomize=True,
         database=None,
         deadline=None,

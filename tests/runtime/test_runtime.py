@@ -191,7 +191,8 @@ async def test_failed_run_resumes_until_its_thread_moves_on(db, effects):
         run = await begin(runtime)
         assert (run.status, "down" in run.error.message) == ("failed", True)
         await runtime.resume(run.id)
-        assert await statuses(runtime, run := await runtime.wait(run.id)) == ["done"]
+        run = await runtime.wait(run.id)
+        assert await statuses(runtime, run) == ["done"]
         failed = await begin(runtime, thread=run.thread)
         await begin(runtime, thread=run.thread)
         for ended in (run, failed):

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sqlalchemy import Row, bindparam, select
+from sqlalchemy import Row, bindparam, or_, select
 
 from sayso.ledger import statuses, tables
 from sayso.ledger.transaction import Tx, as_dict
@@ -17,10 +17,11 @@ _calls = tables.calls.c
 PUBLIC = [column for column in tables.calls.c if column.name in Call.model_fields]
 _IN_RUN = tables.calls.select().where(_calls.run == bindparam("run"))
 _BY_KEY = _IN_RUN.where(_calls.key == bindparam("key"))
+_UNSETTLED = _IN_RUN.where(_calls.ended_at.is_(None)).order_by(_calls.seq)
 _BY_DIGEST = _IN_RUN.where(_calls.digest == bindparam("digest"))
 _REJECTED = _BY_DIGEST.where(_calls.status == "rejected").limit(1)
 _EARLIER = _calls.round < bindparam("round")
-_HAPPENED = _BY_DIGEST.where(_calls.status.in_(["done", "answered", "unknown"]), _EARLIER).limit(1)
+_HAPPENED = _BY_DIGEST.where(or_(_calls.status == "done", _calls.status == "answered"), _EARLIER).limit(1)
 _DOUBTFUL = _BY_DIGEST.where(_calls.status == "unknown").limit(1)
 _EDITED = _IN_RUN.where(
     _calls.proposed_digest == bindparam("digest"), _calls.digest != _calls.proposed_digest, _EARLIER
@@ -75,8 +76,8 @@ def digest(name: str, args: Mapping[str, Any]) -> str:
     return hashlib.sha256(canonical.encode()).hexdigest()[:32]
 
 
-def _row(row: Row[Any] | None) -> CallRow | None:
-    return None if row is None else CallRow.model_validate(as_dict(row))
+def _first(rows: list[dict[str, Any]]) -> CallRow | None:
+    return CallRow.model_validate(rows[0]) if rows else None
 
 
 def add(tx: Tx, call: CallRow) -> None:
@@ -89,7 +90,7 @@ def get(tx: Tx, id: str) -> CallRow:
 
 
 def with_key(tx: Tx, run: str, key: str) -> CallRow | None:
-    return _row(tx.execute(_BY_KEY, {"run": run, "key": key}).first())
+    return _first(tx.rows(_BY_KEY, run=run, key=key))
 
 
 def move(tx: Tx, call: CallRow, status: CallStatus, **values: Any) -> CallRow:
@@ -115,14 +116,13 @@ def add_late(tx: Tx, call: CallRow, status: CallStatus, result: Any) -> CallRow:
 
 
 def unsettled(tx: Tx, run: str) -> list[CallRow]:
-    rows = tx.execute(_IN_RUN.where(_calls.ended_at.is_(None)).order_by(_calls.seq), {"run": run})
-    return [CallRow.model_validate(as_dict(row)) for row in rows]
+    return [CallRow.model_validate(row) for row in tx.rows(_UNSETTLED, run=run)]
 
 
 def precedent(tx: Tx, run: str, digest: str, round: int) -> CallRow | None:
     """The earlier call of this run that weighs most against making the same one again."""
     for statement in (_REJECTED, _DOUBTFUL, _EDITED, _HAPPENED) if round else (_REJECTED, _DOUBTFUL):
-        if call := _row(tx.execute(statement, {"run": run, "digest": digest, "round": round}).first()):
+        if call := _first(tx.rows(statement, run=run, digest=digest, round=round)):
             return call
     return None
 
@@ -140,4 +140,4 @@ def by_id(tx: Tx, ids: Iterable[str]) -> dict[str, Call]:
 
 
 def recent(tx: Tx, thread: str, count: int) -> list[Call]:
-    return _records(tx.execute(_RECENT, {"thread": thread, "count": count}))[::-1]
+    return [Call.model_validate(row) for row in reversed(tx.rows(_RECENT, thread=thread, count=count))]

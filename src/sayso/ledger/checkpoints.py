@@ -18,11 +18,13 @@ _PUT = text(
 
 
 def read(tx: Tx, thread: str, graph: str) -> dict[str, bytes]:
-    return {key: bytes(value) for key, value in tx.execute(_READ, {"thread": thread, "graph": graph})}
+    return {row["key"]: row["value"] for row in tx.rows(_READ, thread=thread, graph=graph)}
 
 
 def write(tx: Tx, thread: str, graph: str, values: Mapping[str, bytes | None]) -> None:
     """Set each key, or delete it where its value is `None`."""
     for key, value in values.items():
-        row = {"thread": thread, "graph": graph, "key": key}
-        tx.execute(*((_DELETE, row) if value is None else (_PUT, row | {"value": value})))
+        if value is None:
+            tx.rows(_DELETE, thread=thread, graph=graph, key=key)
+        else:
+            tx.rows(_PUT, thread=thread, graph=graph, key=key, value=value)

@@ -64,7 +64,7 @@ class Lease:
     async def _write(self, work: Callable[[Tx], T]) -> T:
         def fenced(tx: Tx) -> T:
             tx.lock(self.run.thread)
-            if tuple(tx.one(tables.runs, _FENCE, self.run.id)) != (self.run.epoch, "running"):
+            if tx.one(tables.runs, _FENCE, self.run.id) != {"epoch": self.run.epoch, "status": "running"}:
                 raise Stopped
             for each in deferred.values():
                 each(tx)

@@ -3,14 +3,15 @@
 import asyncio
 import logging
 import sqlite3
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Self, TypeVar
 
 from sqlalchemy import bindparam, select
-from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+from sqlalchemy.exc import SQLAlchemyError
 
 from sayso.errors import LedgerError
 from sayso.ledger import tables
@@ -59,12 +60,15 @@ class Ledger:
         finally:
             await ledger.database.close()
 
-    async def read(self, work: Callable[[Tx], T]) -> T:
+    async def read(self, work: Callable[[Tx], T], *, brief: bool = False) -> T:
+        """One snapshot. `brief` work, a few look-ups by key, is done in a file without leaving the event loop:
+        readers there never wait, and a hand-over to a thread would take longer than the work."""
+
         def transact() -> T:
             with self.database.transaction(write=False) as connection:
                 return work(Tx(self.database, connection))
 
-        return await self._run(transact, write=False)
+        return await self._run(transact, write=False, here=brief and self.database.file is not None)
 
     async def write(self, work: Callable[[Tx], T]) -> T:
         """All of `work` is on disk when this returns. If `work` raises, none of it is."""
@@ -82,9 +86,11 @@ class Ledger:
             self.signals.publish(change)
         return result
 
-    async def patiently(self, work: Callable[[Tx], T], *, write: bool = False) -> T:
+    async def patiently(self, work: Callable[[Tx], T], *, write: bool = False, brief: bool = False) -> T:
         """A read, or a write that is safe to repeat, which waits out an outage of the database."""
-        attempt = self.write if write else self.read
+        attempt: Callable[[Callable[[Tx], T]], Awaitable[T]] = (
+            self.write if write else partial(self.read, brief=brief)
+        )
         try:
             return await attempt(work)
         except LedgerError:
@@ -109,14 +115,12 @@ class Ledger:
         """Whether anyone may be listening to the run's text. On a server, nobody can tell who is."""
         return self.database.file is None or self.signals.wants_text(run)
 
-    async def _run(self, work: Callable[[], T], *, write: bool) -> T:
+    async def _run(self, work: Callable[[], T], *, write: bool, here: bool = False) -> T:
         try:
-            return await self.database.run(work, write=write)
+            return work() if here else await self.database.run(work, write=write)
         except (SQLAlchemyError, sqlite3.Error, OSError) as error:
             # SQLAlchemy's own message would quote the statement's parameters.
             cause = str(getattr(error, "orig", None) or error).partition("\n")[0]
-            if isinstance(error, SQLAlchemyError) and not isinstance(error, DBAPIError) and error.__cause__:
-                raise RuntimeError(f"A value cannot be stored: {cause}") from None
             raise LedgerError(
                 f"Cannot {'write' if write else 'read'} the ledger {self.database.name}: {cause}. "
                 "Check that it is a sayso ledger, that it can be reached and that it has room."
@@ -126,14 +130,14 @@ class Ledger:
         """Pass on what other processes commit. This process's own changes come round once more, harmlessly."""
 
         def changes(tx: Tx) -> list[Change]:
-            return [Change._make([*row, True]) for row in tx.execute(_CHANGES, {"after": after})]
+            return [Change(**row, heard=True) for row in tx.rows(_CHANGES, after=after)]
 
         while True:
             until = await self.database.news(self.signals.publish)
             if until is not None and until <= after:
                 continue
             try:
-                for change in await self.read(changes):
+                for change in await self.read(changes, brief=True):
                     if until is not None and change.seq > until:
                         break
                     self.signals.publish(change)

@@ -37,8 +37,8 @@ def append(tx: Tx, thread: str, lane: str, start: int, new: Sequence[Stored]) ->
 
 
 def read(tx: Tx, thread: str, lane: str = MAIN, start: int = 0) -> list[Stored]:
-    rows = tx.execute(_FROM, {"thread": thread, "lane": lane, "start": start})
-    return [(Message.model_validate(message), native) for message, native in rows]
+    rows = tx.rows(_FROM, thread=thread, lane=lane, start=start)
+    return [(Message.model_validate(row["message"]), row["native"]) for row in rows]
 
 
 def by_id(tx: Tx, ids: Iterable[str]) -> dict[str, Message]:

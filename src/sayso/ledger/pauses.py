@@ -1,15 +1,15 @@
 """Pauses, and the decisions on them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
-from sqlalchemy import ColumnElement, Row, bindparam, select
+from sqlalchemy import ColumnElement, bindparam, select
 
 from sayso.ledger import calls, statuses, tables
 from sayso.ledger.calls import CallRow
-from sayso.ledger.transaction import Tx, Where, new_id
+from sayso.ledger.transaction import Tx, Where, as_dict, new_id
 from sayso.records import DecisionType, Page, Pause, PauseStatus, Reason, Review, ToolInfo, Vote
 
 CHOICES: dict[str, list[DecisionType]] = {
@@ -25,9 +25,13 @@ _WHO = {"type", "by", "groups", "toggle_only", "at"}
 _BATCH = 500
 
 _pauses, _decisions = tables.pauses.c, tables.decisions.c
-_OWN = [*_pauses, tables.runs.c.request, tables.runs.c.started_by]
-_OWN_NAMES, _CALL_NAMES = [each.name for each in _OWN], [each.name for each in calls.PUBLIC]
-_WHOLE = select(*_OWN, *calls.PUBLIC).select_from(
+_OF_CALL = {f"call_{column.name}": column for column in calls.PUBLIC}
+_WHOLE = select(
+    *_pauses,
+    tables.runs.c.request,
+    tables.runs.c.started_by,
+    *(column.label(name) for name, column in _OF_CALL.items()),
+).select_from(
     tables.pauses.join(tables.calls, tables.calls.c.id == _pauses.call).join(
         tables.runs, tables.runs.c.id == _pauses.run
     )
@@ -35,11 +39,8 @@ _WHOLE = select(*_OWN, *calls.PUBLIC).select_from(
 _BY_ID = _WHOLE.where(_pauses.id == bindparam("id"))
 _OPEN_IN = _WHOLE.where(_pauses.run == bindparam("run"), _pauses.status == "open").order_by(_pauses.seq)
 _ANY_OPEN = select(_pauses.seq).where(_pauses.run == bindparam("run"), _pauses.status == "open").limit(1)
-_VOTES = (
-    tables.decisions.select()
-    .where(_decisions.pause.in_(bindparam("pauses", expanding=True)))
-    .order_by(_decisions.seq)
-)
+_VOTES = tables.decisions.select().order_by(_decisions.seq)
+_VOTES_ON = _VOTES.where(_decisions.pause == bindparam("pause"))
 _OVERDUE = (
     select(_pauses.id).where(_pauses.status == "open", _pauses.expires_at <= bindparam("now")).limit(_BATCH)
 )
@@ -128,25 +129,30 @@ def close(tx: Tx, pause: Pause, status: PauseStatus) -> None:
     tx.emit(pause.run, pause.thread, "pause", pause.id, status)
 
 
-def _build(tx: Tx, rows: list[Row[Any]]) -> list[Pause]:
-    owns = [dict(zip(_OWN_NAMES, row, strict=False)) for row in rows]
-    votes: dict[str, list[dict[str, Any]]] = {own["id"]: [] for own in owns}
-    ids = list(votes)
+def _votes(tx: Tx, ids: list[str]) -> Iterator[dict[str, Any]]:
+    if len(ids) == 1:
+        yield from tx.rows(_VOTES_ON, pause=ids[0])
+        return
     for start in range(0, len(ids), _BATCH):
-        for vote in tx.execute(_VOTES, {"pauses": ids[start : start + _BATCH]}).mappings():
-            votes[vote["pause"]].append({**vote["content"], **{name: vote[name] for name in _WHO}})
+        yield from map(as_dict, tx.execute(_VOTES.where(_decisions.pause.in_(ids[start : start + _BATCH]))))
+
+
+def _build(tx: Tx, rows: list[dict[str, Any]]) -> list[Pause]:
+    votes: dict[str, list[dict[str, Any]]] = {row["id"]: [] for row in rows}
+    for vote in _votes(tx, list(votes)):
+        votes[vote["pause"]].append(vote["content"] | vote)
     return [
         Pause.model_validate(
             {
-                **own["tool"],
-                **own,
-                "call": dict(zip(_CALL_NAMES, row[len(_OWN) :], strict=True)),
-                "decisions": votes[own["id"]],
-                "reviewers": list(dict.fromkeys(g for each in own["reviews"] for g in each["reviewers"])),
-                "approvals": max((each["approvals"] for each in own["reviews"]), default=1),
+                **row["tool"],
+                **row,
+                "call": {column.name: row[name] for name, column in _OF_CALL.items()},
+                "decisions": votes[row["id"]],
+                "reviewers": list(dict.fromkeys(g for each in row["reviews"] for g in each["reviewers"])),
+                "approvals": max((each["approvals"] for each in row["reviews"]), default=1),
             }
         )
-        for own, row in zip(owns, rows, strict=True)
+        for row in rows
     ]
 
 
@@ -160,11 +166,11 @@ def lock(tx: Tx, id: str) -> Pause:
 
 
 def open_in(tx: Tx, runs: Iterable[str]) -> list[Pause]:
-    return _build(tx, [row for run in runs for row in tx.execute(_OPEN_IN, {"run": run})])
+    return _build(tx, [row for run in runs for row in tx.rows(_OPEN_IN, run=run)])
 
 
 def any_open(tx: Tx, run: str) -> bool:
-    return tx.execute(_ANY_OPEN, {"run": run}).first() is not None
+    return bool(tx.rows(_ANY_OPEN, run=run))
 
 
 def page(
@@ -182,4 +188,4 @@ def page(
 
 
 def overdue(tx: Tx) -> list[str]:
-    return list(tx.execute(_OVERDUE, {"now": tx.now}).scalars())
+    return [row["id"] for row in tx.rows(_OVERDUE, now=tx.now)]

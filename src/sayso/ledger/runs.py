@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Row, bindparam, select
+from sqlalchemy import bindparam, select
 
 from sayso.ledger import pauses, statuses, tables
 from sayso.ledger.transaction import Tx, Where, as_dict
@@ -40,7 +40,7 @@ def get(tx: Tx, id: str) -> RunRow:
 
 
 def status(tx: Tx, id: str) -> RunStatus:
-    found: RunStatus = tx.one(tables.runs, _STATUS, id).status
+    found: RunStatus = tx.one(tables.runs, _STATUS, id)["status"]
     return found
 
 
@@ -76,11 +76,11 @@ def record(tx: Tx, id: str) -> Run:
 
 
 def page(tx: Tx, where: Where, limit: int | None = None, cursor: str | None = None) -> Page[Run]:
-    def build(rows: list[Row[Any]]) -> list[Run]:
-        waiting: dict[str, list[Pause]] = {row.id: [] for row in rows}
-        for pause in pauses.open_in(tx, [row.id for row in rows if row.status in statuses.UNFINISHED]):
+    def build(rows: list[dict[str, Any]]) -> list[Run]:
+        waiting: dict[str, list[Pause]] = {row["id"]: [] for row in rows}
+        for pause in pauses.open_in(tx, [row["id"] for row in rows if row["status"] in statuses.UNFINISHED]):
             waiting[pause.run].append(pause)
-        return [Run.model_validate(as_dict(row) | {"pauses": waiting[row.id]}) for row in rows]
+        return [Run.model_validate(row | {"pauses": waiting[row["id"]]}) for row in rows]
 
     return tx.page(tables.runs.select().where(*where), tables.runs, build, limit, cursor, newest_first=True)
 

@@ -68,7 +68,7 @@ class Sqlite:
     def transaction(self, *, write: bool) -> Iterator[Connection]:
         connection = self._connection()
         with connection.begin():
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            connection.connection.cursor().execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
 
     def lock(self, connection: Connection, key: str) -> None:

@@ -1,10 +1,9 @@
 """The stored format. A change here needs a migration."""
 
-import json
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic_core import from_json, to_json
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -21,9 +20,6 @@ from sqlalchemy import (
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_encode = json.JSONEncoder(
-    ensure_ascii=False, separators=(",", ":"), allow_nan=False, default=BaseModel.model_dump
-).encode
 
 
 class Json(TypeDecorator[Any]):
@@ -33,10 +29,10 @@ class Json(TypeDecorator[Any]):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
-        return None if value is None else _encode(value)
+        return None if value is None else to_json(value, inf_nan_mode="strings").decode()
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else json.loads(value)
+        return None if value is None else from_json(value)
 
 
 class Instant(TypeDecorator[datetime]):
@@ -180,6 +176,7 @@ pauses = Table(
     Index("sayso_pauses_run", "run", "status", "seq"),
     Index("sayso_pauses_thread", "thread"),
     Index("sayso_pauses_status", "status", "seq"),
+    Index("sayso_pauses_groups", "groups", "status", "seq"),
     Index("sayso_pauses_deadline", "status", "expires_at"),
 )
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sayso.ledger import tables
-from sayso.ledger.transaction import Tx, Where, as_dict
+from sayso.ledger.transaction import Tx, Where
 from sayso.records import Page, Thread
 
 
@@ -32,7 +32,7 @@ def page(tx: Tx, where: Where, limit: int | None = None, cursor: str | None = No
     return tx.page(
         tables.threads.select().where(*where),
         tables.threads,
-        lambda rows: [Thread.model_validate(as_dict(row)) for row in rows],
+        lambda rows: [Thread.model_validate(row) for row in rows],
         limit,
         cursor,
         newest_first=True,

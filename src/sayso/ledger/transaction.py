@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Executable, Row, Select, Table, bindparam, func, select
+from sqlalchemy import ClauseElement, ColumnElement, Connection, Row, Select, Table, bindparam, func, select
 
 from sayso.errors import Conflict, Invalid, NotFound, quoted
-from sayso.ledger import tables
+from sayso.ledger import prepared, tables
 from sayso.ledger.database import Database
 from sayso.ledger.signals import Change
 from sayso.records import Page
@@ -19,7 +19,7 @@ T = TypeVar("T")
 Where = Iterable[ColumnElement[bool]]
 
 _ID = re.compile("[0-9a-f]{1,20}")
-_LAST_EVENT = select(func.coalesce(func.max(tables.events.c.seq), 0))
+_LAST_EVENT = select(func.coalesce(func.max(tables.events.c.seq), 0).label("seq"))
 
 
 def new_id() -> str:
@@ -33,17 +33,17 @@ def as_dict(row: Row[Any]) -> dict[str, Any]:
 
 # Building a statement costs more than running it, so the frequent ones are built once.
 @cache
-def _insert(table: Table) -> Executable:
-    return table.insert()
+def _insert(table: Table) -> ClauseElement:
+    return table.insert().inline()
 
 
 @cache
-def _update(table: Table) -> Executable:
+def _update(table: Table) -> ClauseElement:
     return table.update().where(table.c.id == bindparam("the_id"))
 
 
 @cache
-def _select(table: Table) -> Executable:
+def _select(table: Table) -> ClauseElement:
     return table.select().where(table.c.id == bindparam("id"))
 
 
@@ -67,21 +67,28 @@ class Tx:
         if self.database.file is None:  # a file is locked whole, so the look-up would be wasted
             self.lock(self.get(table, id)["thread"])
 
+    def rows(self, statement: ClauseElement, /, **values: Any) -> list[dict[str, Any]]:
+        """The quick way to run a statement that is built once. `execute` runs any."""
+        return prepared.run(self.connection, statement, values)
+
     def insert(self, table: Table, values: Mapping[str, Any] | list[dict[str, Any]]) -> None:
-        self.execute(_insert(table), values)
+        if isinstance(values, list) and len(values) > 1 and self.database.file is None:
+            self.execute(table.insert(), values)  # in one round trip
+            return
+        for row in values if isinstance(values, list) else [values]:
+            self.rows(_insert(table), **row)
 
     def update(self, table: Table, id: str, values: Mapping[str, Any]) -> None:
-        self.execute(_update(table), {"the_id": id, **values})
+        self.rows(_update(table), the_id=id, **values)
 
     def get(self, table: Table, id: str) -> dict[str, Any]:
-        return as_dict(self.one(table, _select(table), id))
+        return self.one(table, _select(table), id)
 
-    def one(self, table: Table, statement: Executable, id: str) -> Row[Any]:
+    def one(self, table: Table, statement: ClauseElement, id: str) -> dict[str, Any]:
         """The row that `statement` finds for `:id`, or `NotFound`."""
-        row = self.execute(statement, {"id": id}).first() if _ID.fullmatch(str(id)) else None
-        if row is None:
-            raise _not_found(table, id)
-        return row
+        if isinstance(id, str) and _ID.fullmatch(id) and (rows := self.rows(statement, id=id)):
+            return rows[0]
+        raise _not_found(table, id)
 
     def complete(self, table: Table, prefix: str) -> str:
         """The one id that starts with `prefix`."""
@@ -101,13 +108,13 @@ class Tx:
         self,
         query: Select[Any],
         table: Table,
-        build: Callable[[list[Row[Any]]], list[T]],
+        build: Callable[[list[dict[str, Any]]], list[T]],
         limit: int | None,
         cursor: str | None,
         *,
         newest_first: bool,
     ) -> Page[T]:
-        """Up to `limit` rows past `cursor`. The first column of `query` has to be the table's `seq`."""
+        """Up to `limit` rows past `cursor`. `query` has to select the table's `seq`."""
         seq = table.c.seq
         if limit is not None and not 1 <= limit <= 10**9:
             raise Invalid("limit must be between 1 and 1,000,000,000.", fields={"limit": "is out of range"})
@@ -117,9 +124,9 @@ class Tx:
                 raise Invalid(f"The cursor {problem}.", fields={"cursor": problem})
             query = query.where(seq < int(cursor) if newest_first else seq > int(cursor))
         query = query.order_by(seq.desc() if newest_first else seq).limit(limit and limit + 1)
-        rows = list(self.execute(query))
+        rows = [as_dict(row) for row in self.execute(query)]
         shown = rows[:limit]
-        return Page(build(shown), str(shown[-1][0]) if len(rows) > len(shown) else None)
+        return Page(build(shown), str(shown[-1]["seq"]) if len(rows) > len(shown) else None)
 
     def emit(self, run: str, thread: str, type: str, subject: str | None, status: str | None) -> None:
         self.events.append(
@@ -127,7 +134,7 @@ class Tx:
         )
 
     def last_event(self) -> int:
-        return int(self.execute(_LAST_EVENT).scalar_one())
+        return int(self.rows(_LAST_EVENT)[0]["seq"])
 
     def store_events(self) -> list[Change]:
         if not self.events:

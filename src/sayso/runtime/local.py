@@ -58,7 +58,7 @@ class LocalRunner:
                             return
                         await post.advance(run_id)
                     # Whoever decided while the lock was held could not take it, and relies on this look.
-                    status = await post.ledger.read(partial(runs.status, id=run_id))
+                    status = await post.ledger.read(partial(runs.status, id=run_id), brief=True)
                     if status == "queued":
                         self._nudged.add(run_id)
                     elif status in ("done", "aborted"):

@@ -152,7 +152,7 @@ class Runtime(History):
                     while task := self._runner.task(run) or self._supervisor.task(run):
                         await asyncio.shield(task)
                     await stops.take(0)
-                    now = await self._ledger.patiently(partial(runs.record, id=run))
+                    now = await self._ledger.patiently(partial(runs.record, id=run), brief=True)
                     if now.status in statuses.ACTIVE:
                         await self._take_on(run)
                         await stops.take(streaming.IDLE_SECONDS)

@@ -126,6 +126,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("seq"),
     )
     op.create_index("sayso_pauses_deadline", "sayso_pauses", ["status", "expires_at"])
+    op.create_index("sayso_pauses_groups", "sayso_pauses", ["groups", "status", "seq"])
     op.create_index("sayso_pauses_id", "sayso_pauses", ["id"], unique=True)
     op.create_index("sayso_pauses_run", "sayso_pauses", ["run", "status", "seq"])
     op.create_index("sayso_pauses_status", "sayso_pauses", ["status", "seq"])

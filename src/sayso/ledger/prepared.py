@@ -1,0 +1,66 @@
+"""Runs the statements of every step straight on the driver, compiled once.
+
+SQLAlchemy still writes the SQL and converts the values. Its work for each execution is what this skips: on a
+look-up by key, that takes several times as long as SQLite does.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sqlalchemy import ClauseElement, Connection, Dialect
+from sqlalchemy.exc import DBAPIError
+
+Convert = Callable[[Any], Any] | None
+
+
+class _Prepared:
+    def __init__(self, statement: Any, dialect: Dialect, keys: tuple[str, ...]) -> None:
+        compiled = statement.compile(dialect=dialect, column_keys=list(keys))
+        self.sql = str(compiled)
+        self.named = not compiled.positional
+        self.parameters: list[tuple[str, Any, Convert]] = [
+            (name, bind.value, bind.type.dialect_impl(dialect).bind_processor(dialect))
+            for name in compiled.positiontup or compiled.bind_names.values()
+            for bind in [compiled.binds[name]]
+        ]
+        columns = getattr(statement, "selected_columns", {})
+        self.names = list(columns.keys())
+        self.converted: list[tuple[str, Callable[[Any], Any]]] = [
+            (name, convert)
+            for name, column in columns.items()
+            if (convert := column.type.dialect_impl(dialect).result_processor(dialect, None))
+        ]
+
+    def bind(self, values: Mapping[str, Any]) -> Any:
+        bound = [
+            convert(values.get(name, fixed)) if convert else values.get(name, fixed)
+            for name, fixed, convert in self.parameters
+        ]
+        return (
+            {each[0]: value for each, value in zip(self.parameters, bound, strict=True)}
+            if self.named
+            else bound
+        )
+
+    def read(self, values: tuple[Any, ...]) -> dict[str, Any]:
+        row = dict(zip(self.names, values, strict=True))
+        for name, convert in self.converted:
+            row[name] = convert(row[name])
+        return row
+
+
+_prepared: dict[tuple[ClauseElement, str, tuple[str, ...]], _Prepared] = {}
+
+
+def run(connection: Connection, statement: ClauseElement, values: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The rows of a statement that is a constant of its module, with no `IN` list. It is kept for good."""
+    dialect = connection.dialect
+    key = statement, dialect.name, tuple(values)
+    prepared = _prepared.get(key) or _prepared.setdefault(key, _Prepared(statement, dialect, key[2]))
+    try:
+        cursor = connection.connection.cursor()
+        cursor.execute(prepared.sql, prepared.bind(values))
+        rows = cursor.fetchall() if prepared.names else ()
+    except dialect.loaded_dbapi.Error as error:
+        raise DBAPIError(prepared.sql, None, error) from None
+    return [prepared.read(row) for row in rows]
