@@ -61,10 +61,7 @@ FromOption = Annotated[
 ]
 
 
-async def init(cli: Invocation, source: _DESKTOP = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "XDG_DATA_HOME", "XDG_RUNTIME_DIR")
-"""What it takes to find the console and open a browser. Clients pass on almost no environment."""
-
-FromOption = None) -> None:
+async def init(cli: Invocation, source: FromOption = None) -> None:
     """Write a starter sayso.toml or, with --from, a gateway for the MCP servers that you already use."""
     if os.path.lexists(cli.file):
         raise Conflict(
@@ -129,12 +126,8 @@ def _client_entry(cli: Invocation, tables: list[dict[str, Any]]) -> dict[str, An
     command, *args = [script] if script else [sys.executable, "-P", "-m", "sayso"]
     args += ["gateway", "--config", str(cli.file.resolve()), "--open"]
     if (db := cli.config.db) != str(ledger_beside(cli.file)):
-        args += [
-            "--db",
-            db
-            if db.startswith("postgres")
-            else str(Path(db.removeprefix("sqlite:///")).expanduser().resolve()),
-        ]
+        local = Path(db.removeprefix("sqlite:///")).expanduser()
+        args += ["--db", db if db.startswith("postgres") else str(local.resolve())]
     environment = {name: os.environ[name] for name in _DESKTOP if name in os.environ}
     environment |= {name: f"${{{name}}}" for name in re.findall(r"(?<!\$)\$\{(\w+)", json.dumps(tables))}
     return {"command": command, "args": args} | ({"env": environment} if environment else {})
