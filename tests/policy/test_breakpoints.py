@@ -200,6 +200,6 @@ async def test_max_steps_stops_what_the_breakpoints_miss(shop, effects):
 
 
 async def test_a_misspelt_name_stops_the_runtime_from_opening(shop):
-    with pytest.raises(sayso.ConfigError, match='"refnud". Did you mean "refund"'):
+    with pytest.raises(sayso.ConfigError, match=r'"refnud"\. Did you mean "refund"'):
         async with shop.open(shop.agent([], ask=["refnud"])):
             pass
