@@ -134,13 +134,24 @@ def _admit(pause: Pause, vote: Vote) -> None:
         raise Forbidden("Always allowing a tool loosens the policy, so it takes a reviewer.")
     if vote.remember and pause.call.kind not in ("tool", "worker"):
         raise Invalid("Only a tool or a worker can be always allowed.", fields={"remember": "does not apply"})
-    if vote.top_up and not _over_budget(pause):
-        raise Invalid(
-            "This pause is not about a budget, so there is none to top up.",
-            fields={"top_up": "does not apply"},
-        )
-    if vote.top_up and not (vote.top_up.tokens or vote.top_up.usd):
-        raise Invalid("A top-up needs tokens or usd.", fields={"top_up": "needs tokens or usd"})
+    if vote.top_up and (problem := _useless(vote.top_up, pause)):
+        raise Invalid(problem, fields={"top_up": problem})
+
+
+def _useless(top_up: TopUp, pause: Pause) -> str | None:
+    """A top-up lets the call's siblings go, so it has to raise each limit that was reached."""
+    reached = [
+        unit
+        for reason in pause.reasons
+        if reason.kind == "cost"
+        for unit, limit in reason.detail["limit"].items()
+        if limit is not None and reason.detail["spent"][unit] >= limit
+    ]
+    if not reached:
+        return "No budget is spent here, so there is none to top up. Approve without a top-up."
+    if missing := [unit for unit in reached if not getattr(top_up, unit)]:
+        return f"The budget is spent in {' and '.join(reached)}. Top up {' and '.join(missing)}."
+    return None
 
 
 def _record(tx: Tx, pause_id: str, ballot: _Ballot) -> Pause:
@@ -172,10 +183,10 @@ def _apply(tx: Tx, pause: Pause, ballot: _Ballot) -> None:
         if again := reviews.reopened(ask, ballot.verdict, pause, [vote], edited=True):
             pauses.close(tx, pause, "superseded")
             pauses.ask_again(tx, call, *again, name=vote.name, args=vote.args)
-            return None
+            return
     elif vote.type not in ("reject", "abort") and not reviews.is_met(Ask.of(pause), pause.started_by, votes):
         tx.emit(pause.run, pause.thread, "pause", pause.id, "open")
-        return None
+        return
 
     pauses.close(tx, pause, "decided")
     match vote.type:

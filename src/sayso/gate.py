@@ -4,10 +4,10 @@ import asyncio
 import copy
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from sayso import limits, screening
 from sayso.errors import SaysoError, UnknownOutcome
@@ -23,7 +23,6 @@ from sayso.screening import Change, Screened
 from sayso.tools.results import to_json
 from sayso.tools.tool import Context, Result, Tool
 
-T = TypeVar("T")
 logger = logging.getLogger("sayso")
 
 _STALE_SECONDS = 1
@@ -83,7 +82,7 @@ class Gate:
             just_reviewed = runs.get(tx, self.run.id).cleared == self.meter.run.replies
             return not just_reviewed and bool(overspent(seat.policies, self._state(tx, seat)))
 
-        if await self._read(is_held):
+        if await self.lease.read(is_held):
             [call] = await self.submit(seat, [Proposal(key, _MODEL.name, {}, tool=_MODEL)])
             if call.status != "done":
                 raise SaysoError("The budget is spent, and nobody allowed another step.", code="budget")
@@ -109,13 +108,14 @@ class Gate:
             found = (calls.with_key(tx, self.run.id, each.key) for each in proposals)
             return {call.key: call for call in found if call}, self._state(tx, seat)
 
-        known, state = await self._read(look)
+        known, state = await self.lease.read(look)
         for each in proposals:
             if each.key in known:
                 screening.confirm(known[each.key], each)
         new = [await self._screen(seat, each, state) for each in proposals if each.key not in known]
-        stored = await self.lease.write(lambda tx: [each.store(tx) for each in new]) if new else []
-        rows = known | {call.key: call for call in stored}
+        for each in new:  # what follows is a claim or the end of the advance, and either is a write
+            self.lease.defer_briefly(each.store)
+        rows = known | {each.call.key: each.call for each in new}
         return [(rows[each.key], each.key not in known) for each in proposals]
 
     async def _screen(self, seat: Seat, proposal: Proposal, state: ThreadState) -> Screened:
@@ -125,7 +125,7 @@ class Gate:
         )
         if call.ended_at or tool is None:
             return Screened(call)
-        earlier = await self._read(lambda tx: calls.precedent(tx, call.run, call.digest, call.round))
+        earlier = await self.lease.read(lambda tx: calls.precedent(tx, call.run, call.digest, call.round))
         return await screening.screen(call, seat, tool, state, self._context(call), earlier)
 
     # From a row to its result
@@ -136,7 +136,7 @@ class Gate:
         """While any call is at work, one that gets its decision starts at once and waits for no sibling."""
 
         async def again(index: int) -> CallRow:
-            call = await self._read(partial(calls.get, id=rows[index][0].id))
+            call = await self.lease.read(partial(calls.get, id=rows[index][0].id))
             return await self._settle(seat, proposals[index], call)
 
         def held(task: asyncio.Task[CallRow]) -> bool:
@@ -190,7 +190,7 @@ class Gate:
         tool = screening.tool_for(seat, proposal, call.name)
         if tool and call.status == "running" and call.kind != "tool":
             return None  # a worker goes on where it was
-        pause, state = await self._read(look)
+        pause, state = await self.lease.read(look)
         if call.status in ("waiting", "unknown") and pause:
             if pause.status == "open":
                 raise Paused
@@ -258,7 +258,7 @@ class Gate:
                 raise
             result = Result(_ASKED_INSIDE, error=True)
         except UnknownOutcome as error:
-            pause = await self._read(lambda tx: pauses.get(tx, call.pause) if call.pause else None)
+            pause = await self.lease.read(lambda tx: pauses.get(tx, call.pause) if call.pause else None)
             return await self._change(call, screening.doubt(pause, tool, to_json(error.message)))
         except (Exception, asyncio.CancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
@@ -285,9 +285,6 @@ class Gate:
             return calls.add_late(tx, call, _status(result), result.value)
 
         return await self.ledger.patiently(work, write=True)
-
-    async def _read(self, work: Callable[[Tx], T]) -> T:
-        return await self.ledger.read(work, brief=True)
 
     def _repeatable(self, seat: Seat, tool: Tool, call: CallRow) -> bool:
         return is_idempotent(screening.candidate(seat, tool, call.args), seat.policies)

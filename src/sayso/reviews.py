@@ -68,7 +68,10 @@ def reopened(
         ask = _widened(ask, verdict, news)
     if not news and (not edited or is_met(ask, pause.started_by, votes)):
         return None
-    edit = next((vote for vote in votes if vote.type == "edit"), None)
+    # A vote that is on record already was cast without knowing the news.
+    edit = next(
+        (vote for vote in votes if vote.type == "edit" and not (news and vote in pause.decisions)), None
+    )
     if edit and (bar(ask, pause.started_by, voter(edit)) or is_met(ask, pause.started_by, [edit])):
         edit = None  # it would not count, or it would decide the new pause before anyone has seen it
     return ask, edit

@@ -131,11 +131,10 @@ class Screened:
     call: CallRow
     ask: Ask | None = None
 
-    def store(self, tx: Tx) -> CallRow:
+    def store(self, tx: Tx) -> None:
         calls.add(tx, self.call)
         if self.ask:
             pauses.add(tx, self.call, self.ask)
-        return self.call
 
 
 async def screen(

@@ -14,6 +14,7 @@ from sayso.ledger.transaction import Tx
 
 T = TypeVar("T")
 
+_BRIEFLY = 0.02
 _FENCE = select(tables.runs.c.epoch, tables.runs.c.status).where(tables.runs.c.id == bindparam("id"))
 
 
@@ -33,6 +34,8 @@ class Lease:
         """What made a write fail. Deferred work was lost with it, so nothing may be written on top."""
         self._deferred: dict[Hashable, Callable[[Tx], object]] = {}
         self._order = asyncio.Lock()
+        self._unstored = 0
+        self._timer: asyncio.TimerHandle | None = None
 
     @classmethod
     async def take(cls, ledger: Ledger, run_id: str) -> "Lease | None":
@@ -54,8 +57,25 @@ class Lease:
         """
         self._deferred[object() if key is None else key] = work
 
+    def defer_briefly(self, work: Callable[[Tx], object]) -> None:
+        """Like `defer`, for rows that others wait for: if no write comes at once, one is made for them."""
+        self.defer(work)
+        self._unstored += 1
+        self._timer = self._timer or asyncio.get_running_loop().call_later(_BRIEFLY, self._flush_unattended)
+
     async def flush(self) -> None:
         await self.write(lambda tx: None)
+
+    async def read(self, work: Callable[[Tx], T]) -> T:
+        """A few look-ups by key, which see all that was deferred briefly."""
+        if self._unstored:
+            await self.flush()
+        return await self.ledger.read(work, brief=True)
+
+    def _flush_unattended(self) -> None:
+        self._timer = None
+        self._flushing = asyncio.create_task(self._write(lambda tx: None))
+        self._flushing.add_done_callback(lambda task: task.cancelled() or task.exception())  # see `failure`
 
     async def write(self, work: Callable[[Tx], T]) -> T:
         # Cancelled halfway, a write would leave nobody knowing whether the deferred work is stored.
@@ -74,8 +94,13 @@ class Lease:
             if self.failure:
                 raise self.failure
             deferred, self._deferred = self._deferred, {}
+            unstored, timer, self._timer = self._unstored, self._timer, None
+            if timer:
+                timer.cancel()
             try:
-                return await self.ledger.write(fenced)
+                result = await self.ledger.write(fenced)
             except Exception as error:
                 self.failure = error
                 raise
+            self._unstored -= unstored
+            return result
