@@ -9,7 +9,7 @@ from sqlalchemy import bindparam
 
 from sayso.errors import NotFound, quoted, suggest
 from sayso.ledger import tables
-from sayso.ledger.transaction import Tx, as_dict, new_id
+from sayso.ledger.transaction import Tx, new_id
 from sayso.records import Record
 
 PREFIX = "sayso_"
@@ -17,7 +17,7 @@ PREFIX = "sayso_"
 _tokens = tables.tokens.c
 _LIVE = tables.tokens.select().where(
     _tokens.revoked_at.is_(None), _tokens.expires_at.is_(None) | (_tokens.expires_at > bindparam("now"))
-)
+).order_by(_tokens.seq)
 _BY_DIGEST = _LIVE.where(_tokens.digest == bindparam("digest"))
 
 
@@ -55,14 +55,13 @@ def add(
 
 
 def find(tx: Tx, secret: str) -> Token | None:
-    row = tx.execute(_BY_DIGEST, {"digest": digest(secret), "now": tx.now}).first()
-    return row and Token.model_validate(as_dict(row))
+    rows = tx.rows(_BY_DIGEST, digest=digest(secret), now=tx.now)
+    return Token.model_validate(rows[0]) if rows else None
 
 
 def live(tx: Tx) -> list[Token]:
     """Those that are neither revoked nor expired, oldest first."""
-    rows = tx.execute(_LIVE.order_by(_tokens.seq), {"now": tx.now})
-    return [Token.model_validate(as_dict(row)) for row in rows]
+    return [Token.model_validate(row) for row in tx.rows(_LIVE, now=tx.now)]
 
 
 def revoke(tx: Tx, which: str) -> list[Token]:

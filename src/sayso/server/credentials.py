@@ -45,7 +45,7 @@ def by_token(
             return Identity(defaults.user(), ["admin"])
         if not secret.startswith(tokens.PREFIX):
             return await otherwise(request) if otherwise else None
-        token = await ledger_of(runtime).read(partial(tokens.find, secret=secret))
+        token = await ledger_of(runtime).read(partial(tokens.find, secret=secret), brief=True)
         return token and Identity(token.name, token.roles, token.groups)
 
     return authenticate

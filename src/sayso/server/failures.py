@@ -77,10 +77,12 @@ def _invalid(error: RequestValidationError) -> Invalid:
 def _refusal(request: Request, error: HTTPException) -> Refusal:
     path = quoted(request.scope["path"])
     code, message = {
+        401: ("unauthenticated", error.detail),  # these two come from an application's own `authenticate`
+        403: ("forbidden", error.detail),
         404: ("not_found", f"Nothing is served at {path}. /docs lists the routes."),
         405: ("method_not_allowed", f"{path} does not take {request.method}. /docs lists the routes."),
     }.get(error.status_code, ("invalid", error.detail))
-    return Refusal(error.status_code, code, message, error.headers)
+    return Refusal(error.status_code, code, str(message), error.headers)
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:

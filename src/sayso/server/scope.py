@@ -49,7 +49,7 @@ class Scope:
         return self.everything or bool(tx.execute(select(id).where(id == thread, *self.threads(id))).first())
 
     def thread_of(self, tx: Tx, table: Table, id: str) -> str:
-        """The thread behind a thread, run or pause. One that is out of sight is told from none by nothing."""
+        """The thread behind a thread, run or pause. One that is out of sight looks like none at all."""
         column = table.c.id if table is tables.threads else table.c.thread
         query = select(column).where(table.c.id == id, *self.threads(column))
         thread: str | None = tx.execute(query).scalar() if id.isascii() and id.isalnum() else None
@@ -75,7 +75,7 @@ class Scope:
         found: set[int] = set()
         for part in parts:
             rows = tx.page(candidates.where(part), tables.pauses, list, limit + 1, cursor, newest_first=False)
-            found.update(seq for (seq,) in rows)
+            found.update(row["seq"] for row in rows)
         return pauses.page(tx, [_pauses.seq.in_(sorted(found)[: limit + 1])], limit)
 
     def _their_groups(self, tx: Tx) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
-from sqlalchemy import Row, select
+from sqlalchemy import select
 
 from sayso.ledger import Tx, calls, pauses, tables
 from sayso.records import Call, Page, RunStatus
@@ -69,15 +69,13 @@ async def export(
 
 
 def _page(tx: Tx, where: Conditions, cursor: str | None) -> Page[Entry]:
-    def build(rows: list[Row[Any]]) -> list[Entry]:
+    def build(rows: list[Entry]) -> list[Entry]:
         entries = {
-            row.id: Call.model_validate(dict(row._mapping)).to_json()
-            | {name: getattr(row, name) for name in _OF_RUN}
-            | {"pauses": []}
+            row["id"]: Call.model_validate(row).to_json() | {name: row[name] for name in _OF_RUN} | {"pauses": []}
             for row in rows
         }
         asked = tables.pauses.c
-        for pause in pauses.page(tx, [asked.run.in_({row.run for row in rows}), asked.call.in_(entries)]):
+        for pause in pauses.page(tx, [asked.run.in_({row["run"] for row in rows}), asked.call.in_(entries)]):
             entries[pause.call.id]["pauses"].append(pause.model_dump(mode="json", exclude={"call"}))
         return list(entries.values())
 
