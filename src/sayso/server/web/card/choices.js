@@ -1,0 +1,85 @@
+// The buttons of an open card.
+
+import { may } from "../data/session.js";
+import { Icon } from "../ui/icon.js";
+import { useKeys } from "../ui/keys.js";
+import { html } from "../ui/preact.js";
+import { Problem } from "../ui/states.js";
+import { isInDoubt, overBudget } from "./forms.js";
+import { ignoreDoubleClick } from "./panel.js";
+import { isMe } from "./standing.js";
+
+const IN_DOUBT = [
+  ["respond", "It happened", "Record its result, and go on."],
+  ["retry", "It did not happen", "Run it again."],
+  ["reject", "I cannot tell", "Go on, and tell the agent so."],
+];
+
+const KEYS = { approve: "a", edit: "e", reject: "r", respond: "p", topUp: "t", abort: "s" };
+
+/** What is on offer, by the name of its form. "approve" and "agree" have none, and are sent at a press. */
+function offers(pause, me) {
+  const { kind } = pause.call;
+  const offered = new Set(pause.choices);
+  const [first] = pause.decisions;
+  const voted = pause.decisions.some((vote) => isMe(me, vote.by));
+  if (kind === "model") offered.delete("reject"); // it would end the run, as stopping does
+  if (first) {
+    // Later votes have to agree with the first.
+    for (const type of ["respond", "retry"]) offered.delete(type);
+    if (voted || ["respond", "retry"].includes(first.type)) offered.delete("approve");
+    if (!voted && !offered.has("approve")) offered.add("agree");
+  }
+  if (offered.has("approve")) {
+    offered.add("note");
+    if (overBudget(pause)) offered.add("topUp");
+    const liftable = !pause.reviews.length && pause.reasons.every(({ kind }) => ["interrupt", "action"].includes(kind));
+    if (liftable && ["tool", "worker"].includes(kind) && may(me, "review")) offered.add("remember");
+  }
+  return offered;
+}
+
+export function Choices({ pause, me, open, sending, withKeys }) {
+  const offered = offers(pause, me);
+  const [first] = pause.decisions;
+  function choose(name) {
+    if (name === "approve") sending.run({ type: "approve" });
+    else if (name === "agree") sending.run(first.type === "respond" ? { type: "respond", result: first.result } : { type: "retry" });
+    else open(name);
+  }
+  const keyed = withKeys ? [...offered].filter((name) => KEYS[name]) : [];
+  useKeys(Object.fromEntries(keyed.map((name) => [KEYS[name], () => choose(name)])));
+
+  const button = (name, label, look = "quiet") =>
+    offered.has(name) &&
+    html`
+      <button
+        type="button"
+        class="button ${look}"
+        aria-busy=${sending.busy}
+        aria-keyshortcuts=${withKeys ? KEYS[name] : undefined}
+        onClick=${() => choose(name)}
+      >
+        ${label}
+      </button>
+    `;
+  const outcome = ([name, title, consequence]) => button(name, html`<b>${title}</b> <span>${consequence}</span>`, "outcome");
+
+  return html`
+    <div class="actions" onClickCapture=${ignoreDoubleClick}>
+      <${Problem} error=${sending.error} />
+      ${button("agree", `Agree with ${first?.by}`, "approve")}
+      ${isInDoubt(pause)
+        ? html`<div class="outcomes">${IN_DOUBT.map(outcome)}</div>`
+        : html`
+            ${button("approve", "👍 Approve", "approve")}
+            ${button("edit", html`<${Icon} name="edit" />Edit`, "")}
+            ${button("topUp", "Top up", "")}
+            ${button("reject", "Reject")}
+            ${pause.call.kind === "question" ? button("respond", "Answer", "primary") : button("respond", "Respond")}
+          `}
+      ${button("abort", "Stop run")}
+      <span class="rarely">${button("remember", "Always allow")}${button("note", "Add note")}</span>
+    </div>
+  `;
+}

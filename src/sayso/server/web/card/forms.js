@@ -1,0 +1,130 @@
+// The decisions that need a word more than one press. Each gets the pause, the card's draft and `sending`.
+
+import { Editor } from "../edit/editor.js";
+import { FieldProblems } from "../edit/fields.js";
+import { TextArea } from "../edit/inputs.js";
+import { Typed, settle, typedJson, typedNumber } from "../edit/typed.js";
+import { html } from "../ui/preact.js";
+import { visible } from "../values/visible.js";
+import { Labelled, Note, Panel } from "./panel.js";
+
+export const isInDoubt = (pause) => pause.choices.includes("retry");
+export const overBudget = (pause) => pause.reasons.find((reason) => reason.kind === "cost");
+
+/** A panel that sends `decision`, which may hold typed values, once those are sound. */
+function Form({ decision, draft, update, close, sending, children, ...rest }) {
+  function send() {
+    const problems = new Map();
+    const settled = settle(decision, problems);
+    update({ problems: [...new Set(problems.values())] });
+    if (!problems.size) sending.run({ ...settled, note: draft.note || null });
+  }
+  return html`
+    <${Panel} onSubmit=${send} onCancel=${close} sending=${sending} ...${rest}>
+      ${children}
+      <${FieldProblems} problems=${draft.problems ?? []} />
+      <${Note} ...${{ draft, update }} />
+    <//>
+  `;
+}
+
+function Reject(props) {
+  const { pause, draft, update } = props;
+  const words = isInDoubt(pause)
+    ? { title: "Go on without knowing", submit: "Go on" }
+    : { title: "Reject this call", submit: "Reject", tone: "danger" };
+  return html`
+    <${Form} decision=${{ type: "reject", message: draft.message || null }} ...${words} ...${props}>
+      <${Labelled} label="Message to the agent" optional>
+        <${TextArea} rows=${2} value=${draft.message ?? ""} onChange=${(message) => update({ message })} />
+      <//>
+    <//>
+  `;
+}
+
+function Respond(props) {
+  const { pause, draft, update } = props;
+  const { result = "", resultIsJson = false } = draft;
+  const [title, label, submit] =
+    pause.call.kind === "question"
+      ? ["Answer the agent", "Answer", "Send answer"]
+      : isInDoubt(pause)
+        ? ["It happened", "Result", "Record result"]
+        : ["Respond in place of the call, which will not run", "Result", "Send response"];
+  return html`
+    <${Form} decision=${{ type: "respond", result: resultIsJson ? typedJson(result) : result }} ...${{ title, submit }} ...${props}>
+      <${Labelled} label=${label}>
+        <${TextArea} rows=${2} class=${resultIsJson ? "code" : ""} value=${result} onChange=${(result) => update({ result })} />
+      <//>
+      <label class="check">
+        <input type="checkbox" checked=${resultIsJson} onChange=${() => update({ resultIsJson: !resultIsJson })} />
+        Read it as JSON
+      </label>
+    <//>
+  `;
+}
+
+function TopUp(props) {
+  const { pause, draft, update } = props;
+  const { spent, limit } = overBudget(pause).detail;
+  const units = ["tokens", "usd"].filter((unit) => limit[unit] !== null);
+  // As much again as has been spent.
+  const suggested = (unit) => (spent[unit] < limit[unit] ? 0 : +Number(spent[unit]).toFixed(6));
+  const text = (unit) => draft[unit] ?? String(suggested(unit));
+  const amount = (unit) =>
+    text(unit).trim() ? typedNumber(text(unit), { whole: unit === "tokens" }) : new Typed("", { value: 0 });
+  const input = (unit) => html`
+    <${Labelled} label=${unit === "usd" ? "Dollars to add" : "Tokens to add"}>
+      <input inputmode="decimal" value=${text(unit)} onInput=${(event) => update({ [unit]: event.target.value })} />
+    <//>
+  `;
+  const decision = { type: "approve", top_up: Object.fromEntries(units.map((unit) => [unit, amount(unit)])) };
+  return html`
+    <${Form} title="Top up this thread's budget" submit="Top up and approve" tone="approve" decision=${decision} ...${props}>
+      <div class="pair">${units.map(input)}</div>
+    <//>
+  `;
+}
+
+function Remember(props) {
+  const { shown, call } = props.pause;
+  return html`
+    <${Form} title="Always allow" submit="Approve and always allow" tone="approve" decision=${{ type: "approve", remember: true }} ...${props}>
+      <p>
+        This call runs, and for the rest of this thread <b>${visible(call.path.at(-1))}</b> may call${" "}
+        <code>${visible(shown.name)}</code> with any arguments. Deny rules, breakpoints and named reviewers still apply.
+      </p>
+    <//>
+  `;
+}
+
+function Noted(props) {
+  return html`<${Form} title="Approve with a note" submit="Approve" tone="approve" decision=${{ type: "approve" }} ...${props} />`;
+}
+
+function Retry(props) {
+  return html`
+    <${Form} title="Run it again" submit="Run again" decision=${{ type: "retry" }} ...${props}>
+      <p>If the first attempt did take effect, it will have happened twice.</p>
+    <//>
+  `;
+}
+
+function Abort(props) {
+  return html`
+    <${Form} title="Stop the run" submit="Stop run" tone="danger" decision=${{ type: "abort" }} ...${props}>
+      <p>Nothing more of this run will start, at any depth. What has already run stays done.</p>
+    <//>
+  `;
+}
+
+export const FORMS = {
+  edit: Editor,
+  reject: Reject,
+  respond: Respond,
+  topUp: TopUp,
+  remember: Remember,
+  note: Noted,
+  retry: Retry,
+  abort: Abort,
+};

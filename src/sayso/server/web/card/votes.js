@@ -1,0 +1,80 @@
+// Who has decided what.
+
+import { Icon } from "../ui/icon.js";
+import { html } from "../ui/preact.js";
+import { Clock } from "../ui/time.js";
+import { count, dollars, listed } from "../ui/words.js";
+import { ActionChanges, sameAction } from "../values/changes.js";
+import { Value } from "../values/value.js";
+import { visible } from "../values/visible.js";
+
+/** The word, tone and icon of each decision, and of each way for a pause to close without one. */
+const OUTCOMES = {
+  approve: ["Approved", "good", "check"],
+  edit: ["Edited", "good", "edit"],
+  reject: ["Rejected", "bad", "cross"],
+  respond: ["Answered", "info", "reply"],
+  retry: ["Retried", "info", "retry"],
+  abort: ["Stopped", "plain", "stop"],
+  expired: ["Expired", "plain", "clock", "Nobody decided in time, so the call did not run."],
+  cancelled: ["Cancelled", "plain", "stop", "The run ended before anyone decided."],
+  superseded: ["Superseded", "plain", "retry", "An edit or a top-up has changed the question."],
+};
+
+/** How a closed pause ended, in a few words. */
+export function ending(pause) {
+  const vote = pause.status === "decided" && pause.decisions.at(-1);
+  return vote ? `${OUTCOMES[vote.type][0]} by ${vote.by}` : OUTCOMES[pause.status][0];
+}
+
+function extras({ remember, top_up }) {
+  const added = [top_up?.tokens > 0 && count(top_up.tokens, "token"), top_up?.usd > 0 && dollars(top_up.usd)];
+  return [remember && ", always allowed in this thread", top_up && `, topped up by ${listed(added.filter(Boolean))}`];
+}
+
+function Line({ outcome, at, words, children }) {
+  const [word, tone, icon, meaning] = OUTCOMES[outcome];
+  return html`
+    <li class="vote">
+      <span class="mark ${tone}"><${Icon} name=${icon} /></span>
+      <p><b>${word}</b>${words ?? `. ${meaning}`}</p>
+      <${Clock} at=${at} />
+      ${children}
+    </li>
+  `;
+}
+
+function Vote({ vote, pause }) {
+  // An edit that was carried over to a new pause is what that pause shows.
+  const before = vote.type === "edit" && (sameAction(pause.shown, vote) ? pause.call.proposed : pause.shown);
+  const quote = (label, text) => text && html`<p class="quote"><span>${label}</span> ${visible(text)}</p>`;
+  return html`
+    <${Line} outcome=${vote.type} at=${vote.at} words=${[" by ", visible(vote.by), extras(vote)]}>
+      ${before && html`<div><${ActionChanges} before=${before} after=${vote} /></div>`}
+      ${vote.type === "respond" && html`<div><${Value} value=${vote.result} /></div>`}
+      ${quote("To the agent", vote.message)}${quote("Note", vote.note)}
+    <//>
+  `;
+}
+
+export function Votes({ pause }) {
+  const lapsed = !["open", "decided"].includes(pause.status);
+  return html`
+    <ul class="votes">
+      ${pause.decisions.map((vote) => html`<${Vote} ...${{ vote, pause }} />`)}
+      ${lapsed && html`<${Line} outcome=${pause.status} at=${pause.closed_at} />`}
+    </ul>
+  `;
+}
+
+/** What the reviews call for, and how far they are met. */
+export function Quorum({ pause }) {
+  const review = ({ reviewers, approvals }) => {
+    const wanted = reviewers.map((group) => group.toLowerCase());
+    const counts = (vote) => !wanted.length || vote.groups.some((group) => wanted.includes(group.toLowerCase()));
+    const from = wanted.length ? ` from ${listed(reviewers, "disjunction")}` : "";
+    const so = Math.min(approvals, pause.decisions.filter(counts).length);
+    return html`<p>${so} of ${count(approvals, "approval")}${visible(from)}</p>`;
+  };
+  return html`${pause.reviews.map(review)}${pause.decisions.length > 0 && html`<${Votes} pause=${pause} />`}`;
+}

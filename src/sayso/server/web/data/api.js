@@ -1,0 +1,61 @@
+import { parse } from "./json.js";
+import { saved } from "./store.js";
+
+export const token = saved("token");
+
+/** A refusal, as the API words it. `status` is 0 if the server could not be reached. */
+export class ApiError extends Error {
+  constructor(status, { message, code, fields }) {
+    super(message);
+    Object.assign(this, { status, code, fields: fields ?? {} });
+  }
+}
+
+/** Tells of each 401, with an event named "unauthenticated". */
+export const refusals = new EventTarget();
+
+/** A path under the API, with its parts escaped. Relative, since the app may be mounted under a prefix. */
+export const at = (...parts) => ["api", ...parts.map(encodeURIComponent)].join("/");
+
+/** The response if it is a success. Throws an `ApiError` otherwise. Empty `query` values are left out. */
+export async function request(path, { query = {}, headers, bearer = token.get(), ...options } = {}) {
+  const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
+  const response = await fetch(search ? `${path}?${search}` : path, {
+    ...options,
+    cache: "no-store",
+    headers: { ...headers, ...(bearer && { Authorization: `Bearer ${bearer}` }) },
+  }).catch(() => {
+    throw new ApiError(0, { message: "The server cannot be reached. Check that it is running, and try again." });
+  });
+  if (response.ok) return response;
+  if (response.status === 401 && bearer === token.get()) refusals.dispatchEvent(new Event("unauthenticated"));
+  const body = await response.json().catch(() => null);
+  const unexplained = { message: `The server answered with status ${response.status}. Try again.` };
+  throw new ApiError(response.status, body?.error?.message ? body.error : unexplained);
+}
+
+const read = async (response) => parse(await response.text());
+
+export const get = (path, query) => request(path, { query }).then(read);
+
+export function post(path, body, headers) {
+  headers = { "Content-Type": "application/json", ...headers };
+  return request(path, { method: "POST", headers, body: JSON.stringify(body) }).then(read);
+}
+
+/** Each page of a list, to its end. */
+export async function* pages(path, query) {
+  let cursor;
+  do {
+    const page = await get(path, { ...query, cursor });
+    yield page.items;
+    cursor = page.next;
+  } while (cursor);
+}
+
+/** Saves a response as a file. A plain link would not carry the token. */
+export async function download(path, query, name) {
+  const href = URL.createObjectURL(await (await request(path, { query })).blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

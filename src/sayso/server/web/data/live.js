@@ -1,0 +1,68 @@
+// One event stream for the whole tab. Each time it opens, views read afresh, so no gap in it loses anything.
+
+import { useLayoutEffect, useRef } from "../ui/preact.js";
+import { createParser } from "../vendor/eventsource-parser.js";
+import { at, request } from "./api.js";
+import { parse } from "./json.js";
+import { store } from "./store.js";
+
+const LONGEST_RETRY_MS = 5_000;
+const SILENCE_MS = 45_000; // the server sends a heartbeat well within this
+
+export const connectionLost = store(false);
+/** How often the stream has opened. */
+export const openings = store(0);
+
+const latest = store(null);
+export const onEvent = latest.watch;
+
+export function useEvents(handle) {
+  const current = useRef();
+  current.current = handle;
+  useLayoutEffect(() => onEvent((event) => current.current(event)), []);
+}
+
+async function listen(signal) {
+  const silence = new AbortController();
+  const countdown = () => setTimeout(() => silence.abort(), SILENCE_MS);
+  let timer = countdown();
+  try {
+    const response = await request(at("events"), { signal: AbortSignal.any([signal, silence.signal]) });
+    connectionLost.set(false);
+    openings.set(openings.get() + 1);
+    const parser = createParser({ onEvent: ({ data }) => latest.set(parse(data)) });
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    for (let chunk; !(chunk = await reader.read()).done; ) {
+      clearTimeout(timer);
+      timer = countdown();
+      parser.feed(chunk.value);
+    }
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+async function keepListening(signal) {
+  for (let delay = 250; !signal.aborted; delay = Math.min(delay * 2, LONGEST_RETRY_MS)) {
+    const before = openings.get();
+    await listen(signal).catch(() => signal.aborted || connectionLost.set(true));
+    if (openings.get() > before) delay = 250;
+    await new Promise((resolve) => setTimeout(resolve, delay));
+  }
+}
+
+/** Listens while the tab is in view: a browser has six connections to a server for all its tabs. */
+export function connect() {
+  let stream;
+  const follow = () => {
+    stream?.abort();
+    stream = new AbortController();
+    if (!document.hidden) keepListening(stream.signal);
+  };
+  follow();
+  document.addEventListener("visibilitychange", follow);
+  return () => {
+    document.removeEventListener("visibilitychange", follow);
+    stream.abort();
+  };
+}

@@ -1,0 +1,38 @@
+import { spell } from "../data/json.js";
+import { store } from "../data/store.js";
+import { html } from "../ui/preact.js";
+import { Filter } from "../ui/split.js";
+import { REASONS } from "../ui/words.js";
+import { plain } from "../values/visible.js";
+
+export const NO_FILTERS = { text: "", agent: "", reason: "" };
+export const filters = store(NO_FILTERS);
+
+const texts = new WeakMap();
+
+function textOf(pause) {
+  const { id, shown, call, request, started_by, facts, reasons } = pause;
+  const parts = () => [id, shown.name, spell(shown.args), spell(facts), ...call.path, request, started_by, ...reasons.map((each) => each.message)];
+  if (!texts.has(pause)) texts.set(pause, parts().join("\n").toLowerCase());
+  return texts.get(pause);
+}
+
+export function passes(pause, { text, agent, reason }) {
+  return (
+    (!agent || pause.call.path[0] === agent) &&
+    (!reason || pause.reasons.some((each) => each.kind === reason)) &&
+    (text.toLowerCase().match(/\S+/g) ?? []).every((word) => textOf(pause).includes(word))
+  );
+}
+
+export function Filters({ among, search }) {
+  const current = filters.use();
+  const set = (name) => (value) => filters.set({ ...current, [name]: value });
+  const agents = [...new Set([...among.map((pause) => pause.call.path[0]), current.agent])].filter(Boolean).sort();
+  const leave = (event) => ["Escape", "Enter"].includes(event.key) && event.target.blur();
+  return html`
+    <input type="search" ref=${search} aria-label="Search" placeholder="Search" value=${current.text} onInput=${(event) => set("text")(event.target.value)} onKeyDown=${leave} />
+    <${Filter} label="Agent" all="All agents" options=${agents.map((name) => [name, plain(name)])} value=${current.agent} onChange=${set("agent")} />
+    <${Filter} label="Reason" all="All reasons" options=${Object.entries(REASONS)} value=${current.reason} onChange=${set("reason")} />
+  `;
+}

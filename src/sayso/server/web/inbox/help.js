@@ -1,0 +1,35 @@
+import { IconButton } from "../ui/icon.js";
+import { singleKeys, useKeys } from "../ui/keys.js";
+import { html, useRef } from "../ui/preact.js";
+
+const KEYS = [
+  ["J K", "Next and previous pause"],
+  ["A", "Approve"],
+  ["E", "Edit"],
+  ["R", "Reject"],
+  ["P", "Respond"],
+  ["T", "Top up"],
+  ["S", "Stop the run"],
+  ["/", "Search"],
+  ["Ctrl Enter", "Send the open form"],
+  ["Esc", "Cancel the open form"],
+];
+
+/** A button, and the list of keys that it opens. */
+export function KeyHelp() {
+  const dialog = useRef();
+  const show = () => dialog.current.showModal();
+  useKeys({ "?": show });
+  const on = singleKeys.use() !== "off";
+  const entry = ([keys, meaning]) => html`<div><dt>${meaning}</dt><dd>${keys.split(" ").map((key) => html`<kbd>${key}</kbd>`)}</dd></div>`;
+  return html`
+    <span class="with-keyboard"><${IconButton} icon="keys" label="Keyboard keys" onClick=${show} /></span>
+    <dialog ref=${dialog} aria-label="Keyboard keys" closedby="any">
+      <div class="panel-head"><h2>Keyboard keys</h2><${IconButton} icon="cross" label="Close" onClick=${() => dialog.current.close()} /></div>
+      <dl class="keys">${KEYS.map(entry)}</dl>
+      <label class="check">
+        <input type="checkbox" role="switch" checked=${on} onChange=${() => singleKeys.set(on ? "off" : null)} />Use single keys
+      </label>
+    </dialog>
+  `;
+}

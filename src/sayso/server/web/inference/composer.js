@@ -1,0 +1,73 @@
+// Where a message is written and sent, and a run stopped.
+
+import { at, post } from "../data/api.js";
+import { typeOf } from "../data/json.js";
+import { useAction } from "../data/loading.js";
+import { store } from "../data/store.js";
+import { TextArea } from "../edit/inputs.js";
+import { typedJson } from "../edit/typed.js";
+import { Icon } from "../ui/icon.js";
+import { html, useLayoutEffect, useRef } from "../ui/preact.js";
+import { Problem } from "../ui/states.js";
+import { plain } from "../values/visible.js";
+import { Toggles, asRequest, togglesOf } from "./toggles.js";
+
+/** The unsent `text` and the `toggles` of each thread, and of each agent's new one. */
+const unsent = store(new Map());
+
+export function useUnsent(agent, thread) {
+  const key = thread ?? `new ${agent.name}`;
+  const change = (changes) => unsent.set(new Map(unsent.get()).set(key, { ...unsent.get().get(key), ...changes }));
+  return [unsent.use().get(key) ?? {}, change];
+}
+
+/** A user's own graph may take its state as input, so for one of those a JSON object is sent as such. */
+function inputFor(agent, text) {
+  const { value } = agent.template === null ? typedJson(text) : {};
+  return typeOf(value) === "object" ? value : text;
+}
+
+const randomKey = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");
+
+export function Composer({ agent, thread, lastRun, onStarted }) {
+  const [{ text = "", toggles = togglesOf(lastRun) }, change] = useUnsent(agent, thread);
+  const unfinished = ["queued", "running", "paused"].includes(lastRun?.status);
+  const attempt = useRef({});
+  const form = useRef();
+  useLayoutEffect(() => {
+    if (matchMedia("(hover)").matches) form.current.querySelector("textarea").focus();
+  }, []);
+
+  const send = useAction(async () => {
+    const body = { agent: agent.name, input: inputFor(agent, text), thread, ...asRequest(toggles) };
+    // Sending the same again, after an answer was lost, must not start a second run.
+    if (attempt.current.body !== JSON.stringify(body)) attempt.current = { body: JSON.stringify(body), key: randomKey() };
+    const run = await post(at("runs"), body, { "Idempotency-Key": attempt.current.key });
+    attempt.current = {};
+    change(thread ? { text: "" } : { text: "", toggles: undefined });
+    onStarted(run);
+  });
+  const stop = useAction(() => post(at("runs", lastRun.id, "abort")));
+
+  function submit(event) {
+    event.preventDefault();
+    if (text.trim() && !unfinished) send.run();
+  }
+  const press = (event) => event.key === "Enter" && !event.shiftKey && !event.isComposing && submit(event);
+  const placeholder = lastRun?.status === "paused" ? "Waiting for a decision above" : `Message ${plain(agent.name)}`;
+
+  return html`
+    <form class="composer" ref=${form} onSubmit=${submit}>
+      <${Problem} error=${send.error ?? stop.error} />
+      <div class="composer-box">
+        <${TextArea} aria-label="Message" placeholder=${placeholder} value=${text} onChange=${(text) => change({ text })} onKeyDown=${press} />
+        <div class="composer-bar">
+          <${Toggles} agent=${agent} toggles=${toggles} onChange=${(toggles) => change({ toggles })} />
+          ${unfinished
+            ? html`<button key="stop" type="button" class="button" onClick=${(event) => event.detail < 2 && stop.run()}><${Icon} name="stop" />Stop</button>`
+            : html`<button key="send" class="button primary" disabled=${!text.trim()} aria-busy=${send.busy}><${Icon} name="up" />Send</button>`}
+        </div>
+      </div>
+    </form>
+  `;
+}

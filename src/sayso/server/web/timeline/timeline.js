@@ -1,0 +1,88 @@
+// One run from its input to its end, kept live.
+
+import { at, post } from "../data/api.js";
+import { useAction } from "../data/loading.js";
+import { may, session } from "../data/session.js";
+import { Icon } from "../ui/icon.js";
+import { html } from "../ui/preact.js";
+import { Pending, Problem } from "../ui/states.js";
+import { Markdown } from "../values/markdown.js";
+import { Value } from "../values/value.js";
+import { prose, visible } from "../values/visible.js";
+import { CallStep } from "./call.js";
+import { useRunEvents } from "./follow.js";
+import { stepsOf } from "./steps.js";
+
+function Critique({ message: { content, detail } }) {
+  return html`
+    <div class="critique">
+      <p>
+        <b>Critic</b>
+        <span class="badge ${detail.passed ? "good" : "wait"}">
+          ${Number(detail.score).toFixed(2)} · ${detail.passed ? "passed" : "not passed"}
+        </span>
+        ${detail.round > 1 && html`<span class="hint">round ${detail.round}</span>`}
+      </p>
+      <${Markdown} text=${content} />
+    </div>
+  `;
+}
+
+function Step({ step }) {
+  const { call, message, output } = step;
+  if (call) return html`<${CallStep} step=${step}>${step.steps.length > 0 && html`<${Steps} steps=${step.steps} nested />`}<//>`;
+  if (message?.role === "critic") return html`<${Critique} message=${message} />`;
+  if (message?.role === "user") {
+    return html`<p class="plan-step"><b>Step ${message.detail.step}</b> ${prose(message.content)}</p>`;
+  }
+  const text = message?.content ?? output;
+  return html`
+    <div class="reply ${step.writing ? "writing" : step.isAnswer ? "answer" : ""}">
+      ${typeof text === "string" ? html`<${Markdown} text=${text} />` : html`<${Value} value=${text} />`}
+    </div>
+  `;
+}
+
+function Steps({ steps, nested }) {
+  // A card repeats what the model wrote beside its call.
+  const repeated = ({ message }, index) => {
+    const next = steps[index + 1]?.call;
+    return message && next?.status === "waiting" && next.said === message.content;
+  };
+  const item = (step, index) => !repeated(step, index) && html`<li key=${step.key}><${Step} step=${step} /></li>`;
+  return html`<ol class="steps ${nested ? "nested" : ""}">${steps.map(item)}</ol>`;
+}
+
+function Ending({ run, resumable }) {
+  const resume = useAction(() => post(at("runs", run.id, "resume")));
+  const remark = (icon, ...words) => html`<p class="remark" role="status"><${Icon} name=${icon} /><span>${words}</span></p>`;
+  switch (run.status) {
+    case "queued":
+    case "running":
+      return remark("spinner", "Working…");
+    case "aborted":
+      return remark("stop", "Stopped", run.aborted_by && [" by ", visible(run.aborted_by)]);
+    case "failed": {
+      const retry = resumable && may(session.get().me, "start") && resume.run;
+      const failure = { message: `The run failed. ${run.error?.message ?? ""}` };
+      return html`<${Problem} error=${failure} retry=${retry} retryLabel="Resume" /><${Problem} error=${resume.error} />`;
+    }
+    default:
+      return run.passed === false && remark("alert", "The critic did not pass this answer.");
+  }
+}
+
+export function Timeline({ run, resumable = true }) {
+  const followed = useRunEvents(run.id);
+  const { events, writing } = followed;
+  return html`
+    <div class="timeline">
+      <div class="input">
+        ${typeof run.input === "string" ? html`<p class="text">${prose(run.input)}</p>` : html`<${Value} value=${run.input} />`}
+      </div>
+      ${events
+        ? html`<${Steps} steps=${stepsOf(run, events, writing)} /><${Ending} ...${{ run, resumable }} />`
+        : html`<${Pending} of=${followed} />`}
+    </div>
+  `;
+}

@@ -1,0 +1,32 @@
+import { Icon } from "./icon.js";
+import { html } from "./preact.js";
+import { capital } from "./words.js";
+
+/** The tone and icon of each status of a run or a call. */
+const LOOKS = {
+  queued: ["plain", "clock"],
+  approved: ["plain", "clock"],
+  running: ["info", "spinner"],
+  waiting: ["wait", "pause"],
+  paused: ["wait", "pause"],
+  unknown: ["wait", "alert"],
+  done: ["good", "check"],
+  answered: ["info", "reply"],
+  error: ["bad", "alert"],
+  failed: ["bad", "alert"],
+  rejected: ["bad", "cross"],
+  denied: ["bad", "ban"],
+  expired: ["plain", "clock"],
+  cancelled: ["plain", "stop"],
+  aborted: ["plain", "stop"],
+};
+
+export function Status({ status }) {
+  const [tone, icon] = LOOKS[status];
+  return html`<span class="badge ${tone}"><${Icon} name=${icon} />${capital(status)}</span>`;
+}
+
+export function StatusMark({ status }) {
+  const [tone, icon] = LOOKS[status];
+  return html`<span class="mark ${tone}" role="img" aria-label=${status}><${Icon} name=${icon} /></span>`;
+}
