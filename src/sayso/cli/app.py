@@ -6,6 +6,8 @@ and the rest are Typer's. It raises `SaysoError` to refuse, and may return an ex
 
 import asyncio
 import inspect
+import io
+import re
 import sys
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -54,6 +56,8 @@ SECTIONS = {
     },
 }
 COMMANDS = {name: home for section in SECTIONS.values() for name, (home, _) in section.items()}
+_NOT_AN_OPTION = "\0"
+"""Put before a text such as "-5+3" while the options are parsed. No real argument can hold it."""
 SETTINGS: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
 
 
@@ -83,6 +87,9 @@ def _callback(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def callback(**given: Any) -> Any:
+        for name, value in given.items():
+            if isinstance(value, str):
+                given[name] = value.removeprefix(_NOT_AN_OPTION)
         options = {each.name: given.pop(f"_{each.name}") for each in shared}
         _shared(**options)
         result = command(options["context"].obj, **given)
@@ -112,6 +119,12 @@ class Commands(TyperGroup):
             assert each.callback
             app.command(each.name, help=each.help)(_callback(each.callback))
         return typer.main.get_group(app)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if name in ("run", "respond"):
+            rest = [_NOT_AN_OPTION + each if re.match(r"-[\d.( ]", each) else each for each in rest]
+        return name, command, rest
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for title, section in SECTIONS.items():
@@ -155,6 +168,8 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
     """Run one command, and exit with its status."""
     args = sys.argv[1:] if args is None else list(args)
     cli = Invocation()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = typer.main.get_command(app).main(
             args, "sayso", standalone_mode=False, obj=cli, help_option_names=["-h", "--help"]

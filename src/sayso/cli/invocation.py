@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 from collections.abc import Mapping
 from enum import IntEnum
@@ -36,6 +37,7 @@ class Invocation:
         self._file = os.environ.get("SAYSO_CONFIG") or None
         self._db = os.environ.get("SAYSO_DB") or None
         self._json: TextIO | None = None
+        self._options: dict[str, str] = {}
 
     def take(self, *, config: str | None = None, db: str | None = None, json: bool = False) -> None:
         """Note the shared options, which may come before the command or after it."""
@@ -46,6 +48,8 @@ class Invocation:
         for option, value in (("--config", config), ("--db", db)):
             if value is not None and not value.strip():
                 raise ConfigError(f"{option} is empty. Give it a value, or leave it out.")
+            if value is not None:
+                self._options[option] = "URL" if "://" in value and not value.startswith("sqlite") else value
         self._file, self._db = config or self._file, db or self._db
 
     @property
@@ -78,6 +82,11 @@ class Invocation:
                 raise
             self.note(f"{error.message}\nUsing the ledger {beside}.")
             return str(beside)
+
+    def command(self, words: str) -> str:
+        """A command for the user to paste, on the same settings and ledger. It holds no password."""
+        options = "".join(f" {option} {shlex.quote(value)}" for option, value in self._options.items())
+        return f"sayso {words}{options}"
 
     def bare_runtime(self) -> "Runtime":
         """A Runtime with no agents, to be opened: it reads the ledger and records decisions."""

@@ -119,7 +119,7 @@ class Config:
         section = self._top.table("notify")
         section.allow(_keywords(Notify) or section.values)
         with section.blamed():
-            return Notify(**section.settings())
+            return Notify(**{"console": self._top.table("server").text("url")} | section.settings())
 
     @property
     def server(self) -> dict[str, Any]:

@@ -1,7 +1,13 @@
 """Makes text from models, tools and users safe to print: nothing in it can steer a terminal or hide."""
 
+import json
 import re
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
 
+_UNITS = ((86_400, "days"), (3_600, "h"), (60, "min"))
+_HARMLESS = "\t\u00a0\u202f\u3000\u200c\u200d\ufe0f"
 _SUSPECT = re.compile(r"[^\n -~]")
 # Python calls these printable, but they take up no room, or look like a space.
 _BLANK = re.compile(
@@ -17,3 +23,51 @@ def visible(text: str) -> str:
 def _spelt(match: re.Match[str]) -> str:
     character = match[0]
     return character if character.isprintable() and not _BLANK.match(character) else ascii(character)[1:-1]
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    """The text made visible, line breaks included, and cut if a limit is given."""
+    cut = text if limit is None or len(text) <= limit else text[:limit] + "…"
+    return visible(cut).replace("\n", "\\n")
+
+
+def literal(value: Any, limit: int | None = None) -> str:
+    """A value as JSON, so that 5 and "5" differ, and so do an escape and a backslash."""
+    return one_line(json.dumps(value, ensure_ascii=False), limit)
+
+
+def label(name: str) -> str:
+    """A name from a model or a server, quoted if it could pass for more than a name."""
+    return visible(name) if re.fullmatch(r"[\w.:-]+", name) else literal(name)
+
+
+def spell(name: str, args: Mapping[str, Any], limit: int | None = None) -> str:
+    """A call as in `mult(a=10, b=5)`. `limit` applies to each value."""
+    return f"{label(name)}({', '.join(f'{label(key)}={literal(each, limit)}' for key, each in args.items())})"
+
+
+def trail(path: Iterable[str]) -> str:
+    return " > ".join(map(one_line, path))
+
+
+def short(id: str) -> str:
+    return id[:8]
+
+
+def moment(instant: datetime) -> str:
+    return f"{instant.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def relative(instant: datetime) -> str:
+    """As in "3 min ago" or "in 2 days"."""
+    seconds = (instant - datetime.now(UTC)).total_seconds()
+    size, unit = next((each for each in _UNITS if abs(seconds) >= 2 * each[0]), (1, "s"))
+    span = f"{abs(seconds) // size:.0f} {unit}"
+    return f"in {span}" if seconds > 0 else f"{span} ago"
+
+
+def prose(text: str) -> str:
+    """An answer made visible. Unlike an argument, it keeps its tabs, its line ends and its emoji."""
+    return _SUSPECT.sub(
+        lambda match: match[0] if match[0] in _HARMLESS else _spelt(match), text.replace("\r\n", "\n")
+    )

@@ -1,0 +1,121 @@
+"""`sayso.run`: one run from start to stop, for scripts and notebooks."""
+
+import asyncio
+import contextvars
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, Literal
+
+from sayso.errors import ConfigError, Conflict, Invalid, quoted
+from sayso.records import Reviewer, Run
+from sayso.runtime import Runtime, defaults
+from sayso.runtime.loaded import Loadable
+from sayso.runtime.supervisor import Review
+from sayso.terminal.desk import Desk
+from sayso.terminal.keyboard import Lines, Terminal, at_terminal
+from sayso.terminal.screen import plain_console
+
+Read = Callable[[], Awaitable[str]]
+
+
+def run(
+    agent: Loadable,
+    input: Any = None,
+    *,
+    interrupt: bool | Sequence[str] = False,
+    review_plan: bool = False,
+    review: Review | None = None,
+    thread: str | None = None,
+    context: Mapping[str, Any] | None = None,
+    if_paused: Literal["refuse", "abort"] = "refuse",
+    model: str | None = None,
+    by: str | Reviewer | None = None,
+    resume: str | None = None,
+    db: str | Path | None = None,
+    deps: Any = None,
+    origin: str | None = None,
+) -> Run:
+    """Run an agent, and block until the run has ended or nobody here can decide its pauses.
+
+    Each pause goes to `review` if that is given, and otherwise to the person at the terminal or the notebook.
+    A run that comes back `paused` stays in the ledger: `resume=run.id`, in place of `input`, carries it on.
+    The other arguments are those of `Runtime` and `Runtime.start`.
+    """
+    if not hasattr(agent, "load"):
+        raise ConfigError(f"sayso.run takes a sayso.Agent(…) first, not {quoted(agent)}.")
+    if (input is None) == (resume is None):
+        raise Invalid("sayso.run takes either an input, or resume= with the id of a run.")
+    runtime = Runtime([agent], db=db, deps=deps, review=review, origin=origin, advance="own")
+    person = by if isinstance(by, Reviewer) else Reviewer(defaults.user() if by is None else by)
+
+    async def begin() -> Run:
+        if resume is None:
+            return await runtime.start(
+                agent.name, input, thread=thread, interrupt=interrupt, review_plan=review_plan,
+                context=context, if_paused=if_paused, model=model, by=person,
+            )  # fmt: skip
+        found = await runtime.run(await runtime.find("run", resume))
+        if not await runtime.owns(found.id):
+            raise Conflict(
+                f"Run {found.id} belongs to another agent or script. Resume it with the one that started it.",
+                code="other_agent",
+            )
+        return await runtime.resume(found.id) if found.status == "failed" else found
+
+    async def work(read: Read | None = None) -> Run:
+        async with runtime:
+            started, console = await begin(), plain_console()
+            if review is None and read and "ipykernel" in sys.modules:
+                return await Desk(runtime, console, Lines(console, read, echo=False), person).attend(
+                    started.id
+                )
+            if review is None and at_terminal():
+                return await Desk(runtime, console, Terminal(console), person).attend(started.id)
+            return await runtime.wait(started.id)
+
+    return _beside_this_loop(work) if _in_a_loop() else asyncio.run(work())
+
+
+def _in_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _beside_this_loop(work: Callable[[Read], Coroutine[Any, Any, Run]]) -> Run:
+    """Do the work on another thread. This one reads for it, since a notebook's `input` works only here."""
+    requests: SimpleQueue[Future[str] | None] = SimpleQueue()
+    started: Future[asyncio.Task[Run]] = Future()
+
+    async def read() -> str:
+        requests.put(line := Future())
+        return await asyncio.wrap_future(line)
+
+    async def main() -> Run:
+        task = asyncio.create_task(work(read))
+        started.set_result(task)
+        return await task
+
+    with ThreadPoolExecutor(1, "sayso-run") as thread:
+        done = thread.submit(contextvars.copy_context().run, asyncio.run, main())
+        done.add_done_callback(lambda _: requests.put(None))
+        try:
+            while line := requests.get():
+                try:
+                    line.set_result(input())
+                except (
+                    EOFError,
+                    KeyboardInterrupt,
+                    NotImplementedError,
+                ):  # the last: a notebook run in batch
+                    line.set_exception(EOFError())
+        except KeyboardInterrupt:
+            task = started.result()
+            task.get_loop().call_soon_threadsafe(task.cancel)
+            raise
+    return done.result()

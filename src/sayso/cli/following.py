@@ -1,0 +1,120 @@
+"""Carrying a run on to its next stop, and saying how it stands there."""
+
+import asyncio
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from sayso.cli.invocation import Exit, Invocation
+from sayso.errors import SaysoError
+from sayso.ledger import Tx
+from sayso.records import Pause, Reviewer, Run
+from sayso.runtime import Runtime, defaults, ledger_of
+from sayso.terminal.desk import Desk
+from sayso.terminal.keyboard import Keyboard, Terminal, at_terminal
+from sayso.terminal.progress import Progress
+from sayso.terminal.screen import plain_console
+from sayso.terminal.text import short, visible
+
+EXITS = {"done": Exit.DONE, "failed": Exit.FAILED, "paused": Exit.PAUSED, "aborted": Exit.ABORTED}
+
+_HINTS = {
+    "approve": "",
+    "retry": "",
+    "edit": " NAME=VALUE",
+    "reject": " -m TEXT",
+    "respond": " TEXT",
+}
+
+
+def reviewer(by: str | None, groups: list[str] | None = None) -> Reviewer:
+    return Reviewer(defaults.user() if by is None else by, groups or ())
+
+
+@asynccontextmanager
+async def with_agent(cli: Invocation, bare: Runtime, agent: str) -> AsyncIterator[Runtime]:
+    """A Runtime with this agent if it can be had here, and otherwise `bare`, which can still record."""
+    async with AsyncExitStack() as stack:
+        runtime = bare
+        try:
+            if agent in cli.config.names:
+                runtime = await stack.enter_async_context(cli.config.runtime(agent, advance="own"))
+        except SaysoError as error:
+            cli.note(f"The agent cannot be loaded here. {error.message}")
+        yield runtime
+
+
+async def now(runtime: Runtime) -> int:
+    """The `seq` after which events are news."""
+    return await ledger_of(runtime).read(Tx.last_event)
+
+
+class Follower:
+    """In a terminal it prompts. Elsewhere stdout gets only the answer or the cards, unless `keyboard` is set."""
+
+    def __init__(self, cli: Invocation, runtime: Runtime, by: Reviewer, *, transcript: bool = False) -> None:
+        self._cli, self._runtime, self._by = cli, runtime, by
+        self.out = plain_console()
+        self._aside = self.out if transcript or self.out.is_terminal else plain_console(stderr=True)
+        self.keyboard: Keyboard | None = Terminal(self.out) if at_terminal() and not cli.json else None
+
+    def introduce(self, agent: str, model: str | None) -> None:
+        """Nobody should take the offline model for a language model."""
+        offline = any(each.offline for each in self._runtime.agents if each.name == agent)
+        if (offline if model is None else model.startswith("offline")) and not self._cli.json:
+            self._aside.print(
+                "Offline model: fixed rules, not a language model. --model picks a real one.", style="dim"
+            )
+
+    async def follow(self, run_id: str, after: int = 0) -> Run:
+        """Stay with the run for as long as it can go on here, and report how it then stands."""
+        progress = Progress(self.out, self._aside)
+        try:
+            if not await self._runtime.owns(run_id):
+                run = await self._runtime.run(run_id)
+            elif self._cli.json:
+                run = await self._runtime.wait(run_id)
+            else:
+                run = await Desk(self._runtime, self.out, self.keyboard, self._by, progress).attend(
+                    run_id, after
+                )
+        except asyncio.CancelledError:
+            resume = self._cli.command(f"resume {short(run_id)}")
+            self._cli.note(f"Interrupted. A tool that is running finishes first. To carry on: {resume}")
+            raise
+        self._cli.emit(run)
+        if not self._cli.json:
+            self._report(run, progress)
+        return run
+
+    def _report(self, run: Run, progress: Progress) -> None:
+        name, resume = f"Run {short(run.id)}", self._cli.command(f"resume {short(run.id)}")
+        if run.status == "done":
+            progress.answer(run)
+        elif run.status == "aborted":
+            self._aside.print(visible(f"{name} was aborted by {run.aborted_by or 'nobody in particular'}."))
+        elif run.error and run.status == "failed":
+            self._cli.note(f"{name} failed: {run.error.message}\nOnce that is put right: {resume}")
+        elif run.status == "paused":
+            lines = [line for pause in run.pauses[:1] for line in self._ways_on(pause)]
+            self.out.print(visible("\n  ".join([f"{name} is paused. To pick it up: {resume}, or", *lines])))
+        elif run.agent == "gateway":
+            self.out.print("Recorded. It takes effect when the MCP client calls again.")
+        else:
+            self.out.print(
+                visible(
+                    f"Recorded. {name} is left for a process that has its agent, {run.agent}: a server, a "
+                )
+                + f"runner, or `sayso resume {short(run.id)}` with the settings that started it."
+            )
+
+    def _ways_on(self, pause: Pause) -> list[str]:
+        ways = [f"{each} {short(pause.id)}{rest}" for each, rest in _HINTS.items() if each in pause.choices]
+        who = f" --by NAME --group {shlex.quote(pause.reviewers[0])}" if pause.reviewers else ""
+        return [self._cli.command(way + who) for way in ways] + [
+            self._cli.command(f"abort {short(pause.run)}")
+        ]
+
+
+def exit_for(run: Run) -> Exit:
+    return EXITS.get(run.status, Exit.LEFT)

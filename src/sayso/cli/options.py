@@ -1,0 +1,39 @@
+"""The arguments and options that several commands take."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from sayso.errors import Invalid, quoted
+
+PauseId = Annotated[str, typer.Argument(metavar="PAUSE", help="A pause's id, or its start.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or its start.")]
+By = Annotated[
+    str | None, typer.Option("--by", metavar="NAME", help="Who you are. Default: the system's name for you.")
+]
+Groups = Annotated[
+    list[str] | None,
+    typer.Option("--group", metavar="NAME", help="A group that you are in. Can be repeated."),
+]
+AsJson = Annotated[bool, typer.Option("--as-json", help="Read TEXT as a JSON value.")]
+
+
+def from_json(text: str, what: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        problem = f"is not valid JSON: {error}"
+        raise Invalid(f"{what} {problem}.", fields={what: problem}) from None
+
+
+def pairs(given: list[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in given:
+        key, equals, text = pair.partition("=")
+        if not equals or not (key := key.strip()):
+            raise typer.BadParameter(f"{quoted(pair)} should be NAME=VALUE, as in a=5.")
+        if key in found:
+            raise typer.BadParameter(f"{quoted(key)} is given twice.")
+        found[key] = text
+    return found

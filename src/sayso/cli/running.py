@@ -1,0 +1,184 @@
+"""The commands that start, stop and carry on runs."""
+
+import asyncio
+import re
+import shlex
+import threading
+from concurrent.futures import Future
+from functools import cache
+from typing import Annotated, Any, Literal, TextIO
+
+import typer
+
+from sayso import limits
+from sayso.cli.following import Follower, exit_for, now, reviewer, with_agent
+from sayso.cli.invocation import Exit, Invocation
+from sayso.cli.options import AsJson, By, Groups, RunId, from_json, pairs
+from sayso.errors import Invalid
+from sayso.records import Run
+from sayso.runtime import starting
+from sayso.terminal.keyboard import Left, Lines
+from sayso.terminal.text import one_line, short
+
+AgentName = Annotated[str, typer.Argument(metavar="AGENT", help="An agent of sayso.toml, or a bundled one.")]
+Interrupt = Annotated[bool, typer.Option("--interrupt", help="Pause every call that the agent makes.")]
+InterruptOn = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--interrupt-on",
+        metavar="NAME",
+        help="Pause this tool or worker, at any depth. Takes globs, and can be repeated.",
+    ),
+]
+ReviewPlan = Annotated[bool, typer.Option("--review-plan", help="Pause every plan.")]
+ThreadId = Annotated[str | None, typer.Option("--thread", metavar="ID", help="Continue this conversation.")]
+Model = Annotated[
+    str | None, typer.Option("--model", metavar="PROVIDER:NAME", help="Use this model instead.")
+]
+Context = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--context", metavar="JSON", help="The thread's context: a JSON object, or NAME=TEXT, repeated."
+    ),
+]
+IfPaused = Annotated[
+    Literal["refuse", "abort"],
+    typer.Option("--if-paused", help="What to do if the thread waits for a decision."),
+]
+
+
+async def run(
+    cli: Invocation,
+    agent: AgentName,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help='The input, or "-" to read it from stdin.')],
+    interrupt: Interrupt = False,
+    interrupt_on: InterruptOn = None,
+    review_plan: ReviewPlan = False,
+    thread: ThreadId = None,
+    if_paused: IfPaused = "refuse",
+    model: Model = None,
+    context: Context = None,
+    as_json: AsJson = False,
+    by: By = None,
+    groups: Groups = None,
+) -> Exit:
+    """Give an agent one input. In a terminal each pause prompts; elsewhere the run stops there, with status 3."""
+    settings, person = _settings(interrupt, interrupt_on, review_plan, model, context), reviewer(by, groups)
+    text = _stdin().read(limits.INPUT_SIZE + 1) if text == "-" else text
+    given = from_json(text, "input") if as_json else text
+    async with cli.config.runtime(agent, advance="own") as runtime:
+        thread = None if thread is None else await runtime.find("thread", thread)
+        follower = Follower(cli, runtime, person)
+        started = await runtime.start(agent, given, thread=thread, if_paused=if_paused, by=person, **settings)
+        follower.introduce(agent, model)
+        return exit_for(await follower.follow(started.id))
+
+
+async def chat(
+    cli: Invocation,
+    agent: AgentName,
+    interrupt: Interrupt = False,
+    interrupt_on: InterruptOn = None,
+    review_plan: ReviewPlan = False,
+    thread: ThreadId = None,
+    model: Model = None,
+    context: Context = None,
+    by: By = None,
+    groups: Groups = None,
+) -> Exit:
+    """Talk to an agent. `exit` quits. From a pipe, messages and keys are read as lines."""
+    if cli.json:
+        raise typer.BadParameter("a chat prompts, so it has no --json. Use `sayso run --thread ID --json`.")
+    settings, person = _settings(interrupt, interrupt_on, review_plan, model, context), reviewer(by, groups)
+    async with cli.config.runtime(agent, advance="own") as runtime:
+        follower = Follower(cli, runtime, person, transcript=True)
+        keyboard = follower.keyboard = follower.keyboard or Lines(
+            follower.out, _read_line, echo=not _stdin().isatty()
+        )
+        info = next(each for each in runtime.agents if each.name == agent)
+        starting.toggle(
+            settings["interrupt"], info
+        )  # a misspelt name is refused now, not at the first message
+        follower.out.print(
+            one_line(f"{agent}: {info.description}" if info.description else agent), style="bold"
+        )
+        follower.introduce(agent, model)
+        examples = "".join(f"Try: {one_line(each)}\n" for each in info.examples[:3])
+        follower.out.print(f"{examples}Type exit to leave.", style="dim")
+        last: Run | None = None
+        if thread is not None:
+            thread = await runtime.find("thread", thread)
+            [earlier] = await runtime.runs(thread=thread, limit=1)
+            if earlier.ended_at is None and earlier.status != "failed":
+                last = await follower.follow(earlier.id, await now(runtime))
+        while last is None or exit_for(last) not in (Exit.PAUSED, Exit.LEFT):
+            follower.out.print()
+            try:
+                text = (await keyboard.line("you> ", recall=True)).strip()
+            except Left:
+                break
+            if text.lower() in ("exit", "quit"):
+                break
+            try:
+                if text:
+                    started = await runtime.start(agent, text, thread=thread, by=person, **settings)
+                    last, thread = await follower.follow(started.id), started.thread
+            except Invalid as error:
+                if not keyboard.live:
+                    raise
+                cli.fail(error)
+        if thread:
+            again = cli.command(f"chat {shlex.quote(agent)} --thread {short(thread)}")
+            follower.out.print(one_line(f"To continue this conversation: {again}"), style="dim")
+        return Exit.DONE if last is None or last.status == "aborted" else exit_for(last)
+
+
+async def abort(cli: Invocation, run: RunId, by: By = None) -> Exit:
+    """Stop a run. Nothing of it starts afterwards; a tool that is running finishes."""
+    async with cli.bare_runtime() as runtime:
+        aborted = await runtime.abort(await runtime.find("run", run), by=by)
+    cli.emit(aborted, f"Run {short(aborted.id)} was aborted by {aborted.aborted_by}.")
+    return exit_for(aborted)
+
+
+async def resume(cli: Invocation, run: RunId, by: By = None, groups: Groups = None) -> Exit:
+    """Carry a run on after a crash or a failure, or be asked about its pauses again. No tool is repeated."""
+    async with cli.bare_runtime() as bare:
+        found = await bare.run(await bare.find("run", run))
+        async with with_agent(cli, bare, found.agent) as runtime:
+            after = await now(runtime)
+            await runtime.resume(found.id)
+            follower = Follower(cli, runtime, reviewer(by, groups))
+            follower.introduce(found.agent, found.model)
+            return exit_for(await follower.follow(found.id, after))
+
+
+def _settings(
+    interrupt: bool, names: list[str] | None, review_plan: bool, model: str | None, context: list[str] | None
+) -> dict[str, Any]:
+    if interrupt and names:
+        raise typer.BadParameter("give --interrupt or --interrupt-on, not both.")
+    listed = [name for each in names or () for name in each.split(",")]
+    if context and len(context) == 1 and not re.match(r"[\w.-]+=", context[0]):
+        vouched = from_json(context[0], "context")
+    else:
+        vouched = pairs(context) if context else None
+    return {"interrupt": listed or interrupt, "review_plan": review_plan, "model": model, "context": vouched}
+
+
+@cache
+def _stdin() -> TextIO:
+    """Its own reader, since Python cannot exit while a thread waits on `sys.stdin`."""
+    return open(0, encoding="utf-8-sig", errors="surrogateescape", closefd=False)
+
+
+async def _read_line() -> str:
+    line: Future[str] = Future()
+    line.set_running_or_notify_cancel()
+    # An executor's thread would keep the process alive after Ctrl-C, until the pipe closed.
+    threading.Thread(
+        target=lambda: line.set_result(_stdin().readline(limits.INPUT_SIZE + 2)), daemon=True
+    ).start()
+    if not (text := await asyncio.wrap_future(line)):
+        raise EOFError
+    return text.removesuffix("\n")

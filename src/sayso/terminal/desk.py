@@ -1,0 +1,106 @@
+"""A person at a run: they watch it, and are asked about each pause that they can decide."""
+
+import asyncio
+from dataclasses import dataclass
+
+from rich.console import Console
+
+from sayso import reviews
+from sayso.errors import Conflict, Forbidden, Invalid
+from sayso.ledger.pauses import Ask
+from sayso.records import Decision, Pause, Reviewer, Run
+from sayso.runtime import Runtime
+from sayso.terminal import wording
+from sayso.terminal.asking import ask
+from sayso.terminal.cards import show_card
+from sayso.terminal.keyboard import Keyboard, Left
+from sayso.terminal.progress import Progress
+from sayso.terminal.text import visible
+
+GLANCE_SECONDS = 0.5
+"""How often a prompt looks whether its pause has been decided elsewhere, or has expired."""
+
+
+@dataclass
+class Desk:
+    """With no `keyboard` the cards are only shown. With no `progress`, nothing but the cards is."""
+
+    runtime: Runtime
+    console: Console
+    keyboard: Keyboard | None
+    by: Reviewer
+    progress: Progress | None = None
+
+    async def attend(self, run_id: str, after: int = 0) -> Run:
+        """The run once it has ended, or waits for someone else or for later."""
+        seen: set[str] = set()
+        keyboard = self.keyboard
+        while True:
+            after = await self._watch(run_id, after)
+            run = await self.runtime.wait(run_id)
+            unseen = [pause for pause in run.pauses if pause.id not in seen]
+            if not unseen:
+                return run
+            for number, each in enumerate(unseen, 1):
+                seen.add(each.id)
+                if (pause := await self.runtime.pause(each.id)).status != "open":
+                    continue
+                if keyboard:
+                    keyboard.discard()
+                show_card(self.console, pause, f"{number} of {len(unseen)}" if len(unseen) > 1 else "")
+                try:
+                    if keyboard and self._may_decide(pause):
+                        await self._decide(keyboard, pause)
+                except Left:
+                    keyboard = None
+
+    async def _watch(self, run_id: str, after: int) -> int:
+        if self.progress:
+            with self.progress:
+                async for event in self.runtime.stream(run_id, after=after):
+                    after = event.seq or after
+                    self.progress.show(event)
+        return after
+
+    def _may_decide(self, pause: Pause) -> bool:
+        if why := reviews.bar(Ask.of(pause), pause.started_by, self.by):
+            self.console.print(visible(why), style="yellow")
+        return not why and not any(reviews.same_person(self.by.name, vote.by) for vote in pause.decisions)
+
+    async def _decide(self, keyboard: Keyboard, pause: Pause) -> None:
+        while decision := await self._ask(keyboard, pause):
+            try:
+                decided = await self.runtime.decide(pause.id, decision, by=self.by)
+            except (Conflict, Forbidden, Invalid) as error:
+                self.console.print(visible(error.message), style="red")
+                if (await self.runtime.pause(pause.id)).status != "open":
+                    return
+            else:
+                if decided.status == "open":
+                    self.console.print(f"Recorded. In all it needs {wording.needs(decided)}.", style="yellow")
+                return
+
+    async def _ask(self, keyboard: Keyboard, pause: Pause) -> Decision | None:
+        """The person's decision, or `None` if the pause closes while they think."""
+        if not keyboard.live:
+            return await ask(self.console, keyboard, pause)
+        asking = asyncio.create_task(ask(self.console, keyboard, pause))
+        try:
+            while pause.status == "open":
+                await asyncio.wait([asking], timeout=GLANCE_SECONDS)
+                if asking.done():
+                    return asking.result()
+                pause = await self.runtime.pause(pause.id)
+        finally:
+            asking.cancel()
+            await asyncio.wait([asking])
+        decided = pause.status == "decided"
+        news = (
+            wording.vote(pause.decisions[-1], pause.shown)
+            if decided
+            else f"this pause was closed: {pause.status}"
+        )
+        self.console.print(f"Meanwhile, {news}.", style="yellow")
+        # A key that was meant for this card must not land on the next.
+        await asyncio.sleep(2 * GLANCE_SECONDS)
+        return None

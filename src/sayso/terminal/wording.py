@@ -1,0 +1,92 @@
+"""Records in words, the same on a card, in the inbox and in the log."""
+
+from collections.abc import Iterator
+
+from sayso.records import Action, Call, Pause, Usage, Vote
+from sayso.terminal.text import label, literal, moment, one_line, relative, spell
+
+RESULT_SHOWN = 300
+
+_DID = {
+    "approve": "approved",
+    "edit": "edited",
+    "reject": "rejected",
+    "respond": "responded",
+    "retry": "retried",
+    "abort": "aborted",
+}
+
+
+def subject(pause: Pause) -> str:
+    """What a pause asks about, in full and on one line."""
+    return (
+        "the next request to the model"
+        if pause.call.kind == "model"
+        else spell(pause.shown.name, pause.shown.args)
+    )
+
+
+def outcome(call: Call) -> str:
+    """How a call stands, with the start of its result."""
+    if call.status == "done":
+        return "done" if call.kind in ("model", "plan") else f"→ {literal(call.result, RESULT_SHOWN)}"
+    if call.result is not None:
+        return f"{call.status}: {literal(call.result, RESULT_SHOWN)}"
+    return f"{call.status}: {one_line(call.message, RESULT_SHOWN)}" if call.message else call.status
+
+
+def changes(before: Action, after: Action) -> Iterator[str]:
+    if before.name != after.name:
+        yield f"{label(before.name)} → {label(after.name)}"
+    for key in before.args | after.args:
+        old, new = (
+            literal(each.args[key]) if key in each.args else "(not given)" for each in (before, after)
+        )
+        if old != new:
+            yield f"{label(key)}: {old} → {new}"
+
+
+def vote(vote: Vote, shown: Action) -> str:
+    groups = f" ({', '.join(vote.groups)})" if vote.groups else ""
+    details = []
+    if vote.type == "edit" and vote.name and vote.args is not None:
+        details += changes(shown, Action(name=vote.name, args=vote.args))
+    if vote.message:
+        details.append(literal(vote.message))
+    if vote.result is not None:
+        details.append(literal(vote.result, RESULT_SHOWN))
+    if vote.remember:
+        details.append("always allowed in this thread")
+    if vote.top_up:
+        details.append(f"topped up by {amount(vote.top_up.tokens, vote.top_up.usd)}")
+    if vote.note:
+        details.append(f"note: {literal(vote.note)}")
+    return one_line(f"{vote.by}{groups} {_DID[vote.type]}" + (f": {'; '.join(details)}" if details else ""))
+
+
+def needs(pause: Pause) -> str | None:
+    """Who has to agree, if it takes more than any one person."""
+    demands = [
+        f"{each.approvals} approval{'s' * (each.approvals > 1)}"
+        + (f" from {' or '.join(each.reviewers)}" if each.reviewers else "")
+        for each in pause.reviews
+    ]
+    return one_line(", and ".join(demands)) or None
+
+
+def deadline(pause: Pause) -> str | None:
+    return f"{relative(pause.expires_at)}, at {moment(pause.expires_at)}" if pause.expires_at else None
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 1 or usd == round(usd, 2) else f"${usd:.4f}"
+
+
+def amount(tokens: int, usd: float) -> str:
+    return " and ".join(
+        [*([f"{tokens:,} tokens"] if tokens or not usd else []), *([dollars(usd)] if usd else [])]
+    )
+
+
+def usage(usage: Usage) -> str:
+    return ("an estimated " if usage.estimated else "") + amount(usage.tokens, usage.usd)
