@@ -97,7 +97,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder, root = Path(name), str(Path(__file__).parents[2])
         os.environ["XDG_DATA_HOME"] = name
-        script = f"import sys; sys.path.insert(0, {root!r}); import asyncio, {__spec__.name} as it; asyncio.run(it.upstream())"
+        script = f"import asyncio, os; os.chdir({root!r}); import {__spec__.name} as it; asyncio.run(it.upstream())"
         settings(
             folder,
             McpServer("tools", command=sys.executable, args=["-c", script]),

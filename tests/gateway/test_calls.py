@@ -125,22 +125,26 @@ async def test_a_held_call_gets_the_answer_of_each_decision(db, folder):
 
 async def test_a_retry_joins_the_same_pause_and_runs_it_once_with_the_edit(db, tmp_path):
     upstream = servers.shaky(tmp_path)
-    async with served(db, upstream, hold=BRIEF) as gate, served(db, upstream, hold=BRIEF) as other:
-        async with gate.client() as client, other.client() as again:
-            answers = await asyncio.gather(*(each.call_tool("note", NOTE) for each in [client, again] * 2))
-            [pause] = await gate.runtime.pauses()
-            for answer in answers:
-                assert answer.is_error
-                assert "pending" in text(answer) and f"console/{pause.id}" in text(answer)
-            await gate.runtime.decide(pause.id, Edit(args={"text": "edited"}), by="ops")
-            async with gate.client("stranger") as stranger:
-                assert "pending" in text(await stranger.call_tool("note", NOTE))
-            assert "pending" in text(await client.call_tool("note", {"text": "edited"}))
-            assert notes(tmp_path) == []
+    async with (
+        served(db, upstream, hold=BRIEF) as gate,
+        served(db, upstream, hold=BRIEF) as other,
+        gate.client() as client,
+        other.client() as again,
+    ):
+        answers = await asyncio.gather(*(each.call_tool("note", NOTE) for each in [client, again] * 2))
+        [pause] = await gate.runtime.pauses()
+        for answer in answers:
+            assert answer.is_error
+            assert "pending" in text(answer) and f"console/{pause.id}" in text(answer)
+        await gate.runtime.decide(pause.id, Edit(args={"text": "edited"}), by="ops")
+        async with gate.client("stranger") as stranger:
+            assert "pending" in text(await stranger.call_tool("note", NOTE))
+        assert "pending" in text(await client.call_tool("note", {"text": "edited"}))
+        assert notes(tmp_path) == []
 
-            answers = await asyncio.gather(*(each.call_tool("note", NOTE) for each in [client, again] * 2))
-            assert any("Noted." in text(each) for each in answers)
-            assert notes(tmp_path) == ["edited"]
+        answers = await asyncio.gather(*(each.call_tool("note", NOTE) for each in [client, again] * 2))
+        assert any("Noted." in text(each) for each in answers)
+        assert notes(tmp_path) == ["edited"]
 
 
 async def test_an_approval_is_spent_once_it_is_collected(sqlite_db, tmp_path):

@@ -64,6 +64,7 @@ class Leg(TypedDict):
 class Point:
     x: int
     y: float = 0
+    label: str = None
 
 
 class Payment(BaseModel):
@@ -246,6 +247,14 @@ async def test_defaults_that_are_not_json_or_are_secret_stay_out_of_sight():
     assert to_tool(tool).validate({}) == {}
     assert "default" not in json.dumps(to_tool(tool).schema)
     assert await result_of(tool, {}) == [True] * 4
+
+
+async def test_a_default_that_json_would_turn_into_something_else_is_passed_as_it_is():
+    def tool(day=date(2030, 1, 2), *, most: Annotated[int, Field(default=5)]):
+        return [day.year, most]
+
+    assert to_tool(tool).validate({}) == {"most": 5}
+    assert await result_of(tool, {}) == [2030, 5]
 
 
 async def test_what_a_partial_has_bound_cannot_be_seen_or_set():

@@ -31,8 +31,10 @@ _SCREENING = timedelta(seconds=10)
 """How long a request waits for the verdict on its twin, whose process may have died."""
 
 _runs, _threads = tables.runs.c, tables.threads.c
-_HOLDERS = select(_runs.seq, _runs.id).where(
-    _runs.idempotency_key.between(bindparam("low"), bindparam("high"))
+_HOLDERS = (
+    select(_runs.id)
+    .order_by(_runs.created_at)
+    .where(_runs.idempotency_key.between(bindparam("low"), bindparam("high")))
 )
 _LATEST = (
     select(_threads.id, _runs.created_at)
@@ -76,7 +78,8 @@ def take(tx: Tx, request: Request, abandoned: frozenset[str] | None) -> Ticket |
     gateway = request.gateway
     tx.lock(f"{gateway.origin} {request.caller}")
     running, twin = [], None
-    for _, id in sorted(tx.execute(_HOLDERS, {"low": request.digest, "high": request.digest + "f" * 20})):
+    for holder in tx.rows(_HOLDERS, low=request.digest, high=request.digest + "f" * 20):
+        id = holder["id"]
         run, call = tidy(tx, gateway, id)
         if run.ended_at and not (call and call.pause and tx.now < run.ended_at + gateway.collect_within):
             give_up(tx, id)
@@ -137,7 +140,10 @@ def raise_doubt(tx: Tx, id: str, tool: Tool | None) -> None:
 
 
 def _thread(tx: Tx, request: Request) -> str | None:
-    latest = tx.execute(_LATEST, {"caller": request.caller, "origin": request.gateway.origin}).first()
-    if latest is None or tx.now >= latest.created_at + request.gateway.idle:
-        return None
-    return None if threads.lock(tx, latest.id).forgotten else str(latest.id)
+    for latest in tx.rows(_LATEST, caller=request.caller, origin=request.gateway.origin):
+        if (
+            tx.now < latest["created_at"] + request.gateway.idle
+            and not threads.lock(tx, latest["id"]).forgotten
+        ):
+            return str(latest["id"])
+    return None

@@ -77,7 +77,7 @@ class Visit:
 
     async def _is_abandoned(self, id: str) -> bool:
         async with self._locks.hold(id) as held:
-            status = await self._ledger.read(partial(runs.status, id=id))
+            status = await self._ledger.read(partial(runs.status, id=id), brief=True)
         if status == "done":
             self._locks.discard(id)
         return held and status == "running"
@@ -86,7 +86,7 @@ class Visit:
         with self._ledger.signals.watch(id) as changes:
             while True:
                 await changes.take(0)
-                run, call = await self._ledger.read(partial(tickets.look, run=id))
+                run, call = await self._ledger.read(partial(tickets.look, run=id), brief=True)
                 if run.ended_at or self._left.is_set():
                     break
                 if run.status in statuses.ACTIVE and await self._advance(id):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from enum import Enum
 from functools import lru_cache
 from numbers import Number
-from typing import Any
+from typing import Any, get_type_hints
 
 from pydantic import (
     AliasChoices,
@@ -110,7 +110,7 @@ class Arguments:
 
 
 class _Schema(GenerateJsonSchema):
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -179,8 +179,14 @@ def _fields(value: Any, given: dict[str, Any], path: Path) -> Iterator[tuple[str
 def _layout(owner: Any) -> list[tuple[str, str, bool]]:
     """Each field's name, its key in JSON, and whether to leave it out unless it was given."""
     fields: dict[str, FieldInfo] | None = getattr(owner, "__pydantic_fields__", None)
-    if fields is None:
-        return [(each.name, each.name, False) for each in dataclasses.fields(owner) if each.init]
+    if fields is None:  # a plain dataclass
+        hints: dict[str, Any] = {}
+        with suppress(NameError):
+            hints = get_type_hints(owner, include_extras=True)
+        fields = {
+            each.name: FieldInfo.from_annotated_attribute(hints.get(each.name, Any), each)
+            for each in dataclasses.fields(owner)
+        }
     layout = []
     for name, field in fields.items():
         alias = field.validation_alias
@@ -196,10 +202,10 @@ def _is_marker(field: FieldInfo) -> bool:
         return False
     try:
         written = json.dumps(_plain(field.default, None, ()), allow_nan=False)
-        TypeAdapter(field.rebuild_annotation()).validate_json(written)
+        read = TypeAdapter(field.rebuild_annotation()).validate_json(written)
+        return not isinstance(field.default, str | int | float) and bool(read != field.default)
     except Exception:
         return True
-    return False
 
 
 def _key(key: Any) -> str:

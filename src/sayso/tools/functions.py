@@ -9,7 +9,7 @@ from typing import Annotated, Any, Optional
 import docstring_parser
 from pydantic import ConfigDict, Field, PydanticUserError, create_model
 from pydantic.fields import FieldInfo
-from pydantic_core import to_jsonable_python
+from pydantic_core import PydanticUndefined, to_jsonable_python
 
 from sayso.errors import ConfigError, quoted
 from sayso.tools.arguments import HIDDEN, Arguments
@@ -93,7 +93,7 @@ def _arguments(parameters: list[Parameter], notes: dict[str, str], hidden: set[s
 def _default(parameter: Parameter) -> Any:
     """A default that is no JSON, such as a sentinel or a client, reaches the function as the very object."""
     if parameter.default is parameter.empty:
-        return ...
+        return PydanticUndefined
     try:
         if not isinstance(parameter.default, FieldInfo):
             to_jsonable_python(parameter.default)
