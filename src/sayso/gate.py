@@ -125,7 +125,7 @@ class Gate:
         )
         if call.ended_at or tool is None:
             return Screened(call)
-        earlier = await self.lease.read(lambda tx: calls.precedent(tx, call.run, call.digest, call.round))
+        earlier = await self.lease.read(partial(calls.precedent, call=call))
         return await screening.screen(call, seat, tool, state, self._context(call), earlier)
 
     # From a row to its result

@@ -42,3 +42,4 @@ class Meter:
             threads.change(tx, run.thread, usage=of_thread)
 
         self._lease.defer(store, "usage")
+        self._lease.flush_soon()  # an abort during the next request would lose it

@@ -170,7 +170,7 @@ async def screen(
 
 
 def _repeat(call: CallRow, earlier: CallRow, idempotent: bool) -> Reason | None:
-    if earlier.digest != call.digest:
+    if earlier.edited and earlier.digest != call.digest:
         message = f"A reviewer changed this same call earlier in the run, to {spell(earlier)[:500]}."
     elif idempotent:
         return None

@@ -1,7 +1,10 @@
 from datetime import date
+from typing import Annotated
+from uuid import uuid4
 
 import pytest
 from langchain_core.messages import AIMessage
+from pydantic import Field
 
 import sayso
 from sayso import Abort, Approve, Edit, Reject, Respond, Runtime
@@ -214,3 +217,26 @@ async def test_max_steps_fails_the_run_and_resume_repeats_nothing(db, effects):
         await runtime.resume(run.id)
         run = await runtime.wait(run.id)
     assert (run.output, run.error, run.usage.replies, len(effects.all())) == ("Done.", None, 3, 2)
+
+
+async def test_rejection_holds_for_a_call_whose_default_differs_each_time(db, effects):
+    def pay(amount: int, reference: Annotated[str, Field(default_factory=lambda: uuid4().hex)]):
+        effects.add("pay", amount=amount)
+
+    agent = sayso.Agent("shop", model=ScriptedModel([call("pay", amount=1)] * 2 + ["No."]), tools=[pay])
+    async with Runtime([agent], db=db) as runtime:
+        run = await decide(runtime, (await begin(runtime, interrupt=True)).pauses[0], Reject())
+        assert await statuses(runtime, run) == ["rejected", "rejected"]
+
+
+async def test_call_with_an_unknown_outcome_pauses_when_it_is_proposed_again(db, effects):
+    def wire(amount: int):
+        effects.add("wire", amount=amount)
+        raise sayso.UnknownOutcome("The bank did not answer.")
+
+    agent = sayso.Agent("shop", model=ScriptedModel([call("wire", amount=1)] * 2), tools=[wire])
+    async with Runtime([agent], db=db) as runtime:
+        [doubt] = (await begin(runtime)).pauses
+        [again] = (await decide(runtime, doubt, Reject())).pauses
+    assert "The bank did not answer." in doubt.reasons[0].message
+    assert (again.reasons[0].kind, effects.names()) == ("progress", ["wire"])

@@ -18,14 +18,20 @@ PUBLIC = [column for column in tables.calls.c if column.name in Call.model_field
 _IN_RUN = tables.calls.select().where(_calls.run == bindparam("run"))
 _BY_KEY = _IN_RUN.where(_calls.key == bindparam("key"))
 _UNSETTLED = _IN_RUN.where(_calls.ended_at.is_(None)).order_by(_calls.seq)
-_BY_DIGEST = _IN_RUN.where(_calls.digest == bindparam("digest"))
-_REJECTED = _BY_DIGEST.where(_calls.status == "rejected").limit(1)
+# The same call has the same arguments once validated, or came with the same: a default can differ each time.
+_SAME = [
+    _IN_RUN.where(_calls.digest == bindparam("digest")),
+    _IN_RUN.where(_calls.given == bindparam("given")),
+]
+_REFUSED = [
+    same.where(_calls.status == status).limit(1) for status in ("rejected", "unknown") for same in _SAME
+]
 _EARLIER = _calls.round < bindparam("round")
-_HAPPENED = _BY_DIGEST.where(or_(_calls.status == "done", _calls.status == "answered"), _EARLIER).limit(1)
-_DOUBTFUL = _BY_DIGEST.where(_calls.status == "unknown").limit(1)
 _EDITED = _IN_RUN.where(
-    _calls.proposed_digest == bindparam("digest"), _calls.digest != _calls.proposed_digest, _EARLIER
-).limit(1)
+    _calls.proposed_digest == bindparam("digest"), _calls.digest != _calls.proposed_digest
+)
+_HAPPENED = or_(_calls.status == "done", _calls.status == "answered")
+_REDONE = [each.where(_EARLIER).limit(1) for each in (_EDITED, *(same.where(_HAPPENED) for same in _SAME))]
 _RECENT = (
     select(*PUBLIC)
     .where(_calls.thread == bindparam("thread"))
@@ -76,10 +82,6 @@ def digest(name: str, args: Mapping[str, Any]) -> str:
     return hashlib.sha256(canonical.encode()).hexdigest()[:32]
 
 
-def _first(rows: list[dict[str, Any]]) -> CallRow | None:
-    return CallRow.model_validate(rows[0]) if rows else None
-
-
 def add(tx: Tx, call: CallRow) -> None:
     tx.insert(tables.calls, dict(call))
     tx.emit(call.run, call.thread, "call", call.id, call.status)
@@ -90,7 +92,8 @@ def get(tx: Tx, id: str) -> CallRow:
 
 
 def with_key(tx: Tx, run: str, key: str) -> CallRow | None:
-    return _first(tx.rows(_BY_KEY, run=run, key=key))
+    rows = tx.rows(_BY_KEY, run=run, key=key)
+    return CallRow.model_validate(rows[0]) if rows else None
 
 
 def move(tx: Tx, call: CallRow, status: CallStatus, **values: Any) -> CallRow:
@@ -119,11 +122,11 @@ def unsettled(tx: Tx, run: str) -> list[CallRow]:
     return [CallRow.model_validate(row) for row in tx.rows(_UNSETTLED, run=run)]
 
 
-def precedent(tx: Tx, run: str, digest: str, round: int) -> CallRow | None:
-    """The earlier call of this run that weighs most against making the same one again."""
-    for statement in (_REJECTED, _DOUBTFUL, _EDITED, _HAPPENED) if round else (_REJECTED, _DOUBTFUL):
-        if call := _first(tx.rows(statement, run=run, digest=digest, round=round)):
-            return call
+def precedent(tx: Tx, call: CallRow) -> CallRow | None:
+    """The earlier call of its run that weighs most against making this one."""
+    for statement in _REFUSED + _REDONE if call.round else _REFUSED:
+        if rows := tx.rows(statement, run=call.run, digest=call.digest, given=call.given, round=call.round):
+            return CallRow.model_validate(rows[0])
     return None
 
 

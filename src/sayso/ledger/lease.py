@@ -61,6 +61,9 @@ class Lease:
         """Like `defer`, for rows that others wait for: if no write comes at once, one is made for them."""
         self.defer(work)
         self._unstored += 1
+        self.flush_soon()
+
+    def flush_soon(self) -> None:
         self._timer = self._timer or asyncio.get_running_loop().call_later(_BRIEFLY, self._flush_unattended)
 
     async def flush(self) -> None:

@@ -146,7 +146,7 @@ calls = Table(
     Index("sayso_calls_key", "run", "key", unique=True),
     Index("sayso_calls_thread", "thread", "seq"),
     Index("sayso_calls_digest", "run", "digest", "status"),
-    Index("sayso_calls_proposed_digest", "run", "proposed_digest"),
+    Index("sayso_calls_given", "run", "given", "status"),
 )
 
 pauses = Table(

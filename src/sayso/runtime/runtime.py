@@ -150,7 +150,9 @@ class Runtime(History):
             async with asyncio.timeout(timeout):
                 while True:
                     while task := self._runner.task(run) or self._supervisor.task(run):
-                        await asyncio.shield(task)
+                        await asyncio.wait([task])
+                        if not task.cancelled():
+                            task.result()
                     await stops.take(0)
                     now = await self._ledger.patiently(partial(runs.record, id=run), brief=True)
                     if now.status in statuses.ACTIVE:

@@ -39,9 +39,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("seq"),
     )
     op.create_index("sayso_calls_digest", "sayso_calls", ["run", "digest", "status"])
+    op.create_index("sayso_calls_given", "sayso_calls", ["run", "given", "status"])
     op.create_index("sayso_calls_id", "sayso_calls", ["id"], unique=True)
     op.create_index("sayso_calls_key", "sayso_calls", ["run", "key"], unique=True)
-    op.create_index("sayso_calls_proposed_digest", "sayso_calls", ["run", "proposed_digest"])
     op.create_index("sayso_calls_thread", "sayso_calls", ["thread", "seq"])
     op.create_table(
         "sayso_checkpoints",
