@@ -73,10 +73,11 @@ async def test_an_idempotent_tool_runs_again_only_on_the_callers_retry(sqlite_db
         assert [run.status for run in await runtime.runs()] == ["done"]
 
 
-async def test_sigterm_lets_a_running_call_finish_and_records_it(sqlite_db, tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+async def test_a_gateway_that_is_asked_to_stop_lets_a_running_call_finish(sqlite_db, tmp_path, stop):
     file = settings(tmp_path, servers.shaky(tmp_path), policy={"default": "allow"})
     async with started(file, sqlite_db) as (client, pid):
-        await signalled_during(client, pid, tmp_path, signal.SIGTERM)
+        await signalled_during(client, pid, tmp_path, stop)
     async with Runtime(db=sqlite_db) as runtime:
         [run] = await runtime.runs()
         assert [call.result for call in await runtime.calls(run.id)] == ["Noted."]

@@ -1,5 +1,7 @@
 """`sayso gateway`."""
 
+import signal
+import sys
 from functools import partial
 from typing import Annotated
 
@@ -39,6 +41,10 @@ async def gateway(
             f"There is no [gateway] table in {cli.file.resolve()}. Name the file with --config, or write one "
             "from your client's settings with `sayso init --from FILE`."
         )
+    # A cancelled read of stdin would wait for the next line. SIGTERM lets running tools finish, and then exits.
+    signal.signal(signal.SIGINT, lambda *_: signal.raise_signal(signal.SIGTERM))
+    if sys.stdin.isatty():
+        cli.note("This speaks MCP on stdin and stdout, and is for an MCP client to start. Ctrl-D stops it.")
     async with Runtime(db=config.db, notify=config.notify, advance="none") as runtime:
         ledger = ledger_of(runtime)
         opener = Opener(ledger, cli.file.resolve(), config.db) if open_console else None

@@ -71,7 +71,8 @@ async def init(cli: Invocation, source: FromOption = None) -> None:
     if not cli.file.parent.is_dir():
         raise ConfigError(f"There is no folder {cli.file.parent} to write {cli.file.name} in.")
     if source:
-        return await _adopt(cli, source.expanduser())
+        await _adopt(cli, source.expanduser())
+        return
     _write(cli.file, STARTER, 0o666)
     where = "" if cli.file == Path("sayso.toml") else f" --config {shlex.quote(str(cli.file))}"
     cli.emit(
@@ -143,7 +144,9 @@ def _head(file: Path) -> str:
 
 def _write(file: Path, text: str, mode: int) -> None:
     try:
-        with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w", encoding="utf-8") as stream:
+        with os.fdopen(
+            os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w", encoding="utf-8"
+        ) as stream:
             stream.write(_head(file) + text)
     except OSError as error:
         raise ConfigError(f"Cannot write {file}: {error.strerror}.") from None
