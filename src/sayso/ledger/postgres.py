@@ -3,12 +3,14 @@
 import asyncio
 import os
 import secrets
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -93,6 +95,9 @@ class Postgres:
         )
         self._writers = ThreadPoolExecutor(WRITERS, "sayso-write")
         self._readers = ThreadPoolExecutor(READERS, "sayso-read")
+        self._turns: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
+        self._turns_guard = threading.Lock()
+        self._local = threading.local()
         self._sender = secrets.token_hex(8)
         self._listener: psycopg.AsyncConnection[Any] | None = None
         self._unsent: deque[TextEvent] = deque(maxlen=broadcast.BACKLOG)
@@ -110,7 +115,8 @@ class Postgres:
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Connection]:
-        with self._engine.connect() as connection:
+        with ExitStack() as turns, self._engine.connect() as connection:
+            self._local.turns = turns
             try:
                 connection.exec_driver_sql(_BEGIN[write])
             except DBAPIError:  # the server may have restarted since this connection was last used
@@ -126,9 +132,17 @@ class Postgres:
         return connection
 
     def lock(self, connection: Connection, key: str) -> None:
+        self._await_turn(key)
         connection.execute(_LOCK, {"key": key})
 
+    def _await_turn(self, key: str) -> None:
+        """A process asks the server for a lock once at a time. If it froze, each request would hold it in turn."""
+        with self._turns_guard:
+            turn = self._turns.setdefault(key, threading.RLock())
+        self._local.turns.enter_context(turn)
+
     def order_events(self, connection: Connection) -> None:
+        self._await_turn("sayso events")
         connection.execute(_ORDER)
         # Text that is still unsent goes first, so that it arrives before the message that it spells.
         texts = [self._unsent.popleft() for _ in range(len(self._unsent))]

@@ -1,0 +1,16 @@
+"""Imported once by the process that runners are forked from, so that none pays for LangChain's imports."""
+
+import asyncio
+import gc
+from contextlib import AsyncExitStack
+
+import sqlalchemy.dialects.postgresql
+import sqlalchemy.dialects.sqlite  # noqa: F401
+
+import sayso.cli.ledger
+import sayso.cli.runner
+import sayso.runtime.fleet  # noqa: F401
+from soak import shop
+
+asyncio.run(shop.supervisor.load(AsyncExitStack()))
+gc.freeze()

@@ -1,0 +1,38 @@
+"""`sayso runner` processes."""
+
+import multiprocessing
+import os
+from collections.abc import Callable
+from contextlib import chdir
+from multiprocessing import forkserver
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+from sayso.cli import main
+
+Prepare = Callable[[], None]
+
+_forks = multiprocessing.get_context("forkserver")
+_forks.set_forkserver_preload(["pytest", "soak.preload"])
+
+
+def fork(target: Callable[..., object], *args: object) -> BaseProcess:
+    """Run a module-level function in a new process, in which sayso and LangChain are imported already."""
+    with chdir(Path(__file__).parents[1]):  # where the server that forks has to start, to find this package
+        forkserver.ensure_running()
+    process = _forks.Process(target=target, args=args, daemon=True)
+    process.start()
+    return process
+
+
+def start(folder: Path, db: str, *options: str, prepare: Prepare | None = None) -> BaseProcess:
+    """A runner for the folder's sayso.toml, which logs to `runners.log` there. It calls `prepare` first."""
+    return fork(_run, folder, ["runner", "--db", db, *options], prepare)
+
+
+def _run(folder: Path, command: list[str], prepare: Prepare | None) -> None:
+    os.chdir(folder)
+    os.dup2(os.open("runners.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), 2)
+    if prepare:
+        prepare()
+    main(command)

@@ -1,0 +1,205 @@
+"""One soak: a PostgreSQL server, runners, a stream of orders, reviewers, and one fault after another."""
+
+import asyncio
+import json
+import os
+import random
+import signal
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+import sayso
+from soak import checker, runners, shop, traps
+from soak.cluster import Cluster
+from soak.reviewers import Reviewers, persistently
+from soak.runners import Prepare
+
+FAULTS = (
+    "kill after effect",
+    "freeze before effect",
+    "kill anywhere",
+    "restart postgresql",
+    "freeze in model",
+    "kill before effect",
+    "freeze anywhere",
+    "freeze in model and abort",
+    "kill in model",
+    "freeze after effect",
+    "drain",
+)
+RUNS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Plan:
+    approvals: int = 2_000
+    """It goes on until so many payments were approved and made, and every fault has struck."""
+    seed: int = 1
+    runners: int = 3
+    faults: Sequence[str] = FAULTS * 2
+    freeze_seconds: float = 13
+    outage_seconds: float = 5
+    limit_seconds: float = 1_800
+    prepare: Prepare | None = None
+    """Called in each runner before it starts."""
+
+
+@dataclass(frozen=True)
+class Report:
+    evidence: checker.Evidence
+    findings: list[checker.Finding]
+    finished: bool
+    """Whether the whole plan was carried out within its limit."""
+    conflicts: int
+    struck: Counter[str]
+    takeovers: dict[str, list[float]]
+    """Seconds from an aimed kill or freeze to the next advance of the run that it hit."""
+    seconds: float
+
+
+class Trial:
+    def __init__(self, plan: Plan, folder: Path, cluster: Cluster) -> None:
+        self._plan = plan
+        self._folder = folder
+        self._cluster = cluster
+        self._dice = random.Random(plan.seed)
+        self._runners: list[BaseProcess] = []
+        self._runs: list[str] = []
+        self._struck: Counter[str] = Counter()
+        self._hits: list[tuple[str, str, float]] = []
+        self._calm_at = 0.0
+        self._api = sayso.Runtime(
+            [shop.clerk, shop.supervisor], db=cluster.url(), origin="soak", advance="none"
+        )
+
+    async def run(self) -> Report:
+        plan, began = self._plan, time.monotonic()
+        (self._folder / "sayso.toml").write_text('app = "soak.shop:app"\n')
+        (self._folder / shop.EFFECTS).touch()
+        async with AsyncExitStack() as stack:
+            stack.callback(self._kill_runners)
+            self._runners = [self._start_runner() for _ in range(plan.runners)]
+            await stack.enter_async_context(self._api)
+            desks = [await stack.enter_async_context(sayso.Runtime(db=self._cluster.url())) for _ in range(3)]
+            reviewers = Reviewers(desks, self._folder, plan.seed, self._calm)
+            finished = False
+            with suppress(TimeoutError):
+                async with asyncio.timeout(plan.limit_seconds), asyncio.TaskGroup() as tasks:
+                    reviewing = tasks.create_task(reviewers.work())
+                    await self._order(tasks.create_task(self._strike()))
+                    await self._calm()
+                    reviewing.cancel()
+                    finished = True
+            self._kill_runners()
+            evidence = await checker.Evidence.gather(
+                self._api, shop.effects(self._folder), reviewers.receipts
+            )
+            takeovers = await self._takeovers()
+        findings, seconds = checker.check(evidence), time.monotonic() - began
+        return Report(evidence, findings, finished, reviewers.conflicts, self._struck, takeovers, seconds)
+
+    # The load
+
+    async def _order(self, striking: asyncio.Task[None]) -> None:
+        """Keep runs coming until the plan is met, then wait for the last of them."""
+
+        async def unfinished() -> int:
+            # Runs cycle through these, so one can be missed. `wait` below has the last word.
+            return sum([len(await self._api.runs(status=each)) for each in ("paused", "queued", "running")])
+
+        while not (striking.done() and self._paid() >= self._plan.approvals):
+            for _ in range(RUNS_AT_ONCE - await persistently(unfinished)):
+                await self._start_run()
+            await asyncio.sleep(0.5)
+        for run in self._runs:
+            while (await self._api.wait(run)).status == "paused":
+                await asyncio.sleep(0.2)
+
+    async def _start_run(self) -> None:
+        number = len(self._runs)
+        dice = random.Random(f"{self._plan.seed} {number}")
+        replies = [
+            [[f"{number}.{reply}.{each}", dice.randint(1, 1000)] for each in range(dice.randint(1, 4))]
+            for reply in range(3)
+        ]
+        agent = dice.choice(["clerk", "clerk", "supervisor"])
+        run = await persistently(
+            partial(self._api.start, agent, json.dumps(replies), idempotency_key=str(number))
+        )
+        self._runs.append(run.id)
+
+    def _paid(self) -> int:
+        return sum(effect["tool"] == "pay" for effect in shop.effects(self._folder))
+
+    # The faults
+
+    async def _strike(self) -> None:
+        """Spread over the whole soak, by the payments made so far."""
+        for number, fault in enumerate(self._plan.faults, 1):
+            while self._paid() < self._plan.approvals * number / (len(self._plan.faults) + 1):
+                await asyncio.sleep(0.5)
+            await asyncio.sleep(self._dice.random())
+            if fault == "restart postgresql":
+                await asyncio.to_thread(self._cluster.stop)
+                await asyncio.sleep(self._plan.outage_seconds)
+                await asyncio.to_thread(self._cluster.start)
+            else:
+                await self._hit_runner(fault)
+            self._struck[fault] += 1
+
+    async def _hit_runner(self, fault: str) -> None:
+        verb, _, place = fault.removesuffix(" and abort").partition(" ")
+        what = {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP, "drain": signal.SIGTERM}[verb]
+        if verb == "freeze":
+            self._calm_at = float("inf")
+        if place in ("", "anywhere"):
+            pid = self._dice.choice(self._runners).pid
+            assert pid
+            os.kill(pid, what)
+        else:
+            traps.lay(self._folder, place.removeprefix("in "), what)
+            while not (caught := traps.sprung(self._folder)):
+                await asyncio.sleep(0.02)
+            pid, order = caught
+            run = self._runs[int(order.partition(".")[0])]
+            if fault.endswith("abort"):
+                await persistently(partial(self._api.abort, run, by="ops"))
+            else:
+                self._hits.append((verb, run, time.time()))
+        if verb == "freeze":
+            await asyncio.sleep(self._plan.freeze_seconds)
+            os.kill(pid, signal.SIGCONT)
+            self._calm_at = time.monotonic() + 3
+        else:
+            [place_in_fleet] = [i for i, each in enumerate(self._runners) if each.pid == pid]
+            await asyncio.to_thread(self._runners[place_in_fleet].join)
+            self._runners[place_in_fleet] = self._start_runner()
+
+    async def _calm(self) -> None:
+        while time.monotonic() < self._calm_at:
+            await asyncio.sleep(0.1)
+
+    async def _takeovers(self) -> dict[str, list[float]]:
+        found: dict[str, list[float]] = {"kill": [], "freeze": []}
+        for verb, run, at in self._hits:
+            if (await self._api.run(run)).ended_at:
+                events = [each async for each in self._api.stream(run) if each.type == "run"]
+                delays = [each.at.timestamp() - at for each in events if each.status == "running"]
+                found[verb] += [delay for delay in delays if delay > 0][:1]
+        return found
+
+    def _start_runner(self) -> BaseProcess:
+        return runners.start(
+            self._folder, self._cluster.url(), "--concurrency", "8", prepare=self._plan.prepare
+        )
+
+    def _kill_runners(self) -> None:
+        for runner in self._runners:
+            runner.kill()
+            runner.join()

@@ -1,0 +1,100 @@
+"""A short soak, and proof that its checker can fail. sayso is broken from here, in the runners only."""
+
+from dataclasses import replace
+from unittest.mock import ANY
+
+import pytest
+
+import sayso
+from sayso.gate import Gate
+from sayso.ledger import Tx, lease
+from soak import checker, shop
+from soak.trial import Plan, Trial
+from tests.fleet.conftest import clerks, hurry, orders
+
+
+async def soak(folder, cluster, **plan):
+    short = Plan(freeze_seconds=4, outage_seconds=1, limit_seconds=400, prepare=hurry)
+    report = await Trial(replace(short, **plan), folder, cluster).run()
+    assert report.finished
+    return report
+
+
+@pytest.mark.timeout(600)
+async def test_a_short_soak_keeps_every_promise(tmp_path, own_postgres):
+    faults = [
+        "kill after effect",
+        "freeze before effect",
+        "restart postgresql",
+        "kill anywhere",
+        "freeze in model and abort",
+    ]
+    report = await soak(tmp_path, own_postgres, approvals=100, faults=faults)
+    assert report.findings == []
+    assert len(report.evidence.approvals()) >= 100
+    assert report.conflicts > 0
+    assert any("retry" in pause.choices for pause in report.evidence.pauses)
+
+
+def break_the_claim():
+    """A tool is put on record as running only after it has run."""
+    hurry()
+    claim, record = Gate._claim, Gate._record
+
+    async def skipped(self, call):
+        return (call, True) if call.kind == "tool" else await claim(self, call)
+
+    async def late(self, call, result):
+        return await record(self, (await claim(self, call))[0], result)
+
+    Gate._claim, Gate._record = skipped, late
+
+
+async def test_the_checker_catches_a_broken_claim(tmp_path, own_postgres):
+    report = await soak(
+        tmp_path, own_postgres, approvals=1, faults=["kill after effect"], prepare=break_the_claim
+    )
+    assert "duplicate effect" in dict(report.findings)
+
+
+def break_the_fence():
+    """An advance writes without asking whether the run is still its own."""
+    hurry()
+    one = Tx.one
+    Tx.one = lambda tx, table, statement, id: (
+        ANY if statement is lease._FENCE else one(tx, table, statement, id)
+    )
+
+
+async def test_the_checker_catches_a_broken_fence(tmp_path, own_postgres):
+    faults = ["freeze in model and abort"]
+    report = await soak(
+        tmp_path, own_postgres, approvals=1, faults=faults, freeze_seconds=0.5, prepare=break_the_fence
+    )
+    assert "work after the end" in dict(report.findings)
+
+
+async def test_the_checker_sees_each_kind_of_breach_in_forged_evidence(sqlite_db, fleet):
+    async with clerks(sqlite_db, "all") as runtime:
+        [pause] = (await runtime.wait((await runtime.start("clerk", orders(5))).id)).pauses
+        waiting = await checker.Evidence.gather(runtime, shop.effects(fleet.folder), [])
+        await runtime.decide(pause.id, sayso.Approve(), by="ops")
+        await runtime.wait(pause.run)
+        true = await checker.Evidence.gather(
+            runtime, shop.effects(fleet.folder), [(pause.id, "ops", "approve")]
+        )
+    note, pay = true.effects
+
+    def kinds(evidence=true, **forged):
+        return {kind for kind, _ in checker.check(replace(evidence, **forged))}
+
+    assert kinds() == set()
+    assert kinds(waiting) == {"stuck run"}
+    assert kinds(effects=[note, pay, pay]) == {"duplicate effect"}
+    assert kinds(effects=[note, pay | {"at": note["at"]}]) == {"effect without approval"}
+    assert kinds(pauses=waiting.pauses) == {"effect without approval", "lost decision"}
+    assert kinds(effects=[note, pay | {"args": pay["args"] | {"amount": 6}}]) == {
+        "wrong argument",
+        "false record",
+    }
+    assert kinds(effects=[note]) == {"lost decision", "false record"}
