@@ -38,7 +38,7 @@ async def serve(
     with config.blamed("server"):
         settings = Settings.read(config.server)
     with config.blamed("server.oidc"):
-        oidc = settings.oidc and settings.oidc.build()
+        oidc = settings.oidc.build() if settings.oidc else None
     chosen = {"host": host or settings.host, "port": settings.port if port is None else port}
 
     def announce(url: str, token: str) -> None:

@@ -15,9 +15,13 @@ from sayso.records import Record
 PREFIX = "sayso_"
 
 _tokens = tables.tokens.c
-_LIVE = tables.tokens.select().where(
-    _tokens.revoked_at.is_(None), _tokens.expires_at.is_(None) | (_tokens.expires_at > bindparam("now"))
-).order_by(_tokens.seq)
+_LIVE = (
+    tables.tokens.select()
+    .where(
+        _tokens.revoked_at.is_(None), _tokens.expires_at.is_(None) | (_tokens.expires_at > bindparam("now"))
+    )
+    .order_by(_tokens.seq)
+)
 _BY_DIGEST = _LIVE.where(_tokens.digest == bindparam("digest"))
 
 

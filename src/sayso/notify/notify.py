@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 from sayso import address
 from sayso.errors import LedgerError
@@ -40,7 +41,7 @@ class Notify:
         webhook: Mapping[str, str] | None = None,
         console: str | None = None,
     ) -> None:
-        listed = urls if isinstance(urls, list | tuple) else [urls]
+        listed: Sequence[Any] = urls if isinstance(urls, list | tuple) else [urls]
         targets: list[Target] = [AppriseTarget(url, f"urls.{index}") for index, url in enumerate(listed)]
         if webhook is not None:
             targets.append(WebhookTarget(webhook))

@@ -46,7 +46,7 @@ def by_token(
         if not secret.startswith(tokens.PREFIX):
             return await otherwise(request) if otherwise else None
         token = await ledger_of(runtime).read(partial(tokens.find, secret=secret), brief=True)
-        return token and Identity(token.name, token.roles, token.groups)
+        return Identity(token.name, token.roles, token.groups) if token else None
 
     return authenticate
 

@@ -45,7 +45,8 @@ class Refusal(SaysoError):
 def response(error: SaysoError) -> JSONResponse:
     if isinstance(error, Refusal):
         return JSONResponse({"error": error.to_json()}, error.status, error.headers)
-    status = _BY_CODE.get(error.code) or _BY_KIND.get(type(error), 500)
+    by_kind = (status for kind, status in _BY_KIND.items() if isinstance(error, kind))
+    status = _BY_CODE.get(error.code) or next(by_kind, 500)
     if isinstance(error, LedgerError):  # its message says where the ledger is, which is not for clients
         logger.warning("%s", error)
         error = LedgerError("The ledger cannot be reached. Try again; the server's log has the cause.")

@@ -30,6 +30,7 @@ class Oidc:
     """An `authenticate` function for a provider's JWTs, sent as bearer tokens.
 
     `roles` maps each role to the provider's groups that have it, or to "*" for everyone whom it signs in.
+    Without it, everyone may start runs and nobody may review.
     A claim inside another is named by its path, such as "realm_access.roles". Without `jwks_url`, the keys are
     found through the issuer's discovery document.
     """
@@ -48,7 +49,7 @@ class Oidc:
         if not audience:
             raise _wrong("audience", "is needed, or a token meant for any other application would do.")
         self._roles: dict[str, set[str]] = {}
-        for role, groups in ({"start": "*", "review": "*"} if roles is None else roles).items():
+        for role, groups in ({"start": "*"} if roles is None else roles).items():
             if role not in ROLES:
                 raise _wrong("roles", f"{quoted(role)} is not a role.{suggest(role, ROLES)}")
             self._roles[role] = {

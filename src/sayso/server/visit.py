@@ -39,7 +39,7 @@ class Visit:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.service: Service = request.app.state.sayso
-        self.runtime = self.service.runtime
+        self.runtime: Runtime = self.service.runtime
         self.who: Identity = request.scope[IDENTITY]
         self.scope = Scope(self.who)
 
@@ -78,6 +78,11 @@ class Items(Record, Generic[T]):
 
     items: list[T]
     next: str | None
+
+    @classmethod
+    def model_parametrized_name(cls, params: tuple[type[Any], ...]) -> str:
+        """The name in the OpenAPI document, which generated clients give their class."""
+        return f"{params[0].__name__ if isinstance(params[0], type) else 'Event'}List"
 
     @classmethod
     def of(cls, items: list[T]) -> Self:

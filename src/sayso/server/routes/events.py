@@ -74,7 +74,9 @@ async def _frames(visit: Visit, run: str | None, after: int) -> AsyncIterator[Se
                     if await visit.service.credentials.identify(visit.request) != visit.who:
                         return
                     checked, in_sight = time.monotonic(), {}
-                if isinstance(event, TextEvent) and not run:  # text is not stored, so `where` misses it
+                if not isinstance(event, TextEvent):
+                    in_sight[event.thread] = True
+                elif not run:  # text is not stored, so `where` misses it
                     if event.thread not in in_sight:
                         in_sight[event.thread] = await visit.read(
                             partial(visit.scope.sees, thread=event.thread)

@@ -70,8 +70,10 @@ async def export(
 
 def _page(tx: Tx, where: Conditions, cursor: str | None) -> Page[Entry]:
     def build(rows: list[Entry]) -> list[Entry]:
-        entries = {
-            row["id"]: Call.model_validate(row).to_json() | {name: row[name] for name in _OF_RUN} | {"pauses": []}
+        entries: dict[str, Entry] = {
+            row["id"]: Call.model_validate(row).to_json()
+            | {name: row[name] for name in _OF_RUN}
+            | {"pauses": []}
             for row in rows
         }
         asked = tables.pauses.c

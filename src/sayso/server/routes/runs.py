@@ -27,7 +27,10 @@ Wait = Annotated[
 class NewRun(Request):
     """Who starts it is for the credential to say, and the model for the server."""
 
-    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a body that it has to build later
+    model_config = ConfigDict(
+        defer_build=False,  # FastAPI warns of a body that it has to build later
+        json_schema_extra={"examples": [{"agent": "calculator", "input": "2-10*5", "interrupt": True}]},
+    )
 
     agent: str
     input: Any
@@ -48,16 +51,18 @@ async def start_run(
     """Start a run, on a new thread or on one of your own. Setting `context` takes the role of that name."""
     if new.context is not None:
         require(visit.who, "context")
+    context = new.context
     if new.thread is not None:
         await _must_own(visit, tables.threads, new.thread)
-    context = (new.context or {}) | visit.who.context
+        if context is None and visit.who.context:  # so that a thread started under another is refused
+            context = (await visit.runtime.thread(new.thread)).context
     run = await visit.runtime.start(
         new.agent,
         new.input,
         thread=new.thread,
         interrupt=new.interrupt,
         review_plan=new.review_plan,
-        context=None if new.context is None and (new.thread or not context) else context,
+        context=(context or {}) | visit.who.context if visit.who.context else context,
         if_paused=new.if_paused,
         by=visit.who.name,
         idempotency_key=idempotency_key,
