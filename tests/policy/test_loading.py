@@ -75,7 +75,7 @@ def test_a_duration_is_read_as_people_write_it(given):
 def test_a_name_that_matches_nothing_is_refused_with_the_nearest(table, field, says):
     with pytest.raises(ConfigError) as raised:
         Policy(**table).verify([REFUND], below=[DELETE])
-    assert says in raised.value.fields[field]
+    assert says in raised.value.fields[f"policy.{field}"]
 
 
 def test_names_of_workers_tools_and_of_real_arguments_are_accepted():

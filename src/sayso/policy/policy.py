@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from sayso.errors import ConfigError
 from sayso.policy.budget import Budget
 from sayso.policy.findings import try_rule
 from sayso.policy.functions import Function, as_facts, name_of
@@ -15,7 +16,7 @@ from sayso.policy.judge import assess, custom_reasons, judge, rules_for
 from sayso.policy.names import Names
 from sayso.policy.prices import Price
 from sayso.policy.rule import Rule
-from sayso.policy.table import Table, refusal
+from sayso.policy.table import Table
 from sayso.policy.verdict import RECENT, Candidate, ThreadState, Verdict
 from sayso.policy.verify import problems
 from sayso.records import Call, ToolInfo, Usage
@@ -77,8 +78,9 @@ class Policy(Table):
 
         `tools` are the agent's own tools and workers, and `below` those of its workers at any depth.
         """
-        if found := dict(problems(self, list(tools), list(below))):
-            raise refusal("policy", found)
+        found = {f"policy.{path}": problem for path, problem in problems(self, list(tools), list(below))}
+        if found:
+            raise ConfigError("\n".join(map(": ".join, found.items())), fields=found)
 
     def check(
         self,
