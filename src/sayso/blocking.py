@@ -93,7 +93,8 @@ def _beside_this_loop(work: Callable[[Read], Coroutine[Any, Any, Run]]) -> Run:
     started: Future[asyncio.Task[Run]] = Future()
 
     async def read() -> str:
-        requests.put(line := Future())
+        line: Future[str] = Future()
+        requests.put(line)
         return await asyncio.wrap_future(line)
 
     async def main() -> Run:

@@ -60,7 +60,7 @@ async def edit(
         raise typer.BadParameter("give a change, such as a=5, or --name.")
 
     def decision(pause: Pause) -> Edit:
-        schema = next((each.schema for each in pause.workers if each.name == name), pause.schema)
+        schema = next((each.args_schema for each in pause.workers if each.name == name), pause.schema)
         changed = {key: values.parse(text, schema, key) for key, text in given.items()}
         return Edit(args=pause.shown.args | changed, name=name, note=note)
 

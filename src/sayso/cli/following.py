@@ -61,7 +61,7 @@ class Follower:
     def introduce(self, agent: str, model: str | None) -> None:
         """Nobody should take the offline model for a language model."""
         offline = any(each.offline for each in self._runtime.agents if each.name == agent)
-        if (offline if model is None else model.startswith("offline")) and not self._cli.json:
+        if offline and model is None and not self._cli.json:
             self._aside.print(
                 "Offline model: fixed rules, not a language model. --model picks a real one.", style="dim"
             )

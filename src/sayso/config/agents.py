@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sayso.agents.agent import Agent
@@ -12,24 +12,18 @@ from sayso.config.policies import read_policy
 from sayso.config.section import Section
 from sayso.errors import quoted, suggest
 from sayso.limits import WORKER_DEPTH
-from sayso.runtime.loaded import Loaded
 from sayso.tools.mcp import McpServer
 
 
-@dataclass(frozen=True)
-class Placed:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Placed(Agent):
     """An agent whose errors at load say where in the file it is."""
 
-    agent: Agent
-    section: Section
+    section: Section = field(repr=False)
 
-    @property
-    def name(self) -> str:
-        return self.agent.name
-
-    async def load(self, stack: AsyncExitStack) -> Loaded:
+    async def load(self, stack: AsyncExitStack) -> Any:
         with self.section.blamed():
-            return await self.agent.load(stack)
+            return await super().load(stack)
 
 
 class Agents:
@@ -48,10 +42,7 @@ class Agents:
                 others = suggest(name, set(self._tables) - {name})
                 raise section.error("", f"has a policy, but no tools, workers or graph.{others}")
 
-    def placed(self, name: str) -> Placed:
-        return Placed(self._agent(name, ()), self._tables.table(name))
-
-    def _agent(self, name: str, above: tuple[str, ...]) -> Agent:
+    def get(self, name: str, above: tuple[str, ...] = ()) -> Agent:
         if name not in self._built:
             section = self._tables.table(name)
             settings = section.settings(but=("tools", "workers", "policy"))
@@ -75,7 +66,7 @@ class Agents:
                 roles = section.table("models")
                 settings["models"] = {role: _model(roles, role) for role in roles}
             with section.blamed():
-                self._built[name] = Agent(name, **settings)
+                self._built[name] = _Placed(name, section=section, **settings)
         return self._built[name]
 
     def _tools(self, section: Section, path: str) -> list[Any]:
@@ -94,7 +85,7 @@ class Agents:
             raise section.error("workers", f"{cycle} is a cycle. Remove one of its hand-overs.")
         if len(above) > WORKER_DEPTH:
             raise section.error("workers", f"workers nest more than {WORKER_DEPTH} deep. Flatten the team.")
-        return self._agent(name, above)
+        return self.get(name, above)
 
 
 def _model(section: Section, key: str) -> Any:

@@ -86,7 +86,7 @@ class Config:
 
     def agent(self, name: str) -> "Agent":
         self._require(name)
-        return self._agents.placed(name).agent if self._ready is None else self._ready[name]
+        return self._agents.get(name) if self._ready is None else self._ready[name]
 
     def policy(self, name: str) -> "Policy":
         """An agent's policy. For an agent of the file, neither its tools nor its model are imported."""
@@ -106,8 +106,7 @@ class Config:
         if app := self._app:
             app.db, app.origin, app.advance = self.db, self.origin, advance
             return app
-        build = self._agents.placed if self._ready is None else self.agent
-        agents = [build(name) for name in (self.names if only is None else [only])]
+        agents = [self.agent(name) for name in (self.names if only is None else [only])]
         return Runtime(agents, db=self.db, origin=self.origin, notify=self.notify, advance=advance)
 
     @cached_property
@@ -117,9 +116,11 @@ class Config:
         from sayso.notify import Notify
 
         section = self._top.table("notify")
-        section.allow(_keywords(Notify) or section.values)
+        section.allow(_keywords(Notify))
+        settings = section.settings()
+        settings.setdefault("console", self._top.table("server").text("url"))
         with section.blamed():
-            return Notify(**{"console": self._top.table("server").text("url")} | section.settings())
+            return Notify(**settings)
 
     @property
     def server(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ FILE_SIZE = 5_000_000
 """Bytes in the file."""
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\}")
-_KINDS = {str: "text in quotes", list: "a list", dict: "a table of settings"}
+_KINDS: dict[type, str] = {str: "text in quotes", list: "a list", dict: "a table of settings"}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The card: all that a person needs in order to decide a pause. Nothing that would run is ever cut."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ _TITLES = {
     "model": "Budget",
     "question": "Question",
 }
+_LEAD = re.compile(r" {0,2}(┆ |- |\d+\. )?")
 _GUTTER = 9
 _ONE_LINE = 70
 """The longest call that is shown on one line, and not argument by argument."""
@@ -34,13 +36,20 @@ def show_card(console: Console, pause: Pause, place: str = "") -> None:
     lines = [Text.assemble(("╭─ ", colour), (title, f"bold {colour}"), (f" · {about}", "dim"))]
     heading = None
     for name, text in _rows(pause):
-        room = max(console.width - _GUTTER - 2, 10)
         # Each line starts inside the frame, so that no value can pass for a row of its own.
-        for line in text.wrap(console, room, overflow="fold") if console.is_terminal else [text]:
+        for line in _wrapped(console, text) if console.is_terminal else [text]:
             gutter = "" if name == heading else name
             lines.append(Text.assemble(("│ ", colour), (f"{gutter:{_GUTTER}}", "dim"), line))
             heading = name
     console.print(Text("\n").join([Text(), *lines, Text("╰─", colour)]))
+
+
+def _wrapped(console: Console, text: Text) -> Iterator[Text]:
+    """The text within the card's width. What spills over hangs under where it began."""
+    indent = len(lead[0]) if (lead := _LEAD.match(text.plain)) else 0
+    room = max(console.width - _GUTTER - 2 - indent, 10)
+    for number, line in enumerate(text[indent:].wrap(console, room, overflow="fold")):
+        yield (Text(" " * indent) if number else text[:indent]) + line
 
 
 def _rows(pause: Pause) -> Iterator[Row]:

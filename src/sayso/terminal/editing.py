@@ -31,7 +31,9 @@ class Editor:
         shown = draft = self._pause.shown
         while True:
             name = await self._worker(draft.name)
-            schema = {each.name: each.schema for each in self._pause.workers}.get(name, self._pause.schema)
+            schema = {each.name: each.args_schema for each in self._pause.workers}.get(
+                name, self._pause.schema
+            )
             draft = Action(name=name, args=await self._arguments(draft.args, schema))
             choices = {"e": "edit again", "b": "back"}
             try:

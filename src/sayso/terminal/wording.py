@@ -48,7 +48,7 @@ def changes(before: Action, after: Action) -> Iterator[str]:
 
 def vote(vote: Vote, shown: Action) -> str:
     groups = f" ({', '.join(vote.groups)})" if vote.groups else ""
-    details = []
+    details: list[str] = []
     if vote.type == "edit" and vote.name and vote.args is not None:
         details += changes(shown, Action(name=vote.name, args=vote.args))
     if vote.message:
