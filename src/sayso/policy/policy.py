@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from sayso.errors import ConfigError
 from sayso.policy.budget import Budget
 from sayso.policy.findings import try_rule
 from sayso.policy.functions import Function, as_facts, name_of
@@ -16,7 +15,7 @@ from sayso.policy.judge import assess, custom_reasons, judge, rules_for
 from sayso.policy.names import Names
 from sayso.policy.prices import Price
 from sayso.policy.rule import Rule
-from sayso.policy.table import Table
+from sayso.policy.table import Table, refusal
 from sayso.policy.verdict import RECENT, Candidate, ThreadState, Verdict
 from sayso.policy.verify import problems
 from sayso.records import Call, ToolInfo, Usage
@@ -80,7 +79,7 @@ class Policy(Table):
         """
         found = {f"policy.{path}": problem for path, problem in problems(self, list(tools), list(below))}
         if found:
-            raise ConfigError("\n".join(map(": ".join, found.items())), fields=found)
+            raise refusal("", found)
 
     def check(
         self,

@@ -1,5 +1,6 @@
 """Settings that read the same from Python and from a table of `sayso.toml`."""
 
+from collections.abc import Mapping
 from typing import Any, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -20,11 +21,15 @@ class Table(BaseModel):
             problems = {
                 ".".join(map(str, each["loc"])): _problem(type(self), each) for each in error.errors()
             }
-            lines = (f"{type(self).__name__}{path and '.'}{path}: {text}" for path, text in problems.items())
-            raise ConfigError("\n".join(lines), fields=problems) from None
+            raise refusal(type(self).__name__, problems) from None
 
     # Tells pydantic to bypass this wrapper for a nested table, so that its errors keep their whole path.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+
+def refusal(what: str, problems: Mapping[str, str]) -> ConfigError:
+    lines = (f"{what}{'.' if what and path else ''}{path}: {problem}" for path, problem in problems.items())
+    return ConfigError("\n".join(lines), fields=problems)
 
 
 def _problem(table: type[Table], error: ErrorDetails) -> str:
