@@ -1,0 +1,152 @@
+"""An agent of a template, ready to run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.messages import HumanMessage
+
+from sayso.agents import checkpoints, models
+from sayso.agents.templates import TEMPLATES, loop, prompts
+from sayso.agents.templates.briefing import last_answer
+from sayso.agents.templates.cast import Cast
+from sayso.agents.templates.graphs import graph_of
+from sayso.agents.templates.job import Job, changed, fresh
+from sayso.agents.templates.lanes import Lanes
+from sayso.agents.templates.plans import PLAN
+from sayso.agents.templates.workers import Worker, as_tool, seat_below, tool_info
+from sayso.errors import ConfigError, Invalid, quoted
+from sayso.gate import Gate
+from sayso.ledger import Ledger, calls
+from sayso.ledger.messages import MAIN
+from sayso.proposals import Seat
+from sayso.records import AgentInfo, Run, ToolInfo
+from sayso.tools.loading import load_tools
+from sayso.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from sayso.agents.agent import Agent
+
+
+async def load(agent: "Agent", stack: AsyncExitStack) -> "Templated":
+    workers = {worker.name: await worker.load(stack) for worker in agent.workers}
+    try:
+        tools = await load_tools([*agent.tools, *map(as_tool, workers.values())], stack)
+        if agent.template == "hybrid" and PLAN.name in tools:
+            raise ConfigError(
+                f"hybrid writes its plans with a tool called {quoted(PLAN.name)}. Rename yours."
+            )
+        below = [tool for worker in workers.values() for tool in _reach(worker.info)]
+        agent.policy.verify([tool.info for tool in tools.values()], below)
+    except ConfigError as error:
+        error.message = f"Agent {quoted(agent.name)}: {error.message}"
+        error.args = (error.message,)
+        raise
+    return Templated(agent, tools, workers)
+
+
+def _reach(agent: AgentInfo) -> Iterator[ToolInfo]:
+    yield from agent.tools
+    for worker in agent.workers:
+        yield tool_info(worker)
+        yield from _reach(worker)
+
+
+class Templated:
+    def __init__(self, agent: "Agent", tools: Mapping[str, Tool], workers: Mapping[str, Worker]) -> None:
+        self._agent = agent
+        self._workers = workers
+        self._seat = Seat((agent.name,), (agent.policy,), tools)
+        self._graph = graph_of(agent.template)
+        self._cast = Cast(agent)
+        self._lanes = Lanes()
+
+    @property
+    def info(self) -> AgentInfo:
+        agent = self._agent
+        described = dict(map(models.describe, self._cast.specs.values()))
+        workers = [worker.info for worker in self._workers.values()]
+        return AgentInfo(
+            name=agent.name,
+            description=agent.description,
+            template=agent.template,
+            model=", ".join(described),
+            offline=any(described.values()),
+            tools=[tool.info for tool in self._seat.tools.values() if tool.kind != "worker"],
+            workers=workers,
+            plans=TEMPLATES[agent.template].plans or any(worker.plans for worker in workers),
+            budget=agent.policy.budget and agent.policy.budget.model_dump(exclude_none=True),
+            examples=list(agent.examples),
+        )
+
+    def accept(self, input: Any, model: str | None) -> str:
+        if not isinstance(input, str) or not input.strip():
+            problem = "is empty" if isinstance(input, str) else f"must be text, not {type(input).__name__}"
+            raise Invalid(
+                f"input {problem}. Write what {quoted(self._agent.name)} should do.",
+                fields={"input": problem},
+            )
+        for role in self._cast.specs:
+            self._cast.model(role, model)
+        for worker in self._workers.values():
+            if isinstance(worker, Templated):
+                worker.accept(input, model)
+        return input
+
+    def seat(self, path: Sequence[str]) -> Seat | None:
+        if len(path) == 1:
+            return self._seat
+        worker = self._workers.get(path[1])
+        return worker and seat_below(self._seat, worker, path[1:])
+
+    async def advance(self, gate: Gate) -> tuple[str, bool | None]:
+        return await self._do(gate, self._seat, gate.run.input, MAIN)
+
+    async def work(self, gate: Gate, seat: Seat, task: str, name: str) -> str:
+        answer, passed = await self._do(gate, seat, task, name)
+        return f"{prompts.NOT_PASSED}\n{answer}" if passed is False else answer
+
+    async def _do(self, gate: Gate, seat: Seat, task: str, name: str) -> tuple[str, bool | None]:
+        lane = await self._lanes.open(gate, name)
+        job = Job(gate, seat, self._agent, self._cast, self._lanes, lane)
+        if gate.run.id not in lane.openings:
+            await loop.close_open_calls(job)
+            lane.append(job.record("user", task), HumanMessage(task))
+            await gate.lease.flush()  # an abort during the first request must not lose what was asked
+        start = fresh(gate.run.id, self._agent.template, job.opening + 1)
+        await checkpoints.invoke(self._graph, gate, seat, name=name, input=start, configurable={"job": job})
+        written = lane.records[job.opening :]
+        if (answer := last_answer(written)) is None:
+            raise ConfigError(
+                f"{quoted(self._agent.name)} ended with no answer. If its template has changed, put the old one "
+                "back and resume the run. Otherwise start another."
+            )
+        return answer.content, written[-1].detail.get("passed")
+
+    async def state(self, ledger: Ledger, thread: str) -> Any:
+        return await checkpoints.read_state(self._graph, ledger, thread, MAIN)
+
+    async def obstacle(self, ledger: Ledger, run: Run) -> str | None:
+        tasks: dict[str | None, Templated] = {None: self}
+        for call in await ledger.read(partial(calls.unsettled, run=run.id)):
+            if call.kind == "worker" and (above := tasks.get(call.parent)):
+                if (worker := above._workers.get(call.name)) is None:
+                    return f"{quoted(call.path[-1])} no longer has the worker {quoted(call.name)}."
+                if isinstance(worker, Templated):
+                    tasks[call.id] = worker
+        for name, agent in tasks.items():
+            if cause := await agent._obstacle(ledger, run, name or MAIN):
+                return cause
+        return None
+
+    async def _obstacle(self, ledger: Ledger, run: Run, name: str) -> str | None:
+        if cause := await checkpoints.obstacle(self._graph, ledger, run.thread, name, run.id):
+            return cause
+        state = await checkpoints.read_state(self._graph, ledger, run.thread, name)
+        return changed(self._agent, state) if state.get("run") == run.id else None
+
+    async def forget(self, thread: str) -> None:
+        self._lanes.forget(thread)
+        for worker in self._workers.values():
+            await worker.forget(thread)

@@ -1,0 +1,68 @@
+"""A worker as its supervisor sees it: a tool that takes a task."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+from sayso.agents.checkpoints import current
+from sayso.gate import Gate
+from sayso.ledger import calls
+from sayso.proposals import Seat
+from sayso.records import AgentInfo, ToolInfo
+from sayso.runtime.loaded import Loaded
+from sayso.tools.results import to_json
+from sayso.tools.schema import check_args, refusal
+from sayso.tools.tool import Context, Result, Tool
+
+_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "task": {
+            "type": "string",
+            "description": "What to do, with all that the worker needs to know for it.",
+        }
+    },
+    "required": ["task"],
+    "additionalProperties": False,
+}
+
+
+class Worker(Loaded, Protocol):
+    """A loaded agent. Any can take a task from another."""
+
+    async def work(self, gate: Gate, seat: Seat, task: str, name: str) -> str:
+        """Continue the task that goes by `name` in the thread, and return the answer, or raise `Paused`."""
+
+
+def seat_below(above: Seat, worker: Worker, path: Sequence[str]) -> Seat | None:
+    """The seat at `path`, which starts with the worker's name, under the agent that sits in `above`."""
+    own = worker.seat(path)
+    return own and Seat((*above.path, *own.path), (*above.policies, *own.policies), own.tools)
+
+
+def tool_info(worker: AgentInfo) -> ToolInfo:
+    means = ", ".join([tool.name for tool in worker.tools] + [below.name for below in worker.workers])
+    description = worker.description or f"An agent that works with {means or 'no tools'}."
+    return ToolInfo(name=worker.name, description=description, schema=_SCHEMA)
+
+
+def as_tool(worker: Worker) -> Tool:
+    info = worker.info
+
+    async def hand_over(args: dict[str, Any], context: Context) -> Result:
+        gate, above = current()
+        call = await gate.lease.read(partial(calls.get, id=context.call_id))
+        seat = seat_below(above, worker, [info.name])
+        assert seat is not None
+        seat = replace(seat, parent=call.id, round=call.round)
+        return Result(to_json(await worker.work(gate, seat, args["task"], call.id)))
+
+    return Tool(info.name, tool_info(info).description, _SCHEMA, _validate, hand_over, kind="worker")
+
+
+def _validate(args: dict[str, Any]) -> dict[str, Any]:
+    args = check_args(_SCHEMA, args)
+    if not args["task"].strip():
+        raise refusal({"task": "should say what to do"})
+    return args
