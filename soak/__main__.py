@@ -45,7 +45,8 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=2, help="how often each kind of fault strikes")
     parser.add_argument("--limit", type=float, default=Plan.limit_seconds, help="seconds before it gives up")
     given = parser.parse_args()
-    plan = Plan(given.approvals, given.seed, given.runners, FAULTS * given.rounds, limit_seconds=given.limit)
+    faults = FAULTS * given.rounds
+    plan = Plan(given.approvals, given.seed, given.runners, faults=faults, limit_seconds=given.limit)
 
     folder = Path(tempfile.mkdtemp(prefix="sayso-soak-"))
     print(f"Soaking with seed {plan.seed}. Effects and logs are in {folder}.", flush=True)

@@ -33,7 +33,6 @@ FAULTS = (
     "freeze after effect",
     "drain",
 )
-RUNS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,7 @@ class Plan:
     """It goes on until so many payments were approved and made, and every fault has struck."""
     seed: int = 1
     runners: int = 3
+    runs_at_once: int = 16
     faults: Sequence[str] = FAULTS * 2
     freeze_seconds: float = 13
     outage_seconds: float = 5
@@ -114,7 +114,7 @@ class Trial:
             return sum([len(await self._api.runs(status=each)) for each in ("paused", "queued", "running")])
 
         while not (striking.done() and self._paid() >= self._plan.approvals):
-            for _ in range(RUNS_AT_ONCE - await persistently(unfinished)):
+            for _ in range(self._plan.runs_at_once - await persistently(unfinished)):
                 await self._start_run()
             await asyncio.sleep(0.5)
         for run in self._runs:
@@ -146,12 +146,15 @@ class Trial:
                 await asyncio.sleep(0.5)
             await asyncio.sleep(self._dice.random())
             if fault == "restart postgresql":
-                await asyncio.to_thread(self._cluster.stop)
-                await asyncio.sleep(self._plan.outage_seconds)
-                await asyncio.to_thread(self._cluster.start)
+                await self._restart_postgresql(self._plan.outage_seconds)
             else:
                 await self._hit_runner(fault)
             self._struck[fault] += 1
+
+    async def _restart_postgresql(self, outage_seconds: float) -> None:
+        await asyncio.to_thread(self._cluster.stop)
+        await asyncio.sleep(outage_seconds)
+        await asyncio.to_thread(self._cluster.start)
 
     async def _hit_runner(self, fault: str) -> None:
         verb, _, place = fault.removesuffix(" and abort").partition(" ")
@@ -170,6 +173,8 @@ class Trial:
             run = self._runs[int(order.partition(".")[0])]
             if fault.endswith("abort"):
                 await persistently(partial(self._api.abort, run, by="ops"))
+                # This cuts the line on which the runner would hear of it. Only the fence is left to stop it.
+                await self._restart_postgresql(0)
             else:
                 self._hits.append((verb, run, time.time()))
         if verb == "freeze":

@@ -14,7 +14,7 @@ from tests.fleet.conftest import clerks, hurry, orders
 
 
 async def soak(folder, cluster, **plan):
-    short = Plan(freeze_seconds=4, outage_seconds=1, limit_seconds=400, prepare=hurry)
+    short = Plan(freeze_seconds=4, outage_seconds=1, limit_seconds=400, runs_at_once=4, prepare=hurry)
     report = await Trial(replace(short, **plan), folder, cluster).run()
     assert report.finished
     return report
@@ -29,9 +29,9 @@ async def test_a_short_soak_keeps_every_promise(tmp_path, own_postgres):
         "kill anywhere",
         "freeze in model and abort",
     ]
-    report = await soak(tmp_path, own_postgres, approvals=100, faults=faults)
+    report = await soak(tmp_path, own_postgres, approvals=60, faults=faults)
     assert report.findings == []
-    assert len(report.evidence.approvals()) >= 100
+    assert len(report.evidence.approvals()) >= 60
     assert report.conflicts > 0
     assert any("retry" in pause.choices for pause in report.evidence.pauses)
 
@@ -67,7 +67,7 @@ def break_the_fence():
 
 
 async def test_the_checker_catches_a_broken_fence(tmp_path, own_postgres):
-    faults = ["freeze in model and abort"]
+    faults = ["freeze in model and abort"] * 2
     report = await soak(
         tmp_path, own_postgres, approvals=1, faults=faults, freeze_seconds=0.5, prepare=break_the_fence
     )

@@ -108,7 +108,7 @@ def fetch(tx: Tx, worker: int, queues: list[str]) -> Job | None:
 def fetch_run(tx: Tx, worker: int, run: str) -> Job | None:
     """Take one run's job out of turn, unless somebody has it."""
     row = tx.execute(_FETCH_RUN, {"worker": worker, "run": run}).first()
-    return row and Job(*row)
+    return None if row is None else Job(*row)
 
 
 def holds(tx: Tx, job: Job) -> bool:
