@@ -1,7 +1,8 @@
 """Runs a LangGraph graph as part of a run, from the checkpoint that the ledger holds for it."""
 
-from collections.abc import Awaitable, Mapping
-from typing import Any, TypeVar
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import aclosing
+from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 from langchain_core.runnables import RunnableConfig
@@ -10,7 +11,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
-from langgraph.types import Command, Interrupt
+from langgraph.types import Command, Interrupt, StateSnapshot
 
 from sayso.agents.saver import Invocation, Saver, current
 from sayso.agents.snapshot import ROOT, Snapshot
@@ -31,12 +32,15 @@ _serializers: WeakKeyDictionary[Graph, JsonPlusSerializer] = WeakKeyDictionary()
 _snapshots: WeakKeyDictionary[Gate, dict[str, Snapshot]] = WeakKeyDictionary()
 
 
-async def pausing(work: Awaitable[T]) -> T:
-    """Await something of the gate's in a node. A pause stops this node, and lets its siblings finish."""
+async def pausing(work: Awaitable[T], asked: list[Interrupt[Any]] | None = None) -> T:
+    """Await something of the gate's in a node. A pause stops this node, and lets its siblings finish.
+
+    `asked` collects the interrupts of tools, which then stop the node too.
+    """
     try:
         return await work
     except Paused:
-        raise GraphInterrupt([Interrupt(None, _AT_GATE)]) from None
+        raise GraphInterrupt([*(asked or ()), Interrupt(None, _AT_GATE)]) from None
 
 
 async def invoke(
@@ -65,9 +69,7 @@ async def begin(graph: Graph, gate: Gate, seat: Seat, *, name: str, eager: bool)
     if name not in begun:
         begun[name] = await _read(graph, gate.ledger, gate.run.thread, name)
     snapshot = begun[name]
-    if snapshot.run != gate.run.id:
-        snapshot.drop_tasks()
-    elif problem := _obstacle(graph, snapshot):
+    if snapshot.run == gate.run.id and (problem := _obstacle(graph, snapshot)):
         raise SaysoError(problem, code="graph_changed")
     return Invocation(gate.run.thread, name, snapshot, (gate, seat), eager)
 
@@ -80,22 +82,28 @@ async def proceed(
     *,
     answers: Mapping[str, Any] | None = None,
     context: Any = None,
+    watch: Callable[[Any], Awaitable[None]] | None = None,
 ) -> Any:
-    """The second half of `invoke`. `answers` go to the graph's own interrupts, by their ids."""
+    """The second half of `invoke`. `answers` go to the graph's own interrupts, and each state to `watch`."""
     config = {**config, "configurable": {**config.get("configurable", {}), "thread_id": invocation.thread}}
+    snapshot, state = invocation.snapshot, None
     with invocation.entered():
-        if invocation.snapshot.run == current()[0].run.id:
-            input = Command(resume=dict(answers)) if answers else None
-        state = await graph.ainvoke(input, config, context=context, durability="sync")
-    if isinstance(state, dict) and INTERRUPT in state:
+        if snapshot.run != current()[0].run.id:
+            snapshot.drop_tasks()
+        elif answers:
+            # Given twice, after a crash, an answer would be taken for that of the node's next question.
+            snapshot.drop_writes(INTERRUPT)
+            invocation.store(ROOT)
+            input = Command(resume=dict(answers))
+        else:
+            input = None
+        states = graph.astream(input, config, context=context, stream_mode="values", durability="sync")
+        async with aclosing(cast(AsyncGenerator[Any], states)) as closing:
+            async for state in closing:
+                if watch:
+                    await watch(state)
+    if snapshot.written(INTERRUPT):
         raise Paused
-    if node := next(invocation.snapshot.pending(ROOT), None) if invocation.eager else None:
-        if (await _look(graph, invocation)).next:
-            raise SaysoError(
-                f"The graph stopped at {quoted(node)} for an interrupt_before or interrupt_after, which asks "
-                "nobody anything. Use the policy to pause tools, or call interrupt() in the node.",
-                code="stuck",
-            )
     return state
 
 
@@ -107,7 +115,7 @@ def questions(invocation: Invocation) -> list[Interrupt[Any]]:
 
 async def read_state(graph: Graph, ledger: Ledger, thread: str, name: str) -> Any:
     """The graph's state as it was last stored. It is empty if the graph has not run in this thread."""
-    return (await _look(graph, Invocation(thread, name, await _read(graph, ledger, thread, name)))).values
+    return (await look(graph, Invocation(thread, name, await _read(graph, ledger, thread, name)))).values
 
 
 async def obstacle(
@@ -118,7 +126,8 @@ async def obstacle(
     return _obstacle(graph, snapshot) if run in (None, snapshot.run) else None
 
 
-async def _look(graph: Graph, invocation: Invocation) -> Any:
+async def look(graph: Graph, invocation: Invocation) -> StateSnapshot:
+    """The graph as it stands in this invocation."""
     with invocation.entered():
         return await graph.aget_state({"configurable": {"thread_id": invocation.thread}})
 
@@ -137,7 +146,8 @@ def _obstacle(graph: Graph, snapshot: Snapshot) -> str | None:
 
 
 async def _read(graph: Graph, ledger: Ledger, thread: str, name: str) -> Snapshot:
-    return Snapshot(await ledger.read(lambda tx: checkpoints.read(tx, thread, name)), _serializer(graph))
+    stored = await ledger.read(lambda tx: checkpoints.read(tx, thread, name), brief=True)
+    return Snapshot(stored, _serializer(graph))
 
 
 def _serializer(graph: Graph) -> JsonPlusSerializer:

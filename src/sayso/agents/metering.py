@@ -1,12 +1,16 @@
 """What a model's reply cost, and its text on the way to whoever listens."""
 
+import asyncio
+import json
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, TypeVar
-from uuid import UUID
+from uuid import UUID, uuid4
 
-from langchain_core.callbacks import AsyncCallbackHandler
-from langchain_core.messages import BaseMessage
-from langchain_core.outputs import ChatGenerationChunk, GenerationChunk
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGenerationChunk, GenerationChunk, LLMResult
+from langgraph.constants import TAG_NOSTREAM
 
 from sayso.gate import Gate
 from sayso.policy.prices import measure
@@ -14,12 +18,15 @@ from sayso.proposals import Seat
 
 T = TypeVar("T")
 
+MALFORMED = "sayso_malformed"
+"""Set in the `response_metadata` of a reply whose arguments were not JSON as they came."""
 
-def count(gate: Gate, seat: Seat, reply: BaseMessage, *, model: str | None, offline: bool) -> None:
+
+def count(gate: Gate, seat: Seat, reply: AIMessage, *, model: str | None, offline: bool) -> None:
     """Add one reply to the run's usage. `model` is the name to price it by if it gives none itself."""
     about = reply.response_metadata
     usage = measure(
-        getattr(reply, "usage_metadata", None),
+        reply.usage_metadata,
         model=about.get("model_name") or about.get("model") or model,
         provider=about.get("model_provider"),
         prices={name: price for policy in reversed(seat.policies) for name, price in policy.prices.items()},
@@ -28,19 +35,65 @@ def count(gate: Gate, seat: Seat, reply: BaseMessage, *, model: str | None, offl
     gate.meter.spend(seat, usage)
 
 
-class Speaker(AsyncCallbackHandler):
-    """Has models stream, and passes their text to the gate."""
+def name_calls(reply: AIMessage) -> None:
+    """Give an id to each call that came with none, or no result could be matched to it."""
+    for call in (*reply.tool_calls, *reply.invalid_tool_calls):
+        call["id"] = call["id"] or f"call_{uuid4().hex[:24]}"
+
+
+def replies(response: LLMResult) -> list[AIMessage]:
+    found = (getattr(each, "message", None) for choices in response.generations for each in choices)
+    return [each for each in found if isinstance(each, AIMessage)]
+
+
+class Listener(BaseCallbackHandler):
+    """Sees streamed arguments before LangChain has mended them, and marks a reply that needed it."""
 
     run_inline = True
+    ignore_chain = True
 
-    def __init__(self, gate: Gate, seat: Seat) -> None:
-        self._gate, self._seat = gate, seat
+    def __init__(self) -> None:
+        self._arguments: defaultdict[UUID, dict[object, list[str]]] = defaultdict(dict)
 
-    async def on_llm_new_token(
+    def on_llm_new_token(
         self, token: Any, *, chunk: GenerationChunk | ChatGenerationChunk | None = None, **kwargs: Any
     ) -> None:
-        if chunk and chunk.text:
-            self._gate.say(self._seat, chunk.text)
+        for piece in getattr(getattr(chunk, "message", None), "tool_call_chunks", ()):
+            calls = self._arguments[kwargs["run_id"]]
+            call = object() if piece["index"] is None else piece["index"]
+            calls.setdefault(call, []).append(piece["args"] or "")
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        if not all(_is_json("".join(each)) for each in self._arguments.pop(run_id, {}).values()):
+            for reply in replies(response):
+                reply.response_metadata[MALFORMED] = True
+
+
+def _is_json(text: str) -> bool:
+    """Some servers give all their calls one index, so the text may be several objects in a row."""
+    decoder = json.JSONDecoder(strict=False)
+    try:
+        while text := text.lstrip():
+            text = text[decoder.raw_decode(text)[1] :]
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+class Speaker(Listener):
+    """Has models stream, and passes their text to the gate."""
+
+    def __init__(self, gate: Gate, seat: Seat) -> None:
+        super().__init__()
+        self._gate, self._seat = gate, seat
+        self._loop = asyncio.get_running_loop()
+
+    def on_llm_new_token(
+        self, token: Any, *, chunk: GenerationChunk | ChatGenerationChunk | None = None, **kwargs: Any
+    ) -> None:
+        super().on_llm_new_token(token, chunk=chunk, **kwargs)
+        if chunk and chunk.text and TAG_NOSTREAM not in (kwargs.get("tags") or ()):
+            self._loop.call_soon_threadsafe(self._gate.say, self._seat, str(chunk.text))
 
     # A model streams when one of its handlers has these two methods.
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from typing import Any
-from uuid import uuid4
 
 from langchain_core.exceptions import ModelError
 from langchain_core.messages import AIMessage, BaseMessage
@@ -18,7 +17,7 @@ from tenacity import (
     wait_exponential_jitter,
 )
 
-from sayso.agents.metering import Speaker, count
+from sayso.agents.metering import MALFORMED, Listener, Speaker, count, name_calls
 from sayso.agents.providers import Model, describe, resolve
 from sayso.errors import SaysoError, quoted
 from sayso.gate import Gate
@@ -32,6 +31,7 @@ LONGEST_WAIT = 60
 
 _backoff = wait_exponential_jitter(0.5, jitter=0.5)
 
+_NOT_JSON = "The arguments in this reply are not a JSON object. Send the call again."
 _CUT_OFF = {
     "length", "max_tokens", "model_context_window_exceeded", "incomplete", "content_filter", "refusal",
     "safety", "recitation", "malformed_function_call",
@@ -58,6 +58,8 @@ async def request(
     config: RunnableConfig | None = None
     if speak and gate.ledger.wants_text(gate.run.id):
         config = merge_configs(ensure_config(), {"callbacks": [Speaker(gate, seat)]})
+    elif getattr(client, "streaming", False):
+        config = merge_configs(ensure_config(), {"callbacks": [Listener()]})
     patiently = AsyncRetrying(
         retry=retry_if_exception(_is_passing), stop=stop_after_attempt(ATTEMPTS), wait=_wait, reraise=True
     )
@@ -73,17 +75,16 @@ async def request(
             code="model_error",
         ) from None
     count(gate, seat, reply, model=name, offline=offline)
-    for call in (*reply.tool_calls, *reply.invalid_tool_calls):
-        call["id"] = call["id"] or f"call_{uuid4().hex[:24]}"  # or no result could be matched to it
+    name_calls(reply)
     return reply
 
 
 def proposals(reply: AIMessage, key: str) -> list[tuple[str, Proposal]]:
     """Each call of the reply, with the `tool_call_id` that its result has to carry."""
-    cut_off = _cut_off(reply)
+    cut_off = defect_of(reply)
     calls: list[tuple[Any, str | None]] = [(call, cut_off) for call in reply.tool_calls]
     for call in reply.invalid_tool_calls:
-        calls.append((call, cut_off or "Its arguments are not a JSON object. Send the call again."))
+        calls.append((call, cut_off or _NOT_JSON))
     said = str(reply.text)
     return [
         (
@@ -94,14 +95,14 @@ def proposals(reply: AIMessage, key: str) -> list[tuple[str, Proposal]]:
     ]
 
 
-def _cut_off(reply: AIMessage) -> str | None:
-    """LangChain mends half an argument into a whole one, so only the reason for stopping can tell."""
+def defect_of(reply: AIMessage) -> str | None:
+    """Why no call of the reply can be trusted. The arguments cannot tell: LangChain mends half of one."""
     for field in ("finish_reason", "stop_reason", "done_reason", "status"):
         if (reason := str(reply.response_metadata.get(field)).lower()) in _CUT_OFF:
             return (
                 f"The reply was cut off ({reason}), so its arguments may be incomplete. Send a shorter one."
             )
-    return None
+    return _NOT_JSON if reply.response_metadata.get(MALFORMED) else None
 
 
 def _is_passing(error: BaseException) -> bool:

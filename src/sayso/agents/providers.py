@@ -41,7 +41,7 @@ _PROVIDERS = {
         "ChatOpenAI",
         ("OPENAI_API_KEY",),
         ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
-        {"max_retries": 0, "timeout": _TIMEOUT, "stream_usage": True},
+        {"max_retries": 0, "timeout": _TIMEOUT, "stream_usage": True, "require_finish_signal": True},
     ),
     "google": _Provider(
         "langchain_google_genai",

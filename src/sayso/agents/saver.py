@@ -56,11 +56,21 @@ class Invocation:
             var_child_runnable_config.reset(theirs)
             _ACTIVE.reset(ours)
 
+    def store(self, namespace: str) -> None:
+        """Have the row go along with the run's next write, whatever that is."""
+        row = self.snapshot.rows.get(namespace)
+
+        def work(tx: Tx) -> None:
+            checkpoints.write(tx, self.thread, self.name, {namespace: row.pack() if row else None})
+
+        current()[0].lease.defer(work, ("checkpoint", self.name, namespace))
+
 
 _ACTIVE: ContextVar[Invocation | None] = ContextVar("sayso_invocation", default=None)
 
 
-def _active() -> Invocation:
+def active() -> Invocation:
+    """The invocation that this code is part of."""
     if (invocation := _ACTIVE.get()) is None:
         raise ConfigError(_OUTSIDE)
     return invocation
@@ -68,7 +78,7 @@ def _active() -> Invocation:
 
 def current() -> tuple[Gate, Seat]:
     """The gate of the run that this node is part of, and its agent's seat."""
-    if (place := _active().place) is None:
+    if (place := active().place) is None:
         raise ConfigError(_OUTSIDE)
     return place
 
@@ -76,7 +86,7 @@ def current() -> tuple[Gate, Seat]:
 def from_thread(work: Coroutine[Any, Any, T]) -> T:
     """Do `work` on the run's event loop, for code in a synchronous node."""
     try:
-        invocation = _active()
+        invocation = active()
         if threading.get_ident() == invocation.loop_thread:
             raise ConfigError(
                 "An async node called invoke(), which would block every run in this process. "
@@ -92,21 +102,11 @@ def _namespace(config: RunnableConfig) -> str:
     return str(config["configurable"].get("checkpoint_ns", ""))
 
 
-def _store(invocation: Invocation, namespace: str) -> None:
-    """Have the row go along with the run's next write, whatever that is."""
-    row = invocation.snapshot.rows.get(namespace)
-
-    def work(tx: Tx) -> None:
-        checkpoints.write(tx, invocation.thread, invocation.name, {namespace: row.pack() if row else None})
-
-    current()[0].lease.defer(work, ("checkpoint", invocation.name, namespace))
-
-
 class Saver(BaseCheckpointSaver[int]):
     """Compile a graph with this, and run it with `checkpoints.invoke`. It holds nothing itself."""
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        invocation = _active()
+        invocation = active()
         return invocation.snapshot.get(invocation.thread, _namespace(config))
 
     async def aput(
@@ -116,10 +116,10 @@ class Saver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        invocation, (gate, _), namespace = _active(), current(), _namespace(config)
+        invocation, (gate, _), namespace = active(), current(), _namespace(config)
         finished = invocation.snapshot.put(gate.run.id, namespace, checkpoint, metadata, new_versions)
         for each in (namespace, *finished):
-            _store(invocation, each)
+            invocation.store(each)
         if invocation.eager and metadata["source"] != "input":
             await gate.lease.flush()
         return {"configurable": {**config["configurable"], "checkpoint_id": checkpoint["id"]}}
@@ -127,10 +127,10 @@ class Saver(BaseCheckpointSaver[int]):
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        invocation, namespace = _active(), _namespace(config)
+        invocation, namespace = active(), _namespace(config)
         checkpoint = config["configurable"]["checkpoint_id"]
         invocation.snapshot.put_writes(namespace, checkpoint, task_id, task_path, writes)
-        _store(invocation, namespace)
+        invocation.store(namespace)
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -162,7 +162,7 @@ class Saver(BaseCheckpointSaver[int]):
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        return {name: _active().snapshot.history(_namespace(config), name) for name in channels}
+        return {name: active().snapshot.history(_namespace(config), name) for name in channels}
 
     def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
-        return _active().snapshot.transcript(_namespace(config), ref.transcript_id)
+        return active().snapshot.transcript(_namespace(config), ref.transcript_id)

@@ -62,6 +62,7 @@ class Snapshot:
 
     def __init__(self, stored: dict[str, bytes], serde: SerializerProtocol) -> None:
         self.rows = {namespace: Row.unpack(data) for namespace, data in stored.items()}
+        self.serde = serde
         self._dump, self._load = serde.dumps_typed, serde.loads_typed
 
     @property
@@ -153,6 +154,26 @@ class Snapshot:
         for namespace, row in self.rows.items():
             values = {name: blob for name, blob in row.values.items() if not name.startswith(_TRIGGERS)}
             self.rows[namespace] = replace(row, values=values, tasks={})
+
+    def drop_writes(self, channel: str) -> None:
+        """Forget what the graph's unfinished step has written to one channel."""
+        row = self.rows[ROOT]
+        tasks: dict[str, Task] = {
+            id: (checkpoint, path, [each for each in writes if each[0] != channel])
+            for id, (checkpoint, path, writes) in row.tasks.items()
+        }
+        self.rows[ROOT] = replace(row, tasks=tasks)
+
+    def set_list(self, name: str, items: Sequence[Any]) -> None:
+        """Put a list in place of a channel's value, past its reducer."""
+        row = self.rows[ROOT]
+        if name in row.transcripts:
+            row = replace(row, logs=row.logs | {name: [self._blob(name, each) for each in items]})
+        else:
+            row = replace(
+                row, values=row.values | {name: self._blob(name, items)}, logs=row.logs | {name: []}
+            )
+        self.rows[ROOT] = row
 
     def _has_arrivals(self, barrier: Blob) -> bool:
         seen = self._load(barrier)

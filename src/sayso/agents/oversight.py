@@ -1,0 +1,112 @@
+"""Callbacks over the nodes of a user's graph: each model request is metered, and no tool runs past the gate."""
+
+import asyncio
+import logging
+import threading
+from collections import Counter
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import LLMResult
+
+from sayso.agents.checkpoints import pausing
+from sayso.agents.metering import Listener, Speaker, count, name_calls, replies
+from sayso.agents.saver import active, from_thread
+from sayso.errors import ConfigError, quoted
+from sayso.gate import Gate
+from sayso.proposals import Seat
+
+TASK = "langgraph_checkpoint_ns"
+"""In a node's metadata: what tells this run of it from any other, and is the same when it is entered again."""
+
+in_tool: ContextVar[str | None] = ContextVar("sayso_in_tool", default=None)
+"""While the gate runs a tool, the task of the node that proposed it."""
+
+
+def callbacks(gate: Gate, seat: Seat, *, offline: bool) -> list[BaseCallbackHandler]:
+    """The handlers for one pass through a graph."""
+    overseer = _Overseer(gate, seat, offline)
+    listener = Speaker(gate, seat) if gate.ledger.wants_text(gate.run.id) else Listener()
+    return [_AsyncOverseer(overseer), overseer, listener]
+
+
+class _Overseer(BaseCallbackHandler):
+    run_inline = raise_error = ignore_chain = True
+
+    def __init__(self, gate: Gate, seat: Seat, offline: bool) -> None:
+        self._gate, self._seat, self._offline = gate, seat, offline
+        self._requests: dict[UUID, dict[str, Any]] = {}
+        self._replies: Counter[str] = Counter()
+        self._one_by_one = asyncio.Lock()
+
+    async def admit(self, request: UUID, metadata: dict[str, Any]) -> None:
+        if in_tool.get():  # a pause would cut the tool short
+            self._gate.meter.check_steps(self._seat)
+        else:
+            task = metadata.get(TASK, "")
+            async with self._one_by_one:
+                await pausing(self._gate.step(self._seat, f"{task}/model/{self._replies[task]}"))
+        self._requests[request] = metadata
+
+    def on_chat_model_start(self, *args: Any, run_id: UUID, metadata: Any = None, **kwargs: Any) -> None:
+        if run_id in self._requests:
+            return
+        if _is_on_loop() and not any(policy.budget for policy in self._seat.policies):
+            self._gate.meter.check_steps(
+                self._seat
+            )  # invoke() in an async node, where nothing can be awaited
+            self._requests[run_id] = metadata or {}
+        else:
+            from_thread(self.admit(run_id, metadata or {}))
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        metadata = self._requests.pop(run_id, {})
+        self._replies[metadata.get(TASK, "")] += 1
+        found = replies(response)
+        for reply in found:
+            name_calls(reply)
+        if found:  # each of several choices reports the usage of them all
+            model = metadata.get("ls_model_name")
+            spend = partial(count, self._gate, self._seat, found[0], model=model, offline=self._offline)
+            spend() if _is_on_loop() else active().loop.call_soon_threadsafe(spend)
+
+    def on_tool_start(
+        self, serialized: dict[str, Any], *args: Any, metadata: Any = None, **kwargs: Any
+    ) -> None:
+        if in_tool.get() != (metadata or {}).get(TASK, ""):
+            raise ConfigError(
+                f"The graph called the tool {quoted(serialized.get('name'))} past the gate, so it was not run. "
+                "Put it in a sayso.toolbox, or give its agent a sayso.GateMiddleware(). If no model has a say "
+                "in this call, call the tool's function itself."
+            )
+
+
+class _AsyncOverseer(BaseCallbackHandler):
+    """LangChain drops what an async handler raises under `invoke`, and cannot await a plain one under `ainvoke`."""
+
+    run_inline = raise_error = ignore_chain = True
+
+    def __init__(self, overseer: _Overseer) -> None:
+        self._overseer = overseer
+
+    async def on_chat_model_start(
+        self, *args: Any, run_id: UUID, metadata: Any = None, **kwargs: Any
+    ) -> None:
+        if _is_on_loop():
+            await self._overseer.admit(run_id, metadata or {})
+
+
+def _is_on_loop() -> bool:
+    return threading.get_ident() == active().loop_thread
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """LangChain logs whatever a handler raises, and a pause is no error."""
+    ours = (_Overseer.__name__, _AsyncOverseer.__name__)
+    return not (isinstance(record.args, tuple) and record.args and record.args[0] in ours)
+
+
+logging.getLogger("langchain_core.callbacks.manager").addFilter(_is_news)

@@ -1,0 +1,173 @@
+"""An agent whose graph is the user's own, ready to run."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+
+from sayso.agents import checkpoints, models, oversight, questions
+from sayso.agents.bridge import PARALLEL
+from sayso.agents.checkpoints import Graph, Saver
+from sayso.agents.saver import Invocation
+from sayso.agents.shapes import Shape
+from sayso.agents.snapshot import ROOT
+from sayso.agents.survey import Survey
+from sayso.agents.transcript import Transcript, missing_results
+from sayso.errors import ConfigError, Invalid, SaysoError, quoted
+from sayso.gate import Gate
+from sayso.ledger import Ledger
+from sayso.ledger.messages import MAIN
+from sayso.proposals import Paused, Seat
+from sayso.records import AgentInfo, Run
+from sayso.tools.loading import load_tools
+from sayso.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from sayso.agents.agent import Agent
+
+MODEL = "sayso_model"
+"""In `configurable`: the agent's model, or the run's, for a graph that leaves the choice to them."""
+
+
+async def load(agent: "Agent", stack: AsyncExitStack) -> "OwnGraph":
+    try:
+        graph = _compiled(agent.graph)
+        survey = Survey.of(graph)
+        if survey.has_middleware and not agent.parallel:
+            raise ConfigError("create_agent runs the calls of a reply at once, so parallel cannot be false.")
+        tools = await load_tools(list(survey.tools.values()), stack)
+        agent.policy.verify([tool.info for tool in tools.values()])
+    except ConfigError as error:
+        raise ConfigError(f"Agent {quoted(agent.name)}: {error.message}", fields=error.fields) from error
+    return OwnGraph(agent, graph, Shape(graph, survey.message_keys), tools)
+
+
+def _compiled(graph: Any) -> Graph:
+    """The graph with the ledger as its checkpointer. The user's own object is left as it is."""
+    if isinstance(graph, Pregel):
+        return graph.copy({"checkpointer": Saver()})
+    if not isinstance(graph, StateGraph):
+        raise ConfigError(
+            f"graph should be a LangGraph graph, compiled or not, and is a {type(graph).__name__}."
+        )
+    try:
+        return graph.compile(checkpointer=Saver())
+    except ValueError as error:
+        raise ConfigError(f"its graph does not compile: {error}") from error
+
+
+class OwnGraph:
+    def __init__(self, agent: "Agent", graph: Graph, shape: Shape, tools: Mapping[str, Tool]) -> None:
+        self._agent, self._graph, self._shape = agent, graph, shape
+        self._seat = Seat((agent.name,), (agent.policy,), tools)
+        self._models: dict[str | None, BaseChatModel] = {}
+
+    @property
+    def info(self) -> AgentInfo:
+        agent = self._agent
+        model, offline = models.describe(agent.model) if agent.model is not None else (None, False)
+        return AgentInfo(
+            name=agent.name,
+            description=agent.description,
+            template=None,
+            model=model,
+            offline=offline,
+            tools=[tool.info for tool in self._seat.tools.values()],
+            workers=[],
+            plans=False,
+            budget=agent.policy.budget and agent.policy.budget.model_dump(exclude_none=True),
+            examples=list(agent.examples),
+        )
+
+    def accept(self, input: Any, model: str | None) -> Any:
+        if model is not None and self._agent.model is None:
+            problem = f"the graph of {quoted(self._agent.name)} picks its own models. Leave this out"
+            raise Invalid(f"model: {problem}.", fields={"model": problem})
+        self._model(model)
+        self._shape.input(input)
+        return input
+
+    def seat(self, path: Sequence[str]) -> Seat | None:
+        return self._seat if len(path) == 1 else None
+
+    async def advance(self, gate: Gate) -> tuple[Any, None]:
+        return await self._do(gate, self._seat, gate.run.input, MAIN), None
+
+    async def work(self, gate: Gate, seat: Seat, task: str, name: str) -> str:
+        try:
+            self._shape.input(task)
+        except Invalid as error:  # the supervisor can put that right
+            return f"This worker could not take the task: {error.message}"
+        output = await self._do(gate, seat, task, name)
+        return output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+
+    async def state(self, ledger: Ledger, thread: str) -> Any:
+        return await checkpoints.read_state(self._graph, ledger, thread, MAIN)
+
+    async def obstacle(self, ledger: Ledger, run: Run) -> str | None:
+        return await checkpoints.obstacle(self._graph, ledger, run.thread, MAIN, run.id)
+
+    async def forget(self, thread: str) -> None:
+        """Nothing is kept outside the ledger."""
+
+    def _model(self, override: str | None) -> BaseChatModel | None:
+        if self._agent.model is None:
+            return None
+        if override not in self._models:
+            self._models[override] = models.resolve(override or self._agent.model)
+        return self._models[override]
+
+    async def _do(self, gate: Gate, seat: Seat, input: Any, name: str) -> Any:
+        graph, model = self._graph, self._model(gate.run.model)
+        invocation = await checkpoints.begin(graph, gate, seat, name=name, eager=True)
+        transcript = await Transcript.open(gate, seat, name, self._shape.message_keys)
+        answers: dict[str, Any] = {}
+        if invocation.snapshot.run == gate.run.id:
+            answers = await questions.answers(gate, seat, invocation)
+        else:
+            await self._close_open_calls(gate, invocation)
+        while True:
+            config: RunnableConfig = {
+                "configurable": {MODEL: model, PARALLEL: self._agent.parallel},
+                "callbacks": oversight.callbacks(gate, seat, offline=getattr(model, "offline", False)),
+            }
+            with suppress(Paused):
+                state = await checkpoints.proceed(
+                    graph,
+                    invocation,
+                    self._shape.input(input),
+                    config,
+                    answers=answers,
+                    context=dict(gate.lease.thread.context) or None,
+                    watch=transcript.follow,
+                )
+                break
+            if not (answers := await questions.answers(gate, seat, invocation)):
+                raise Paused
+        if any(invocation.snapshot.pending(ROOT)) and (
+            due := (await checkpoints.look(graph, invocation)).next
+        ):
+            raise SaysoError(
+                f"The graph stopped in {quoted(due[0])} at an interrupt_before or interrupt_after, which asks "
+                "nobody anything. Pause tools with the policy, or call interrupt() in a node.",
+                code="stuck",
+            )
+        written = [each for each in transcript.records if each.run == gate.run.id]
+        return self._shape.output(state, written, to_text=isinstance(input, str))
+
+    async def _close_open_calls(self, gate: Gate, invocation: Invocation) -> None:
+        snapshot = invocation.snapshot
+        if snapshot.run is None or not any(snapshot.pending(ROOT)) or len(self._shape.message_keys) != 1:
+            return
+        snapshot.drop_tasks()
+        [key] = self._shape.message_keys
+        held = (await checkpoints.look(self._graph, invocation)).values.get(key)
+        if isinstance(held, list):
+            results = await gate.ledger.read(partial(missing_results, run=snapshot.run, held=held))
+            snapshot.set_list(key, held + results)

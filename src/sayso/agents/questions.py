@@ -1,0 +1,56 @@
+"""A graph's own `interrupt()`, as a question in the inbox."""
+
+from functools import partial
+from typing import Any
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+from langgraph.types import Interrupt
+from referencing import Registry
+
+from sayso.agents.checkpoints import questions
+from sayso.agents.saver import Invocation
+from sayso.gate import Gate
+from sayso.ledger import calls
+from sayso.proposals import Paused, Proposal, Seat
+from sayso.tools.results import to_json
+from sayso.tools.tool import Context, Result, Tool
+
+
+async def _never(args: dict[str, Any], context: Context) -> Result:
+    raise AssertionError("A question is answered, and never run.")
+
+
+_QUESTION = Tool(
+    "question", "The agent asks you something.", {"type": "object"}, dict, _never, kind="question"
+)
+
+
+async def answers(gate: Gate, seat: Seat, invocation: Invocation) -> dict[str, Any]:
+    """Put the graph's questions in the inbox. Returns the answers so far, by the id of their interrupt."""
+    given = {}
+    for question in questions(invocation):
+        try:
+            given[question.id] = await _answer(gate, seat, question)
+        except Paused:
+            continue
+    return given
+
+
+async def _answer(gate: Gate, seat: Seat, question: Interrupt[Any]) -> Any:
+    """An answer that does not fit would fail the node each time it was resumed, so it is asked for again."""
+    schema = question.response_schema
+    args = to_json({"question": question.value} | ({"answer_schema": schema} if schema else {}))
+    said, attempt = "", 0
+    while True:
+        key = f"question/{question.id}/{attempt}"
+        # A node may word its question differently each time it is entered. The first wording stands.
+        asked = await gate.ledger.read(partial(calls.with_key, run=gate.run.id, key=key))
+        proposal = Proposal(key, _QUESTION.name, asked.args if asked else args, said, tool=_QUESTION)
+        [call] = await gate.submit(seat, [proposal])
+        if call.status != "answered":
+            raise ValueError(f"The graph's question could not be asked. {call.message}")
+        validator = Draft202012Validator(schema if isinstance(schema, dict) else {}, registry=Registry())
+        if (misfit := best_match(validator.iter_errors(call.result))) is None:
+            return call.result
+        said, attempt = f"The last answer did not fit: {misfit.message[:500]}", attempt + 1

@@ -1,0 +1,135 @@
+"""The node that a user's graph has in place of `ToolNode`."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from langchain_core.tools import tool as langchain_tool
+from langgraph._internal._runnable import RunnableCallable
+from langgraph.prebuilt import ToolNode, ToolRuntime
+from langgraph.runtime import get_runtime
+
+from sayso.agents import models
+from sayso.agents.bridge import Wanted, settle, task_of
+from sayso.agents.saver import current, from_thread
+from sayso.errors import ConfigError, SaysoError, quoted, suggest
+from sayso.tools.loading import to_tool
+from sayso.tools.mcp import McpServer
+from sayso.tools.tool import Tool
+
+_OF_LANGGRAPH = ("Injected", "ToolRuntime", "RunnableConfig", "Command")
+
+
+def toolbox(
+    tools: Sequence[Any],
+    *,
+    name: str = "tools",
+    messages_key: str = "messages",
+    results_key: str | None = None,
+) -> "Toolbox":
+    """A node that takes the model's calls through the gate. `tools` are functions, LangChain tools or MCP servers.
+
+    It reads the calls from the state's `messages_key`, which holds messages, one reply or a list of calls. It
+    writes a `ToolMessage` for each to `results_key`, which by default is the same.
+    """
+    if not isinstance(tools, list | tuple):
+        raise ConfigError(f"toolbox takes a list of tools, not a {type(tools).__name__}: toolbox([a, b]).")
+    return Toolbox(tools, name, messages_key, results_key or messages_key)
+
+
+class Toolbox(RunnableCallable):
+    def __init__(self, tools: Sequence[Any], name: str, messages_key: str, results_key: str) -> None:
+        super().__init__(self._run, self._arun, name=name, trace=False)
+        self.messages_key, self.results_key = messages_key, results_key
+        self.servers = [each for each in tools if isinstance(each, McpServer)]
+        local = [(each, _for_graph(each)) for each in tools if not isinstance(each, McpServer)]
+        self.local = [(given, to_tool(usable)) for given, usable in local]
+        """Each tool as it was given, and as the gate sees it."""
+        self._originals = {each.name: each for _, each in local if isinstance(each, BaseTool)}
+        self._plumbing = ToolNode([], messages_key=results_key)
+
+    def schemas(self) -> list[dict[str, Any]]:
+        """What `model.bind_tools` takes for these tools. With an MCP server among them, call it in a node."""
+        return [
+            {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+            for tool in self._tools().values()
+        ]
+
+    def _tools(self) -> dict[str, Tool]:
+        servers = {each.name for each in self.servers}
+        served = [tool for tool in current()[1].tools.values() if tool.server in servers] if servers else []
+        return {tool.name: tool for tool in (*(tool for _, tool in self.local), *served)}
+
+    def _run(self, input: Any, config: RunnableConfig) -> Any:
+        return from_thread(self._arun(input, config))
+
+    async def _arun(self, input: Any, config: RunnableConfig) -> Any:
+        task, tools, runtime = task_of(config), self._tools(), get_runtime()
+        state = self._plumbing._extract_state(input, config)
+        wanted = []
+        for id, proposal in models.proposals(self._reply(input, state), task):
+            if (tool := tools.get(proposal.name)) is None:
+                unknown = f"There is no tool named {quoted(proposal.name)}.{suggest(proposal.name, tools)}"
+                proposal = replace(proposal, defect=proposal.defect or unknown)
+            elif tool.server is None:
+                proposal = replace(proposal, tool=tool)
+            given: ToolRuntime[Any, Any] = ToolRuntime(
+                state=state,
+                tool_call_id=id,
+                config=config,
+                context=runtime.context,
+                store=runtime.store,
+                stream_writer=runtime.stream_writer,
+                tools=list(self._originals.values()),
+                execution_info=runtime.execution_info,
+            )
+            wanted.append(Wanted(proposal, given, self._originals.get(proposal.name)))
+        outputs: Any = await settle(wanted, config, self.results_key)
+        is_list = isinstance(input, list) and not _are_calls(input)
+        return self._plumbing._combine_tool_outputs(outputs, "list" if is_list else "dict")
+
+    def _reply(self, input: Any, state: Any) -> AIMessage:
+        """The reply whose calls are to run. A `Send` brings only some of them."""
+        if isinstance(input, dict) and input.get("__type") == "tool_call_with_context":
+            input = [input["tool_call"]]
+        held = state if isinstance(state, list) else field(state, self.messages_key)
+        reply = last_reply(held)
+        if _are_calls(calls := input if _are_calls(input) else held):
+            calls = [{"id": None, "args": {}, **each} for each in calls]
+            return (reply or AIMessage("")).model_copy(update={"tool_calls": calls, "invalid_tool_calls": []})
+        if reply is None:
+            raise SaysoError(
+                f"The toolbox found no reply of a model under {quoted(self.messages_key)} in the state. "
+                "If it is elsewhere, say where with toolbox(tools, messages_key=…).",
+                code="no_calls",
+            )
+        return reply
+
+
+def field(state: Any, name: str) -> Any:
+    """One key of a state, be that a dict, a dataclass or a pydantic model."""
+    return state.get(name) if isinstance(state, Mapping) else getattr(state, name, None)
+
+
+def last_reply(held: Any) -> AIMessage | None:
+    messages = held if isinstance(held, list | tuple) else [held]
+    return next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
+
+
+def _are_calls(value: Any) -> bool:
+    return bool(isinstance(value, list) and value) and all(
+        isinstance(each, dict) and "name" in each and "role" not in each for each in value
+    )
+
+
+def _for_graph(spec: Any) -> Any:
+    """A function that takes graph state or returns a `Command` needs LangChain to call it."""
+    if inspect.isfunction(spec):
+        written = f"{spec.__annotations__} {'Command' in spec.__code__.co_names and 'Command'}"
+        if any(each in written for each in _OF_LANGGRAPH):
+            return langchain_tool(spec, description=inspect.getdoc(spec) or spec.__name__)
+    return spec

@@ -1,0 +1,94 @@
+"""The messages in a user's graph: copied to the ledger for people to read, and mended after an abort."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, Self
+from uuid import uuid4
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from sayso.agents import models
+from sayso.agents.bridge import answer
+from sayso.agents.toolbox import field, last_reply
+from sayso.gate import Gate
+from sayso.ledger import Tx, calls, messages
+from sayso.ledger.messages import Stored
+from sayso.limits import mend
+from sayso.proposals import Seat
+from sayso.records import Message
+from sayso.screening import _given as given
+from sayso.tools.results import to_json
+
+
+class Transcript:
+    """The ledger's copy only grows: a graph that trims or rewrites its messages does not change the record."""
+
+    def __init__(self, gate: Gate, seat: Seat, lane: str, keys: Sequence[str], stored: list[Stored]) -> None:
+        self._gate, self._seat, self._lane, self._keys = gate, seat, lane, keys
+        self._known = {id for _, id in stored}
+        self.records = [message for message, _ in stored]
+
+    @classmethod
+    async def open(cls, gate: Gate, seat: Seat, lane: str, keys: Sequence[str]) -> Self:
+        stored = (
+            await gate.ledger.read(partial(messages.read, thread=gate.run.thread, lane=lane)) if keys else []
+        )
+        return cls(gate, seat, lane, keys, stored)
+
+    async def follow(self, state: Any) -> None:
+        """Store the messages of `state` that are new."""
+        new = [(self._record(message), id) for id, message in self._unseen(state)]
+        if new:
+            thread, start = self._gate.run.thread, len(self.records)
+            self.records += [record for record, _ in new]
+            await self._gate.lease.write(lambda tx: messages.append(tx, thread, self._lane, start, new))
+
+    def _unseen(self, state: Any) -> Iterator[tuple[bytes, BaseMessage]]:
+        for key in self._keys:
+            held = field(state, key)
+            for position, each in enumerate(held if isinstance(held, list | tuple) else ()):
+                if isinstance(each, HumanMessage | AIMessage | ToolMessage):
+                    id = mend(each.id or f"{key}/{position}/{calls.digest(mend(each.text), {})}").encode()
+                    if id not in self._known:
+                        self._known.add(id)
+                        yield id, each
+
+    def _record(self, message: BaseMessage) -> Message:
+        asked = message.tool_calls if isinstance(message, AIMessage) else []
+        return Message(
+            run=self._gate.run.id,
+            path=list(self._seat.path),
+            parent=self._seat.parent,
+            role="user"
+            if isinstance(message, HumanMessage)
+            else "assistant"
+            if isinstance(message, AIMessage)
+            else "tool",
+            content=mend(message.text),
+            tool_calls=to_json([{key: each.get(key) for key in ("id", "name", "args")} for each in asked]),
+            tool_call_id=mend(message.tool_call_id) if isinstance(message, ToolMessage) else None,
+        )
+
+
+def missing_results(tx: Tx, run: str, held: Sequence[Any]) -> list[ToolMessage]:
+    """What became of the calls that the stopped `run` left without a result. No provider takes those."""
+    if (reply := last_reply(held)) is None:
+        return []
+    after = held[max(place for place, each in enumerate(held) if each is reply) + 1 :]
+    if not all(isinstance(each, ToolMessage) for each in after):
+        return []
+    answered = {each.tool_call_id for each in after}
+    rows = [
+        calls.get(tx, each.id) for each in calls.of_run(tx, run)[::-1][: 2 * len(models.proposals(reply, ""))]
+    ]
+    results = []
+    for id, proposal in reversed(models.proposals(reply, "")):
+        row = next((each for each in rows if each.given == given(proposal)), None)
+        if row:
+            rows.remove(row)
+        if id not in answered:
+            unseen = ToolMessage(
+                "The run was stopped, so this call did not run.", tool_call_id=id, status="error"
+            )
+            results.append((answer(row, id) if row else unseen).model_copy(update={"id": str(uuid4())}))
+    return results[::-1]
