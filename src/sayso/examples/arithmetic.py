@@ -7,11 +7,11 @@ import unicodedata
 from collections.abc import Collection
 
 from sayso.errors import quoted
+from sayso.limits import DIGITS
 
 Number = int | float
 
 MOST_OPERATIONS = 200
-MOST_DIGITS = 2_000
 
 NUMBER = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+|(?=\.[0-9]))(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?"
 _TOKEN = re.compile(rf"({NUMBER})|(multiplied by|divided by|(?<![a-z0-9)])x[0-9]+|[a-z'\u2019]+|\S)")
@@ -33,8 +33,8 @@ class Unreadable(Exception):
 
 def number(text: str) -> Number:
     plain = text.replace(",", "")
-    if len(plain) > MOST_DIGITS:
-        raise Unreadable(f"It has a number of more than {MOST_DIGITS:,} digits.")
+    if len(plain.lstrip("-")) > DIGITS:
+        raise Unreadable(f"It has a number of more than {DIGITS:,} digits.")
     if plain.lstrip("-").isdigit():
         return int(plain)
     if not math.isfinite(value := float(plain)):

@@ -14,11 +14,11 @@ from pydantic_core import to_jsonable_python
 from sayso.gate import Gate
 from sayso.ledger import messages
 from sayso.ledger.lease import Lease
+from sayso.ledger.transaction import new_id
 from sayso.records import Message
 
 _MOST_LANES = 256
 _MOST_BYTES = 32_000_000
-_BYTES = "\0bytes"
 
 
 @dataclass
@@ -104,19 +104,27 @@ class Lanes:
 
 
 def _encode(message: BaseMessage) -> bytes:
-    """Plain JSON, because LangGraph's serializer refuses large integers and drops lone surrogates."""
+    """Plain JSON, because LangGraph's serializer refuses large integers and drops lone surrogates.
+
+    Some providers sign their reasoning in bytes. Those go under a random key, which a first line then names.
+    """
+    lines: list[str] = []
 
     def spell(value: Any) -> Any:
-        if isinstance(value, bytes):  # some providers sign their reasoning in bytes
-            return {_BYTES: base64.b64encode(value).decode()}
-        return to_jsonable_python(value, fallback=repr)
+        if not isinstance(value, bytes):
+            return to_jsonable_python(value, fallback=repr)
+        lines[:] = lines or [new_id()]
+        return {lines[0]: base64.b64encode(value).decode()}
 
     data = {name: value for name, value in message if name == "content" or (value and name != "type")}
-    return json.dumps({"type": message.type, "data": data}, default=spell, separators=(",", ":")).encode()
+    text = json.dumps({"type": message.type, "data": data}, default=spell, separators=(",", ":"))
+    return "\n".join([*lines, text]).encode()
 
 
 def _decode(stored: bytes) -> BaseMessage:
-    def read(table: dict[str, Any]) -> Any:
-        return base64.b64decode(table[_BYTES]) if table.keys() == {_BYTES} else table
+    key, _, text = stored.decode().rpartition("\n")
 
-    return messages_from_dict([json.loads(stored, object_hook=read)])[0]
+    def read(table: dict[str, Any]) -> Any:
+        return base64.b64decode(table[key]) if key in table else table
+
+    return messages_from_dict([json.loads(text, object_hook=read if key else None)])[0]

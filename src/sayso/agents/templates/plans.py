@@ -1,5 +1,6 @@
 """A plan as a call, so that it passes the gate like any other."""
 
+from functools import partial
 from typing import Any
 
 from sayso.tools.schema import check_args
@@ -13,7 +14,7 @@ _SCHEMA = {
         "steps": {
             "description": "The steps in order, each a sentence that says what to do.",
             "type": "array",
-            "items": {"type": "string", "minLength": 1},
+            "items": {"type": "string", "minLength": 1, "pattern": r"\S"},
             "minItems": 1,
             "maxItems": MOST_STEPS,
         }
@@ -21,14 +22,6 @@ _SCHEMA = {
     "required": ["steps"],
     "additionalProperties": False,
 }
-
-
-def _validate(args: dict[str, Any]) -> dict[str, Any]:
-    steps = args.get("steps")
-    if isinstance(steps, list):  # a plan edited as lines of text brings blank ones
-        steps = [step.strip() if isinstance(step, str) else step for step in steps]
-        args = args | {"steps": [step for step in steps if step != ""]}
-    return check_args(_SCHEMA, args)
 
 
 async def _accept(args: dict[str, Any], context: Context) -> Result:
@@ -40,7 +33,7 @@ PLAN = Tool(
     "plan",
     "Set out the steps of a task that takes several, before any of them is carried out.",
     _SCHEMA,
-    _validate,
+    partial(check_args, _SCHEMA),
     _accept,
     kind="plan",
 )
