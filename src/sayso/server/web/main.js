@@ -8,5 +8,6 @@ if (keepsNumbers) {
   restoreSession();
   render(html`<${App} />`, root);
 } else {
-  root.textContent = "This browser would round large numbers, so it cannot show calls exactly. Please update it.";
+  root.textContent =
+    "This browser would round large numbers, so it cannot show calls exactly. Please update it.";
 }

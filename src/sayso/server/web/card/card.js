@@ -17,7 +17,7 @@ import { obstacle } from "./standing.js";
 export function Card({ pause, withKeys = false }) {
   const card = useRef();
   const { me } = session.get();
-  const [draft, update, drop] = useDraft(pause.id);
+  const [draft, update] = useDraft(pause.id);
   // The pressed button is about to go, and focus would fall back to the top of the page.
   const holdFocus = () => card.current?.focus({ preventScroll: true });
 
@@ -31,21 +31,39 @@ export function Card({ pause, withKeys = false }) {
       throw error;
     }
     if (card.current?.contains(document.activeElement)) holdFocus();
-    drop();
+    update(null);
   });
-  const open = (panel) => (holdFocus(), sending.dismiss(), update({ panel, problems: undefined }));
-  const close = () => (holdFocus(), sending.dismiss(), drop());
+  /** Changes the draft to another form or, with `null`, drops it and goes back to the buttons. */
+  function turnTo(changes) {
+    holdFocus();
+    sending.dismiss();
+    update(changes);
+  }
+  const open = (panel) => turnTo({ panel });
+  const close = () => turnTo(null);
 
   function footer() {
     if (!isOpen(pause)) return html`<${Receipt} pause=${pause} />`;
     const why = obstacle(pause, me);
-    if (why) return html`<p class="actions barred"><${Icon} name="people" /><span>${visible(why)}</span></p>`;
-    if (draft.panel) return html`<${FORMS[draft.panel]} ...${{ pause, draft, update, close, sending, holdFocus }} />`;
+    if (why)
+      return html`
+        <p class="actions barred">
+          <${Icon} name="people" />
+          <span>${visible(why)}</span>
+        </p>
+      `;
+    if (draft.panel)
+      return html`<${FORMS[draft.panel]} ...${{ pause, draft, update, close, sending, turnTo }} />`;
     return html`<${Choices} ...${{ pause, me, open, sending, withKeys }} />`;
   }
 
   return html`
-    <article class="card ${pause.status}" ref=${card} tabindex="-1" aria-label="Pause on ${plain(pause.shown.name)}">
+    <article
+      class="card ${pause.status}"
+      ref=${card}
+      tabindex="-1"
+      aria-label="Pause on ${plain(pause.shown.name)}"
+    >
       <${Heading} pause=${pause} />
       <${Question} pause=${pause} editing=${isOpen(pause) && draft.panel === "edit" && !draft.confirming} />
       ${footer()}

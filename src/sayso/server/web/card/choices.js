@@ -33,7 +33,8 @@ function offers(pause, me) {
   if (offered.has("approve")) {
     offered.add("note");
     if (overBudget(pause)) offered.add("topUp");
-    const liftable = !pause.reviews.length && pause.reasons.every(({ kind }) => ["interrupt", "action"].includes(kind));
+    const liftable =
+      !pause.reviews.length && pause.reasons.every(({ kind }) => ["interrupt", "action"].includes(kind));
     if (liftable && ["tool", "worker"].includes(kind) && may(me, "review")) offered.add("remember");
   }
   return offered;
@@ -42,10 +43,13 @@ function offers(pause, me) {
 export function Choices({ pause, me, open, sending, withKeys }) {
   const offered = offers(pause, me);
   const [first] = pause.decisions;
+  const inDoubt = isInDoubt(pause);
+  const isQuestion = pause.call.kind === "question";
   function choose(name) {
     if (name === "approve") sending.run({ type: "approve" });
-    else if (name === "agree") sending.run(first.type === "respond" ? { type: "respond", result: first.result } : { type: "retry" });
-    else open(name);
+    else if (name !== "agree") open(name);
+    else
+      sending.run(first.type === "respond" ? { type: "respond", result: first.result } : { type: "retry" });
   }
   const keyed = withKeys ? [...offered].filter((name) => KEYS[name]) : [];
   useKeys(Object.fromEntries(keyed.map((name) => [KEYS[name], () => choose(name)])));
@@ -63,23 +67,33 @@ export function Choices({ pause, me, open, sending, withKeys }) {
         ${label}
       </button>
     `;
-  const outcome = ([name, title, consequence]) => button(name, html`<b>${title}</b> <span>${consequence}</span>`, "outcome");
+  const outcome = ([name, title, consequence]) =>
+    button(name, html`<b>${title}</b> <span>${consequence}</span>`, "outcome");
 
   return html`
     <div class="actions" onClickCapture=${ignoreDoubleClick}>
       <${Problem} error=${sending.error} />
-      ${button("agree", `Agree with ${first?.by}`, "approve")}
-      ${isInDoubt(pause)
-        ? html`<div class="outcomes">${IN_DOUBT.map(outcome)}</div>`
-        : html`
-            ${button("approve", "👍 Approve", "approve")}
-            ${button("edit", html`<${Icon} name="edit" />Edit`, "")}
-            ${button("topUp", "Top up", "")}
-            ${button("reject", "Reject")}
-            ${pause.call.kind === "question" ? button("respond", "Answer", "primary") : button("respond", "Respond")}
-          `}
+      <div class="foremost">
+        ${button("agree", `Agree with ${first?.by}`, "approve")}
+        ${button("approve", "👍 Approve", "approve")}
+        ${button(
+          "edit",
+          html`
+            <${Icon} name="edit" />
+            Edit
+          `,
+          "",
+        )}
+        ${button("topUp", "Top up", "")}
+        ${isQuestion && button("respond", "Answer", "primary")}
+        ${inDoubt && IN_DOUBT.map(outcome)}
+      </div>
+      ${!inDoubt && button("reject", "Reject")}
+      ${!inDoubt && !isQuestion && button("respond", "Respond")}
       ${button("abort", "Stop run")}
-      <span class="rarely">${button("remember", "Always allow")}${button("note", "Add note")}</span>
+      <span class="gap" />
+      ${button("remember", "Always allow")}
+      ${button("note", "Add note")}
     </div>
   `;
 }

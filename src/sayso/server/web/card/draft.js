@@ -4,11 +4,15 @@ import { store } from "../data/store.js";
 
 const drafts = store(new Map());
 
-/** A card's draft, whose `panel` names the form that is open; a function that changes it; and one that drops it. */
+/** A card's draft, whose `panel` names the form that is open, and a function that changes it. `null` drops it. */
 export function useDraft(id) {
-  const draft = drafts.use().get(id) ?? {};
-  const put = (next) => drafts.set(new Map([...drafts.get(), [id, next]].filter(([, each]) => each)));
-  return [draft, (changes) => put({ ...drafts.get().get(id), ...changes }), () => put(null)];
+  function update(changes) {
+    const all = new Map(drafts.get());
+    if (changes) all.set(id, { ...all.get(id), ...changes });
+    else all.delete(id);
+    drafts.set(all);
+  }
+  return [drafts.use().get(id) ?? {}, update];
 }
 
 export const useDrafts = drafts.use;

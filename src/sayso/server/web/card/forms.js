@@ -52,12 +52,25 @@ function Respond(props) {
         ? ["It happened", "Result", "Record result"]
         : ["Respond in place of the call, which will not run", "Result", "Send response"];
   return html`
-    <${Form} decision=${{ type: "respond", result: resultIsJson ? typedJson(result) : result }} ...${{ title, submit }} ...${props}>
+    <${Form}
+      decision=${{ type: "respond", result: resultIsJson ? typedJson(result) : result }}
+      ...${{ title, submit }}
+      ...${props}
+    >
       <${Labelled} label=${label}>
-        <${TextArea} rows=${2} class=${resultIsJson ? "code" : ""} value=${result} onChange=${(result) => update({ result })} />
+        <${TextArea}
+          rows=${2}
+          class=${resultIsJson ? "code" : ""}
+          value=${result}
+          onChange=${(result) => update({ result })}
+        />
       <//>
       <label class="check">
-        <input type="checkbox" checked=${resultIsJson} onChange=${() => update({ resultIsJson: !resultIsJson })} />
+        <input
+          type="checkbox"
+          checked=${resultIsJson}
+          onChange=${() => update({ resultIsJson: !resultIsJson })}
+        />
         Read it as JSON
       </label>
     <//>
@@ -75,12 +88,22 @@ function TopUp(props) {
     text(unit).trim() ? typedNumber(text(unit), { whole: unit === "tokens" }) : new Typed("", { value: 0 });
   const input = (unit) => html`
     <${Labelled} label=${unit === "usd" ? "Dollars to add" : "Tokens to add"}>
-      <input inputmode="decimal" value=${text(unit)} onInput=${(event) => update({ [unit]: event.target.value })} />
+      <input
+        inputmode="decimal"
+        value=${text(unit)}
+        onInput=${(event) => update({ [unit]: event.target.value })}
+      />
     <//>
   `;
   const decision = { type: "approve", top_up: Object.fromEntries(units.map((unit) => [unit, amount(unit)])) };
   return html`
-    <${Form} title="Top up this thread's budget" submit="Top up and approve" tone="approve" decision=${decision} ...${props}>
+    <${Form}
+      title="Top up this thread's budget"
+      submit="Top up and approve"
+      tone="approve"
+      decision=${decision}
+      ...${props}
+    >
       <div class="pair">${units.map(input)}</div>
     <//>
   `;
@@ -89,17 +112,31 @@ function TopUp(props) {
 function Remember(props) {
   const { shown, call } = props.pause;
   return html`
-    <${Form} title="Always allow" submit="Approve and always allow" tone="approve" decision=${{ type: "approve", remember: true }} ...${props}>
+    <${Form}
+      title="Always allow"
+      submit="Approve and always allow"
+      tone="approve"
+      decision=${{ type: "approve", remember: true }}
+      ...${props}
+    >
       <p>
         This call runs, and for the rest of this thread <b>${visible(call.path.at(-1))}</b> may call${" "}
-        <code>${visible(shown.name)}</code> with any arguments. Deny rules, breakpoints and named reviewers still apply.
+        <code>${visible(shown.name)}</code> with any arguments. Deny rules and breakpoints still apply.
       </p>
     <//>
   `;
 }
 
 function Noted(props) {
-  return html`<${Form} title="Approve with a note" submit="Approve" tone="approve" decision=${{ type: "approve" }} ...${props} />`;
+  return html`
+    <${Form}
+      title="Approve with a note"
+      submit="Approve"
+      tone="approve"
+      decision=${{ type: "approve" }}
+      ...${props}
+    />
+  `;
 }
 
 function Retry(props) {

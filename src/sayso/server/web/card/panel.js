@@ -11,7 +11,17 @@ export function ignoreDoubleClick(event) {
   event.stopPropagation();
 }
 
-export function Panel({ title, tools, submit, tone = "primary", cancel = "Cancel", onSubmit, onCancel, sending, children }) {
+export function Panel({
+  title,
+  tools,
+  submit,
+  tone = "primary",
+  cancel = "Cancel",
+  onSubmit,
+  onCancel,
+  sending,
+  children,
+}) {
   const form = useRef();
   useLayoutEffect(() => {
     // Only after a press in this card: a form that merely comes into view must not take the keys.
@@ -20,19 +30,31 @@ export function Panel({ title, tools, submit, tone = "primary", cancel = "Cancel
     (form.current.querySelector("input, textarea, select") ?? form.current).focus({ preventScroll: true });
   }, []);
 
+  function send(event) {
+    event.preventDefault();
+    onSubmit();
+  }
   function press(event) {
     if (event.key === "Escape") onCancel?.();
-    if (event.key === "Enter" && event.repeat && !event.target.matches("textarea")) event.preventDefault();
-    else if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat) {
-      event.preventDefault();
-      onSubmit();
-    }
+    if (event.key !== "Enter") return;
+    // A key that is held would go on to send the next form too.
+    if (event.repeat && !event.target.matches("textarea")) event.preventDefault();
+    if (!event.repeat && (event.ctrlKey || event.metaKey)) send(event);
   }
 
   return html`
-    <form class="panel" ref=${form} tabindex="-1" onKeyDown=${press} onSubmit=${(event) => (event.preventDefault(), onSubmit())}>
+    <form
+      class="panel"
+      ref=${form}
+      tabindex="-1"
+      onKeyDown=${press}
+      onSubmit=${send}
+    >
       <div class="panel-body">
-        <div class="panel-head"><h3>${title}</h3>${tools}</div>
+        <div class="panel-head">
+          <h3>${title}</h3>
+          ${tools}
+        </div>
         ${children}
       </div>
       <div class="actions" onClickCapture=${ignoreDoubleClick}>
@@ -45,7 +67,14 @@ export function Panel({ title, tools, submit, tone = "primary", cancel = "Cancel
 }
 
 export function Labelled({ label, optional, children }) {
-  return html`<label class="labelled"><span>${label}${optional && html` <span class="hint">optional</span>`}</span>${children}</label>`;
+  return html`
+    <label class="labelled">
+      <span>
+        ${label}${optional && html` <span class="hint">optional</span>`}
+      </span>
+      ${children}
+    </label>
+  `;
 }
 
 export function Note({ draft, update }) {

@@ -1,6 +1,6 @@
 // What a pause asks: everything that a stranger needs in order to decide it.
 
-import { spell } from "../data/json.js";
+import { hasAny, spell } from "../data/json.js";
 import { isOpen } from "../data/pauses.js";
 import { html } from "../ui/preact.js";
 import { Ago, Deadline } from "../ui/time.js";
@@ -12,7 +12,7 @@ import { Reasons } from "./reasons.js";
 import { Quorum } from "./votes.js";
 
 const SHORT = 240;
-const TITLES = { plan: "Proposed plan", model: "Next model request", question: "The agent asks" };
+const TITLES = { plan: "Plan", model: "Next model request", question: "The agent asks" };
 const CLAIMS = {
   readOnlyHint: ["makes changes", "read-only"],
   destructiveHint: ["not destructive", "destructive"],
@@ -26,11 +26,21 @@ export function Title({ kind, name }) {
 }
 
 export function Path({ path }) {
-  return path.map((name, index) => html`${index > 0 && " › "}<bdi>${visible(name)}</bdi>`);
+  return path.map(
+    (name, index) => html`
+      ${index > 0 && " › "}
+      <bdi>${visible(name)}</bdi>
+    `,
+  );
 }
 
 export function Part({ label, children }) {
-  return html`<div class="part"><h3>${label}</h3><div>${children}</div></div>`;
+  return html`
+    <div class="part">
+      <h3>${label}</h3>
+      <div>${children}</div>
+    </div>
+  `;
 }
 
 /** Background text, which opens out if it is long. */
@@ -46,10 +56,14 @@ function Folded({ text }) {
 
 function Claims({ annotations }) {
   const claim = ([key, value]) =>
-    Object.hasOwn(CLAIMS, key) && typeof value === "boolean" ? CLAIMS[key][+value] : `${key}: ${spell(value)}`;
+    Object.hasOwn(CLAIMS, key) && typeof value === "boolean"
+      ? CLAIMS[key][+value]
+      : `${key}: ${spell(value)}`;
   return html`
     <p>${visible(Object.entries(annotations).map(claim).join(" · "))}</p>
-    <p class="hint">The MCP server says this of its own tool. Nothing has checked it, and it grants nothing.</p>
+    <p class="hint">
+      The MCP server says this of its own tool. Nothing has checked it, and it grants nothing.
+    </p>
   `;
 }
 
@@ -58,7 +72,11 @@ function Arguments({ pause: { call, shown, schema } }) {
   const keys = Object.keys(shown.args);
   if (call.kind === "model" && !keys.length) return null;
   if (keys.length === 1 && keys[0] === only) {
-    return html`<${Part} label=${only}><div class="wording"><${Value} value=${shown.args[only]} /></div><//>`;
+    return html`
+      <${Part} label=${only}>
+        <div class="wording"><${Value} value=${shown.args[only]} /></div>
+      <//>
+    `;
   }
   return html`
     <${Part} label="Arguments">
@@ -67,18 +85,23 @@ function Arguments({ pause: { call, shown, schema } }) {
   `;
 }
 
-const hasAny = (object) => Object.keys(object).length > 0;
-
 export function Heading({ pause }) {
   const { call, shown } = pause;
   return html`
     <div class="card-head">
-      <p class="eyebrow"><span>${KINDS[call.kind]} from <${Path} path=${call.path} /></span><${Ago} at=${pause.created_at} /></p>
+      <p class="eyebrow">
+        <span>${KINDS[call.kind]} from <${Path} path=${call.path} /></span>
+        <${Ago} at=${pause.created_at} />
+      </p>
       <div class="card-title">
         <h2><${Title} kind=${call.kind} name=${shown.name} /></h2>
         ${isOpen(pause) && pause.expires_at && html`<${Deadline} at=${pause.expires_at} />`}
       </div>
-      ${!TITLES[call.kind] && pause.description && html`<div class="description"><${Folded} text=${pause.description} /></div>`}
+      ${
+        !TITLES[call.kind] &&
+        pause.description &&
+        html`<div class="description"><${Folded} text=${pause.description} /></div>`
+      }
     </div>
   `;
 }
@@ -91,20 +114,36 @@ export function Question({ pause, editing }) {
     <${Reasons} reasons=${pause.reasons} />
     <div class="parts">
       ${!editing && html`<${Arguments} pause=${pause} />`}
-      ${changed && html`<${Part} label="Changed since proposed"><${ActionChanges} before=${call.proposed} after=${shown} /><//>`}
+      ${
+        changed &&
+        html`
+          <${Part} label="Changed since proposed">
+            <${ActionChanges} before=${call.proposed} after=${shown} />
+          <//>
+        `
+      }
       ${hasAny(pause.facts) && html`<${Part} label="Facts"><${Value} value=${pause.facts} /><//>`}
-      ${pause.request &&
-      html`
-        <${Part} label="Request">
-          <div class="request">
-            <${Folded} text=${pause.request} />
-            ${pause.started_by && html`<p class="hint">from ${visible(pause.started_by)}</p>`}
-          </div>
-        <//>
-      `}
+      ${
+        pause.request &&
+        html`
+          <${Part} label="Request">
+            <div class="request">
+              <${Folded} text=${pause.request} />
+              ${pause.started_by && html`<p class="hint">from ${visible(pause.started_by)}</p>`}
+            </div>
+          <//>
+        `
+      }
       ${call.said && html`<${Part} label="Agent said"><${Folded} text=${call.said} /><//>`}
-      ${hasAny(pause.annotations) && html`<${Part} label="Server's claim"><${Claims} annotations=${pause.annotations} /><//>`}
-      ${isOpen(pause) && pause.reviews.length > 0 && html`<${Part} label="Approvals"><${Quorum} pause=${pause} /><//>`}
+      ${
+        hasAny(pause.annotations) &&
+        html`<${Part} label="Server's claim"><${Claims} annotations=${pause.annotations} /><//>`
+      }
+      ${
+        isOpen(pause) &&
+        pause.reviews.length > 0 &&
+        html`<${Part} label="Approvals"><${Quorum} pause=${pause} /><//>`
+      }
     </div>
   `;
 }

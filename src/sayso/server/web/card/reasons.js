@@ -10,11 +10,20 @@ import { brief, visible } from "../values/visible.js";
 function Detail({ detail: { spent, limit, calls, before, after } }) {
   if (limit) {
     const units = ["tokens", "usd"].filter((unit) => limit[unit] !== null);
-    return html`<div class="gauges">${units.map((unit) => html`<${Gauge} unit=${unit} spent=${spent[unit]} limit=${limit[unit]} />`)}</div>`;
+    return html`
+      <div class="gauges">
+        ${units.map((unit) => html`<${Gauge} unit=${unit} spent=${spent[unit]} limit=${limit[unit]} />`)}
+      </div>
+    `;
   }
   if (calls) {
-    const line = ({ name, args, result }) => html`<li>${brief(`${name}(${spellEntries(args)})`)} → ${brief(spell(result))}</li>`;
-    return html`<ol class="loop">${calls.map(line)}</ol>`;
+    const line = ({ name, args, result }) =>
+      html`<li>${brief(`${name}(${spellEntries(args)})`)} → ${brief(spell(result))}</li>`;
+    return html`
+      <ol class="loop">
+        ${calls.map(line)}
+      </ol>
+    `;
   }
   return before ? html`<${Changes} ...${{ before, after }} />` : null;
 }
@@ -27,5 +36,9 @@ export function Reasons({ reasons }) {
       <${Detail} detail=${detail} />
     </li>
   `;
-  return html`<ul class="reasons" aria-label="Why it paused">${reasons.map(reason)}</ul>`;
+  return html`
+    <ul class="reasons" aria-label="Why it paused">
+      ${reasons.map(reason)}
+    </ul>
+  `;
 }

@@ -32,8 +32,18 @@ export function Overtaken({ pause }) {
   const typed = typedText(draft);
   return html`
     <div class="overtaken" ref=${notice} role="alert">
-      <p><b>${visible(ending(pause))} before you decided.</b> Your decision was not recorded.</p>
-      ${typed && html`<details><summary>What you had typed</summary><${LongText} text=${typed} /></details>`}
+      <p>
+        <b>${visible(ending(pause))} before you decided.</b> Your decision was not recorded.
+      </p>
+      ${
+        typed &&
+        html`
+          <details>
+            <summary>What you had typed</summary>
+            <${LongText} text=${typed} />
+          </details>
+        `
+      }
     </div>
   `;
 }
@@ -51,7 +61,17 @@ export function Receipt({ pause }) {
     <div class="receipt">
       <${Overtaken} pause=${pause} />
       <div role="status"><${Votes} pause=${pause} /></div>
-      ${ran && html`<${Part} label="Outcome"><div class="outcome-line"><${Status} status=${call.status} /><div><${Outcome} call=${call} /></div></div><//>`}
+      ${
+        ran &&
+        html`
+          <${Part} label="Outcome">
+            <div class="outcome-line">
+              <${Status} status=${call.status} />
+              <div><${Outcome} call=${call} /></div>
+            </div>
+          <//>
+        `
+      }
     </div>
   `;
 }

@@ -13,7 +13,8 @@ export function obstacle(pause, me) {
   if (!may(me, "review") && !toggled) return "The policy paused this, so a reviewer has to decide.";
   if (!pause.reviewers.length) return null;
   const groups = listed(pause.reviewers, "disjunction");
-  if (isMe(me, pause.started_by)) return `You started this run, so someone else from ${groups} has to decide.`;
+  if (isMe(me, pause.started_by))
+    return `You started this run, so someone else from ${groups} has to decide.`;
   const belongs = pause.reviewers.some((group) => me.groups.map(fold).includes(fold(group)));
   return belongs ? null : `Only members of ${groups} may decide this.`;
 }

@@ -29,7 +29,10 @@ export function ending(pause) {
 
 function extras({ remember, top_up }) {
   const added = [top_up?.tokens > 0 && count(top_up.tokens, "token"), top_up?.usd > 0 && dollars(top_up.usd)];
-  return [remember && ", always allowed in this thread", top_up && `, topped up by ${listed(added.filter(Boolean))}`];
+  return [
+    remember && ", always allowed in this thread",
+    top_up && `, topped up by ${listed(added.filter(Boolean))}`,
+  ];
 }
 
 function Line({ outcome, at, words, children }) {
@@ -37,7 +40,10 @@ function Line({ outcome, at, words, children }) {
   return html`
     <li class="vote">
       <span class="mark ${tone}"><${Icon} name=${icon} /></span>
-      <p><b>${word}</b>${words ?? `. ${meaning}`}</p>
+      <p>
+        <b>${word}</b>
+        ${words ?? `. ${meaning}`}
+      </p>
       <${Clock} at=${at} />
       ${children}
     </li>
@@ -71,10 +77,13 @@ export function Votes({ pause }) {
 export function Quorum({ pause }) {
   const review = ({ reviewers, approvals }) => {
     const wanted = reviewers.map((group) => group.toLowerCase());
-    const counts = (vote) => !wanted.length || vote.groups.some((group) => wanted.includes(group.toLowerCase()));
+    const counts = (vote) =>
+      !wanted.length || vote.groups.some((group) => wanted.includes(group.toLowerCase()));
     const from = wanted.length ? ` from ${listed(reviewers, "disjunction")}` : "";
     const so = Math.min(approvals, pause.decisions.filter(counts).length);
     return html`<p>${so} of ${count(approvals, "approval")}${visible(from)}</p>`;
   };
-  return html`${pause.reviews.map(review)}${pause.decisions.length > 0 && html`<${Votes} pause=${pause} />`}`;
+  return html`
+    ${pause.reviews.map(review)}${pause.decisions.length > 0 && html`<${Votes} pause=${pause} />`}
+  `;
 }

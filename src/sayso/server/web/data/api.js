@@ -25,7 +25,9 @@ export async function request(path, { query = {}, headers, bearer = token.get(),
     cache: "no-store",
     headers: { ...headers, ...(bearer && { Authorization: `Bearer ${bearer}` }) },
   }).catch(() => {
-    throw new ApiError(0, { message: "The server cannot be reached. Check that it is running, and try again." });
+    throw new ApiError(0, {
+      message: "The server cannot be reached. Check that it is running, and try again.",
+    });
   });
   if (response.ok) return response;
   if (response.status === 401 && bearer === token.get()) refusals.dispatchEvent(new Event("unauthenticated"));

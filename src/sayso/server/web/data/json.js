@@ -30,6 +30,9 @@ export function typeOf(value) {
 
 export const isCompound = (value) => ["array", "object"].includes(typeOf(value));
 
+/** Whether it is a list or an object with something in it. */
+export const hasAny = (value) => isCompound(value) && Object.keys(value).length > 0;
+
 /** An object's own entry. Keys come from models, and may be such as "constructor". */
 export const own = (object, key) => (Object.hasOwn(object, key) ? object[key] : undefined);
 

@@ -6,7 +6,8 @@ import { at, request } from "./api.js";
 import { parse } from "./json.js";
 import { store } from "./store.js";
 
-const LONGEST_RETRY_MS = 5_000;
+const FIRST_RETRY_MS = 250;
+const LONGEST_RETRY_MS = 3_000;
 const SILENCE_MS = 45_000; // the server sends a heartbeat well within this
 
 export const connectionLost = store(false);
@@ -32,7 +33,7 @@ async function listen(signal) {
     openings.set(openings.get() + 1);
     const parser = createParser({ onEvent: ({ data }) => latest.set(parse(data)) });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let chunk; !(chunk = await reader.read()).done; ) {
+    for (let chunk; !(chunk = await reader.read()).done;) {
       clearTimeout(timer);
       timer = countdown();
       parser.feed(chunk.value);
@@ -43,10 +44,10 @@ async function listen(signal) {
 }
 
 async function keepListening(signal) {
-  for (let delay = 250; !signal.aborted; delay = Math.min(delay * 2, LONGEST_RETRY_MS)) {
-    const before = openings.get();
+  for (let delay = FIRST_RETRY_MS; !signal.aborted; delay = Math.min(delay * 2, LONGEST_RETRY_MS)) {
+    const began = Date.now();
     await listen(signal).catch(() => signal.aborted || connectionLost.set(true));
-    if (openings.get() > before) delay = 250;
+    if (Date.now() - began > LONGEST_RETRY_MS) delay = FIRST_RETRY_MS;
     await new Promise((resolve) => setTimeout(resolve, delay));
   }
 }

@@ -30,9 +30,7 @@ export function useLoaded(key, load) {
         Object.assign(source, { data, error });
         redraw({});
       },
-      reload: coalesced(() =>
-        load().then(source.set, (error) => source.set(source.data, error)),
-      ),
+      reload: coalesced(() => load().then(source.set, (error) => source.set(source.data, error))),
     };
     return source;
   }, [key]);
@@ -56,7 +54,10 @@ export function useList(path, query) {
     }
     return found;
   });
-  const more = () => (wanted.pages++, list.reload());
+  function more() {
+    wanted.pages++;
+    list.reload();
+  }
   return { items: list.data?.items, error: list.error, reload: list.reload, more: list.data?.next && more };
 }
 

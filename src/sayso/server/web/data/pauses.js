@@ -5,7 +5,7 @@ import { onEvent, openings } from "./live.js";
 import { coalesced } from "./loading.js";
 import { store } from "./store.js";
 
-const HIDDEN_POLL_MS = 30_000;
+const UPKEEP_MS = 30_000;
 const CLOSED_KEPT = 500;
 
 /** `byId` is a Map. `loaded` says that the first page of open pauses is in it. */
@@ -13,10 +13,11 @@ export const pauses = store({ byId: new Map() });
 
 export const isOpen = (pause) => pause.status === "open";
 
-/** The later of two readings of one pause. It only ever gains decisions, and closes. */
+/** The later of two readings of one pause. It gains decisions and closes; then its call starts and ends. */
 export function later(one, other) {
   if (!one || !other) return one ?? other;
-  const progress = (pause) => pause.decisions.length + !isOpen(pause);
+  const progress = ({ decisions, closed_at, call }) =>
+    decisions.length + (closed_at ? 1 + Boolean(call.started_at) + Boolean(call.ended_at) : 0);
   return progress(one) > progress(other) ? one : other;
 }
 
@@ -43,12 +44,9 @@ export async function fetchPause(id) {
 
 export const reloadPauses = coalesced(async () => {
   const { byId } = pauses.get();
-  const known = [...byId.values()];
-  const closed = known.filter((pause) => !isOpen(pause));
-  for (const pause of closed.slice(0, -CLOSED_KEPT)) byId.delete(pause.id);
-  const missing = new Set(known.filter(isOpen).map((pause) => pause.id));
+  const missing = new Set([...byId.values()].filter(isOpen).map((pause) => pause.id));
   try {
-    for await (const items of pages(at("pauses"), { status: "open", limit: 200 })) {
+    for await (const items of pages(at("pauses"), { status: "open", limit: 500 })) {
       for (const pause of items) missing.delete(pause.id);
       learn(...items);
       change({ loaded: true, error: null });
@@ -68,24 +66,28 @@ export const reloadPauses = coalesced(async () => {
 /** Sends a decision. If it comes too late, the pause is read again, so that its card can say who was first. */
 export async function decide(pause, decision) {
   try {
-    const decided = await post(at("pauses", pause.id, "decision"), decision);
-    // The stream may have told of the call's result already, and this answer is from before it started.
-    const heard = pauses.get().byId.get(pause.id);
-    learn(heard && !isOpen(heard) ? heard : decided);
+    learn(await post(at("pauses", pause.id, "decision"), decision));
   } catch (error) {
     if (error.status === 409) await fetchPause(pause.id);
     throw error;
   }
 }
 
+function keepUp() {
+  const { byId } = pauses.get();
+  const closed = [...byId.values()].filter((pause) => !isOpen(pause));
+  for (const pause of closed.slice(0, -CLOSED_KEPT)) byId.delete(pause.id);
+  if (document.hidden) reloadPauses(); // it has no stream, and its title should still count
+}
+
 /** Keeps `pauses` current until the returned function is called. */
 export function followPauses() {
   const stops = [onEvent(hear), openings.watch(reloadPauses)];
-  const poll = setInterval(() => document.hidden && reloadPauses(), HIDDEN_POLL_MS);
+  const timer = setInterval(keepUp, UPKEEP_MS);
   reloadPauses();
   return () => {
     for (const stop of stops) stop();
-    clearInterval(poll);
+    clearInterval(timer);
     pauses.set({ byId: new Map() });
   };
 }

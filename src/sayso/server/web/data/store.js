@@ -29,7 +29,9 @@ export function store(value) {
 export function saved(name) {
   const key = `sayso:${location.pathname}:${name}`;
   const setting = store(localStorage.getItem(key));
-  setting.watch((value) => (value === null ? localStorage.removeItem(key) : localStorage.setItem(key, value)));
+  setting.watch((value) =>
+    value === null ? localStorage.removeItem(key) : localStorage.setItem(key, value),
+  );
   addEventListener("storage", (event) => event.key === key && setting.set(event.newValue));
   return setting;
 }

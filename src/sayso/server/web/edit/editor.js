@@ -10,7 +10,15 @@ import { Json } from "./inputs.js";
 import { branches } from "./schema.js";
 import { settle } from "./typed.js";
 
-const NO_PROBLEMS = new Map();
+/** The problems that were found in `args` as they were then, less those of values that have changed since. */
+function remaining({ problems = [], args: then } = {}, now) {
+  const valueAt = (args, field) =>
+    field
+      .split(".")
+      .filter(Boolean)
+      .reduce((value, key) => value?.[key], args);
+  return new Map([...problems].filter(([field]) => valueAt(then, field) === valueAt(now, field)));
+}
 
 function WorkerPicker({ workers, name, onChange }) {
   const id = useId();
@@ -37,33 +45,41 @@ function JsonView({ value, onChange, problems }) {
   `;
 }
 
-function Confirmation({ pause, edited, draft, update, sending, holdFocus }) {
+function Confirmation({ pause, edited, draft, update, sending, turnTo }) {
   const send = () => sending.run({ type: "edit", ...edited, note: draft.note || null });
-  const back = () => (holdFocus(), sending.dismiss(), update({ confirming: false }));
   return html`
-    <${Panel} title="Your changes" submit="Approve with changes" tone="approve" cancel="Back" onSubmit=${send} onCancel=${back} sending=${sending}>
+    <${Panel}
+      title="Your changes"
+      submit="Approve with changes"
+      tone="approve"
+      cancel="Back"
+      onSubmit=${send}
+      onCancel=${() => turnTo({ confirming: false })}
+      sending=${sending}
+    >
       <${ActionChanges} before=${pause.shown} after=${edited} />
       <${Note} ...${{ draft, update }} />
     <//>
   `;
 }
 
-export function Editor({ pause, draft, update, close, sending, holdFocus }) {
-  const { name = pause.shown.name, args = pause.shown.args, problems = NO_PROBLEMS } = draft;
+export function Editor({ pause, draft, update, close, sending, turnTo }) {
+  const { name = pause.shown.name, args = pause.shown.args } = draft;
+  const problems = remaining(draft.refusal, args);
   const root = pause.workers.find((each) => each.name === name)?.schema ?? pause.schema;
   const [schema, ...others] = branches(root, root);
   const hasForm = Boolean(schema.properties) && !others.length;
   const asJson = draft.asJson || !hasForm;
 
   const fields = useRef();
-  useLayoutEffect(() => fields.current?.querySelector("[aria-invalid=true]")?.focus(), [problems]);
+  useLayoutEffect(() => fields.current?.querySelector("[aria-invalid=true]")?.focus(), [draft.refusal]);
   useLayoutEffect(() => {
-    const refused = Object.entries(sending.error?.fields ?? {});
-    if (refused.length) update({ confirming: false, problems: new Map(refused) });
+    const problems = Object.entries(sending.error?.fields ?? {});
+    if (problems.length) update({ confirming: false, refusal: { problems, args } });
   }, [sending.error]);
 
   if (draft.confirming) {
-    return html`<${Confirmation} edited=${draft.edited} ...${{ pause, draft, update, sending, holdFocus }} />`;
+    return html`<${Confirmation} edited=${draft.edited} ...${{ pause, draft, update, sending, turnTo }} />`;
   }
 
   /** Calls `then` with the plain arguments, or else shows what is wrong with them. */
@@ -71,34 +87,64 @@ export function Editor({ pause, draft, update, close, sending, holdFocus }) {
     const found = new Map();
     const settled = settle(args, found);
     if (!found.size && typeOf(settled) !== "object") found.set("", "The arguments must be a JSON object.");
-    if (found.size) update({ problems: found });
+    if (found.size) update({ refusal: { problems: found, args } });
     else then(settled);
   }
   function review(settled) {
     const edited = { name, args: settled };
-    if (sameAction(edited, pause.shown)) return update({ unchanged: true });
-    holdFocus();
-    sending.dismiss();
-    update({ edited, confirming: true, problems: NO_PROBLEMS });
+    if (sameAction(edited, pause.shown)) update({ unchanged: true });
+    else turnTo({ edited, confirming: true, refusal: undefined });
   }
-  const change = (changes) => (sending.dismiss(), update({ ...changes, problems: NO_PROBLEMS, unchanged: false }));
+  function change(changes) {
+    sending.dismiss();
+    update({ ...changes, unchanged: false });
+  }
   const view = (label, json) => html`
-    <button type="button" aria-pressed=${asJson === json} onClick=${() => withArguments((args) => update({ args, asJson: json }))}>
+    <button
+      type="button"
+      aria-pressed=${asJson === json}
+      onClick=${() => withArguments((args) => update({ args, asJson: json }))}
+    >
       ${label}
     </button>
   `;
-  const views = hasForm && html`<div class="segments" role="group" aria-label="View">${view("Form", false)}${view("JSON", true)}</div>`;
+  const views =
+    hasForm &&
+    html`
+      <div class="segments" role="group" aria-label="View">${view("Form", false)}${view("JSON", true)}</div>
+    `;
   const editing = { value: args, onChange: (args) => change({ args }) };
 
   return html`
-    <${Panel} title="Edit" tools=${views} submit="Review changes" onSubmit=${() => withArguments(review)} onCancel=${close} sending=${sending}>
+    <${Panel}
+      title="Edit"
+      tools=${views}
+      submit="Review changes"
+      onSubmit=${() => withArguments(review)}
+      onCancel=${close}
+      sending=${sending}
+    >
       <div class="fields" ref=${fields}>
-        ${pause.workers.length > 0 && html`<${WorkerPicker} workers=${pause.workers} name=${name} onChange=${(name) => change({ name })} />`}
-        ${asJson
-          ? html`<${JsonView} problems=${problems} ...${editing} />`
-          : html`<${Properties} schema=${schema} path=${[]} form=${{ root, problems }} ...${editing} />`}
+        ${
+          pause.workers.length > 0 &&
+          html`
+            <${WorkerPicker} workers=${pause.workers} name=${name} onChange=${(name) => change({ name })} />
+          `
+        }
+        ${
+          asJson
+            ? html`<${JsonView} problems=${problems} ...${editing} />`
+            : html`<${Properties} schema=${schema} path=${[]} form=${{ root, problems }} ...${editing} />`
+        }
       </div>
-      ${draft.unchanged && html`<p class="hint" role="status">Nothing has changed. To run the call as it is, cancel and approve it.</p>`}
+      ${
+        draft.unchanged &&
+        html`
+          <p class="hint" role="status">
+            Nothing has changed. To run the call as it is, cancel and approve it.
+          </p>
+        `
+      }
     <//>
   `;
 }

@@ -3,6 +3,7 @@
 import { own } from "../data/json.js";
 import { Icon, IconButton } from "../ui/icon.js";
 import { html, useId, useLayoutEffect, useRef } from "../ui/preact.js";
+import { capital } from "../ui/words.js";
 import { plain, visible } from "../values/visible.js";
 import { INPUTS } from "./inputs.js";
 import { blank, branches, controlFor, itemSchema, propertySchema } from "./schema.js";
@@ -15,7 +16,7 @@ export function problemsAt(problems, path, { inside }) {
   const here = path.join(".");
   const prefix = here && `${here}.`;
   return [...problems].flatMap(([field, problem]) => {
-    if (field === here) return [problem];
+    if (field === here) return [capital(problem)];
     return inside && field.startsWith(prefix) ? [`${field.slice(prefix.length)} ${problem}`] : [];
   });
 }
@@ -51,22 +52,40 @@ function Field({ label, schema, value, onChange, onRemove, tools, path, form }) 
     <div class="field ${Group ? "group" : control} ${label === undefined ? "item" : ""}">
       <div class="field-head">
         <label for=${id}>${label === undefined ? path.at(-1) + 1 : visible(label)}</label>
-        ${nullable && !unset && html`<${Small} aria-label="Set to null: ${name}" onClick=${() => onChange(null)}>Set to null<//>`}
-        ${onRemove && value !== undefined && !("default" in branch) && html`<${Small} aria-label="Leave out ${name}" onClick=${onRemove}>Leave out<//>`}
+        ${
+          nullable &&
+          !unset &&
+          html`<${Small} aria-label="Set to null: ${name}" onClick=${() => onChange(null)}>Set to null<//>`
+        }
+        ${
+          onRemove &&
+          value !== undefined &&
+          !("default" in branch) &&
+          html`<${Small} aria-label="Leave out ${name}" onClick=${onRemove}>Leave out<//>`
+        }
       </div>
       ${tools}
       <div class="field-body">
         ${hint && html`<p class="hint" id="${id}-hint">${visible(hint)}</p>`}
-        ${unset
-          ? html`
-              <div class="unset">
-                <span class="scalar null">${value === null ? "null" : "not set"}</span>
-                <${Small} aria-label="Set ${name}" onClick=${() => onChange(blank(schema, form.root))}>Set<//>
-              </div>
-            `
-          : Group
-            ? html`<${Group} ...${{ schema: branch, value, onChange, path, form }} />`
-            : html`<${INPUTS[control]} aria-label=${name} ...${{ id, schema: branch, value, onChange, ...state }} />`}
+        ${
+          unset
+            ? html`
+                <div class="unset">
+                  <span class="scalar null">${value === null ? "null" : "not set"}</span>
+                  <${Small} aria-label="Set ${name}" onClick=${() => onChange(blank(schema, form.root))}>
+                    Set
+                  <//>
+                </div>
+              `
+            : Group
+              ? html`<${Group} ...${{ schema: branch, value, onChange, path, form }} />`
+              : html`
+                  <${INPUTS[control]}
+                    aria-label=${name}
+                    ...${{ id, schema: branch, value, onChange, ...state }}
+                  />
+                `
+        }
         <${FieldProblems} id="${id}-problem" problems=${problems} />
       </div>
     </div>
@@ -88,7 +107,11 @@ export function Properties({ schema, value, onChange, path, form }) {
       form=${form}
     />
   `;
-  return html`<div class="properties" role="group" aria-label=${nameOf(path) || "Arguments"}>${[...keys].map(field)}</div>`;
+  return html`
+    <div class="properties" role="group" aria-label=${nameOf(path) || "Arguments"}>
+      ${[...keys].map(field)}
+    </div>
+  `;
 }
 
 function Items({ schema, value, onChange, path, form }) {
@@ -123,19 +146,34 @@ function Items({ schema, value, onChange, path, form }) {
     const tools = html`
       <div class="item-tools">
         ${mover("up", index - 1)}${mover("down", index + 1)}
-        <${IconButton} icon="cross" label="Remove ${name}" onClick=${() => onChange(value.toSpliced(index, 1))} />
+        <${IconButton}
+          icon="cross"
+          label="Remove ${name}"
+          onClick=${() => onChange(value.toSpliced(index, 1))}
+        />
       </div>
     `;
     const change = (next) => onChange(value.with(index, next));
     return html`
-      <${Field} schema=${itemSchema(schema, index)} value=${each} onChange=${change} path=${[...path, index]} ...${{ tools, form }} />
+      <${Field}
+        schema=${itemSchema(schema, index)}
+        value=${each}
+        onChange=${change}
+        path=${[...path, index]}
+        ...${{ tools, form }}
+      />
     `;
   }
 
   return html`
     <div class="list" ref=${list} role="group" aria-label=${nameOf(path)}>
       ${value.map(item)}
-      <div><${Small} aria-label="Add to ${nameOf(path)}" onClick=${add}><${Icon} name="plus" />Add<//></div>
+      <div>
+        <${Small} aria-label="Add to ${nameOf(path)}" onClick=${add}>
+          <${Icon} name="plus" />
+          Add
+        <//>
+      </div>
     </div>
   `;
 }

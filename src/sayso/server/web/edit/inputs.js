@@ -1,19 +1,21 @@
 // The controls for one value. Each gets `value` and `onChange`, and passes the rest on to its element.
 
 import { asText, same, spell, typeOf } from "../data/json.js";
-import { html, useRef } from "../ui/preact.js";
+import { html } from "../ui/preact.js";
 import { hasHidden, plain, visible, visibleJson } from "../values/visible.js";
 import { Typed, typedJson, typedNumber } from "./typed.js";
 
 /** A text field that grows with its text. Never an `<input>`, which would drop line breaks. */
 export function TextArea({ value, onChange, rows = 1, ...rest }) {
   rows = Math.min(20, Math.max(rows, value.split("\n").length));
-  return html`<textarea rows=${rows} value=${value} onInput=${(event) => onChange(event.target.value)} ...${rest} />`;
+  return html`
+    <textarea rows=${rows} value=${value} onInput=${(event) => onChange(event.target.value)} ...${rest} />
+  `;
 }
 
 function Text({ value, onChange, schema: _, ...rest }) {
   // A browser turns each CRLF in a field into LF, which would rewrite every line of a Windows file.
-  const crlf = useRef(value.includes("\r\n") && !/(?<!\r)\n/.test(value)).current;
+  const crlf = value.includes("\r\n") && !/(?<!\r)\n/.test(value);
   const shown = crlf ? value.replaceAll("\r\n", "\n") : value;
   const change = (text) => onChange(crlf ? text.replaceAll("\n", "\r\n") : text);
   return html`

@@ -14,7 +14,8 @@ export function branches(schema, root, hops = 0) {
   if (typeOf(schema) !== "object" || hops > MOST_HOPS) return [{}];
   const { $ref, allOf, anyOf, oneOf, ...rest } = schema;
   const inner = $ref ? [follow($ref, root)] : (anyOf ?? oneOf ?? (allOf?.length === 1 ? allOf : null));
-  if (inner) return inner.flatMap((each) => branches(each, root, hops + 1)).map((each) => ({ ...each, ...rest }));
+  if (inner)
+    return inner.flatMap((each) => branches(each, root, hops + 1)).map((each) => ({ ...each, ...rest }));
   if ("const" in rest) rest.enum = [rest.const];
   return [rest.type].flat().map((type) => ({ ...rest, type: type ?? (rest.properties && "object") }));
 }
@@ -27,7 +28,8 @@ export function controlFor(options, value) {
   if (real.length && real.every((each) => each.enum)) {
     return ["choice", { ...first, enum: real.flatMap((each) => each.enum) }];
   }
-  if (real.length && real.every(isNumber)) return ["number", real.find((each) => each.type === "number") ?? first];
+  if (real.length && real.every(isNumber))
+    return ["number", real.find((each) => each.type === "number") ?? first];
   const fits = real.length === 1 && first.type === typeOf(value);
   const shapeless = first.type === "object" && !first.properties;
   return [fits && !shapeless ? first.type : "json", first];

@@ -10,8 +10,10 @@ export class Typed {
 }
 
 export function typedNumber(text, { whole }) {
-  const [, sign, digits, fraction = "", exponent = ""] = text.trim().match(/^([+-]?)(\d*)(\.\d+)?(e[+-]?\d+)?$/i) ?? [];
-  if (whole && (!digits || fraction || exponent)) return new Typed(text, { problem: "Enter a whole number, such as 1200." });
+  const [, sign, digits, fraction = "", exponent = ""] =
+    text.trim().match(/^([+-]?)(\d*)(\.\d+)?(e[+-]?\d+)?$/i) ?? [];
+  if (whole && (!digits || fraction || exponent))
+    return new Typed(text, { problem: "Enter a whole number, such as 1200." });
   if (!digits && !fraction) return new Typed(text, { problem: "Enter a number, such as 1200 or 0.5." });
   const source = (sign === "-" ? "-" : "") + BigInt(digits) + fraction + exponent;
   return new Typed(text, { value: parse(source) });

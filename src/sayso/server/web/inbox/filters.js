@@ -12,7 +12,16 @@ const texts = new WeakMap();
 
 function textOf(pause) {
   const { id, shown, call, request, started_by, facts, reasons } = pause;
-  const parts = () => [id, shown.name, spell(shown.args), spell(facts), ...call.path, request, started_by, ...reasons.map((each) => each.message)];
+  const parts = () => [
+    id,
+    shown.name,
+    spell(shown.args),
+    spell(facts),
+    ...call.path,
+    request,
+    started_by,
+    ...reasons.map((each) => each.message),
+  ];
   if (!texts.has(pause)) texts.set(pause, parts().join("\n").toLowerCase());
   return texts.get(pause);
 }
@@ -28,11 +37,33 @@ export function passes(pause, { text, agent, reason }) {
 export function Filters({ among, search }) {
   const current = filters.use();
   const set = (name) => (value) => filters.set({ ...current, [name]: value });
-  const agents = [...new Set([...among.map((pause) => pause.call.path[0]), current.agent])].filter(Boolean).sort();
+  const agents = [...new Set([...among.map((pause) => pause.call.path[0]), current.agent])]
+    .filter(Boolean)
+    .sort();
   const leave = (event) => ["Escape", "Enter"].includes(event.key) && event.target.blur();
   return html`
-    <input type="search" ref=${search} aria-label="Search" placeholder="Search" value=${current.text} onInput=${(event) => set("text")(event.target.value)} onKeyDown=${leave} />
-    <${Filter} label="Agent" all="All agents" options=${agents.map((name) => [name, plain(name)])} value=${current.agent} onChange=${set("agent")} />
-    <${Filter} label="Reason" all="All reasons" options=${Object.entries(REASONS)} value=${current.reason} onChange=${set("reason")} />
+    <input
+      type="search"
+      ref=${search}
+      aria-label="Search"
+      placeholder="Search"
+      value=${current.text}
+      onInput=${(event) => set("text")(event.target.value)}
+      onKeyDown=${leave}
+    />
+    <${Filter}
+      label="Agent"
+      all="All agents"
+      options=${agents.map((name) => [name, plain(name)])}
+      value=${current.agent}
+      onChange=${set("agent")}
+    />
+    <${Filter}
+      label="Reason"
+      all="All reasons"
+      options=${Object.entries(REASONS)}
+      value=${current.reason}
+      onChange=${set("reason")}
+    />
   `;
 }

@@ -21,14 +21,30 @@ export function KeyHelp() {
   const show = () => dialog.current.showModal();
   useKeys({ "?": show });
   const on = singleKeys.use() !== "off";
-  const entry = ([keys, meaning]) => html`<div><dt>${meaning}</dt><dd>${keys.split(" ").map((key) => html`<kbd>${key}</kbd>`)}</dd></div>`;
+  const entry = ([keys, meaning]) => html`
+    <div>
+      <dt>${meaning}</dt>
+      <dd>
+        ${keys.split(" ").map((key) => html`<kbd>${key}</kbd>`)}
+      </dd>
+    </div>
+  `;
   return html`
-    <span class="with-keyboard"><${IconButton} icon="keys" label="Keyboard keys" onClick=${show} /></span>
+    <span class="when-wide"><${IconButton} icon="keys" label="Keyboard keys" onClick=${show} /></span>
     <dialog ref=${dialog} aria-label="Keyboard keys" closedby="any">
-      <div class="panel-head"><h2>Keyboard keys</h2><${IconButton} icon="cross" label="Close" onClick=${() => dialog.current.close()} /></div>
+      <div class="panel-head">
+        <h2>Keyboard keys</h2>
+        <${IconButton} icon="cross" label="Close" onClick=${() => dialog.current.close()} />
+      </div>
       <dl class="keys">${KEYS.map(entry)}</dl>
       <label class="check">
-        <input type="checkbox" role="switch" checked=${on} onChange=${() => singleKeys.set(on ? "off" : null)} />Use single keys
+        <input
+          type="checkbox"
+          role="switch"
+          checked=${on}
+          onChange=${() => singleKeys.set(on ? "off" : null)}
+        />
+        Use single keys
       </label>
     </dialog>
   `;

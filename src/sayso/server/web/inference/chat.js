@@ -20,9 +20,11 @@ function Head({ name, agent, thread, model = agent?.model, back }) {
       ${back}
       <div class="detail-title">
         <h2>${visible(name)}</h2>
-        ${offline
-          ? html`<span class="badge wait">Offline model: rules, not an LLM</span>`
-          : model && html`<span class="badge plain name">${visible(model)}</span>`}
+        ${
+          offline
+            ? html`<span class="badge wait">Offline model: rules, not an LLM</span>`
+            : model && html`<span class="badge plain name">${visible(model)}</span>`
+        }
       </div>
       <${Usage} usage=${thread?.usage ?? NOTHING_SPENT} budget=${agent?.budget} topUp=${thread?.top_up} />
     </div>
@@ -44,10 +46,15 @@ function FollowingEnd({ children }) {
     observer.observe(element.firstElementChild);
     return () => observer.disconnect();
   }, []);
-  return html`<div class="scroll" ref=${scroller} tabindex="0" role="region" aria-label="Conversation"><div class="column">${children}</div></div>`;
+  return html`
+    <div class="scroll" ref=${scroller} tabindex="0" role="region" aria-label="Conversation">
+      <div class="column">${children}</div>
+    </div>
+  `;
 }
 
-export function NewChat({ agent, back }) {
+/** `picker` changes the agent at phone width, where the list that has one is out of sight. */
+export function NewChat({ agent, picker, back }) {
   const [, change] = useUnsent(agent);
   function pick(text) {
     change({ text });
@@ -59,18 +66,24 @@ export function NewChat({ agent, back }) {
     <div class="scroll welcome">
       <div class="column">
         <p class="eyebrow">${agent.template ? `${agent.template} template` : "own graph"}</p>
-        <p class="welcome-title">${visible(agent.name)}</p>
+        <p class="welcome-title when-wide">${visible(agent.name)}</p>
+        <div class="when-narrow">${picker}</div>
         <p>${prose(agent.description)}</p>
         <ul class="chips" aria-label="Tools and workers">
           ${names.slice(0, 12).map((name) => html`<li class="badge plain name">${visible(name)}</li>`)}
           ${names.length > 12 && html`<li class="hint">and ${names.length - 12} more</li>`}
         </ul>
-        ${agent.examples.length > 0 &&
-        html`
-          <div class="examples" role="group" aria-label="Examples">
-            ${agent.examples.map((text) => html`<button type="button" class="button" onClick=${() => pick(text)}>${prose(text)}</button>`)}
-          </div>
-        `}
+        ${
+          agent.examples.length > 0 &&
+          html`
+            <div class="examples" role="group" aria-label="Examples">
+              ${agent.examples.map(
+                (text) =>
+                  html`<button type="button" class="button" onClick=${() => pick(text)}>${prose(text)}</button>`,
+              )}
+            </div>
+          `
+        }
       </div>
     </div>
     <${Composer} agent=${agent} onStarted=${(run) => go("inference", run.thread)} />
@@ -87,20 +100,43 @@ export function Chat({ id, record, agents, back }) {
   });
 
   const thread = record.data;
-  if (!thread || !runs.items) return html`<div class="detail-head">${back}</div><${Pending} of=${thread ? runs : record} />`;
+  if (!thread || !runs.items)
+    return html`
+      <div class="detail-head">${back}</div>
+      <${Pending} of=${thread ? runs : record} />
+    `;
   const agent = agents.find((each) => each.name === thread.agent);
   const [lastRun] = runs.items;
-  const head = html`<${Head} name=${thread.agent} model=${lastRun?.model ?? undefined} ...${{ agent, thread, back }} />`;
-  if (thread.forgotten) return html`${head}<${Empty} icon="ban" title="This thread was forgotten">Its content has been erased.<//>`;
+  const head = html`
+    <${Head} name=${thread.agent} model=${lastRun?.model ?? undefined} ...${{ agent, thread, back }} />
+  `;
+  if (thread.forgotten)
+    return html`
+      ${head}
+      <${Empty} icon="ban" title="This thread was forgotten">Its content has been erased.<//>
+    `;
 
   return html`
     ${head}
     <${FollowingEnd}>
-      ${runs.more && html`<button type="button" class="button quiet more" onClick=${runs.more}>Show earlier messages</button>`}
-      ${runs.items.toReversed().map((run) => html`<${Timeline} key=${run.id} run=${run} resumable=${run === lastRun} />`)}
+      ${
+        runs.more &&
+        html`
+          <button type="button" class="button quiet more" onClick=${runs.more}>Show earlier messages</button>
+        `
+      }
+      ${runs.items
+        .toReversed()
+        .map((run) => html`<${Timeline} key=${run.id} run=${run} resumable=${run === lastRun} />`)}
     <//>
-    ${agent
-      ? html`<${Composer} thread=${id} onStarted=${runs.reload} ...${{ agent, lastRun }} />`
-      : html`<p class="composer hint">This server does not have this agent, so the thread cannot be continued here.</p>`}
+    ${
+      agent
+        ? html`<${Composer} thread=${id} onStarted=${runs.reload} ...${{ agent, lastRun }} />`
+        : html`
+            <p class="composer hint">
+              This server does not have this agent, so the thread cannot be continued here.
+            </p>
+          `
+    }
   `;
 }

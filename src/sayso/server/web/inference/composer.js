@@ -17,7 +17,8 @@ const unsent = store(new Map());
 
 export function useUnsent(agent, thread) {
   const key = thread ?? `new ${agent.name}`;
-  const change = (changes) => unsent.set(new Map(unsent.get()).set(key, { ...unsent.get().get(key), ...changes }));
+  const change = (changes) =>
+    unsent.set(new Map(unsent.get()).set(key, { ...unsent.get().get(key), ...changes }));
   return [unsent.use().get(key) ?? {}, change];
 }
 
@@ -41,7 +42,8 @@ export function Composer({ agent, thread, lastRun, onStarted }) {
   const send = useAction(async () => {
     const body = { agent: agent.name, input: inputFor(agent, text), thread, ...asRequest(toggles) };
     // Sending the same again, after an answer was lost, must not start a second run.
-    if (attempt.current.body !== JSON.stringify(body)) attempt.current = { body: JSON.stringify(body), key: randomKey() };
+    if (attempt.current.body !== JSON.stringify(body))
+      attempt.current = { body: JSON.stringify(body), key: randomKey() };
     const run = await post(at("runs"), body, { "Idempotency-Key": attempt.current.key });
     attempt.current = {};
     change(thread ? { text: "" } : { text: "", toggles: undefined });
@@ -54,18 +56,42 @@ export function Composer({ agent, thread, lastRun, onStarted }) {
     if (text.trim() && !unfinished) send.run();
   }
   const press = (event) => event.key === "Enter" && !event.shiftKey && !event.isComposing && submit(event);
-  const placeholder = lastRun?.status === "paused" ? "Waiting for a decision above" : `Message ${plain(agent.name)}`;
+  const placeholder =
+    lastRun?.status === "paused" ? "Waiting for a decision above" : `Message ${plain(agent.name)}`;
 
   return html`
     <form class="composer" ref=${form} onSubmit=${submit}>
       <${Problem} error=${send.error ?? stop.error} />
       <div class="composer-box">
-        <${TextArea} aria-label="Message" placeholder=${placeholder} value=${text} onChange=${(text) => change({ text })} onKeyDown=${press} />
+        <${TextArea}
+          aria-label="Message"
+          placeholder=${placeholder}
+          value=${text}
+          onChange=${(text) => change({ text })}
+          onKeyDown=${press}
+        />
         <div class="composer-bar">
           <${Toggles} agent=${agent} toggles=${toggles} onChange=${(toggles) => change({ toggles })} />
-          ${unfinished
-            ? html`<button key="stop" type="button" class="button" onClick=${(event) => event.detail < 2 && stop.run()}><${Icon} name="stop" />Stop</button>`
-            : html`<button key="send" class="button primary" disabled=${!text.trim()} aria-busy=${send.busy}><${Icon} name="up" />Send</button>`}
+          ${
+            unfinished
+              ? html`
+                  <button
+                    key="stop"
+                    type="button"
+                    class="button"
+                    onClick=${(event) => event.detail < 2 && stop.run()}
+                  >
+                    <${Icon} name="stop" />
+                    Stop
+                  </button>
+                `
+              : html`
+                  <button key="send" class="button primary" disabled=${!text.trim()} aria-busy=${send.busy}>
+                    <${Icon} name="up" />
+                    Send
+                  </button>
+                `
+          }
         </div>
       </div>
     </form>

@@ -23,17 +23,30 @@ const LIST = "threads";
 function Threads({ agent, selected }) {
   const threads = useList(at("threads"), { agent: agent.name, limit: 30 });
   useEvents((event) => {
-    const isNew = event.type === "run" && event.status === "queued" && !threads.items?.some(({ id }) => id === event.thread);
+    const isNew =
+      event.type === "run" &&
+      event.status === "queued" &&
+      !threads.items?.some(({ id }) => id === event.thread);
     if (isNew) threads.reload();
   });
   const paused = new Set([...pauses.use().byId.values()].filter(isOpen).map((pause) => pause.thread));
   const row = ({ id, title, forgotten, created_at }) => html`
     <${Row} key=${id} href=${link("inference", id)} selected=${id === selected}>
       <span class="row-line"><span class="row-title">${forgotten ? "Forgotten" : brief(title)}</span></span>
-      <span class="row-line hint"><${Ago} at=${created_at} />${paused.has(id) && html`<${Status} status="paused" />`}</span>
+      <span class="row-line hint">
+        <${Ago} at=${created_at} />
+        ${paused.has(id) && html`<${Status} status="paused" />`}
+      </span>
     <//>
   `;
-  return html`<${Rows} of=${threads} label="Threads" row=${row} empty=${html`<p class="hint aside">No threads with this agent yet.</p>`} />`;
+  return html`
+    <${Rows}
+      of=${threads}
+      label="Threads"
+      row=${row}
+      empty=${html`<p class="hint aside">No threads with this agent yet.</p>`}
+    />
+  `;
 }
 
 export function Inference({ id, agents }) {
@@ -45,16 +58,25 @@ export function Inference({ id, agents }) {
 
   const all = agents.data?.items;
   if (!all?.length) {
-    const none = html`<${Empty} icon="chat" title="No agents">Add one under [agents] in sayso.toml, and start the server again.<//>`;
-    return html`<main class="alone"><h1 class="unseen">Inference</h1>${all ? none : html`<${Pending} of=${agents} />`}</main>`;
+    const none = html`
+      <${Empty} icon="chat" title="No agents">
+        Add one under [agents] in sayso.toml, and start the server again.
+      <//>
+    `;
+    return html`
+      <main class="alone">
+        <h1 class="unseen">Inference</h1>
+        ${all ? none : html`<${Pending} of=${agents} />`}
+      </main>
+    `;
   }
   const agent = all.find((each) => each.name === name) ?? all[0];
   function pick(event) {
     picked.set(event.target.value);
     go("inference", id === LIST ? LIST : undefined);
   }
-  const picker = html`
-    <select aria-label="Agent" value=${agent.name} onChange=${pick}>
+  const picker = (label) => html`
+    <select aria-label=${label} value=${agent.name} onChange=${pick}>
       ${all.map((each) => html`<option value=${each.name}>${plain(each.name)}</option>`)}
     </select>
   `;
@@ -63,14 +85,21 @@ export function Inference({ id, agents }) {
   return html`
     <${Split}
       title="Inference"
-      tools=${html`<a class="button small" href=${link("inference")}><${Icon} name="plus" />New thread</a>`}
-      filters=${picker}
+      tools=${html`
+        <a class="button small" href=${link("inference")}>
+          <${Icon} name="plus" />
+          New thread
+        </a>
+      `}
+      filters=${picker("Agent")}
       list=${html`<${Threads} agent=${agent} selected=${threadId} />`}
       showDetail=${id !== LIST}
     >
-      ${threadId
-        ? html`<${Chat} key=${threadId} id=${threadId} record=${record} agents=${all} back=${back} />`
-        : html`<${NewChat} key=${agent.name} ...${{ agent, back }} />`}
+      ${
+        threadId
+          ? html`<${Chat} key=${threadId} id=${threadId} record=${record} agents=${all} back=${back} />`
+          : html`<${NewChat} key=${agent.name} picker=${picker("Chat with")} ...${{ agent, back }} />`
+      }
     <//>
   `;
 }

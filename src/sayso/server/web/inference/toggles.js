@@ -14,12 +14,16 @@ export function asRequest({ on, only, plan }) {
   return { interrupt: on && (only.length ? only : true), review_plan: plan };
 }
 
-const reachable = (agent) => [...agent.tools, ...agent.workers.flatMap((worker) => [worker, ...reachable(worker)])];
+const reachable = (agent) => [
+  ...agent.tools,
+  ...agent.workers.flatMap((worker) => [worker, ...reachable(worker)]),
+];
 
 function Switch({ checked, onChange, children }) {
   return html`
     <label class="check toggle">
-      <input type="checkbox" role="switch" checked=${checked} onChange=${() => onChange(!checked)} />${children}
+      <input type="checkbox" role="switch" checked=${checked} onChange=${() => onChange(!checked)} />
+      ${children}
     </label>
   `;
 }
@@ -28,17 +32,20 @@ function Checklist({ agent, only, onChange, everything }) {
   const menu = useRef();
   useEffect(() => {
     const dismiss = (event) => {
-      if (event.key ? event.key === "Escape" : !menu.current.contains(event.target)) menu.current.open = false;
+      if (event.key ? event.key === "Escape" : !menu.current.contains(event.target))
+        menu.current.open = false;
     };
     const watching = new AbortController();
-    for (const type of ["pointerdown", "keydown", "focusin"]) addEventListener(type, dismiss, { signal: watching.signal });
+    for (const type of ["pointerdown", "keydown", "focusin"])
+      addEventListener(type, dismiss, { signal: watching.signal });
     return () => watching.abort();
   }, []);
 
   // A run that was started elsewhere may have globs, which are no tool's name.
   const described = new Map([...reachable(agent).map((each) => [each.name, each.description])]);
   const names = [...new Set([...described.keys(), ...only])];
-  const flip = (name) => onChange(only.includes(name) ? only.filter((each) => each !== name) : [...only, name]);
+  const flip = (name) =>
+    onChange(only.includes(name) ? only.filter((each) => each !== name) : [...only, name]);
   const entry = (name) => html`
     <label class="check">
       <input type="checkbox" checked=${only.includes(name)} onChange=${() => flip(name)} />
@@ -48,7 +55,10 @@ function Checklist({ agent, only, onChange, everything }) {
   const chosen = only.length > 2 ? `${only.length} selected` : only.join(", ");
   return html`
     <details class="checklist" ref=${menu}>
-      <summary class="button quiet small"><span>${brief(chosen, 30) || everything}</span><${Icon} name="chevron" /></summary>
+      <summary class="button quiet small">
+        <span>${brief(chosen, 30) || everything}</span>
+        <${Icon} name="chevron" />
+      </summary>
       <div class="menu" role="group" aria-label="Pause only these">
         <p class="hint">Tick some to pause only those, at any depth.</p>
         ${names.map(entry)}
@@ -62,8 +72,20 @@ export function Toggles({ agent, toggles, onChange }) {
   const meta = ["meta", "planner-meta"].includes(agent.template);
   return html`
     <div class="toggles">
-      <${Switch} checked=${toggles.on} onChange=${change("on")}>${meta ? "Agent Interrupt" : "Tool Interrupt"}<//>
-      ${toggles.on && html`<${Checklist} agent=${agent} only=${toggles.only} onChange=${change("only")} everything=${meta ? "All workers" : "All tools"} />`}
+      <${Switch} checked=${toggles.on} onChange=${change("on")}>
+        ${meta ? "Agent Interrupt" : "Tool Interrupt"}
+      <//>
+      ${
+        toggles.on &&
+        html`
+          <${Checklist}
+            agent=${agent}
+            only=${toggles.only}
+            onChange=${change("only")}
+            everything=${meta ? "All workers" : "All tools"}
+          />
+        `
+      }
       ${agent.plans && html`<${Switch} checked=${toggles.plan} onChange=${change("plan")}>Plan review<//>`}
     </div>
   `;

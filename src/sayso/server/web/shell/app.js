@@ -30,26 +30,43 @@ function TopBar({ me, pages, current }) {
   }, [waiting, current]);
   const tab = (page) => html`
     <a href=${link(page.name)} aria-current=${page === current && "page"}>
-      <${Icon} name=${page.icon} />${page.label}
+      <${Icon} name=${page.icon} />
+      ${page.label}
       ${page.name === "inbox" && waiting > 0 && html` <span class="count">${figure(waiting)}</span>`}
     </a>
   `;
   return html`
     <header class="top">
-      <span class="brand"><img src="static/icon.svg" alt="" width="20" height="20" /><span>sayso</span></span>
+      <span class="brand">
+        <img src="static/icon.svg" alt="" width="20" height="20" />
+        <span>sayso</span>
+      </span>
       <nav aria-label="Pages">${pages.map(tab)}</nav>
       <span class="me" title=${[...me.roles, ...me.groups].join(", ")}>${visible(me.name)}</span>
       <${ThemeButton} />
       ${token.get() && html`<${IconButton} icon="leave" label="Sign out" onClick=${signOut} />`}
       <div class="connection" role="status">
-        ${connectionLost.use() && html`<p><${Icon} name="spinner" />Reconnecting… What you see may be out of date.</p>`}
+        ${
+          connectionLost.use() &&
+          html`
+            <p>
+              <${Icon} name="spinner" />
+              Reconnecting… What you see may be out of date.
+            </p>
+          `
+        }
       </div>
     </header>
   `;
 }
 
 function Alone({ error, reload }) {
-  return html`<main class="alone"><h1 class="unseen">sayso</h1><${Pending} of=${{ error, reload }} /></main>`;
+  return html`
+    <main class="alone">
+      <h1 class="unseen">sayso</h1>
+      <${Pending} of=${{ error, reload }} />
+    </main>
+  `;
 }
 
 /** Keeps a fault in one page from blanking the console. */
@@ -57,7 +74,12 @@ function Guarded({ children }) {
   const [fault, reset] = useErrorBoundary((error) => console.error(error));
   useLayoutEffect(() => route.watch(reset), []);
   if (!fault) return children;
-  return html`<${Alone} error=${{ message: `The console could not draw this page: ${fault.message}` }} reload=${reset} />`;
+  return html`
+    <${Alone}
+      error=${{ message: `The console could not draw this page: ${fault.message}` }}
+      reload=${reset}
+    />
+  `;
 }
 
 function Console({ me }) {
@@ -77,5 +99,7 @@ function Console({ me }) {
 export function App() {
   const { me, signedOut, problem, error } = session.use();
   if (me) return html`<${Console} key=${me.name} me=${me} />`;
-  return signedOut ? html`<${SignIn} problem=${problem} />` : html`<${Alone} error=${error} reload=${checkSession} />`;
+  return signedOut
+    ? html`<${SignIn} problem=${problem} />`
+    : html`<${Alone} error=${error} reload=${checkSession} />`;
 }

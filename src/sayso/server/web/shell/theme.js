@@ -19,5 +19,7 @@ system.addEventListener("change", apply);
 export function ThemeButton() {
   const other = theme.use() === "dark" ? "light" : "dark";
   const flip = () => chosen.set(other === systemTheme() ? null : other);
-  return html`<${IconButton} icon=${other === "dark" ? "moon" : "sun"} label="Use the ${other} theme" onClick=${flip} />`;
+  return html`
+    <${IconButton} icon=${other === "dark" ? "moon" : "sun"} label="Use the ${other} theme" onClick=${flip} />
+  `;
 }

@@ -5,12 +5,12 @@ import { Part, Title } from "../card/question.js";
 import { Reasons } from "../card/reasons.js";
 import { Outcome, Overtaken } from "../card/receipt.js";
 import { Votes } from "../card/votes.js";
-import { asText, spellEntries } from "../data/json.js";
+import { asText, hasAny, spellEntries } from "../data/json.js";
 import { isOpen, later, pauses } from "../data/pauses.js";
 import { Icon } from "../ui/icon.js";
-import { html, useState } from "../ui/preact.js";
+import { html, useMemo, useState } from "../ui/preact.js";
 import { StatusMark } from "../ui/status.js";
-import { Clock, duration } from "../ui/time.js";
+import { Clock, elapsed } from "../ui/time.js";
 import { Result, hasResult, resultText } from "../values/result.js";
 import { Value } from "../values/value.js";
 import { brief } from "../values/visible.js";
@@ -22,33 +22,37 @@ export function gist({ kind, args }) {
   return text === undefined ? spellEntries(args) : asText(text);
 }
 
-function took({ started_at, ended_at }) {
-  const ms = Date.parse(ended_at) - Date.parse(started_at);
-  return ms >= 0 ? `, took ${ms < 1000 ? `${ms} ms` : duration(ms / 1000)}` : "";
-}
-
 function Details({ call, closed }) {
   const reasons = closed.flatMap((pause) => pause.reasons);
+  const facts = closed.at(-1)?.facts ?? {};
+  const outcome = hasResult(call) ? "Result" : call.message && "Message";
+  const took = call.started_at && call.ended_at && `, and ran for ${elapsed(call.started_at, call.ended_at)}`;
   return html`
     ${reasons.length > 0 && html`<${Reasons} reasons=${reasons} />`}
     <div class="parts">
       <${Part} label="Arguments"><${Value} value=${call.args} /><//>
-      ${closed.at(-1) && Object.keys(closed.at(-1).facts).length > 0 && html`<${Part} label="Facts"><${Value} value=${closed.at(-1).facts} /><//>`}
-      ${(hasResult(call) || call.message) && html`<${Part} label=${hasResult(call) ? "Result" : "Message"}><${Outcome} call=${call} /><//>`}
+      ${hasAny(facts) && html`<${Part} label="Facts"><${Value} value=${facts} /><//>`}
+      ${outcome && html`<${Part} label=${outcome}><${Outcome} call=${call} /><//>`}
       ${call.late && html`<${Part} label="Reported late"><${Result} result=${call.late.result} /><//>`}
-      <${Part} label="Proposed"><p><${Clock} at=${call.created_at} />${took(call)}</p><//>
+      <${Part} label="Proposed">
+        <p>
+          <${Clock} at=${call.created_at} />
+          ${took}
+        </p>
+      <//>
     </div>
   `;
 }
 
 function Summary({ call }) {
+  const usual = ["approved", "running", "done"].includes(call.status);
   const shown = call.kind === "tool" && hasResult(call);
   return html`
     <${StatusMark} status=${call.status} />
-    <span class="call-name">${call.kind === "plan" ? "Plan" : html`<${Title} kind=${call.kind} name=${call.name} />`}</span>
+    <span class="call-name"><${Title} kind=${call.kind} name=${call.name} /></span>
     <span class="gist ${call.kind}">${brief(gist(call))}</span>
     ${shown && html`<span class="call-result">→ ${brief(resultText(call.result))}</span>`}
-    ${!["done", "running", "approved"].includes(call.status) && html`<span class="call-status" aria-hidden="true">${call.status}</span>`}
+    ${!usual && html`<span class="call-status" aria-hidden="true">${call.status}</span>`}
     <${Icon} name="chevron" />
   `;
 }
@@ -60,20 +64,30 @@ export function CallStep({ step: { call, pauses: own }, children }) {
   const all = [...own.values()].map((pause) => later(byId.get(pause.id), pause));
   const waiting = all.find(isOpen);
   const closed = all.filter((pause) => !isOpen(pause));
-  const receipts = closed.map((pause) => html`<${Overtaken} pause=${pause} /><${Votes} pause=${pause} />`);
+  const plan = call.kind === "plan" && call.args.steps;
+  // Each piece of streamed text draws the run again, and it may have a thousand calls.
+  const summary = useMemo(() => html`<${Summary} call=${call} />`, [call]);
+  const receipts = closed.map(
+    (pause) => html`
+      <${Overtaken} pause=${pause} />
+      <${Votes} pause=${pause} />
+    `,
+  );
 
   return html`
-    ${(!waiting || closed.length > 0) &&
-    html`
-      <div class="call">
-        <details onToggle=${(event) => setExpanded(event.target.open)}>
-          <summary><${Summary} call=${call} /></summary>
-          ${expanded && html`<${Details} ...${{ call, closed }} />`}
-        </details>
-        ${call.kind === "plan" && !expanded && html`<div class="plan wording"><${Value} value=${call.args.steps ?? call.args} /></div>`}
-        ${closed.length > 0 && html`<div class="receipt">${receipts}</div>`}
-      </div>
-    `}
+    ${
+      (!waiting || closed.length > 0) &&
+      html`
+        <div class="call">
+          <details onToggle=${(event) => setExpanded(event.target.open)}>
+            <summary>${summary}</summary>
+            ${expanded && html`<${Details} ...${{ call, closed }} />`}
+          </details>
+          ${plan && !expanded && html`<div class="plan wording"><${Value} value=${plan} /></div>`}
+          ${closed.length > 0 && html`<div class="receipt">${receipts}</div>`}
+        </div>
+      `
+    }
     ${children}
     ${waiting && html`<${Card} key=${waiting.id} pause=${waiting} />`}
   `;

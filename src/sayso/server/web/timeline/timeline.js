@@ -30,7 +30,12 @@ function Critique({ message: { content, detail } }) {
 
 function Step({ step }) {
   const { call, message, output } = step;
-  if (call) return html`<${CallStep} step=${step}>${step.steps.length > 0 && html`<${Steps} steps=${step.steps} nested />`}<//>`;
+  if (call)
+    return html`
+      <${CallStep} step=${step}>
+        ${step.steps.length > 0 && html`<${Steps} steps=${step.steps} nested />`}
+      <//>
+    `;
   if (message?.role === "critic") return html`<${Critique} message=${message} />`;
   if (message?.role === "user") {
     return html`<p class="plan-step"><b>Step ${message.detail.step}</b> ${prose(message.content)}</p>`;
@@ -49,13 +54,23 @@ function Steps({ steps, nested }) {
     const next = steps[index + 1]?.call;
     return message && next?.status === "waiting" && next.said === message.content;
   };
-  const item = (step, index) => !repeated(step, index) && html`<li key=${step.key}><${Step} step=${step} /></li>`;
-  return html`<ol class="steps ${nested ? "nested" : ""}">${steps.map(item)}</ol>`;
+  const item = (step, index) =>
+    !repeated(step, index) && html`<li key=${step.key}><${Step} step=${step} /></li>`;
+  return html`
+    <ol class="steps ${nested ? "nested" : ""}">
+      ${steps.map(item)}
+    </ol>
+  `;
 }
 
 function Ending({ run, resumable }) {
   const resume = useAction(() => post(at("runs", run.id, "resume")));
-  const remark = (icon, ...words) => html`<p class="remark" role="status"><${Icon} name=${icon} /><span>${words}</span></p>`;
+  const remark = (icon, ...words) => html`
+    <p class="remark" role="status">
+      <${Icon} name=${icon} />
+      <span>${words}</span>
+    </p>
+  `;
   switch (run.status) {
     case "queued":
     case "running":
@@ -65,7 +80,10 @@ function Ending({ run, resumable }) {
     case "failed": {
       const retry = resumable && may(session.get().me, "start") && resume.run;
       const failure = { message: `The run failed. ${run.error?.message ?? ""}` };
-      return html`<${Problem} error=${failure} retry=${retry} retryLabel="Resume" /><${Problem} error=${resume.error} />`;
+      return html`
+        <${Problem} error=${failure} retry=${retry} retryLabel="Resume" />
+        <${Problem} error=${resume.error} />
+      `;
     }
     default:
       return run.passed === false && remark("alert", "The critic did not pass this answer.");
@@ -78,11 +96,20 @@ export function Timeline({ run, resumable = true }) {
   return html`
     <div class="timeline">
       <div class="input">
-        ${typeof run.input === "string" ? html`<p class="text">${prose(run.input)}</p>` : html`<${Value} value=${run.input} />`}
+        ${
+          typeof run.input === "string"
+            ? html`<p class="text">${prose(run.input)}</p>`
+            : html`<${Value} value=${run.input} />`
+        }
       </div>
-      ${events
-        ? html`<${Steps} steps=${stepsOf(run, events, writing)} /><${Ending} ...${{ run, resumable }} />`
-        : html`<${Pending} of=${followed} />`}
+      ${
+        events
+          ? html`
+              <${Steps} steps=${stepsOf(run, events, writing)} />
+              <${Ending} ...${{ run, resumable }} />
+            `
+          : html`<${Pending} of=${followed} />`
+      }
     </div>
   `;
 }

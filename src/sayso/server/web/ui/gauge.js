@@ -8,7 +8,10 @@ export function Gauge({ unit, spent, limit = null, note }) {
   const label = unit === "usd" ? "Dollar budget used" : "Token budget used";
   return html`
     <div class="gauge">
-      <span><b>${amount(spent)}</b>${limit !== null && ` of ${amount(limit)}`}${unit === "tokens" && " tokens"}${note}</span>
+      <span>
+        <b>${amount(spent)}</b>
+        ${limit !== null && ` of ${amount(limit)}`}${unit === "tokens" && " tokens"}${note}
+      </span>
       ${limit !== null && html`<progress class=${share >= 0.8 ? "high" : ""} aria-label=${label} value=${share} />`}
     </div>
   `;

@@ -21,7 +21,8 @@ const PATHS = {
   list: "M6 4h7.5M6 8h7.5M6 12h7.5M2.7 4h.1M2.7 8h.1M2.7 12h.1",
   moon: "M13.5 9.5A5.8 5.8 0 0 1 6.5 2.5a5.8 5.8 0 1 0 7 7z",
   pause: "M5.8 3.5v9M10.2 3.5v9",
-  people: "M6 7.5a2.3 2.3 0 1 0 0-4.6 2.3 2.3 0 0 0 0 4.6zM1.8 13.2a4.2 3.5 0 0 1 8.4 0M10.7 3.2a2.3 2.3 0 0 1 0 4M12.2 10.2a3.5 3.5 0 0 1 2 3",
+  people:
+    "M6 7.5a2.3 2.3 0 1 0 0-4.6 2.3 2.3 0 0 0 0 4.6zM1.8 13.2a4.2 3.5 0 0 1 8.4 0M10.7 3.2a2.3 2.3 0 0 1 0 4M12.2 10.2a3.5 3.5 0 0 1 2 3",
   plus: "M8 3v10M3 8h10",
   reply: "M6 3.5 2.5 7 6 10.5M2.5 7H10a3.5 3.5 0 0 1 3.5 3.5v2",
   retry: "M13.3 8a5.3 5.3 0 1 1-1.8-4M12.2 1.5v3h-3",
@@ -32,7 +33,9 @@ const PATHS = {
 };
 
 export function Icon({ name }) {
-  return html`<svg class="icon ${name}-icon" viewBox="0 0 16 16" aria-hidden="true"><path d=${PATHS[name]} /></svg>`;
+  return html`
+    <svg class="icon ${name}-icon" viewBox="0 0 16 16" aria-hidden="true"><path d=${PATHS[name]} /></svg>
+  `;
 }
 
 /** A button that shows only an icon. `label` is its name and its tooltip. */

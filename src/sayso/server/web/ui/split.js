@@ -12,7 +12,10 @@ export function Split({ title, tools, filters, list, showDetail, children }) {
     <main class="split ${showDetail ? "on-detail" : "on-list"}">
       <h1 class="unseen">${title}</h1>
       <div class="side">
-        <div class="side-head"><span class="side-title" aria-hidden="true">${title}</span>${tools}</div>
+        <div class="side-head">
+          <span class="side-title" aria-hidden="true">${title}</span>
+          ${tools}
+        </div>
         ${filters && html`<div class="filters" role="search">${filters}</div>`}
         <div class="side-list">${list}</div>
       </div>
@@ -22,7 +25,12 @@ export function Split({ title, tools, filters, list, showDetail, children }) {
 }
 
 export function Back({ href, children }) {
-  return html`<a class="button quiet back" href=${href}><${Icon} name="back" />${children}</a>`;
+  return html`
+    <a class="button quiet back" href=${href}>
+      <${Icon} name="back" />
+      ${children}
+    </a>
+  `;
 }
 
 /** The rows of a `useList`, or what stands for them. */
@@ -30,7 +38,15 @@ export function Rows({ of, label, empty, row }) {
   if (!of.items) return html`<${Pending} of=${of} />`;
   return html`
     ${of.error?.status > 0 && html`<${Problem} error=${of.error} retry=${of.reload} />`}
-    ${of.items.length ? html`<ul class="rows" aria-label=${label}>${of.items.map(row)}</ul>` : empty}
+    ${
+      of.items.length
+        ? html`
+            <ul class="rows" aria-label=${label}>
+              ${of.items.map(row)}
+            </ul>
+          `
+        : empty
+    }
     ${of.more && html`<button type="button" class="button quiet more" onClick=${of.more}>Show more</button>`}
   `;
 }
@@ -39,7 +55,9 @@ export function Row({ selected, faded, children, ...rest }) {
   const anchor = useRef();
   useLayoutEffect(() => void (selected && anchor.current.scrollIntoView({ block: "nearest" })), [selected]);
   return html`
-    <li><a ref=${anchor} class="row ${faded ? "faded" : ""}" aria-current=${selected} ...${rest}>${children}</a></li>
+    <li>
+      <a ref=${anchor} class="row ${faded ? "faded" : ""}" aria-current=${selected} ...${rest}>${children}</a>
+    </li>
   `;
 }
 

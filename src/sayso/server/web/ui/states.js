@@ -28,5 +28,11 @@ export function Problem({ error, retry, retryLabel = "Try again" }) {
 /** Stands for something that has not loaded: its `error` if it has one, and else a skeleton. */
 export function Pending({ of = {} }) {
   if (of.error) return html`<div class="pending"><${Problem} error=${of.error} retry=${of.reload} /></div>`;
-  return html`<div class="pending skeleton" role="status" aria-label="Loading"><i /><i /><i /></div>`;
+  return html`
+    <div class="pending skeleton" role="status" aria-label="Loading">
+      <i />
+      <i />
+      <i />
+    </div>
+  `;
 }

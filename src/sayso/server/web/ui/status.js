@@ -23,7 +23,12 @@ const LOOKS = {
 
 export function Status({ status }) {
   const [tone, icon] = LOOKS[status];
-  return html`<span class="badge ${tone}"><${Icon} name=${icon} />${capital(status)}</span>`;
+  return html`
+    <span class="badge ${tone}">
+      <${Icon} name=${icon} />
+      ${capital(status)}
+    </span>
+  `;
 }
 
 export function StatusMark({ status }) {

@@ -14,16 +14,21 @@ function useSecondsTo(at, everyMs) {
   return (Date.parse(at) - Date.now()) / 1000;
 }
 
-export function duration(seconds) {
+function duration(seconds) {
   if (seconds < MINUTE) return `${Math.floor(seconds)} s`;
   if (seconds < HOUR) return `${Math.floor(seconds / MINUTE)} min`;
   return seconds < 2 * DAY ? `${Math.floor(seconds / HOUR)} h` : `${Math.floor(seconds / DAY)} days`;
 }
 
+export function elapsed(from, to) {
+  const ms = Date.parse(to) - Date.parse(from);
+  return ms < 1000 ? `${ms} ms` : duration(ms / 1000);
+}
+
 export const inFull = (at) => new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 
 function Time({ at, children, ...rest }) {
-  return html`<time dateTime=${at} title=${inFull(at)} ...${rest}>${children}</time>`;
+  return html`<time datetime=${at} title=${inFull(at)} ...${rest}>${children}</time>`;
 }
 
 export function Ago({ at }) {

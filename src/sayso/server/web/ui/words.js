@@ -18,11 +18,12 @@ export const KINDS = {
   question: "Question",
 };
 
-export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export const figure = (number) => Number(number).toLocaleString("en");
 
-export const count = (number, noun, plural = `${noun}s`) => `${figure(number)} ${+number === 1 ? noun : plural}`;
+export const count = (number, noun, plural = `${noun}s`) =>
+  `${figure(number)} ${+number === 1 ? noun : plural}`;
 
 export function dollars(amount) {
   const digits = { minimumFractionDigits: 2, maximumFractionDigits: amount < 0.01 ? 6 : amount < 1 ? 4 : 2 };

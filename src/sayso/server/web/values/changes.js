@@ -1,6 +1,6 @@
 // What differs between two values, as before and after.
 
-import { isCompound, own, same, spell, typeOf } from "../data/json.js";
+import { hasAny, isCompound, own, same, spell, typeOf } from "../data/json.js";
 import { html } from "../ui/preact.js";
 import { Diff } from "./diff.js";
 import { Scalar, isLongText } from "./value.js";
@@ -15,7 +15,8 @@ function changedInPlace(before, after) {
 function differences(before, after, path = []) {
   if (same(before, after)) return [];
   const type = typeOf(before) === typeOf(after) && typeOf(before);
-  if (type !== "object" && !(type === "array" && changedInPlace(before, after))) return [{ path, before, after }];
+  if (type !== "object" && !(type === "array" && changedInPlace(before, after)))
+    return [{ path, before, after }];
   const keys = new Set([...Object.keys(before), ...Object.keys(after)]);
   const step = (key) => (type === "array" ? `#${+key + 1}` : key);
   return [...keys].flatMap((key) => differences(own(before, key), own(after, key), [...path, step(key)]));
@@ -32,21 +33,34 @@ function asLines(sides) {
 
 function Change({ path, before, after }) {
   const name = html`<dt>${visible(path.join(" › "))}</dt>`;
-  if ([before, after].some((side) => isLongText(side) || (isCompound(side) && Object.keys(side).length))) {
+  if ([before, after].some((side) => isLongText(side) || hasAny(side))) {
     const [old, fresh] = asLines([before, after]);
-    return html`<div class="entry wide">${name}<dd><${Diff} before=${old} after=${fresh} /></dd></div>`;
+    return html`
+      <div class="entry wide">
+        ${name}
+        <dd><${Diff} before=${old} after=${fresh} /></dd>
+      </div>
+    `;
   }
   const side = (value) => (value === undefined ? html`<i>not set</i>` : html`<${Scalar} value=${value} />`);
   return html`
     <div class="entry">
       ${name}
-      <dd class="change"><del>${side(before)}</del><span role="img" aria-label="becomes">→</span><ins>${side(after)}</ins></dd>
+      <dd class="change">
+        <del>${side(before)}</del>
+        <span role="img" aria-label="becomes">→</span>
+        <ins>${side(after)}</ins>
+      </dd>
     </div>
   `;
 }
 
 function List({ found }) {
-  return html`<dl class="entries changes">${found.map((each) => html`<${Change} ...${each} />`)}</dl>`;
+  return html`
+    <dl class="entries changes">
+      ${found.map((each) => html`<${Change} ...${each} />`)}
+    </dl>
+  `;
 }
 
 export const Changes = ({ before, after }) => html`<${List} found=${differences(before, after)} />`;
@@ -55,6 +69,9 @@ export const sameAction = (one, other) => one.name === other.name && same(one.ar
 
 /** The changes from one call's name and arguments to another's. Only a hand-over's name can change. */
 export function ActionChanges({ before, after }) {
-  const found = [...differences(before.name, after.name, ["worker"]), ...differences(before.args, after.args)];
+  const found = [
+    ...differences(before.name, after.name, ["worker"]),
+    ...differences(before.args, after.args),
+  ];
   return html`<${List} found=${found} />`;
 }

@@ -19,7 +19,10 @@ const words = (line) => line.match(/[\p{L}\p{M}\p{N}_]+|[^]/gu) ?? [];
 /** Two versions of a line with the words that differ marked, unless that is nearly all of them. */
 function markWords(before, after) {
   const parts = compare(words(before), words(after)).map((part) => ({ ...part, text: part.value.join("") }));
-  const kept = parts.reduce((sum, part) => sum + (part.added || part.removed ? 0 : part.text.trim().length), 0);
+  const kept = parts.reduce(
+    (sum, part) => sum + (part.added || part.removed ? 0 : part.text.trim().length),
+    0,
+  );
   if (kept < Math.min(before.length, after.length) / 3) return [visible(before), visible(after)];
   const side = (own, other) =>
     parts

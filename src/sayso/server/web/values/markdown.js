@@ -7,11 +7,14 @@ import { plain, prose } from "./visible.js";
 const LONGEST = 100_000;
 const ENTITIES = /&(?:#\d{1,7}|#x[\da-f]{1,6}|\w{2,32});/gi;
 
-const decode = (entity) => new DOMParser().parseFromString(`<pre> ${entity}`, "text/html").body.textContent.slice(1);
+const decode = (entity) =>
+  new DOMParser().parseFromString(`<pre> ${entity}`, "text/html").body.textContent.slice(1);
 
 function link(href, children) {
   if (!/^(https?:\/\/|mailto:)/i.test(href)) return children;
-  return html`<a href=${href} title=${plain(href)} target="_blank" rel="noopener noreferrer">${children}</a>`;
+  return html`
+    <a href=${href} title=${plain(href)} target="_blank" rel="noopener noreferrer">${children}</a>
+  `;
 }
 
 function table({ header, rows }) {
@@ -19,7 +22,9 @@ function table({ header, rows }) {
   return html`
     <table class="table">
       <thead><tr>${cells("th", header)}</tr></thead>
-      <tbody>${rows.map((row) => html`<tr>${cells("td", row)}</tr>`)}</tbody>
+      <tbody>
+        ${rows.map((row) => html`<tr>${cells("td", row)}</tr>`)}
+      </tbody>
     </table>
   `;
 }
@@ -55,7 +60,9 @@ function draw(tokens) {
   // Agents write 2*3*4 far more often than they stress part of a word.
   const isProduct = (token, index) => token.type === "em" && /[\w)]$/.test(tokens[index - 1]?.raw ?? "");
   return tokens.map((token, index) =>
-    Object.hasOwn(ELEMENTS, token.type) && !isProduct(token, index) ? ELEMENTS[token.type](token) : prose(token.raw),
+    Object.hasOwn(ELEMENTS, token.type) && !isProduct(token, index)
+      ? ELEMENTS[token.type](token)
+      : prose(token.raw),
   );
 }
 

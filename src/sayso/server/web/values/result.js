@@ -25,7 +25,9 @@ export function resultText(result) {
 
 function Block({ block }) {
   if (block.type === "image" && IMAGES.includes(block.mimeType)) {
-    return html`<img alt="An image that the tool returned" src="data:${block.mimeType};base64,${block.data}" />`;
+    return html`
+      <img alt="An image that the tool returned" src="data:${block.mimeType};base64,${block.data}" />
+    `;
   }
   return html`<${Value} value=${block.text ?? block} />`;
 }

@@ -17,7 +17,9 @@ function spelt(characters) {
 function marked(text, pattern) {
   const parts = text.split(pattern);
   if (parts.length === 1 || parts.length > 2 * MOST_MARKS) return text.replace(pattern, spelt);
-  return parts.map((part, index) => (index % 2 ? html`<span class="hidden-character">${spelt(part)}</span>` : part));
+  return parts.map((part, index) =>
+    index % 2 ? html`<span class="hidden-character">${spelt(part)}</span>` : part,
+  );
 }
 
 /** For anything that is decided on. */
@@ -32,7 +34,8 @@ export const plain = (text) => text.replace(HIDDEN, spelt);
 export const hasHidden = (text) => text.search(HIDDEN) >= 0;
 
 /** The start of a text, for a line that stands for it. */
-export const brief = (text, length = 200) => visible(text.length > length ? `${text.slice(0, length)}…` : text);
+export const brief = (text, length = 200) =>
+  visible(text.length > length ? `${text.slice(0, length)}…` : text);
 
 /** Indented JSON, with hidden characters as escapes that parse back to themselves. */
 export function visibleJson(value) {

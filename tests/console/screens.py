@@ -1,0 +1,74 @@
+"""A tour of every screen. It yields the name of each once the page shows it."""
+
+from playwright.sync_api import expect
+
+from tests.console.agents import BOOKING, REFUND, REWRITE
+from tests.console.moves import answer, card, field, open_page, press, send
+
+
+def tour(page, site):
+    def go(path, text):
+        page.goto(f"{site.url}/#/{path}")
+        expect(page.locator(".detail").get_by_text(text).first).to_be_visible()
+
+    page.goto(site.url)
+    field(page, "Token").fill(site.token("owner"))
+    yield "sign-in"
+    press(page, "Sign in")
+    page.get_by_role("switch", name="Tool Interrupt").check()
+    page.get_by_text("All tools").click()
+    yield "new-thread"
+
+    send(page, "2-10*5")
+    press(card(page, "mult"), "Edit")
+    field(page, "a").fill("5")
+    field(page, "b").fill("2")
+    press(page, "Review changes")
+    yield "confirming"
+    press(page, "Approve with changes")
+    expect(card(page, "sub")).to_be_visible()
+    yield "chat"
+    press(page, "👍 Approve")
+    expect(answer(page)).to_contain_text("-8")
+    open_page(page, "Inbox")
+    expect(page.get_by_text("Nothing is waiting").locator("visible=true")).to_be_visible()
+    yield "empty-inbox"
+
+    for agent in ("calculator-planner-meta", "calculator-planner-executor-critic"):
+        go(f"inference/{site.run(agent, '2-10*5')['thread']}", agent)
+        expect(answer(page)).to_contain_text("-48")
+        yield agent
+
+    refund = site.pause("support", REFUND)
+    site.decide(refund, "approve", by="finance-1", note="The photo shows the crack.")
+    pauses = {
+        "Approvals": refund,
+        "oldText": site.pause("editor", REWRITE),
+        "It happened": site.propose("wire", amount=900),
+        "Top up": site.pause("spender", "Tidy the archive."),
+        "No progress": site.pause("poller", "Wait for the build."),
+        "Plan review is on": site.pause("calculator-planner-executor", "2-10*5", review_plan=True),
+        "payment_methods": (booking := site.pause("support", BOOKING)),
+    }
+    for sign, pause in pauses.items():
+        go(f"inbox/{pause['id']}", sign)
+        yield f"card-{pause['shown']['name']}"
+    press(page, "Edit")
+    field(page, "total_baggages").fill("three")
+    press(page, "Review changes")
+    yield "editing"
+    site.decide(booking, "reject", by="finance-1", message="The certificate has been used.")
+    expect(card(page)).to_contain_text("before you decided")
+    yield "receipt"
+    page.keyboard.press("?")
+    yield "keys"
+    page.keyboard.press("Escape")
+    open_page(page, "Inbox")
+    yield "inbox"
+
+    go(f"history/{booking['run']}", "Rejected by")
+    page.locator(".call summary").first.click()
+    yield "run"
+    open_page(page, "History")
+    expect(page.get_by_role("list", name="Runs")).to_be_visible()
+    yield "history"
