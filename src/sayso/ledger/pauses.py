@@ -93,6 +93,7 @@ def add(tx: Tx, call: CallRow, ask: Ask, supersedes: str | None = None) -> None:
             "status": "open",
             "groups": listing(_groups(ask.reviews)),
             "reason_kinds": listing(dict.fromkeys(reason.kind for reason in ask.reasons)),
+            "owner": tx.get(tables.threads, call.thread)["started_by"],
             "supersedes": supersedes,
             "created_at": tx.now,
             "expires_at": None if call.attempted else ask.expires_at,

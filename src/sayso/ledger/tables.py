@@ -161,6 +161,7 @@ pauses = Table(
     # The two lists that the inbox filters by, each as a line to an entry: see `pauses.listing`.
     _required("groups"),
     _required("reason_kinds"),
+    Column("owner", Text),  # who started its thread
     Column("supersedes", Text),
     _required("created_at", Instant),
     Column("expires_at", Instant),
@@ -177,6 +178,7 @@ pauses = Table(
     Index("sayso_pauses_thread", "thread"),
     Index("sayso_pauses_status", "status", "seq"),
     Index("sayso_pauses_groups", "groups", "status", "seq"),
+    Index("sayso_pauses_owner", "owner", "status", "seq"),
     Index("sayso_pauses_deadline", "status", "expires_at"),
 )
 

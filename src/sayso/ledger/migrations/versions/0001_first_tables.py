@@ -112,6 +112,7 @@ def upgrade() -> None:
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("groups", sa.Text(), nullable=False),
         sa.Column("reason_kinds", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text()),
         sa.Column("supersedes", sa.Text()),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("expires_at", sa.BigInteger()),
@@ -128,6 +129,7 @@ def upgrade() -> None:
     op.create_index("sayso_pauses_deadline", "sayso_pauses", ["status", "expires_at"])
     op.create_index("sayso_pauses_groups", "sayso_pauses", ["groups", "status", "seq"])
     op.create_index("sayso_pauses_id", "sayso_pauses", ["id"], unique=True)
+    op.create_index("sayso_pauses_owner", "sayso_pauses", ["owner", "status", "seq"])
     op.create_index("sayso_pauses_run", "sayso_pauses", ["run", "status", "seq"])
     op.create_index("sayso_pauses_status", "sayso_pauses", ["status", "seq"])
     op.create_index("sayso_pauses_thread", "sayso_pauses", ["thread"])
