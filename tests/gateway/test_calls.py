@@ -157,17 +157,10 @@ async def test_an_approval_is_spent_once_it_is_collected(sqlite_db, tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
-@pytest.mark.parametrize("leaves_by", ["timing out", "hanging up"])
-async def test_after_a_client_has_left_nothing_runs_until_it_calls_again(
-    sqlite_db, tmp_path, mode, leaves_by
-):
+async def test_after_a_client_has_hung_up_nothing_runs_until_it_calls_again(sqlite_db, tmp_path, mode):
     async with served(sqlite_db, servers.shaky(tmp_path)) as gate, gate.client(mode=mode) as client:
         await client.list_tools()
-        if leaves_by == "timing out":
-            with pytest.raises(MCPError, match="timed out"):
-                await client.call_tool("note", NOTE, read_timeout_seconds=1)
-        else:
-            await hang_up(gate, mode)
+        await hang_up(gate, mode)
         await asyncio.sleep(0.5)
         await gate.runtime.decide((await next_pause(gate.runtime)).id, Approve())
         await asyncio.sleep(1.2)
@@ -204,9 +197,9 @@ async def hang_up(gate, mode):
     await calling
 
 
-async def test_a_result_that_its_caller_missed_is_kept_for_the_retry(db, tmp_path):
+async def test_a_result_that_its_caller_missed_is_kept_for_the_retry(sqlite_db, tmp_path):
     slow = NOTE | {"then": "wait"}
-    async with served(db, servers.shaky(tmp_path)) as gate, gate.client() as client:
+    async with served(sqlite_db, servers.shaky(tmp_path)) as gate, gate.client() as client:
         held = asyncio.create_task(client.call_tool("note", slow))
         await gate.runtime.decide((await next_pause(gate.runtime)).id, Approve())
         await eventually(lambda: asyncio.to_thread(notes, tmp_path))

@@ -10,7 +10,7 @@ from tests.tools import servers
 
 def test_the_starter_runs_with_no_key_and_is_never_overwritten(tmp_path):
     sayso(tmp_path, "init")
-    [pause] = sayso(tmp_path, "run", "calculator", "84/2+1")["pauses"]
+    [pause] = sayso(tmp_path, "run", "calculator", "84/2+0.5*2")["pauses"]
     assert sayso(tmp_path, "approve", pause["id"])["output"] == "The answer is 43"
     (tmp_path / "sayso.toml").write_text("# mine")
     assert sayso(tmp_path, "init")["error"]["code"] == "exists"

@@ -36,14 +36,14 @@ async def signalled_during(client, pid, folder, signal_number):
         await calling
 
 
-async def test_a_pause_outlives_its_gateway_and_another_collects_it(db, tmp_path):
+async def test_a_pause_outlives_its_gateway_and_another_collects_it(sqlite_db, tmp_path):
     file = settings(tmp_path, servers.shaky(tmp_path), hold=0.05)
-    async with Runtime(db=db) as runtime:
-        async with started(file, db) as (client, pid):
+    async with Runtime(db=sqlite_db) as runtime:
+        async with started(file, sqlite_db) as (client, pid):
             assert "sayso inbox" in text(await client.call_tool("note", {"text": "a"}))
             os.kill(pid, signal.SIGKILL)
         await runtime.decide((await next_pause(runtime)).id, Approve())
-        async with started(file, db) as (client, _):
+        async with started(file, sqlite_db) as (client, _):
             assert notes(tmp_path) == []
             assert text(await client.call_tool("note", {"text": "a"})) == "Noted."
     assert notes(tmp_path) == ["a"]

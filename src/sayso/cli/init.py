@@ -20,7 +20,7 @@ from sayso.errors import ConfigError, Conflict
 STARTER = """\
 # The offline model is made of rules, knows only arithmetic and needs no key.
 # For a real one, write its provider and name: model = "anthropic:claude-sonnet-4-5"
-model = @MODEL@
+model = { import = "sayso.examples.calculator:model" }
 
 [agents.calculator]
 prompt = "Work out the answer with your tools, one operation at a time."
@@ -38,9 +38,9 @@ ask = ["div"]
 
 [[agents.calculator.policy.rules]]
 tool = "mult"
-when = "args.a * args.b > 1000.0"
+when = "args.a > 1000 || args.b > 1000"
 then = "ask"
-reason = "The product is over 1,000"
+reason = "A factor is over 1,000"
 
 # To give an agent the tools of an MCP server, add "mcp:files" to its tools and:
 # [mcp.files]

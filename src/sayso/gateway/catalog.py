@@ -40,9 +40,7 @@ class Catalog:
                 try:
                     self._gateway.policy.verify(each.info for each in tools.values())
                 except ConfigError as error:
-                    raise refusal(
-                        "gateway", {f"policy.{at}": it for at, it in error.fields.items()}
-                    ) from None
+                    raise refusal("gateway", error.fields) from None
                 self.connections = [each for each in outcomes if isinstance(each, Connection)]
                 for connection in self.connections:
                     connection.watchers.append(self._changed)

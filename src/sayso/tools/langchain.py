@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Annotated, Any, get_type_hints
+from typing import Any, get_type_hints
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
@@ -19,6 +19,8 @@ from sayso.tools.results import to_json
 from sayso.tools.schema import check_args, refusal
 from sayso.tools.signatures import is_context
 from sayso.tools.tool import Context, Result, Tool
+
+_UNLISTED: Any = SkipJsonSchema[Any]  # type: ignore[misc]
 
 
 def from_langchain(tool: BaseTool) -> Tool:
@@ -107,9 +109,7 @@ def _arguments(tool: BaseTool, hidden: Mapping[str, Any]) -> Arguments:
     if not issubclass(model, BaseModel):
         raise ConfigError(f"Tool {quoted(tool.name)}: its args_schema is a pydantic 1 model. Use pydantic 2.")
     # A subclass keeps the model's validators, which LangChain's own `tool_call_schema` drops.
-    masked: dict[str, Any] = {
-        name: (Annotated[Any, SkipJsonSchema()], HIDDEN) for name in hidden if name in model.model_fields
-    }
+    masked: dict[str, Any] = {name: (_UNLISTED, HIDDEN) for name in hidden if name in model.model_fields}
     try:
         return Arguments(create_model("Arguments", __base__=model, **masked) if masked else model, hidden)
     except PydanticUserError as error:
