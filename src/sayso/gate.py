@@ -282,7 +282,11 @@ class Gate:
             # An abort only called it unknown for want of this result. Anything else is a person's to decide.
             if call.status == "unknown" and call.epoch == started.epoch and call.message == calls.CUT_OFF:
                 return _finish(tx, call, result)
-            return calls.add_late(tx, call, _status(result), result.value)
+            call = calls.add_late(tx, call, _status(result), result.value)
+            if call.status == "approved" and call.pause:  # a retry that has not begun, and need not now
+                cause = "The first attempt has reported its result since the retry was chosen."
+                return screening.doubt(pauses.get(tx, call.pause), None, cause)(tx, call)
+            return call
 
         return await self.ledger.patiently(work, write=True)
 
