@@ -1,6 +1,5 @@
 """The bundled agents. They run with no key, on offline models that are made of rules."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -14,9 +13,6 @@ ORIGIN = "bundled"
 
 def agents() -> "list[Agent]":
     """Built on each call, so that importing this package does not import LangChain."""
-    from importlib.util import find_spec
+    from sayso.examples import calculator, researcher, weather
 
-    from sayso.examples import calculator
-
-    others = [f"{__name__}.{name}" for name in ("researcher", "weather")]
-    return [*calculator.agents(), *(import_module(name).agent() for name in others if find_spec(name))]
+    return [*calculator.agents(), researcher.agent(), weather.agent()]

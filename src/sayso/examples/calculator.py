@@ -11,6 +11,9 @@ from sayso.examples.arithmetic import Number
 from sayso.examples.calculator_model import CalculatorModel
 from sayso.policy import Policy
 
+model = CalculatorModel()
+"""The file that `sayso init` writes names this, and the four tools."""
+
 
 def add(a: Number, b: Number) -> Number:
     """Add a and b."""
@@ -67,9 +70,7 @@ _ABOUT = {
 def agents() -> list[Agent]:
     """`calculator`, then `calculator-<template>` for the other six."""
     tools = [add, sub, mult, div]
-    calculator = functools.partial(
-        Agent, model=CalculatorModel(), prompt=_PROMPT, policy=Policy(max_steps=1000)
-    )
+    calculator = functools.partial(Agent, model=model, prompt=_PROMPT, policy=Policy(max_steps=1000))
     workers = [
         calculator("exact", tools=tools, description="Works out an arithmetic expression exactly."),
         calculator(

@@ -70,13 +70,16 @@ class OfflineModel(BaseChatModel):
     ) -> AsyncIterator[ChatGenerationChunk]:
         reply = self._reply(messages)
         for word in re.findall(r"\S+\s*|\s+", reply.text):
-            yield ChatGenerationChunk(message=AIMessageChunk(word))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=word))
         calls = [
             tool_call_chunk(name=call["name"], args=dumps(call["args"]), id=call["id"], index=index)
             for index, call in enumerate(reply.tool_calls)
         ]
-        about = {"usage_metadata": reply.usage_metadata, "response_metadata": reply.response_metadata}
-        yield ChatGenerationChunk(message=AIMessageChunk("", tool_call_chunks=calls, **about))
+        about: dict[str, Any] = {
+            "usage_metadata": reply.usage_metadata,
+            "response_metadata": reply.response_metadata,
+        }
+        yield ChatGenerationChunk(message=AIMessageChunk(content="", tool_call_chunks=calls, **about))
 
 
 def propose(said: str, *calls: tuple[str, dict[str, Any]]) -> AIMessage:

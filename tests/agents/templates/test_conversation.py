@@ -104,3 +104,14 @@ async def test_a_role_reads_the_standing_prompt_and_then_its_own(effects, sqlite
     await play(agent, sqlite_db)
     assert agent.model.requests[0][0].text == "You post letters.\n\nBe brief."
     assert [(tool["name"], tool["description"]) for tool in agent.model.tools] == [("send", "Send a letter.")]
+
+
+async def test_a_long_run_sends_its_whole_history_and_keeps_none_of_it_in_graph_state(effects, sqlite_db):
+    agent = clerk(effects, [*(call("send", to=str(number)) for number in range(60)), "Done."])
+    async with sayso.Runtime([agent], db=sqlite_db) as runtime:
+        run, _ = await drive(runtime, "clerk", "go")
+        assert len(str(await runtime.state(run.thread))) < 300
+    assert [each.text for each in agent.model.requests[-1][3::2]] == [
+        f"sent to {number}" for number in range(60)
+    ]
+    assert (run.output, run.usage.replies) == ("Done.", 61)

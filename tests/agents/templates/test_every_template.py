@@ -1,5 +1,8 @@
 """Interrupts, decisions and breakpoints work the same in all seven templates."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 import sayso
@@ -106,3 +109,25 @@ async def test_a_new_process_carries_on_from_every_pause(calculate, template, ef
     assert (run["output"], effects.all()) == ("The answer is -48", BOTH)
     unbroken, pauses = await calculate(interrupt=["*"], review_plan=True)
     assert (legs, run["usage"]) == (len(pauses) + 1, unbroken.usage.to_json())
+
+
+async def test_a_graph_that_is_behind_its_messages_asks_for_no_reply_twice(
+    calculate, template, effects, sqlite_db
+):
+    """A crash can fall between a node's messages and its checkpoint. Here the checkpoint is put back by hand."""
+
+    def execute(statement, rows=((),)):
+        with closing(sqlite3.connect(sqlite_db.removeprefix("sqlite:///"))) as ledger, ledger:
+            return [found for row in rows for found in ledger.execute(statement, row)]
+
+    saved = []
+
+    def put_back(pause):
+        if pause.call.name == "mult":
+            saved.extend(execute("SELECT thread, graph, key, value FROM sayso_checkpoints"))
+        else:
+            execute("REPLACE INTO sayso_checkpoints (thread, graph, key, value) VALUES (?, ?, ?, ?)", saved)
+
+    run, _ = await calculate(put_back, interrupt=["mult", "sub"])
+    assert saved and (run.output, effects.all()) == ("The answer is -48", BOTH)
+    assert run.usage == (await calculate())[0].usage

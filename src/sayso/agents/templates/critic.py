@@ -6,14 +6,14 @@ from langchain_core.messages import HumanMessage
 
 from sayso.agents.templates import prompts
 from sayso.agents.templates.forms import fill_in
-from sayso.agents.templates.job import Job, Progress
+from sayso.agents.templates.job import Job, Progress, counted
 from sayso.agents.templates.wiring import Exit
 from sayso.errors import Invalid
 
 
 async def score(job: Job, state: Progress) -> Exit:
     lane, at = job.lane, state["at"]
-    update: Progress = {"misreads": []}
+    update: Progress = {"misreads": [], "turns": counted(state, "critic")}
     if not lane.holds(at):
         verdict, update = await fill_in(job, state, "critic", _read, answer=lane.records[at - 1].content)
         if verdict is None:

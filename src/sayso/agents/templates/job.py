@@ -112,7 +112,11 @@ class Job:
     def record(
         self, role: Literal["user", "assistant", "tool", "critic"], content: str, **fields: Any
     ) -> Message:
-        where = {"run": self.gate.run.id, "path": list(self.seat.path), "parent": self.seat.parent}
+        where: dict[str, Any] = {
+            "run": self.gate.run.id,
+            "path": list(self.seat.path),
+            "parent": self.seat.parent,
+        }
         return Message(role=role, content=mend(content), **where | fields)
 
     def store(self, lane: Lane, reply: AIMessage, detail: dict[str, Any] | None = None) -> None:

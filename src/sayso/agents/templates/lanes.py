@@ -52,8 +52,8 @@ class Lane(Rows):
 
     def append(self, record: Message, native: BaseMessage | None) -> None:
         row = record, None if native is None else _encode(native)
-        where = {"thread": self._lease.run.thread, "lane": self.name, "start": len(self.records)}
-        self._lease.defer(partial(messages.append, new=[row], **where))
+        thread, name, position = self._lease.run.thread, self.name, len(self.records)
+        self._lease.defer(lambda tx: messages.append(tx, thread, name, position, [row]))
         self.add(record, native)
 
     def holds(self, position: int) -> bool:

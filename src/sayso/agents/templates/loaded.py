@@ -76,7 +76,7 @@ class Templated:
             tools=[tool.info for tool in self._seat.tools.values() if tool.kind != "worker"],
             workers=workers,
             plans=TEMPLATES[agent.template].plans or any(worker.plans for worker in workers),
-            budget=agent.policy.budget and agent.policy.budget.model_dump(exclude_none=True),
+            budget=agent.policy.budget.model_dump(exclude_none=True) if agent.policy.budget else None,
             examples=list(agent.examples),
         )
 
@@ -98,7 +98,7 @@ class Templated:
         if len(path) == 1:
             return self._seat
         worker = self._workers.get(path[1])
-        return worker and seat_below(self._seat, worker, path[1:])
+        return seat_below(self._seat, worker, path[1:]) if worker else None
 
     async def advance(self, gate: Gate) -> tuple[str, bool | None]:
         return await self._do(gate, self._seat, gate.run.input, MAIN)

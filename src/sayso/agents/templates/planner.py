@@ -17,7 +17,7 @@ from sayso.proposals import Proposal
 async def plan(job: Job, state: Progress) -> Exit:
     at = state["at"]
     if job.lane.holds(at):
-        return "answer", {"at": at + 1, "misreads": []}
+        return "answer", {"at": at + 1, "steps": [], "misreads": [], "turns": counted(state, "planner")}
     means = [{"name": tool.name, "description": tool.description} for tool in job.seat.tools.values()]
     sections = {"workers" if job.agent.workers else "tools": means, "steps_not_begun": state["steps"]}
     planned, update = await fill_in(job, state, "planner", _read, **sections)
