@@ -115,7 +115,7 @@ def _beside_this_loop(work: Callable[[Read], Coroutine[Any, Any, Run]]) -> Run:
                     NotImplementedError,
                 ):  # the last: a notebook run in batch
                     line.set_exception(EOFError())
-        except KeyboardInterrupt:
+        except BaseException:
             task = started.result()
             task.get_loop().call_soon_threadsafe(task.cancel)
             raise

@@ -14,6 +14,7 @@ AGENT = 'model = { import = "shop:model" }\n[agents.support]\n'
     ("settings", "message"),
     [
         ("[agents.support", "is not valid TOML"),
+        ("a =\u00a03", "at the character '\\xa0'"),
         ("a = " + "[" * 5_000, "is nested too deeply"),
         ("[agent.support]", 'agent: there is no such setting. Did you mean "agents"?'),
         ("agents = 3", "agents: should be a table"),

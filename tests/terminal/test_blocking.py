@@ -1,9 +1,13 @@
 import sys
 from types import ModuleType
+from typing import TypedDict
 
 import pytest
+from langgraph.graph import START, StateGraph
+from langgraph.types import interrupt
 
 import sayso
+from sayso import examples
 from sayso.testing import ScriptedModel, call
 
 
@@ -87,3 +91,23 @@ async def test_a_hand_over_is_given_to_another_worker(notebook, capsys):
     run = sayso.run(sayso.Agent("boss", template="meta", model=model, workers=workers), "Go", interrupt=True)
     assert "from senior" in run.output
     assert "junior → senior" in capsys.readouterr().out
+
+
+async def test_a_plan_is_edited_step_by_step(notebook, capsys):
+    agent = next(each for each in examples.agents() if each.name == "calculator-planner-executor")
+    notebook("e", "Work out x1 = 6 * 7", "-", "", "c")
+    assert "42" in sayso.run(agent, "2-10*5", review_plan=True).output
+    assert "1. Work out x1 = 10 * 5" in capsys.readouterr().out
+
+
+async def test_a_graphs_own_question_takes_only_an_answer_or_an_abort(notebook, capsys):
+    class State(TypedDict):
+        colour: str
+
+    graph = StateGraph(State)
+    graph.add_node("ask", lambda state: {"colour": interrupt("Which colour?")}).add_edge(START, "ask")
+    notebook("c", "s", "green")
+    assert sayso.run(sayso.Agent("painter", graph=graph), {"colour": ""}).output == {"colour": "green"}
+    shown = capsys.readouterr().out
+    assert "Which colour?" in shown
+    assert "\n[s] respond  [a] abort\n" in shown

@@ -1,7 +1,9 @@
 """The commands that read the ledger, and the one that erases from it. Reading imports as little as it can."""
 
+import atexit
+import gc
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,6 +12,9 @@ from sayso.cli.options import By, RunId
 from sayso.records import Call, Page, Pause, ReasonKind, Run, RunStatus
 from sayso.terminal import wording
 from sayso.terminal.text import label, literal, moment, one_line, relative, short, spell, trail
+
+if TYPE_CHECKING:
+    from sayso.runtime import Runtime
 
 AgentName = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's.")]
 ThreadId = Annotated[str | None, typer.Option("--thread", metavar="ID", help="Only this conversation's.")]
@@ -37,7 +42,7 @@ async def inbox(
     cursor: Cursor = None,
 ) -> None:
     """List the open pauses, oldest first."""
-    async with cli.bare_runtime() as runtime:
+    async with _reader(cli) as runtime:
         if pause is not None:
             _show_card(cli, await runtime.pause(await runtime.find("pause", pause)))
             return
@@ -60,7 +65,7 @@ async def runs(
     cursor: Cursor = None,
 ) -> None:
     """List runs, newest first."""
-    async with cli.bare_runtime() as runtime:
+    async with _reader(cli) as runtime:
         thread = None if thread is None else await runtime.find("thread", thread)
         page = await runtime.runs(status=status, agent=agent, thread=thread, limit=limit, cursor=cursor)
     rows = [("RUN", "THREAD", "AGENT", "STATUS", "STARTED", "INPUT")] + [
@@ -81,7 +86,7 @@ async def runs(
 
 async def log(cli: Invocation, run: RunId) -> None:
     """Show a run's calls in order: what was proposed, why it paused, who decided what, and what ran."""
-    async with cli.bare_runtime() as runtime:
+    async with _reader(cli) as runtime:
         found = await runtime.run(await runtime.find("run", run))
         calls = await runtime.calls(found.id)
         asked: dict[str, list[Pause]] = {}
@@ -128,6 +133,13 @@ async def forget(
         async with with_agent(cli, bare, found.agent) as runtime:
             await runtime.forget(found.id, by=by)
         cli.emit(await bare.thread(found.id), f"Thread {short(found.id)} is forgotten.")
+
+
+def _reader(cli: Invocation) -> "Runtime":
+    # A quarter of such a short process would go to collecting garbage: while it imports, and as it exits.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    return cli.bare_runtime()
 
 
 def _show_card(cli: Invocation, pause: Pause) -> None:

@@ -45,7 +45,7 @@ class Section:
         except RecursionError:
             problem = "is nested too deeply"
         except ValueError as error:
-            problem = f"is not valid TOML: {error}"
+            problem = f"is not valid TOML: {error}{_culprit(data, error)}"
         raise ConfigError(f"{file}: {problem}.")
 
     def __contains__(self, key: str) -> bool:
@@ -129,3 +129,12 @@ class Section:
         if isinstance(value, list):
             return [self._expanded(item, key) for item in value]
         return _VARIABLE.sub(read, value) if isinstance(value, str) else value
+
+
+def _culprit(data: bytes, error: ValueError) -> str:
+    """The character where parsing stopped, if it is one that passes for another, as a no-break space does."""
+    if not (place := re.search(r"line (\d+), column (\d+)", str(error))):
+        return ""
+    line, column = map(int, place.groups())
+    character = data.decode("utf-8-sig").split("\n")[line - 1].removesuffix("\r")[column - 1 : column]
+    return "" if character.isascii() and character.isprintable() else f", at the character {character!a}"

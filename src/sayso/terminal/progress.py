@@ -64,6 +64,10 @@ class Progress:
             self._end_line()
             score = f"Critic, score {message.detail.get('score')}: {one_line(message.content, 300)}"
             self._aside.print(f"  {score}", style="dim")
+        elif step := message.detail.get("step"):
+            if message.role == "user" and message.parent is None:
+                self._end_line()
+                self._aside.print(f"  Step {step}: {one_line(message.content, 300)}", style="dim")
         elif message.role == "assistant" and message.parent is None:
             if not self._streamed and message.content and (message.tool_calls or self._out is self._aside):
                 self._aside.print(prose(message.content))
