@@ -29,12 +29,11 @@ class Scope:
         self._reviews = "review" in who.roles
 
     def threads(self, thread: ColumnElement[str]) -> Conditions:
-        """For a query in which `thread` is the id of a thread."""
-        if self.everything:
-            return []
-        if not self._reviews:
-            return [self._own(thread)]
-        return [self._own(thread) | exists().where(_asked.thread == thread, self._theirs(_asked.groups))]
+        """For a list in which `thread` is the id of a thread."""
+        if self.everything or self._reviews:
+            return self._in_sight(thread)
+        # The same condition, in the form that lets the database start from their few threads.
+        return [thread.in_(select(_threads.id).where(_threads.started_by == self.who.name))]
 
     def events(self) -> Conditions:
         """For the stream of all runs, whose pauses are those of the inbox."""
@@ -42,16 +41,18 @@ class Scope:
             return []
         events = tables.events.c
         theirs = exists().where(_asked.id == events.subject, self._theirs(_asked.groups))
-        return [*self.threads(events.thread), (events.type != "pause") | self._own(events.thread) | theirs]
+        return [*self._in_sight(events.thread), (events.type != "pause") | self._own(events.thread) | theirs]
 
     def sees(self, tx: Tx, thread: str) -> bool:
         id = tables.threads.c.id
-        return self.everything or bool(tx.execute(select(id).where(id == thread, *self.threads(id))).first())
+        return self.everything or bool(
+            tx.execute(select(id).where(id == thread, *self._in_sight(id))).first()
+        )
 
     def thread_of(self, tx: Tx, table: Table, id: str) -> str:
         """The thread behind a thread, run or pause. One that is out of sight looks like none at all."""
         column = table.c.id if table is tables.threads else table.c.thread
-        query = select(column).where(table.c.id == id, *self.threads(column))
+        query = select(column).where(table.c.id == id, *self._in_sight(column))
         thread: str | None = tx.execute(query).scalar() if id.isascii() and id.isalnum() else None
         if thread is None:
             noun = table.name.removeprefix("sayso_").removesuffix("s")
@@ -70,7 +71,7 @@ class Scope:
         if self.everything:
             return pauses.page(tx, where, limit, cursor)
         parts = [_pauses.groups == groups for groups in self._their_groups(tx)]
-        parts.append(_pauses.seq.in_(select(_asked.seq).where(self._own(_asked.thread))))
+        parts.append(_pauses.owner == self.who.name)
         candidates = select(_pauses.seq).select_from(_JOINED).where(*where)
         found: set[int] = set()
         for part in parts:
@@ -88,8 +89,12 @@ class Scope:
             groups = tx.execute(select(func.min(_pauses.groups)).where(_pauses.groups > groups)).scalar()
         return found
 
+    def _in_sight(self, thread: ColumnElement[str]) -> Conditions:
+        asked = exists().where(_asked.thread == thread, self._theirs(_asked.groups))
+        return [] if self.everything else [self._own(thread) | asked]
+
     def _own(self, thread: ColumnElement[str]) -> ColumnElement[bool]:
-        return thread.in_(select(_threads.id).where(_threads.started_by == self.who.name))
+        return exists().where(_threads.id == thread, _threads.started_by == self.who.name)
 
     def _theirs(self, groups: ColumnElement[str]) -> ColumnElement[bool]:
         if not self._reviews:

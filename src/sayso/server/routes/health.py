@@ -20,12 +20,14 @@ class Health(Record):
     status: Literal["ok"] = "ok"
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def check_health() -> Health:
     """The process answers. This needs no credential, and does not touch the ledger."""
     return Health()
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses=documented(503))
 async def check_readiness(request: Request) -> Health:
     """The Runtime is open and its ledger answers. This needs no credential."""
