@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench soak constraints
+.PHONY: demo test lint bench soak live constraints
 
 ## The console, with the bundled agents.
 demo: .venv/.base
@@ -27,6 +27,11 @@ bench: .venv/.bench
 soak: .venv/.dev
 	scripts/install-test-programs
 	$(BIN)/python -m soak $(ARGS)
+
+## One paused and approved call against a small real model. Needs llama.cpp's llama-server on PATH.
+live: .venv/.dev
+	test -f .venv/smollm.gguf || $(BIN)/uv run --no-project tests/agents/models/smollm.py .venv/smollm.gguf
+	SAYSO_GGUF=.venv/smollm.gguf $(BIN)/pytest -s tests/agents/models/live.py
 
 ## Pin the versions that are installed now.
 constraints: .venv/.bench

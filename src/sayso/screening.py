@@ -92,7 +92,7 @@ def draft(run: RunRow, seat: Seat, proposal: Proposal) -> CallRow:
         proposed=Action(name=name, args=args),
         digest=digest,
         proposed_digest=digest,
-        given=_given(proposal),
+        given=given(proposal),
         said=limits.mend(proposal.said[: limits.NOTE_SIZE]),
         message=problem and limits.mend(problem),
         created_at=now,
@@ -100,7 +100,7 @@ def draft(run: RunRow, seat: Seat, proposal: Proposal) -> CallRow:
     )
 
 
-def _given(proposal: Proposal) -> str:
+def given(proposal: Proposal) -> str:
     """A digest of the call as it came, which unlike its defaults is the same each time."""
     args = proposal.args if _can_be_stored(proposal.args) else {}
     return calls.digest(str(proposal.name), args)
@@ -108,7 +108,7 @@ def _given(proposal: Proposal) -> str:
 
 def confirm(call: CallRow, proposal: Proposal) -> None:
     """Fail closed if the graph has come back to a stored call with a different one."""
-    if call.given != _given(proposal):
+    if call.given != given(proposal):
         raise SaysoError(
             f"The graph came back to the call {quoted(spell(call.proposed))} with a different one, so nothing "
             "ran. Code that runs before the gate has to give the same call each time.",

@@ -16,7 +16,7 @@ from sayso.ledger.messages import Stored
 from sayso.limits import mend
 from sayso.proposals import Seat
 from sayso.records import Message
-from sayso.screening import _given as given
+from sayso.screening import given
 from sayso.tools.results import to_json
 
 

@@ -138,11 +138,12 @@ def _routine(
         yield Reason(kind="interrupt", message="Plan review is on.")
     if call.kind not in _NAMED:
         return
+    toggle = "Agent Interrupt" if call.kind == "worker" else "Tool Interrupt"
     if state.interrupt is True:
         if len(call.path) <= 1:
-            yield Reason(kind="interrupt", message="Tool Interrupt is on.")
+            yield Reason(kind="interrupt", message=f"{toggle} is on.")
     elif state.interrupt and matches(state.interrupt, call):
-        yield Reason(kind="interrupt", message=f"Tool Interrupt is on for {quoted(call.name)}.")
+        yield Reason(kind="interrupt", message=f"{toggle} is on for {quoted(call.name)}.")
     if any(matches(policy.ask, call) for policy in policies):
         yield _action(f"{quoted(call.name)} is on the policy's ask list.")
     if default == "ask":
