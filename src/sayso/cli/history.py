@@ -114,12 +114,11 @@ async def forget(
     by: By = None,
 ) -> None:
     """Erase a conversation, aborting what is unfinished. Who decided what kind of thing, and when, stays."""
-    from sayso.cli.following import with_agent
     from sayso.terminal.keyboard import Left, Terminal, at_terminal
     from sayso.terminal.screen import plain_console
 
-    async with cli.bare_runtime() as bare:
-        found = await bare.thread(await bare.find("thread", thread))
+    async with cli.bare_runtime() as runtime:
+        found = await runtime.thread(await runtime.find("thread", thread))
         if at_terminal() and not (yes or cli.json):
             keyboard = Terminal(plain_console())
             keyboard.discard()
@@ -129,10 +128,8 @@ async def forget(
                     raise typer.Abort
             except Left:
                 raise typer.Abort from None
-        # The agent may keep part of the thread outside the ledger, in a checkpointer of its own.
-        async with with_agent(cli, bare, found.agent) as runtime:
-            await runtime.forget(found.id, by=by)
-        cli.emit(await bare.thread(found.id), f"Thread {short(found.id)} is forgotten.")
+        await runtime.forget(found.id, by=by)
+        cli.emit(await runtime.thread(found.id), f"Thread {short(found.id)} is forgotten.")
 
 
 def _reader(cli: Invocation) -> "Runtime":
