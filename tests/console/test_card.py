@@ -129,7 +129,7 @@ def test_editing_one_line_keeps_windows_line_ends(visit, site):
 
 def test_escapes_html_and_hidden_characters_show_as_text_in_full(visit, site):
     hostile = "<img src=x onerror=alert(1)>\x1b[2J\u202egnp.exe\u200b\xa0\U000e0041\x00"
-    shown = "<img src=x onerror=alert(1)>‹U+001B›[2J‹U+202E›gnp.exe‹U+200B›‹U+00A0›‹U+E0041›‹U+0000›"
+    shown = "<img src=x onerror=alert(1)>‹U+001B›[2J‹U+202E›gnp.exe‹U+200B›‹U+00A0›‹U+E0041›‹U+0000›"  # noqa: RUF001
     pause = site.propose("store", text="x" * 50_000 + hostile, data={hostile: [hostile]})
     page = visit(pause)
     expect(card(page).locator(".long-text")).to_have_text("x" * 50_000 + shown)

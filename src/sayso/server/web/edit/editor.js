@@ -124,7 +124,7 @@ export function Editor({ pause, draft, update, close, sending, turnTo }) {
       onCancel=${close}
       sending=${sending}
     >
-      <div class="fields" ref=${fields}>
+      <div class="fields ${pause.call.kind === "tool" ? "" : "wording"}" ref=${fields}>
         ${
           pause.workers.length > 0 &&
           html`

@@ -18,13 +18,10 @@ function Head({ name, agent, thread, model = agent?.model, back }) {
   return html`
     <div class="detail-head">
       ${back}
+      <h2>${visible(name)}</h2>
       <div class="detail-title">
-        <h2>${visible(name)}</h2>
-        ${
-          offline
-            ? html`<span class="badge wait">Offline model: rules, not an LLM</span>`
-            : model && html`<span class="badge plain name">${visible(model)}</span>`
-        }
+        ${model && html`<span class="badge plain name ${offline ? "when-wide" : ""}">${visible(model)}</span>`}
+        ${offline && html`<span class="badge wait">Offline model: rules, not an LLM</span>`}
       </div>
       <${Usage} usage=${thread?.usage ?? NOTHING_SPENT} budget=${agent?.budget} topUp=${thread?.top_up} />
     </div>

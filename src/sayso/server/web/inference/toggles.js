@@ -70,22 +70,14 @@ function Checklist({ agent, only, onChange, everything }) {
 export function Toggles({ agent, toggles, onChange }) {
   const change = (name) => (value) => onChange({ ...toggles, [name]: value });
   const meta = ["meta", "planner-meta"].includes(agent.template);
+  const everything = meta ? "All workers" : "All tools";
+  const checklist = { agent, everything, only: toggles.only, onChange: change("only") };
   return html`
     <div class="toggles">
-      <${Switch} checked=${toggles.on} onChange=${change("on")}>
-        ${meta ? "Agent Interrupt" : "Tool Interrupt"}
-      <//>
-      ${
-        toggles.on &&
-        html`
-          <${Checklist}
-            agent=${agent}
-            only=${toggles.only}
-            onChange=${change("only")}
-            everything=${meta ? "All workers" : "All tools"}
-          />
-        `
-      }
+      <div class="interrupt">
+        <${Switch} checked=${toggles.on} onChange=${change("on")}>${meta ? "Agent" : "Tool"} Interrupt<//>
+        ${toggles.on && html`<${Checklist} ...${checklist} />`}
+      </div>
       ${agent.plans && html`<${Switch} checked=${toggles.plan} onChange=${change("plan")}>Plan review<//>`}
     </div>
   `;
