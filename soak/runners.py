@@ -13,6 +13,7 @@ from sayso.cli import main
 Prepare = Callable[[], None]
 
 _forks = multiprocessing.get_context("forkserver")
+# A new process imports its parent's main module again, which in the tests is pytest.
 _forks.set_forkserver_preload(["pytest", "soak.preload"])
 
 
