@@ -63,7 +63,7 @@ def run(
                 f"Run {found.id} belongs to another agent or script. Resume it with the one that started it.",
                 code="other_agent",
             )
-        return await runtime.resume(found.id) if found.status == "failed" else found
+        return found if found.status in ("done", "aborted") else await runtime.resume(found.id)
 
     async def work(read: Read | None = None) -> Run:
         async with runtime:

@@ -111,3 +111,9 @@ async def test_a_graphs_own_question_takes_only_an_answer_or_an_abort(notebook, 
     shown = capsys.readouterr().out
     assert "Which colour?" in shown
     assert "\n[s] respond  [a] abort\n" in shown
+
+
+def test_a_resumed_run_offers_its_open_pause_to_review(agent, effects):
+    run = sayso.run(agent, "Refund", interrupt=True)
+    assert sayso.run(agent, resume=run.id, review=lambda _: sayso.Approve()).output == "Done."
+    assert effects.names() == ["refund"]
