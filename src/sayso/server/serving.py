@@ -140,7 +140,8 @@ def _given_token(listener: socket.socket) -> str:
 async def _owner_token(ledger: Ledger) -> str:
     """The one from last time, unless it was revoked, so that a restart signs nobody out."""
     saved = address.saved_token(ledger)
-    if saved and await ledger.read(lambda tx: tokens.find(tx, saved) is not None):
+    live = await ledger.read(partial(tokens.find, secret=saved or ""))
+    if saved and live:
         return saved
     token, secret = await ledger.write(lambda tx: tokens.add(tx, defaults.user(), ["admin"]))
     try:

@@ -80,7 +80,7 @@ class Items(Record, Generic[T]):
     next: str | None
 
     @classmethod
-    def model_parametrized_name(cls, params: tuple[type[Any], ...]) -> str:
+    def model_parametrized_name(cls, params: tuple[Any, ...]) -> str:
         """The name in the OpenAPI document, which generated clients give their class."""
         return f"{params[0].__name__ if isinstance(params[0], type) else 'Event'}List"
 
