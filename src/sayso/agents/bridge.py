@@ -121,7 +121,7 @@ def _result(output: Any, id: str | None, key: str) -> Result:
         return Result(to_json(output))
     own = next((each for each in _messages(outputs, key) if each.tool_call_id == id), None)
     value, error = to_json(own and own.content), own is not None and own.status == "error"
-    if own is output and output.artifact is None:
+    if own and own is output and own.artifact is None:
         return Result(value, error)
     try:
         kept = [each if isinstance(each, ToolMessage) else _fields(each) for each in outputs]

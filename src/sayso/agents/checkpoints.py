@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing
+from contextvars import copy_context
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
@@ -13,7 +14,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
 from langgraph.types import Command, Interrupt, StateSnapshot
 
-from sayso.agents.saver import Invocation, Saver, current
+from sayso.agents.saver import CONTEXT, Invocation, Saver, current
 from sayso.agents.snapshot import ROOT, Snapshot
 from sayso.errors import SaysoError, quoted
 from sayso.gate import Gate
@@ -85,14 +86,15 @@ async def proceed(
     watch: Callable[[Any], Awaitable[None]] | None = None,
 ) -> Any:
     """The second half of `invoke`. `answers` go to the graph's own interrupts, and each state to `watch`."""
-    config = {**config, "configurable": {**config.get("configurable", {}), "thread_id": invocation.thread}}
     snapshot, state = invocation.snapshot, None
     with invocation.entered():
+        ours = {"thread_id": invocation.thread, CONTEXT: copy_context()}
+        config = {**config, "configurable": config.get("configurable", {}) | ours}
         if snapshot.run != current()[0].run.id:
             snapshot.drop_tasks()
         elif answers:
             # Given twice, after a crash, an answer would be taken for that of the node's next question.
-            snapshot.drop_writes(INTERRUPT)
+            snapshot.blank_writes(INTERRUPT)
             invocation.store(ROOT)
             input = Command(resume=dict(answers))
         else:

@@ -49,8 +49,7 @@ def replies(response: LLMResult) -> list[AIMessage]:
 class Listener(BaseCallbackHandler):
     """Sees streamed arguments before LangChain has mended them, and marks a reply that needed it."""
 
-    run_inline = True
-    ignore_chain = True
+    run_inline = ignore_chain = ignore_chat_model = True
 
     def __init__(self) -> None:
         self._arguments: defaultdict[UUID, dict[object, list[str]]] = defaultdict(dict)

@@ -30,11 +30,11 @@ def callbacks(gate: Gate, seat: Seat, *, offline: bool) -> list[BaseCallbackHand
     """The handlers for one pass through a graph."""
     overseer = _Overseer(gate, seat, offline)
     listener = Speaker(gate, seat) if gate.ledger.wants_text(gate.run.id) else Listener()
-    return [_AsyncOverseer(overseer), overseer, listener]
+    return [_Awaited(overseer), _Blocking(overseer), overseer, listener]
 
 
 class _Overseer(BaseCallbackHandler):
-    run_inline = raise_error = ignore_chain = True
+    run_inline = raise_error = ignore_chain = ignore_chat_model = True
 
     def __init__(self, gate: Gate, seat: Seat, offline: bool) -> None:
         self._gate, self._seat, self._offline = gate, seat, offline
@@ -51,16 +51,16 @@ class _Overseer(BaseCallbackHandler):
                 await pausing(self._gate.step(self._seat, f"{task}/model/{self._replies[task]}"))
         self._requests[request] = metadata
 
-    def on_chat_model_start(self, *args: Any, run_id: UUID, metadata: Any = None, **kwargs: Any) -> None:
+    def admit_blocking(self, run_id: UUID, metadata: dict[str, Any]) -> None:
         if run_id in self._requests:
             return
         if _is_on_loop() and not any(policy.budget for policy in self._seat.policies):
             self._gate.meter.check_steps(
                 self._seat
             )  # invoke() in an async node, where nothing can be awaited
-            self._requests[run_id] = metadata or {}
+            self._requests[run_id] = metadata
         else:
-            from_thread(self.admit(run_id, metadata or {}))
+            from_thread(self.admit(run_id, metadata))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
         metadata = self._requests.pop(run_id, {})
@@ -84,10 +84,12 @@ class _Overseer(BaseCallbackHandler):
             )
 
 
-class _AsyncOverseer(BaseCallbackHandler):
-    """LangChain drops what an async handler raises under `invoke`, and cannot await a plain one under `ainvoke`."""
+# LangChain drops what an async handler raises under `invoke`, and cannot await a plain one under `ainvoke`.
+# So a request meets one of each, and whichever can stop it admits it.
 
-    run_inline = raise_error = ignore_chain = True
+
+class _Awaited(BaseCallbackHandler):
+    run_inline = raise_error = ignore_chain = ignore_llm = True
 
     def __init__(self, overseer: _Overseer) -> None:
         self._overseer = overseer
@@ -99,13 +101,25 @@ class _AsyncOverseer(BaseCallbackHandler):
             await self._overseer.admit(run_id, metadata or {})
 
 
+class _Blocking(BaseCallbackHandler):
+    """Not inline, so that under `ainvoke` it comes second."""
+
+    raise_error = ignore_chain = ignore_llm = ignore_agent = ignore_retriever = True
+
+    def __init__(self, overseer: _Overseer) -> None:
+        self._overseer = overseer
+
+    def on_chat_model_start(self, *args: Any, run_id: UUID, metadata: Any = None, **kwargs: Any) -> None:
+        self._overseer.admit_blocking(run_id, metadata or {})
+
+
 def _is_on_loop() -> bool:
     return threading.get_ident() == active().loop_thread
 
 
 def _is_news(record: logging.LogRecord) -> bool:
     """LangChain logs whatever a handler raises, and a pause is no error."""
-    ours = (_Overseer.__name__, _AsyncOverseer.__name__)
+    ours = (_Overseer.__name__, _Awaited.__name__, _Blocking.__name__)
     return not (isinstance(record.args, tuple) and record.args and record.args[0] in ours)
 
 

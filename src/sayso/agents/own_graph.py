@@ -81,7 +81,7 @@ class OwnGraph:
             tools=[tool.info for tool in self._seat.tools.values()],
             workers=[],
             plans=False,
-            budget=agent.policy.budget and agent.policy.budget.model_dump(exclude_none=True),
+            budget=agent.policy.budget.model_dump(exclude_none=True) if agent.policy.budget else None,
             examples=list(agent.examples),
         )
 
@@ -148,7 +148,8 @@ class OwnGraph:
                     watch=transcript.follow,
                 )
                 break
-            if not (answers := await questions.answers(gate, seat, invocation)):
+            given, answers = answers, await questions.answers(gate, seat, invocation)
+            if answers.keys() <= given.keys():
                 raise Paused
         if any(invocation.snapshot.pending(ROOT)) and (
             due := (await checkpoints.look(graph, invocation)).next

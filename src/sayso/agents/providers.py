@@ -53,7 +53,7 @@ _PROVIDERS = {
 }
 
 
-def describe(model: Model) -> tuple[str, bool]:
+def describe(model: object) -> tuple[str, bool]:
     """The model's name, and whether it is an offline one. This needs no key and no extra."""
     if isinstance(model, str | Mapping):
         return str(model if isinstance(model, str) else model.get("name", "")).strip(), False

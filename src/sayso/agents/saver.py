@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -27,6 +27,9 @@ from sayso.ledger import Tx, checkpoints
 from sayso.proposals import Seat
 
 T = TypeVar("T")
+
+CONTEXT = "__sayso_context"
+"""In `configurable`: the context of the invocation, for the threads to which LangGraph does not bring it."""
 
 _OUTSIDE = (
     "This graph has a sayso gate in it, and was run outside a Runtime, where nobody could approve its calls. "
@@ -98,6 +101,11 @@ def from_thread(work: Coroutine[Any, Any, T]) -> T:
     return asyncio.run_coroutine_threadsafe(work, invocation.loop).result()
 
 
+def _blocking(config: RunnableConfig, work: Coroutine[Any, Any, T]) -> T:
+    context: Context = config["configurable"].get(CONTEXT) or copy_context()
+    return context.copy().run(from_thread, work)
+
+
 def _namespace(config: RunnableConfig) -> str:
     return str(config["configurable"].get("checkpoint_ns", ""))
 
@@ -143,7 +151,7 @@ class Saver(BaseCheckpointSaver[int]):
     # A synchronous node that invokes a subgraph comes this way.
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return from_thread(self.aget_tuple(config))
+        return _blocking(config, self.aget_tuple(config))
 
     def put(
         self,
@@ -152,12 +160,12 @@ class Saver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return from_thread(self.aput(config, checkpoint, metadata, new_versions))
+        return _blocking(config, self.aput(config, checkpoint, metadata, new_versions))
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        from_thread(self.aput_writes(config, writes, task_id, task_path))
+        _blocking(config, self.aput_writes(config, writes, task_id, task_path))
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]

@@ -155,11 +155,11 @@ class Snapshot:
             values = {name: blob for name, blob in row.values.items() if not name.startswith(_TRIGGERS)}
             self.rows[namespace] = replace(row, values=values, tasks={})
 
-    def drop_writes(self, channel: str) -> None:
-        """Forget what the graph's unfinished step has written to one channel."""
-        row = self.rows[ROOT]
+    def blank_writes(self, channel: str) -> None:
+        """Empty the unfinished step's writes to a channel. With none at all, LangGraph would ignore a resume."""
+        row, blank = self.rows[ROOT], self._dump([])
         tasks: dict[str, Task] = {
-            id: (checkpoint, path, [each for each in writes if each[0] != channel])
+            id: (checkpoint, path, [(name, blank if name == channel else blob) for name, blob in writes])
             for id, (checkpoint, path, writes) in row.tasks.items()
         }
         self.rows[ROOT] = replace(row, tasks=tasks)
