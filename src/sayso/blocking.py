@@ -10,9 +10,9 @@ from queue import SimpleQueue
 from typing import Any, Literal
 
 from sayso.errors import ConfigError, Conflict, Invalid, quoted
+from sayso.loaded import Loadable
 from sayso.records import Reviewer, Run
 from sayso.runtime import Runtime, defaults
-from sayso.runtime.loaded import Loadable
 from sayso.runtime.supervisor import Review
 from sayso.terminal.desk import Desk
 from sayso.terminal.keyboard import Lines, Terminal, at_terminal

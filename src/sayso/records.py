@@ -338,7 +338,7 @@ class Message(Record):
     """The `id`, `name` and `args` of each call, as the model wrote them."""
     tool_call_id: str | None = None
     detail: dict[str, Any] = {}
-    """For a critic: `score`, `passed` and `round`."""
+    """For a critic: `score`, `passed` and `round`. Within a plan: the `step`."""
 
 
 class AgentInfo(Record):

@@ -78,8 +78,8 @@ def reopened(
 
 
 def _news(ask: Ask, verdict: Verdict) -> list[Reason]:
-    errors = [reason for reason in verdict.reasons if reason.kind == "error"]
-    if errors and not any(reason.kind == "error" for reason in ask.reasons):
+    shown = [reason.detail for reason in ask.reasons if reason.kind == "error"]
+    if errors := [each for each in verdict.reasons if each.kind == "error" and each.detail not in shown]:
         return errors
     before, after = ask.facts, dict(verdict.facts)
     changed = [key for key in before | after if before.get(key) != after.get(key)]

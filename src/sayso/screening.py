@@ -37,7 +37,7 @@ def read_state(tx: Tx, run: RunRow, seat: Seat) -> ThreadState:
 
 
 def candidate(seat: Seat, tool: Tool, args: dict[str, Any]) -> Candidate:
-    return Candidate(tool.name, args, tool.kind, seat.path, tool.server)
+    return Candidate(tool.name, args, tool.kind, seat.path, tool.server, tool.schema)
 
 
 def tool_for(seat: Seat, proposal: Proposal, name: str) -> Tool | None:
@@ -201,7 +201,7 @@ async def recheck(
     verdict = await assess(candidate(seat, tool, args), seat.policies, state, context)
     if verdict.then == "deny":
         return turn_down("denied", denial(verdict))
-    if pause is None:  # the policy let it through in an earlier advance, and nobody has seen it
+    if pause is None or pause.status == "superseded":  # the policy or a top-up let it go, and no person
         if any(reason.kind not in ("cost", "progress") for reason in verdict.reasons):
             return ask_again(new_ask(seat, tool, verdict), args=args)
     else:

@@ -20,6 +20,8 @@ class Candidate:
     kind: CallKind = "tool"
     path: tuple[str, ...] = ()
     server: str | None = None
+    schema: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """Of the arguments, where it is known."""
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Any, Literal, Protocol
 
 from sayso.gate import Gate
 from sayso.ledger import Ledger
+from sayso.loaded import Loaded
 from sayso.records import RunStatus
 from sayso.runtime.advance import Answer, advance
-from sayso.runtime.loaded import Loaded
 
 Reach = Literal["all", "own", "none"]
 

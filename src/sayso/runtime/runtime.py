@@ -13,6 +13,7 @@ from sayso.errors import ConfigError, Conflict, Invalid, NotFound, SaysoError, q
 from sayso.ledger import Ledger, Tx, erasure, runs, statuses, tables, threads
 from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import Change
+from sayso.loaded import Loadable, Loaded
 from sayso.proposals import Seat
 from sayso.records import (
     Abort,
@@ -30,7 +31,6 @@ from sayso.records import (
 )
 from sayso.runtime import defaults, starting, streaming, upkeep
 from sayso.runtime.history import History
-from sayso.runtime.loaded import Loadable, Loaded
 from sayso.runtime.runner import Post, Reach, Runner
 from sayso.runtime.supervisor import Review, Supervisor
 

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 from sayso.agents.checkpoints import current
 from sayso.gate import Gate
 from sayso.ledger import calls
+from sayso.loaded import Loaded
 from sayso.proposals import Seat
 from sayso.records import AgentInfo, ToolInfo
-from sayso.runtime.loaded import Loaded
 from sayso.tools.results import to_json
 from sayso.tools.schema import check_args, refusal
 from sayso.tools.tool import Context, Result, Tool
