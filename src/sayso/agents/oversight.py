@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import warnings
 from collections import Counter
 from contextvars import ContextVar
 from functools import partial
@@ -30,11 +31,11 @@ def callbacks(gate: Gate, seat: Seat, *, offline: bool) -> list[BaseCallbackHand
     """The handlers for one pass through a graph."""
     overseer = _Overseer(gate, seat, offline)
     listener = Speaker(gate, seat) if gate.ledger.wants_text(gate.run.id) else Listener()
-    return [_Awaited(overseer), _Blocking(overseer), overseer, listener]
+    return [_Awaited(overseer), overseer, listener]
 
 
 class _Overseer(BaseCallbackHandler):
-    run_inline = raise_error = ignore_chain = ignore_chat_model = True
+    run_inline = raise_error = ignore_chain = True
 
     def __init__(self, gate: Gate, seat: Seat, offline: bool) -> None:
         self._gate, self._seat, self._offline = gate, seat, offline
@@ -51,19 +52,14 @@ class _Overseer(BaseCallbackHandler):
                 await pausing(self._gate.step(self._seat, f"{task}/model/{self._replies[task]}"))
         self._requests[request] = metadata
 
-    def admit_blocking(self, run_id: UUID, metadata: dict[str, Any]) -> None:
-        if run_id in self._requests:
-            return
-        if _is_on_loop() and not any(policy.budget for policy in self._seat.policies):
-            self._gate.meter.check_steps(
-                self._seat
-            )  # invoke() in an async node, where nothing can be awaited
-            self._requests[run_id] = metadata
+    def on_chat_model_start(self, *args: Any, run_id: UUID, metadata: Any = None, **kwargs: Any) -> None:
+        if _is_on_loop():
+            self._gate.meter.check_steps(self._seat)
         else:
-            from_thread(self.admit(run_id, metadata))
+            from_thread(self.admit(run_id, metadata or {}))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        metadata = self._requests.pop(run_id, {})
+        admitted, metadata = run_id in self._requests, self._requests.pop(run_id, {})
         self._replies[metadata.get(TASK, "")] += 1
         found = replies(response)
         for reply in found:
@@ -72,6 +68,11 @@ class _Overseer(BaseCallbackHandler):
             model = metadata.get("ls_model_name")
             spend = partial(count, self._gate, self._seat, found[0], model=model, offline=self._offline)
             spend() if _is_on_loop() else active().loop.call_soon_threadsafe(spend)
+        if not admitted and any(policy.budget for policy in self._seat.policies):
+            raise ConfigError(
+                "An async node called a model with invoke(), where a budget cannot hold the request back. "
+                "Use `await ….ainvoke()`, or make the node a plain function."
+            )
 
     def on_tool_start(
         self, serialized: dict[str, Any], *args: Any, metadata: Any = None, **kwargs: Any
@@ -101,26 +102,16 @@ class _Awaited(BaseCallbackHandler):
             await self._overseer.admit(run_id, metadata or {})
 
 
-class _Blocking(BaseCallbackHandler):
-    """Not inline, so that under `ainvoke` it comes second."""
-
-    raise_error = ignore_chain = ignore_llm = ignore_agent = ignore_retriever = True
-
-    def __init__(self, overseer: _Overseer) -> None:
-        self._overseer = overseer
-
-    def on_chat_model_start(self, *args: Any, run_id: UUID, metadata: Any = None, **kwargs: Any) -> None:
-        self._overseer.admit_blocking(run_id, metadata or {})
-
-
 def _is_on_loop() -> bool:
     return threading.get_ident() == active().loop_thread
 
 
 def _is_news(record: logging.LogRecord) -> bool:
     """LangChain logs whatever a handler raises, and a pause is no error."""
-    ours = (_Overseer.__name__, _Awaited.__name__, _Blocking.__name__)
+    ours = (_Overseer.__name__, _Awaited.__name__)
     return not (isinstance(record.args, tuple) and record.args and record.args[0] in ours)
 
 
 logging.getLogger("langchain_core.callbacks.manager").addFilter(_is_news)
+# It also leaves the other handlers' coroutines unawaited, which Python would report at each pause.
+warnings.filterwarnings("ignore", "coroutine 'ahandle_event' was never awaited", RuntimeWarning)

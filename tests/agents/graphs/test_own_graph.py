@@ -195,6 +195,10 @@ async def test_a_node_that_blocks_on_its_model_is_counted_too(sqlite_db):
     )
     assert (run.output, run.usage.tokens) == ("Hello.", 15)
 
+    graph = StateGraph(MessagesState).add_node(think).add_edge(START, "think")
+    run = await started(agent_of(graph, budget={"tokens": 100}), sqlite_db)
+    assert ("ainvoke" in run.error.message, run.usage.tokens) == (True, 15)
+
 
 async def test_middleware_that_retries_does_not_repeat_a_tool(sqlite_db, effects):
     def flaky() -> str:

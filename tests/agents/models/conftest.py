@@ -1,0 +1,42 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+
+class Provider(ThreadingHTTPServer):
+    """Gives `replies` in order, each as a recording has it. One that is `None` never comes."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Exchange)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.replies, self.requests, self.headers = [], [], []
+        self.closing = threading.Event()
+
+
+class Exchange(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        self.server.headers.append(self.headers)
+        if (reply := self.server.replies.pop(0)) is None:
+            self.server.closing.wait()
+            return
+        body = reply["response"]
+        self.send_response(reply.get("status", 200))
+        self.send_header("content-type", reply.get("content_type", "application/json"))
+        self.send_header("retry-after", "0")
+        self.end_headers()
+        self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def provider():
+    with Provider() as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.closing.set()
+        server.shutdown()
