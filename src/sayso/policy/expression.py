@@ -1,13 +1,14 @@
 """A rule's `when` in CEL, with numbers that behave as a person expects.
 
 Stock CEL keeps integers and decimals apart: `2 * 1.5` is an error and `150 / 100` is 1. Here they mix,
-division keeps its fraction, and so does a number that travels as text, as a `Decimal` does.
+division keeps its fraction, and text that holds a number can be ordered against one.
 """
 
 import math
 import operator
 import re
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from functools import cache, lru_cache, partial
 from itertools import product
 from typing import Any
@@ -109,6 +110,8 @@ def _faithful(value: Any, where: str) -> Any:
         return [_faithful(item, where) for item in value]
     if isinstance(value, str) and ("\0" in value or mend(value) != value):
         raise ValueError(f"{where} holds a NUL or half of a surrogate pair, which CEL cannot read")
+    if isinstance(value, Decimal):
+        value = float(value)
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{where} is not a finite number")
     if isinstance(value, int) and value.bit_length() > 63:

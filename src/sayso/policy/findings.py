@@ -14,6 +14,7 @@ from sayso.policy.functions import Function, as_facts, bind, cause, invoke, name
 from sayso.policy.rule import Rule
 from sayso.policy.verdict import Candidate, ThreadState
 from sayso.records import Reason
+from sayso.tools.schema import with_decimals
 from sayso.tools.tool import Context
 
 log = logging.getLogger("sayso.policy")
@@ -64,7 +65,8 @@ async def try_rule(
         if rule.when is None:
             holds = True
         elif isinstance(rule.when, str):
-            values = {"args": call.args, "facts": facts, "context": state.context, "usage": dict(state.usage)}
+            args = with_decimals(call.schema, call.args)
+            values = {"args": args, "facts": facts, "context": state.context, "usage": dict(state.usage)}
             holds = compiled(rule.when).holds(values)
         else:
             holds = await invoke(bind(rule.when, call, state, context, facts))
@@ -90,4 +92,6 @@ async def try_breakpoint(function: Function, call: Candidate, state: ThreadState
         return Reason(kind="custom", message=mend(answer[:NOTE_SIZE]))
     except Exception as error:
         log.debug("The breakpoint %s failed", name_of(function), exc_info=True)
-        return Reason(kind="error", message=f"The breakpoint {name_of(function)} failed: {cause(error)}.")
+        name = name_of(function)
+        message = f"The breakpoint {name} failed: {cause(error)}."
+        return Reason(kind="error", message=message, detail={"failed": name})

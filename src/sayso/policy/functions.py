@@ -19,6 +19,7 @@ from sayso.errors import SaysoError
 from sayso.limits import CONTEXT_SIZE, check_json, mend
 from sayso.policy.verdict import Candidate, ThreadState
 from sayso.tools import calling
+from sayso.tools.schema import with_decimals
 from sayso.tools.tool import Context
 
 TIME_LIMIT = 30.0
@@ -62,13 +63,14 @@ def bind(
     function: Function, call: Candidate, state: ThreadState, context: Context, facts: Mapping[str, Any]
 ) -> Callable[[], Any]:
     """The function with each parameter filled by its name, or by its type if that is `Context`."""
-    supplied = dict(zip(SUPPLIED, (call.args, call, state.context, facts, state, state.usage), strict=True))
-    values = {**call.args, **supplied}
+    args = with_decimals(call.schema, call.args)
+    supplied = dict(zip(SUPPLIED, (args, call, state.context, facts, state, state.usage), strict=True))
+    values = args | supplied
     positional: list[Any] = []
     named: dict[str, Any] = {}
     for each in parameters(function):
         if each.kind is each.VAR_KEYWORD:
-            named = {key: deepcopy(item) for key, item in call.args.items() if key not in supplied} | named
+            named = {key: deepcopy(item) for key, item in args.items() if key not in supplied} | named
             continue
         if each.kind is each.VAR_POSITIONAL:
             continue

@@ -79,7 +79,7 @@ def judge(
     for each in findings:
         if each.error is not None:
             message = f"A rule could not be checked ({_label(each.rule)}): {each.error}."
-            reasons.append(Reason(kind="error", message=mend(message)))
+            reasons.append(Reason(kind="error", message=mend(message), detail={"failed": _name(each.rule)}))
             asking.append(each.rule)
         elif each.holds and each.rule.then == "ask" and (each.rule.review or not remembered):
             reasons.append(_action(_why(each.rule, call)))
@@ -169,6 +169,11 @@ def _label(rule: Rule) -> str:
     return (
         f"{then}: {rule.reason}" if rule.reason else f"{then} when {condition(rule)}" if rule.when else then
     )
+
+
+def _name(rule: Rule) -> str:
+    """Tells one rule's failure from another's. The error's own text can differ each time."""
+    return _label(rule) + (f", with facts from {name_of(rule.facts)}" if rule.facts else "")
 
 
 def _merged(findings: Sequence[Finding]) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """Checking arguments against a JSON Schema, where that is all there is to go by."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
+from decimal import Decimal
 from functools import cache
 from typing import Any
 from urllib.parse import unquote
@@ -11,6 +12,7 @@ from sayso.errors import Invalid, quoted, suggest
 from sayso.limits import ARGS_SIZE, check_json, mend
 
 _MOST_PROBLEMS = 20
+_NUMERAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 
 Path = tuple[str | int, ...]
 
@@ -52,6 +54,13 @@ def unknown_keys(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, str]
     return walk.unknown
 
 
+def with_decimals(schema: Mapping[str, Any], args: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `args` with a `Decimal` for each numeral that stands as text where the schema has a number."""
+    root = dict(schema)
+    read: dict[str, Any] = _Walk(root).decimals(root, dict(args))
+    return read
+
+
 def refusal(problems: Mapping[str, str]) -> Invalid:
     """The error for these problems, each under the dotted path of its field."""
     fields = {mend(path[:200]): mend(text) for path, text in list(problems.items())[:_MOST_PROBLEMS]}
@@ -77,10 +86,30 @@ class _Walk:
             self._object(list(self._parts(schema, value)), value, path, fill)
         elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
             for part in self._parts(schema, value):
-                rest = part.get("items")
-                first = rest if isinstance(rest, list) else part.get("prefixItems", [])
                 for index, item in enumerate(value):
-                    self.visit(first[index] if index < len(first) else rest, item, (*path, index), fill=fill)
+                    self.visit(_of_item(part, index), item, (*path, index), fill=fill)
+
+    def decimals(self, schema: Any, value: Any) -> Any:
+        if not isinstance(value, dict | list):
+            is_numeral = isinstance(value, str) and _NUMERAL.fullmatch(value)
+            return Decimal(value) if is_numeral and self._takes_a_number(schema) else value
+        parts = list(self._parts(schema, value))
+
+        def read(find: Callable[[dict[str, Any], Any], Any], step: str | int) -> Any:
+            return self.decimals({"allOf": [find(part, step) for part in parts]}, value[step])  # type: ignore[index]
+
+        if isinstance(value, dict):
+            return {key: read(_of_key, key) for key in value}
+        return [read(_of_item, index) for index in range(len(value))]
+
+    def _takes_a_number(self, schema: Any) -> bool:
+        """Not "integer": text in an `int | str` is an id, and "007" is not 7."""
+        if not isinstance(schema, dict):
+            return False
+        inner = [each for word in ("allOf", "anyOf", "oneOf") for each in schema.get(word, ())]
+        return "number" in schema.get("type", ()) or any(
+            map(self._takes_a_number, [*inner, self._target(schema)])
+        )
 
     def _object(self, parts: list[dict[str, Any]], value: dict[str, Any], path: Path, fill: bool) -> None:
         known: dict[str, list[Any]] = {}
@@ -109,20 +138,24 @@ class _Walk:
         if not isinstance(schema, dict):
             return
         yield schema
-        more = list(schema.get("allOf", ()))
-        if schema.get("$ref", "").partition("/")[0] == "#":
-            target: Any = self.root
-            for step in unquote(schema["$ref"]).split("/")[1:]:
-                target = target[
-                    int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")
-                ]
-            more.append(target)
+        more = [*schema.get("allOf", ()), self._target(schema)]
         if "if" in schema:
             more.append(schema.get("then" if self.fits(schema["if"], value) else "else"))
         more += [child for key, child in schema.get("dependentSchemas", {}).items() if key in value]
         more += [self._branch(schema[word], value) for word in ("anyOf", "oneOf") if word in schema]
         for each in more:
             yield from self._parts(each, value)
+
+    def _target(self, schema: dict[str, Any]) -> Any:
+        """What its `$ref` names, if it has one that points into the root."""
+        if schema.get("$ref", "").partition("/")[0] != "#":
+            return None
+        target: Any = self.root
+        for step in unquote(schema["$ref"]).split("/")[1:]:
+            target = target[
+                int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")
+            ]
+        return target
 
     def _branch(self, branches: list[Any], value: Any) -> Any:
         """The alternative that the value was most likely meant for."""
@@ -160,6 +193,20 @@ class _Walk:
         from referencing import Registry
 
         return _tolerant(validator_for(self.root, Draft202012Validator))(self.root, registry=Registry())
+
+
+def _of_item(schema: dict[str, Any], index: int) -> Any:
+    rest = schema.get("items")
+    first = rest if isinstance(rest, list) else schema.get("prefixItems", [])
+    return first[index] if index < len(first) else rest
+
+
+def _of_key(schema: dict[str, Any], key: str) -> Any:
+    patterns = schema.get("patternProperties", {}).items()
+    other = next(
+        (child for pattern, child in patterns if _matches(pattern, key)), schema.get("additionalProperties")
+    )
+    return schema.get("properties", {}).get(key, other)
 
 
 @cache
