@@ -4,7 +4,7 @@ import asyncio
 import copy
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -47,6 +47,8 @@ class Gate:
         self.ledger = lease.ledger
         self.run = lease.run
         self.meter = Meter(lease)
+        self.with_result: Callable[[Tx, CallRow], object] | None = None
+        """Done in the transaction that stores a tool's result, which saves a commit. It is not fenced."""
         self._deps = deps
         self._effects: dict[str, asyncio.Task[CallRow]] = {}
         self._closed = False
@@ -276,7 +278,10 @@ class Gate:
             if call.epoch == started.epoch and call.status in ("done", "error"):
                 return call  # an earlier try was committed, and only its answer was lost
             if call.version == started.version:
-                return _finish(tx, call, result)
+                call = _finish(tx, call, result)
+                if self.with_result:
+                    self.with_result(tx, call)
+                return call
             if threads.get(tx, call.thread).forgotten:
                 return call
             # An abort only called it unknown for want of this result. Anything else is a person's to decide.

@@ -22,15 +22,20 @@ Work = Callable[[Gate], Awaitable[Answer]]
 
 
 async def advance(
-    ledger: Ledger, run_id: str, work: Work, stopping: asyncio.Event, deps: Any = None
+    ledger: Ledger,
+    run_id: str,
+    work: Work,
+    stopping: asyncio.Event,
+    deps: Any = None,
+    lease: Lease | None = None,
 ) -> RunStatus | None:
     """Advance a run whose lock the caller holds. Returns its new status, or `None` if that was not ours to set.
 
     Once `stopping` is set, running tools finish and the run goes back to the queue. A `LedgerError` leaves the
-    run as a crash would.
+    run as a crash would. Only a run that is not stored yet comes with its `lease`.
     """
     with ledger.signals.watch(run_id, _is_abort) as aborts:
-        lease = await Lease.take(ledger, run_id)
+        lease = lease or await Lease.take(ledger, run_id)
         if lease is None:
             return None
         gate = Gate(lease, deps)

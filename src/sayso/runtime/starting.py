@@ -94,33 +94,36 @@ def start(tx: Tx, request: Start) -> str:
     return add_run(tx, request, idempotency_key=key, request_digest=digest).id
 
 
-def add_run(tx: Tx, request: Start, **values: Any) -> RunRow:
-    """Queue a run, on a new thread if it names none, whatever else is going on in its thread."""
+def draft_run(tx: Tx, request: Start, **values: Any) -> RunRow:
+    """The row of a queued run. Nothing is stored."""
     text = request.input if isinstance(request.input, str) else json.dumps(request.input, ensure_ascii=False)
-    shared = {
-        "agent": request.agent,
-        "origin": request.origin,
-        "started_by": request.by,
-        "usage": Usage(),
-        "created_at": tx.now,
-    }
-    run = RunRow.model_validate(
+    return RunRow.model_validate(
         vars(request)
-        | shared
         | values
         | {
             "id": new_id(),
             "thread": request.thread or new_id(),
             "status": "queued",
             "request": text[:REQUEST_SIZE],
+            "started_by": request.by,
+            "usage": Usage(),
+            "created_at": tx.now,
         }
     )
+
+
+def add_run(tx: Tx, request: Start, **values: Any) -> RunRow:
+    """Queue a run, on a new thread if it names none, whatever else is going on in its thread."""
+    run = draft_run(tx, request, **values)
     if request.thread is None:
+        shared = {
+            name: getattr(run, name) for name in ("agent", "origin", "started_by", "usage", "created_at")
+        }
         fresh = {"context": request.context or {}, "top_up": TopUp(), "remembered": [], "forgotten": False}
         threads.add(
             tx,
             ThreadRow.model_validate(
-                shared | fresh | {"id": run.thread, "title": text[:200], "last_run": run.id}
+                shared | fresh | {"id": run.thread, "title": run.request[:200], "last_run": run.id}
             ),
         )
     else:
