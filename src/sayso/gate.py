@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from sayso import limits, screening
+from sayso.batch import side_by_side
 from sayso.errors import SaysoError, UnknownOutcome
 from sayso.ledger import Tx, calls, pauses, runs, threads
 from sayso.ledger.calls import CallRow
@@ -66,9 +67,14 @@ class Gate:
         if not parallel:
             return [call for each in proposals for call in await self.submit(seat, [each])]
         rows = await self._propose(seat, proposals)
-        if len(rows) == 1:
-            return [await self._settle(seat, proposals[0], *rows[0])]
-        return await self._settle_together(seat, proposals, rows)
+
+        async def settle(index: int, again: bool) -> CallRow:
+            call, fresh = rows[index]
+            if again:
+                call, fresh = await self.lease.read(partial(calls.get, id=call.id)), False
+            return await self._settle(seat, proposals[index], call, fresh)
+
+        return await side_by_side(settle, len(rows), self.ledger.signals, self.run.id)
 
     async def step(self, seat: Seat, key: str) -> None:
         """Await this before each model request. It enforces `max_steps`, and pauses on a spent budget."""
@@ -132,45 +138,7 @@ class Gate:
 
     # From a row to its result
 
-    async def _settle_together(
-        self, seat: Seat, proposals: Sequence[Proposal], rows: list[tuple[CallRow, bool]]
-    ) -> list[CallRow]:
-        """While any call is at work, one that gets its decision starts at once and waits for no sibling."""
-
-        async def again(index: int) -> CallRow:
-            call = await self.lease.read(partial(calls.get, id=rows[index][0].id))
-            return await self._settle(seat, proposals[index], call)
-
-        def held(task: asyncio.Task[CallRow]) -> bool:
-            return task.done() and isinstance(task.exception(), Paused)
-
-        with self.ledger.signals.watch(
-            self.run.id, lambda it: it.type == "pause" and it.status != "open"
-        ) as watch:
-            tasks = [
-                asyncio.create_task(self._settle(seat, each, *row))
-                for each, row in zip(proposals, rows, strict=True)
-            ]
-            decided = asyncio.create_task(watch.take())
-            try:
-                while working := [task for task in tasks if not task.done()]:
-                    await asyncio.wait([decided, *working], return_when=asyncio.FIRST_COMPLETED)
-                    for task in tasks:
-                        if task.done() and not held(task):
-                            task.result()
-                    if decided.done():
-                        tasks = [
-                            asyncio.create_task(again(i)) if held(task) else task
-                            for i, task in enumerate(tasks)
-                        ]
-                        decided = asyncio.create_task(watch.take())
-                return [task.result() for task in tasks]
-            finally:
-                for each in (decided, *tasks):
-                    each.cancel()
-                await asyncio.gather(decided, *tasks, return_exceptions=True)
-
-    async def _settle(self, seat: Seat, proposal: Proposal, call: CallRow, fresh: bool = False) -> CallRow:
+    async def _settle(self, seat: Seat, proposal: Proposal, call: CallRow, fresh: bool) -> CallRow:
         while not call.ended_at:
             if effect := self._effects.get(call.id):
                 call = await asyncio.shield(effect)
