@@ -1,0 +1,47 @@
+"""What users stored with any release opens whole, and its runs finish."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import sayso
+from sayso import examples
+from sayso.agents.templates import TEMPLATES
+
+LEDGERS = sorted(Path(__file__).parent.glob("*.sql"))
+
+
+def test_there_is_a_ledger_to_open():
+    assert LEDGERS
+
+
+@pytest.mark.parametrize("dump", LEDGERS, ids=lambda dump: dump.stem)
+async def test_released_ledger_opens_and_every_pause_finishes(dump, tmp_path):
+    with closing(sqlite3.connect(db := tmp_path / "ledger.db")) as ledger:
+        ledger.executescript(dump.read_text())
+
+    async with sayso.Runtime(examples.agents(), db=db, origin=examples.ORIGIN) as runtime:
+        templates = {agent.name: agent.template for agent in runtime.agents}
+        paused = await runtime.runs(status="paused")
+        assert {templates[run.agent] for run in paused} == {*TEMPLATES, None}
+        assert await runtime.obstacles() == {}
+
+        for run in paused:
+            before = [call for call in await runtime.calls(run.id) if call.status == "done"]
+            edited = [
+                vote for pause in await runtime.pauses(run.id, status="decided") for vote in pause.decisions
+            ]
+            while run.status == "paused":
+                await runtime.decide(run.pauses[0].id, sayso.Approve(), by="ops")
+                run = await runtime.wait(run.id)
+            assert run.status == "done", (run.agent, run.error)
+            after = await runtime.calls(run.id)
+            assert all(call in after for call in before)
+            if run.agent != "weather":
+                assert run.output == f"The answer is {-8 if edited else -48}", run.agent
+                assert [call.name for call in after if call.kind == "tool"] == ["mult", "sub"]
+            if edited:
+                assert (edited[0].by, edited[0].note) == ("ops", "less")
+                assert (await runtime.messages(run.thread))[0].content == "1+1"

@@ -1,0 +1,81 @@
+"""The Python names, signatures and JSON fields that programs rely on. A line may be added, never changed.
+
+`python -m tests.test_surface` writes the snapshot anew. The flags and the routes have snapshots of their own.
+"""
+
+import dataclasses
+import inspect
+from pathlib import Path
+
+from pydantic import BaseModel
+
+import sayso
+import sayso.server
+import sayso.testing
+from sayso import records
+
+SNAPSHOT = Path(__file__).with_name("surface.txt")
+# What sayso's own parts, or LangChain, call on the exported classes. The manual names none of these.
+HOOKS = {"load", "connect", "running", "verify", "needs_facts", "review", "tool", "bind_tools"}
+
+
+def parameters(name, function):
+    """A line to a parameter, so that a new one changes no old line."""
+    yield f"{name}()" + (" async" if inspect.iscoroutinefunction(function) else "")
+    listed = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    for place, each in enumerate(listed):
+        plain = isinstance(each.default, str | int | float | tuple | None)
+        default = "" if each.default is each.empty else f"={each.default!r}" if plain else "=…"
+        position = f" at {place}" if each.kind is each.POSITIONAL_OR_KEYWORD else ""
+        yield f"{name}({each.name}{default}){position}"
+
+
+def describe(name, value):
+    if inspect.isfunction(value):
+        yield from parameters(name, value)
+        return
+    yield name + (f" code={value.code}" if hasattr(value, "code") else "")
+    if not inspect.isclass(value):
+        return
+    own = [kind for kind in value.__mro__ if kind.__module__.startswith("sayso")]
+    if issubclass(value, BaseModel):
+        declared = {field for kind in own for field in inspect.get_annotations(kind)}
+        yield from (
+            f"{name}.{each.alias or field}" for field, each in value.model_fields.items() if field in declared
+        )
+    if dataclasses.is_dataclass(value) or any("__init__" in vars(kind) for kind in own):
+        yield from parameters(name, value.__init__)
+    for member, each in {
+        member: each for kind in reversed(own) for member, each in vars(kind).items()
+    }.items():
+        if member.startswith(("_", "model_", "wrap_", "awrap_")) or member in HOOKS:
+            continue
+        if inspect.isfunction(each):
+            yield from parameters(f"{name}.{member}", each)
+        elif isinstance(each, property):
+            yield f"{name}.{member}"
+
+
+def surface():
+    named = {
+        f"{module.__name__}.{name}": getattr(module, name)
+        for module in (sayso, sayso.server, sayso.testing)
+        for name in module.__all__
+    }
+    nested = {
+        f"json {name}": value
+        for name, value in vars(records).items()
+        if inspect.isclass(value)
+        and issubclass(value, records.Record)
+        and value.model_fields
+        and value not in named.values()
+    }
+    return sorted({line for name, value in (named | nested).items() for line in describe(name, value)})
+
+
+def test_public_surface_is_as_pinned():
+    assert surface() == SNAPSHOT.read_text().splitlines()
+
+
+if __name__ == "__main__":
+    SNAPSHOT.write_text("\n".join(surface()) + "\n")
