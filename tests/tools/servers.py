@@ -23,6 +23,7 @@ PINNED = [
 ]
 CACHE = Path(__file__).parents[2] / ".cache"
 SHAKY = Path(__file__).with_name("shaky_server.py")
+SHAKY_SDK = Path(__file__).with_name("shaky_sdk.py")
 
 
 @cache
@@ -56,8 +57,9 @@ def git(repository: Path) -> McpServer:
     return McpServer("git", command=sys.executable, args=["-m", "mcp_server_git", "-r", str(repository)])
 
 
-def shaky(folder: Path, **options) -> McpServer:
-    return McpServer("shaky", command=sys.executable, args=[str(SHAKY)], cwd=folder, **options)
+def shaky(folder: Path, *, sdk: bool = False, **options) -> McpServer:
+    args = [str(SHAKY_SDK)] if sdk else ["-S", str(SHAKY)]
+    return McpServer("shaky", command=sys.executable, args=args, cwd=folder, **options)
 
 
 def notes(folder: Path) -> list[str]:
@@ -75,7 +77,7 @@ def listening() -> Iterator[socket.socket]:
 
 @contextmanager
 def shaky_over_http(folder: Path, port: socket.socket, *options: str) -> Iterator[McpServer]:
-    command = [sys.executable, SHAKY, str(port.fileno()), *options]
+    command = [sys.executable, SHAKY_SDK, str(port.fileno()), *options]
     with subprocess.Popen(command, cwd=folder, pass_fds=[port.fileno()]) as process:
         try:
             url = f"http://127.0.0.1:{port.getsockname()[1]}/mcp"

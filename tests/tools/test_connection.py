@@ -67,8 +67,8 @@ async def test_a_servers_errors_are_results(tmp_path):
 
 
 async def test_a_call_that_gets_no_answer_is_unknown_and_is_not_sent_again(tmp_path):
-    async with loaded(servers.shaky(tmp_path, timeout=3)) as tools:
-        with pytest.raises(UnknownOutcome, match="within 3 seconds"):
+    async with loaded(servers.shaky(tmp_path, timeout=2)) as tools:
+        with pytest.raises(UnknownOutcome, match="within 2 seconds"):
             await use(tools["note"], text="hangs", then="hang")
         with pytest.raises(UnknownOutcome, match=r"(?s)lost during the call.*out of memory"):
             await use(tools["note"], text="dies", then="die")
@@ -89,8 +89,9 @@ async def test_a_server_that_died_between_calls_is_started_again_and_its_schema_
     assert notes(tmp_path) == ["ok"]
 
 
-async def test_a_change_that_the_server_announces_shows_in_the_mapping(tmp_path):
-    async with loaded(servers.shaky(tmp_path)) as tools:
+@pytest.mark.parametrize("sdk", [True, False])
+async def test_a_change_that_the_server_announces_shows_in_the_mapping(tmp_path, sdk):
+    async with loaded(servers.shaky(tmp_path, sdk=sdk)) as tools:
         await use(tools["pid"])
         (tmp_path / "schema.json").write_text(json.dumps(STRICTER))
         await use(tools["note"], text="a", then="announce")
