@@ -10,7 +10,7 @@ import pytest
 import sayso
 from sayso.ledger import Tx, broadcast
 from sayso.records import TextEvent
-from sayso.runtime import ledger_of
+from sayso.runtime import heartbeat, ledger_of
 from sayso.testing import ScriptedModel, call
 from soak import runners
 from tests.fleet.conftest import clerks, orders, until
@@ -184,3 +184,26 @@ async def test_a_process_has_one_request_for_a_lock_so_that_its_freeze_costs_one
             await asyncio.sleep(0.2)
             assert waiting() == 1
         await writes
+
+
+async def test_many_rows_are_never_sent_as_a_pipeline_which_has_no_timeout(postgres_db, monkeypatch):
+    async with sayso.Runtime(db=postgres_db) as runtime:
+        monkeypatch.setattr(psycopg.Connection, "_pipeline_nolock", None)
+        await ledger_of(runtime).write(lambda tx: [tx.emit(run, run, "call", None, None) for run in "ab"])
+    assert query(postgres_db, "SELECT run FROM sayso_events ORDER BY seq") == [("a",), ("b",)]
+
+
+async def test_a_lock_holder_that_stops_in_mid_statement_is_disconnected(postgres_db, monkeypatch):
+    monkeypatch.setattr(heartbeat, "GONE_SECONDS", 0)
+    monkeypatch.setattr(heartbeat, "SILENT_SECONDS", 1)
+    async with clerks(postgres_db, "all") as runtime:
+        connection = psycopg.connect(ledger_of(runtime).database.dsn)
+        stuck, pid = connection.pgconn, connection.info.backend_pid
+        stuck.enter_pipeline_mode()
+        stuck.send_query_params(b"SELECT pg_advisory_xact_lock(hashtextextended('a', 0))", None)
+        stuck.send_flush_request()
+        stuck.flush()
+        stuck.get_result()
+        await ledger_of(runtime).write(lambda tx: tx.lock("a"))
+        await until(lambda: not query(postgres_db, f"SELECT FROM pg_stat_activity WHERE pid = {pid}"))
+        connection.close()

@@ -14,7 +14,7 @@ from tests.fleet.conftest import clerks, hurry, orders
 
 
 async def soak(folder, cluster, **plan):
-    short = Plan(freeze_seconds=4, outage_seconds=1, limit_seconds=400, runs_at_once=4, prepare=hurry)
+    short = Plan(freeze_seconds=4, outage_seconds=1, limit_seconds=200, runs_at_once=4, prepare=hurry)
     report = await Trial(replace(short, **plan), folder, cluster).run()
     assert report.finished
     return report

@@ -5,7 +5,7 @@ import os
 import secrets
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -60,6 +60,20 @@ _ORDER = text(
 )
 _LATEST = "SELECT coalesce(max(seq), 0) FROM sayso_events"
 _NOTIFY = text("SELECT pg_notify('sayso', payload) FROM unnest(CAST(:payloads AS text[])) AS payload")
+# The server's own timeouts miss a client that stops halfway through sending a statement.
+_EVICT = text("""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity AS other
+    WHERE (datname, usename, application_name) = (current_database(), current_user, current_setting('application_name'))
+        AND (state, wait_event) = ('active', 'ClientRead') AND query_start < now() - make_interval(secs => :seconds)
+        AND EXISTS (SELECT FROM pg_locks WHERE pid = other.pid AND locktype = 'advisory' AND granted)
+""")
+
+
+class _Cursor(psycopg.Cursor[Any]):
+    def executemany(self, query: Any, params_seq: Iterable[Any], *, returning: bool = False) -> None:
+        """Not as a pipeline, inside which no timeout runs: a process frozen there would keep its locks."""
+        for params in params_seq:
+            self.execute(query, params)
 
 
 class Postgres:
@@ -104,7 +118,7 @@ class Postgres:
         self._sending: asyncio.Task[None] | None = None
 
     def _open(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(self.dsn, autocommit=True)
+        connection = psycopg.connect(self.dsn, autocommit=True, cursor_factory=_Cursor)
         connection.execute(_SESSION)
         return connection
 
@@ -130,6 +144,10 @@ class Postgres:
         connection = self._engine.connect()
         connection.detach()
         return connection
+
+    def evict(self, session: Connection, seconds: float) -> None:
+        """Disconnect sayso's processes that hold a lock and have been silent in mid-statement for so long."""
+        session.execute(_EVICT, {"seconds": seconds})
 
     def lock(self, connection: Connection, key: str) -> None:
         self._await_turn(key)

@@ -52,6 +52,7 @@ class Heartbeat(threading.Thread):
                 steady_since = now
             last = now
             if now - steady_since >= GONE_SECONDS:
+                self._database.evict(session, SILENT_SECONDS)
                 for run in jobs.revive(session, self._worker, silent=SILENT_SECONDS, gone=GONE_SECONDS):
                     logger.warning("Run %s lost its runner and is queued again.", run, extra={"run": run})
                     self._on_revival()
