@@ -235,6 +235,19 @@ async def test_failed_sign_ins_hold_off_an_address_but_nobody_who_has_signed_in(
     await site["admin"].read("/api/me")
 
 
+async def test_client_that_keeps_sending_a_stale_token_holds_off_nobody_else(site):
+    await site["ops"].read("/api/me")
+    await ledger_of(site.runtime).write(partial(tokens.revoke, which="ops"))
+    site["nobody"].headers["Authorization"] = "Bearer mistyped"
+
+    for _ in range(bounds.FAILED_SIGN_INS):
+        for name in ("ops", "nobody"):
+            assert refusal(await site[name].get("/api/me")) == (401, "unauthenticated")
+
+    assert refusal(await site["nobody"].get("/api/me")) == (429, "too_many_attempts")
+    await site["admin"].read("/api/me")
+
+
 @pytest.mark.parametrize("prefix", ["/approvals/v1", "/api"])
 async def test_mounted_app_takes_the_applications_word_for_who_is_asking(prefix, sqlite_db, effects):
     def authenticate(request):

@@ -54,7 +54,8 @@ def by_token(
 class Credentials:
     """Checks credentials, and holds off an address that keeps sending bad ones.
 
-    A credential that has worked before is still checked, so one bad client behind a proxy signs nobody out.
+    Many people can share an address. So a credential that has worked before is still checked, and a client
+    that keeps sending one stale token, which is no new guess, holds off only itself.
     """
 
     def __init__(self, authenticate: Authenticate) -> None:
@@ -67,16 +68,18 @@ class Credentials:
         address = request.client.host if request.client else ""
         header = request.headers.get("authorization")
         digest = header and tokens.digest(header)
+        guess = f"{address} {digest}"
         if digest and digest not in self._proven:
             self._hold_off(address)
+            self._hold_off(guess)
         if who := await self.identify(request):
             if digest:
                 _keep(self._proven, digest, None)
             return who
         if digest:
-            failures = self._failures.get(address, deque(maxlen=bounds.FAILED_SIGN_INS))
-            failures.append(time.monotonic())
-            _keep(self._failures, address, failures)
+            if guess not in self._failures:
+                self._count(address)
+            self._count(guess)
         cause = "This token is wrong, expired or revoked" if digest else "This needs a credential"
         raise Refusal(
             401,
@@ -100,8 +103,13 @@ class Credentials:
             )
         return answer
 
-    def _hold_off(self, address: str) -> None:
-        failures = self._failures.get(address)
+    def _count(self, key: str) -> None:
+        failures = self._failures.get(key, deque(maxlen=bounds.FAILED_SIGN_INS))
+        failures.append(time.monotonic())
+        _keep(self._failures, key, failures)
+
+    def _hold_off(self, key: str) -> None:
+        failures = self._failures.get(key)
         if not failures or len(failures) < bounds.FAILED_SIGN_INS:
             return
         if (seconds := math.ceil(failures[0] + bounds.SIGN_IN_SECONDS - time.monotonic())) > 0:
