@@ -1,9 +1,11 @@
 from functools import partial
 
+from fastapi import HTTPException
+
 import sayso
 from sayso.ledger import Ledger, tables, tokens
 from sayso.runtime import ledger_of
-from sayso.server import bounds
+from sayso.server import Identity, bounds
 from tests.server.harness import Site, refusal, shop
 
 
@@ -66,6 +68,22 @@ async def test_stream_ends_when_its_token_is_revoked(site, monkeypatch):
     async with site["ops"].events() as stream:
         await ledger_of(site.runtime).write(partial(tokens.revoke, which="ops"))
         await site["admin"].start("cancel", {"order": "A"})
+        assert await stream.frame() is None
+
+
+async def test_stream_ends_cleanly_when_the_application_refuses_its_reader(sqlite_db, effects, monkeypatch):
+    monkeypatch.setattr(bounds, "RECHECK_SECONDS", 0)
+    accounts = [Identity("admin", ["admin"])]
+
+    async def authenticate(request):
+        if not accounts:
+            raise HTTPException(403, "This account is closed.")
+        return accounts[0]
+
+    runtime = sayso.Runtime([shop(effects)], db=sqlite_db)
+    async with Site.open(runtime, authenticate=authenticate) as site, site["admin"].events() as stream:
+        accounts.clear()
+        await runtime.start("shop", "hi")
         assert await stream.frame() is None
 
 

@@ -110,6 +110,38 @@ async def test_body_over_the_limit_is_refused_whether_or_not_it_states_its_size(
     assert refusal(response) == (413, "too_large")
 
 
+async def test_bad_body_is_told_in_the_words_of_the_api(site):
+    new, decision = {"agent": "shop", "input": "hi"}, "/api/pauses/a/decision"
+    for path, body, fields in [
+        ("/api/runs", new | {"interrupt": "note"}, {"interrupt": "must be true, false or a list of names"}),
+        ("/api/runs", new | {"interrupt": [1]}, {"interrupt": "must be true, false or a list of names"}),
+        (
+            "/api/runs",
+            {"agent": "shop", "text": "hi"},
+            {"input": "is required", "text": "is not a field of this request"},
+        ),
+        (decision, {}, {"type": "must be one of approve, edit, reject, respond, retry, abort"}),
+        (decision, [], {"body": "must be a JSON object"}),
+    ]:
+        assert (await site["admin"].post(path, json=body)).json()["error"]["fields"] == fields
+
+
+async def test_browser_is_told_that_pages_of_the_named_origins_may_call(sqlite_db):
+    async with Site.open(sayso.Runtime(db=sqlite_db), origins=["https://App.example.com/"]) as site:
+        asks = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization"}
+        for origin, allowed in {"https://app.example.com": True, "https://other.example.com": False}.items():
+            preflight = await site["nobody"].options("/api/runs", headers={"Origin": origin, **asks})
+            for response in (preflight, await site["ops"].get("/api/me", headers={"Origin": origin})):
+                assert response.is_success == allowed
+                assert response.headers.get("access-control-allow-origin") == (origin if allowed else None)
+
+
+@pytest.mark.parametrize("site", ["*", "app.example.com", "https://example.com/app"])
+def test_what_is_not_an_origin_is_refused_at_load(site):
+    with pytest.raises(sayso.ConfigError, match="is not an origin"):
+        sayso.server.app(sayso.Runtime(), origins=[site])
+
+
 async def test_bad_query_names_its_field(site):
     for path, field in {
         f"/api/runs?limit={bounds.PAGE_SIZE + 1}": "limit",

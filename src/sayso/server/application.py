@@ -8,6 +8,7 @@ from pathlib import Path
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import FileResponse
 from starlette.staticfiles import StaticFiles
 
@@ -15,7 +16,7 @@ from sayso.errors import ConfigError, SaysoError
 from sayso.runtime import Runtime, ledger_of
 from sayso.server import failures
 from sayso.server.credentials import Authenticate, Credentials, by_token
-from sayso.server.guard import Guard
+from sayso.server.guard import Guard, origin_of
 from sayso.server.routes import agents, events, export, health, pauses, runs, threads
 from sayso.server.visit import Service
 
@@ -61,7 +62,12 @@ def app(
     )
     credentials = Credentials(authenticate or by_token(runtime))
     application.state.sayso = Service(runtime, credentials)
-    application.add_middleware(Guard, credentials, hosts, origins)
+    others = [origin_of(each) for each in origins]
+    application.add_middleware(Guard, credentials, hosts, others)
+    if others:  # outside the guard, since a browser's preflight carries no credential
+        application.add_middleware(
+            CORSMiddleware, others, allow_methods=["*"], allow_headers=["*"], allow_credentials=True
+        )
     for kind in (SaysoError, RequestValidationError, HTTPException, Exception):
         application.add_exception_handler(kind, failures.handle)
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse
 
 from sayso.errors import ConfigError, Conflict, Forbidden, Invalid, LedgerError, NotFound, SaysoError, quoted
 from sayso.limits import mend
-from sayso.records import Record
+from sayso.records import DecisionType, Record
 from sayso.server import bounds
 
 logger = logging.getLogger("sayso")
@@ -19,6 +19,15 @@ logger = logging.getLogger("sayso")
 _BY_KIND = {Invalid: 422, ConfigError: 422, NotFound: 404, Conflict: 409, Forbidden: 403, LedgerError: 503}
 _BY_CODE = {"closed": 503, "too_large": 413}
 _PROBLEMS_SHOWN = 20
+_A_DECISION = f"must be one of {', '.join(get_args(DecisionType))}"
+_IN_PLAIN_WORDS = {
+    "missing": "is required",
+    "extra_forbidden": "is not a field of this request",
+    "model_attributes_type": "must be a JSON object",
+    "union_tag_invalid": _A_DECISION,
+    "union_tag_not_found": _A_DECISION,
+}
+"""For the kinds of error in which pydantic speaks of its own workings."""
 
 
 class Problem(Record):
@@ -71,7 +80,7 @@ def _invalid(error: RequestValidationError) -> Invalid:
         if path and isinstance(error.body, dict) and path[0] == error.body.get("type") != "type":
             path = path[1:]  # pydantic names the member of the union first
         field = "type" if each["type"].startswith("union_tag") else ".".join(map(str, path)) or place
-        fields.setdefault(mend(field[:200]), mend(each["msg"][:300]))
+        fields.setdefault(mend(field[:200]), _IN_PLAIN_WORDS.get(each["type"]) or mend(each["msg"][:300]))
     return Invalid("; ".join(f"{field}: {problem}" for field, problem in fields.items()) + ".", fields=fields)
 
 

@@ -1,5 +1,6 @@
 """What every request passes before its body is read: Host, Origin, the credential and the stated size."""
 
+import re
 from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import urlsplit
@@ -9,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sayso.errors import Forbidden, Invalid, SaysoError, quoted
+from sayso.errors import ConfigError, Forbidden, Invalid, SaysoError, quoted
 from sayso.server import bounds, failures
 from sayso.server.credentials import Credentials
 from sayso.server.failures import Refusal
@@ -37,7 +38,7 @@ class Guard:
         self.app = app
         self.credentials = credentials
         self.hosts = None if hosts is None else {host_name(host) for host in hosts}
-        self.origins = {origin.rstrip("/").lower() for origin in origins}
+        self.origins = set(origins)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -105,6 +106,15 @@ def host_name(host: str) -> str:
         return (urlsplit(host if "://" in host else f"//{host.strip()}").hostname or "").rstrip(".")
     except ValueError:
         return ""
+
+
+def origin_of(site: str) -> str:
+    """As a browser writes it in the Origin header."""
+    origin = site.strip().rstrip("/").lower()
+    if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^\s/*?#]+", origin):
+        problem = f'{quoted(site)} is not an origin. Name each site, as in "https://app.example.com".'
+        raise ConfigError(f"origins: {problem}", fields={"origins": problem})
+    return origin
 
 
 def _address(name: str) -> IPv4Address | IPv6Address | None:

@@ -9,6 +9,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query
 from sse_starlette import EventSourceResponse, ServerSentEvent
+from starlette.exceptions import HTTPException
 
 from sayso.errors import SaysoError
 from sayso.ledger import Tx, events, tables
@@ -85,5 +86,5 @@ async def _frames(visit: Visit, run: str | None, after: int) -> AsyncIterator[Se
                         continue
                 id = None if event.seq is None else str(event.seq)
                 yield ServerSentEvent(event.model_dump_json(), event=event.type, id=id)
-    except SaysoError as error:  # the status has been sent; the client reconnects and is told then
+    except (SaysoError, HTTPException) as error:  # the status has been sent, so a reconnect is told why
         logger.warning("An event stream ended: %s", error)

@@ -4,7 +4,8 @@ import asyncio
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query
-from pydantic import ConfigDict, StrictBool
+from pydantic import ConfigDict, StrictBool, field_validator
+from pydantic_core import PydanticCustomError
 from sqlalchemy import Table
 
 from sayso.errors import Forbidden
@@ -39,6 +40,16 @@ class NewRun(Request):
     review_plan: StrictBool = False
     context: dict[str, Any] | None = None
     if_paused: Literal["refuse", "abort"] = "refuse"
+
+    @field_validator("interrupt", mode="before")
+    @classmethod
+    def _toggle_or_names(cls, value: object) -> object:
+        """Or there would be an error for each member of the union, under a name that is no field."""
+        if isinstance(value, bool) or (
+            isinstance(value, list) and all(isinstance(each, str) for each in value)
+        ):
+            return value
+        raise PydanticCustomError("interrupt", "must be true, false or a list of names")
 
 
 @router.post("", status_code=201, responses=documented(404, 409, 413, 415))
