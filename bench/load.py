@@ -76,13 +76,13 @@ async def load():
                 config,
                 "--db",
                 db,
+                "--log-level",
+                "warning",
                 "--concurrency",
                 str(RUNS),
             ]
             with ExitStack() as stack:
                 for _ in range(count):
-                    runner = stack.enter_context(
-                        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-                    )
+                    runner = stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
                     stack.callback(runner.terminate)
                 await measure(f"PostgreSQL, {count} runner{'s' * (count > 1)}", db, "none")

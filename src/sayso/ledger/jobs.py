@@ -87,14 +87,14 @@ def queue_of(origin: str, agent: str) -> str:
 
 def defer(tx: Tx, run_id: str) -> None:
     run = runs.get(tx, run_id)
-    tx.execute(_DEFER, {"queue": queue_of(run.origin, run.agent), "run": run.id})
+    tx.rows(_DEFER, queue=queue_of(run.origin, run.agent), run=run.id)
 
 
 def follow_runs(tx: Tx) -> None:
     """A ledger hook. Whatever takes a run out of `running` or `queued` also ends its job."""
     for event in tx.events:
         if event["type"] == "run" and event["status"] != "running":
-            tx.execute(_FINISH, {"run": event["run"]})
+            tx.rows(_FINISH, run=event["run"])
             if event["status"] == "queued":
                 defer(tx, event["run"])
 

@@ -121,9 +121,15 @@ class Ledger:
         except (SQLAlchemyError, sqlite3.Error, OSError) as error:
             # SQLAlchemy's own message would quote the statement's parameters.
             cause = str(getattr(error, "orig", None) or error).partition("\n")[0]
+            # What a trigger says, as in a file that has been copied to PostgreSQL, is its own way out.
+            refused = isinstance(getattr(error, "orig", None), sqlite3.IntegrityError)
+            advice = (
+                ""
+                if refused
+                else " Check that it is a sayso ledger, that it can be reached and that it has room."
+            )
             raise LedgerError(
-                f"Cannot {'write' if write else 'read'} the ledger {self.database.name}: {cause}. "
-                "Check that it is a sayso ledger, that it can be reached and that it has room."
+                f"Cannot {'write' if write else 'read'} the ledger {self.database.name}: {cause}.{advice}"
             ) from None
 
     async def _listen(self, after: int) -> None:

@@ -18,7 +18,7 @@ from sqlalchemy import Connection, create_engine, text
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from sayso.errors import ConfigError
-from sayso.ledger import broadcast
+from sayso.ledger import broadcast, prepared
 from sayso.records import TextEvent
 
 T = TypeVar("T")
@@ -151,7 +151,7 @@ class Postgres:
 
     def lock(self, connection: Connection, key: str) -> None:
         self._await_turn(key)
-        connection.execute(_LOCK, {"key": key})
+        prepared.run(connection, _LOCK, {"key": key})
 
     def _await_turn(self, key: str) -> None:
         """A process asks the server for a lock once at a time. If it froze, each request would hold it in turn."""
@@ -161,10 +161,10 @@ class Postgres:
 
     def order_events(self, connection: Connection) -> None:
         self._await_turn("sayso events")
-        connection.execute(_ORDER)
+        prepared.run(connection, _ORDER, {})
         # Text that is still unsent goes first, so that it arrives before the message that it spells.
         texts = [self._unsent.popleft() for _ in range(len(self._unsent))]
-        connection.execute(_NOTIFY, {"payloads": broadcast.pack(self._sender, texts)})
+        prepared.run(connection, _NOTIFY, {"payloads": broadcast.pack(self._sender, texts)})
 
     async def news(self, on_text: Callable[[TextEvent], None]) -> int | None:
         async def hear(listener: psycopg.AsyncConnection[Any], timeout: float, at_least: int | None) -> None:

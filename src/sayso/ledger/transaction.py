@@ -47,6 +47,11 @@ def _select(table: Table) -> ClauseElement:
     return table.select().where(table.c.id == bindparam("id"))
 
 
+@cache
+def _thread_of(table: Table) -> ClauseElement:
+    return select(table.c.thread).where(table.c.id == bindparam("id"))
+
+
 class Tx:
     """A writer locks a thread before it reads what it is about to change there."""
 
@@ -65,16 +70,13 @@ class Tx:
 
     def lock_thread_of(self, table: Table, id: str) -> None:
         if self.database.file is None:  # a file is locked whole, so the look-up would be wasted
-            self.lock(self.get(table, id)["thread"])
+            self.lock(self.one(table, _thread_of(table), id)["thread"])
 
     def rows(self, statement: ClauseElement, /, **values: Any) -> list[dict[str, Any]]:
         """The quick way to run a statement that is built once. `execute` runs any."""
         return prepared.run(self.connection, statement, values)
 
     def insert(self, table: Table, values: Mapping[str, Any] | list[dict[str, Any]]) -> None:
-        if isinstance(values, list) and len(values) > 1 and self.database.file is None:
-            self.execute(table.insert(), values)  # in one round trip
-            return
         for row in values if isinstance(values, list) else [values]:
             self.rows(_insert(table), **row)
 
