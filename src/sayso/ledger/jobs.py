@@ -72,10 +72,10 @@ def is_installed(tx: Tx) -> bool:
 
 
 def install(tx: Tx) -> None:
-    from procrastinate.schema import SchemaManager
-
-    tx.lock("migrations")
+    tx.lock_schema()
     if not is_installed(tx):
+        from procrastinate.schema import SchemaManager
+
         tx.connection.exec_driver_sql(SchemaManager.get_schema().replace("%", "%%"))
         tx.execute(text("CREATE INDEX sayso_jobs_lock ON procrastinate_jobs (lock)"))
 

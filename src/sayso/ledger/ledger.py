@@ -6,7 +6,6 @@ import sqlite3
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -48,8 +47,6 @@ class Ledger:
         ledger = cls(connect(db))
         try:
             if not await ledger.read(is_current):
-                # Loaded first, because PostgreSQL ends a transaction that sits idle.
-                await asyncio.to_thread(import_module, "alembic.command")
                 await ledger.write(upgrade)
             listening = asyncio.create_task(ledger._listen(await ledger.read(Tx.last_event)))
             try:

@@ -7,7 +7,18 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import ClauseElement, ColumnElement, Connection, Row, Select, Table, bindparam, func, select
+from sqlalchemy import (
+    ClauseElement,
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    Table,
+    bindparam,
+    func,
+    select,
+    text,
+)
 
 from sayso.errors import Conflict, Invalid, NotFound, quoted
 from sayso.ledger import prepared, tables
@@ -71,6 +82,13 @@ class Tx:
     def lock_thread_of(self, table: Table, id: str) -> None:
         if self.database.file is None:  # a file is locked whole, so the look-up would be wasted
             self.lock(self.one(table, _thread_of(table), id)["thread"])
+
+    def lock_schema(self) -> None:
+        """For a migration, which has libraries to import and may take longer than a server allows a step."""
+        if self.database.file is None:
+            self.execute(text("SET LOCAL idle_in_transaction_session_timeout = '5min'"))
+            self.execute(text("SET LOCAL statement_timeout = 0"))
+        self.lock("migrations")
 
     def rows(self, statement: ClauseElement, /, **values: Any) -> list[dict[str, Any]]:
         """The quick way to run a statement that is built once. `execute` runs any."""

@@ -30,11 +30,11 @@ def is_current(tx: Tx) -> bool:
 
 def upgrade(tx: Tx) -> None:
     """Of processes that start at once, one migrates and the others then find nothing to do."""
-    from alembic import command
-    from alembic.config import Config
-
-    tx.lock("migrations")
+    tx.lock_schema()
     if not is_current(tx):
+        from alembic import command
+        from alembic.config import Config
+
         config = Config(attributes={"connection": tx.connection})
         config.set_main_option("script_location", str(_HERE).replace("%", "%%"))
         with _one_at_a_time:
