@@ -25,6 +25,7 @@ def test_the_card_has_what_a_stranger_needs(visit, site):
         "Checked the photo.",
     ]:
         expect(card(page)).to_contain_text(text)
+    expect(card(page).get_by_role("heading", level=3)).to_contain_text(["Facts", "Arguments"])
     assert card(page).get_by_role("button").all_inner_texts()[:2] == ["👍 Approve", "Edit"]
     approve(page)
     expect(card(page)).to_contain_text("Refunded $249.00 for order 4417.")

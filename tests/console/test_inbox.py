@@ -125,6 +125,32 @@ def test_filters_narrow_the_list(visit, site):
     expect(rows(page).locator(".row-title")).to_have_text(["store"])
 
 
+def test_an_inbox_of_many_pages_is_read_and_filtered_a_page_at_a_time(new_page, site):
+    first, *_ = [site.propose("store", text=f"item-{number}") for number in range(6)]
+    site.pause("calculator", "6*7", interrupt=True)
+    page = new_page()
+    page.route("**/api/pauses?*", lambda it: it.continue_(url=it.request.url.replace("limit=200", "limit=2")))
+    page.goto(f"{site.url}/#token={site.token('owner')}&pause={first['id']}")
+    expect(rows(page)).to_have_count(2)
+    expect(page).to_have_title("(2+) Inbox · sayso")
+
+    page.keyboard.press("A")
+    expect(card(page)).to_contain_text("Approved by owner")
+    page.keyboard.press("J")
+    expect(rows(page)).to_contain_text(["item-1", "item-2"])
+    press(page, "Show more")
+    expect(rows(page)).to_contain_text(["item-1", "item-2", "item-3", "item-4"])
+    expect(rows(page)).to_have_count(4)
+
+    field(page, "Search").fill("ITEM-5")
+    expect(rows(page)).to_contain_text(["item-5"])
+    expect(rows(page)).to_have_count(1)
+    field(page, "Agent").select_option("calculator")
+    expect(page.get_by_text("No pause matches")).to_be_visible()
+    field(page, "Search").fill("")
+    expect(rows(page).locator(".row-title")).to_have_text(["mult"])
+
+
 def test_at_phone_width_the_list_and_the_card_take_turns(visit, site):
     site.propose("store", text="small")
     page = visit(viewport={"width": 360, "height": 740}, has_touch=True, is_mobile=True)

@@ -108,6 +108,26 @@ async def test_inbox_pages_have_each_pause_once_and_in_order(each_site):
     assert await each_site["finance-1"].ids("/api/pauses", name="cancel", agent="shop") == made[1::3]
 
 
+async def test_search_finds_pauses_with_all_its_words_among_those_in_sight(each_site):
+    customer, ops = each_site["customer-1"], each_site["ops"]
+    runs = [
+        await customer.start("cancel", {"order": order}) for order in ('50% "off" C:\\Müller', "5_0x0 off")
+    ]
+    await customer.start("refund", {"amount": 500})
+    odd, plain = (run["pauses"][0]["id"] for run in runs)
+
+    for words, found in {
+        " OFF cancel ": [odd, plain],
+        "5_0x0": [plain],
+        "50%": [odd],
+        '"off" c:\\müller': [odd],
+        plain: [plain],
+        "refund": [],
+        "\0": [],
+    }.items():
+        assert await ops.ids("/api/pauses", search=words) == found
+
+
 async def test_inbox_page_costs_the_same_however_many_pauses_are_open(site):
     await site["customer-1"].start("refund", {"amount": 500})
     ledger = ledger_of(site.runtime)

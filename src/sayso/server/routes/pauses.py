@@ -1,8 +1,10 @@
 """The inbox, and deciding."""
 
+import json
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, Query
+from sqlalchemy import ColumnElement, Text, or_, type_coerce
 
 from sayso import reviews
 from sayso.errors import Forbidden
@@ -18,6 +20,11 @@ from sayso.server.visit import Cursor, Items, Limit, Member
 
 router = APIRouter(prefix="/pauses", tags=["pauses"], route_class=JsonRoute)
 
+_pauses, _runs = tables.pauses.c, tables.runs.c
+_SEARCHED = (
+    _pauses.id, _pauses.shown, _pauses.facts, _pauses.reasons, tables.calls.c.path, _runs.request, _runs.started_by
+)  # fmt: skip
+
 
 @router.get("")
 async def list_pauses(
@@ -28,6 +35,9 @@ async def list_pauses(
     agent: str | None = None,
     name: str | None = None,
     reason: ReasonKind | None = None,
+    search: Annotated[
+        str, Query(max_length=bounds.SEARCH_SIZE, description="Words that it must all have.")
+    ] = "",
     limit: Limit = bounds.DEFAULT_PAGE_SIZE,
     cursor: Cursor = None,
 ) -> Items[Pause]:
@@ -36,13 +46,19 @@ async def list_pauses(
     With `run` or `thread`, it has every pause there, whoever is to decide it.
     """
     where = pause_filter(None if status == "all" else status, run, thread, agent, name, reason)
+    where += map(_mentions, search.split())
 
     def read(tx: Tx) -> Page[Pause]:
         if run is None and thread is None:
             return visit.scope.inbox(tx, where, limit, cursor)
-        return pauses.page(tx, [*where, *visit.scope.threads(tables.pauses.c.thread)], limit, cursor)
+        return pauses.page(tx, [*where, *visit.scope.threads(_pauses.thread)], limit, cursor)
 
     return Items[Pause].of(await visit.read(read))
+
+
+def _mentions(word: str) -> ColumnElement[bool]:
+    stored = json.dumps(word, ensure_ascii=False)[1:-1]  # the columns hold JSON, with its escapes
+    return or_(*(type_coerce(column, Text).icontains(stored, autoescape=True) for column in _SEARCHED))
 
 
 @router.get("/{id}", responses=documented(404))

@@ -113,6 +113,7 @@ export function Question({ pause, editing }) {
   return html`
     <${Reasons} reasons=${pause.reasons} />
     <div class="parts">
+      ${hasAny(pause.facts) && html`<${Part} label="Facts"><${Value} value=${pause.facts} /><//>`}
       ${!editing && html`<${Arguments} pause=${pause} />`}
       ${
         changed &&
@@ -122,7 +123,6 @@ export function Question({ pause, editing }) {
           <//>
         `
       }
-      ${hasAny(pause.facts) && html`<${Part} label="Facts"><${Value} value=${pause.facts} /><//>`}
       ${
         pause.request &&
         html`

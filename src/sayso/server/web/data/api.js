@@ -45,16 +45,6 @@ export function post(path, body, headers) {
   return request(path, { method: "POST", headers, body: JSON.stringify(body) }).then(read);
 }
 
-/** Each page of a list, to its end. */
-export async function* pages(path, query) {
-  let cursor;
-  do {
-    const page = await get(path, { ...query, cursor });
-    yield page.items;
-    cursor = page.next;
-  } while (cursor);
-}
-
 /** Saves a response as a file. A plain link would not carry the token. */
 export async function download(path, query, name) {
   const href = URL.createObjectURL(await (await request(path, { query })).blob());

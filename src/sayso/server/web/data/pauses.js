@@ -1,14 +1,18 @@
 // Every pause that this tab knows of. The inbox, its count and each card read from here, so they agree.
 
-import { at, get, pages, post } from "./api.js";
+import { at, get, post } from "./api.js";
 import { onEvent, openings } from "./live.js";
 import { coalesced } from "./loading.js";
 import { store } from "./store.js";
 
 const UPKEEP_MS = 30_000;
 const CLOSED_KEPT = 500;
+const PAGE_SIZE = 200;
 
-/** `byId` is a Map. `loaded` says that the first page of open pauses is in it. */
+/**
+ * `byId` is a Map. `loaded` says that the first page of open pauses is in it. If that was not all of them,
+ * `over` is how many it held.
+ */
 export const pauses = store({ byId: new Map() });
 
 export const isOpen = (pause) => pause.status === "open";
@@ -42,26 +46,41 @@ export async function fetchPause(id) {
   return pause;
 }
 
-export const reloadPauses = coalesced(async () => {
+export const openedAt = (pause) => Date.parse(pause.created_at);
+
+/**
+ * Reads the oldest `pages` of the open pauses that `query` selects, as `passes` does here. Gives their `count`,
+ * and the `horizon`: the time up to which all such pauses are now known.
+ */
+export async function readOpen({ query, passes = () => true, pages = 1 } = {}) {
   const { byId } = pauses.get();
-  const missing = new Set([...byId.values()].filter(isOpen).map((pause) => pause.id));
-  try {
-    for await (const items of pages(at("pauses"), { status: "open", limit: 500 })) {
-      for (const pause of items) missing.delete(pause.id);
-      learn(...items);
-      change({ loaded: true, error: null });
-    }
-    for (const id of missing) {
-      await fetchPause(id).catch((error) => {
-        if (![403, 404].includes(error.status)) throw error;
-        byId.delete(id);
-        change();
-      });
-    }
-  } catch (error) {
-    change({ error });
+  const known = [...byId.values()].filter((pause) => isOpen(pause) && passes(pause));
+  const found = new Map();
+  let cursor;
+  for (let page = 0; page < pages && cursor !== null; page++) {
+    const { items, next } = await get(at("pauses"), { ...query, limit: PAGE_SIZE, cursor });
+    for (const pause of items) found.set(pause.id, openedAt(pause));
+    learn(...items);
+    cursor = next;
   }
-});
+  const horizon = cursor ? Math.max(...found.values()) : Infinity;
+  // These have closed while the stream was away.
+  for (const { id } of known.filter((pause) => !found.has(pause.id) && openedAt(pause) <= horizon)) {
+    await fetchPause(id).catch((error) => {
+      if (![403, 404].includes(error.status)) throw error;
+      byId.delete(id);
+      change();
+    });
+  }
+  return { count: found.size, horizon };
+}
+
+export const reloadPauses = coalesced(() =>
+  readOpen().then(
+    ({ count, horizon }) => change({ loaded: true, error: null, over: horizon < Infinity && count }),
+    (error) => change({ error }),
+  ),
+);
 
 /** Sends a decision. If it comes too late, the pause is read again, so that its card can say who was first. */
 export async function decide(pause, decision) {
@@ -74,10 +93,11 @@ export async function decide(pause, decision) {
 }
 
 function keepUp() {
-  const { byId } = pauses.get();
+  const { byId, over } = pauses.get();
   const closed = [...byId.values()].filter((pause) => !isOpen(pause));
   for (const pause of closed.slice(0, -CLOSED_KEPT)) byId.delete(pause.id);
-  if (document.hidden) reloadPauses(); // it has no stream, and its title should still count
+  // Out of view it has no stream, and its title should still count.
+  if (document.hidden || over) reloadPauses();
 }
 
 /** Keeps `pauses` current until the returned function is called. */

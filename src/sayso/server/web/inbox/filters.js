@@ -5,7 +5,8 @@ import { Filter } from "../ui/split.js";
 import { REASONS } from "../ui/words.js";
 import { plain } from "../values/visible.js";
 
-export const NO_FILTERS = { text: "", agent: "", reason: "" };
+/** By the names that the API has for them. */
+export const NO_FILTERS = { search: "", agent: "", reason: "" };
 export const filters = store(NO_FILTERS);
 
 const texts = new WeakMap();
@@ -26,20 +27,19 @@ function textOf(pause) {
   return texts.get(pause);
 }
 
-export function passes(pause, { text, agent, reason }) {
+export function passes(pause, { search, agent, reason }) {
   return (
     (!agent || pause.call.path[0] === agent) &&
     (!reason || pause.reasons.some((each) => each.kind === reason)) &&
-    (text.toLowerCase().match(/\S+/g) ?? []).every((word) => textOf(pause).includes(word))
+    (search.toLowerCase().match(/\S+/g) ?? []).every((word) => textOf(pause).includes(word))
   );
 }
 
-export function Filters({ among, search }) {
+/** `named` are the agents to offer. */
+export function Filters({ named, search }) {
   const current = filters.use();
   const set = (name) => (value) => filters.set({ ...current, [name]: value });
-  const agents = [...new Set([...among.map((pause) => pause.call.path[0]), current.agent])]
-    .filter(Boolean)
-    .sort();
+  const agents = [...new Set([...named, current.agent])].filter(Boolean).sort();
   const leave = (event) => ["Escape", "Enter"].includes(event.key) && event.target.blur();
   return html`
     <input
@@ -47,8 +47,9 @@ export function Filters({ among, search }) {
       ref=${search}
       aria-label="Search"
       placeholder="Search"
-      value=${current.text}
-      onInput=${(event) => set("text")(event.target.value)}
+      maxlength="200"
+      value=${current.search}
+      onInput=${(event) => set("search")(event.target.value)}
       onKeyDown=${leave}
     />
     <${Filter}

@@ -1,11 +1,11 @@
-// The inbox. Nothing that others do moves a row: a new pause joins at the end, and a closed one fades in place.
+// The inbox: the list of pauses, beside the card of one.
 
 import { Card } from "../card/card.js";
 import { useDrafts } from "../card/draft.js";
 import { Path, Title } from "../card/question.js";
 import { ending } from "../card/votes.js";
 import { useLoaded } from "../data/loading.js";
-import { fetchPause, isOpen, pauses, reloadPauses } from "../data/pauses.js";
+import { fetchPause, isOpen, pauses } from "../data/pauses.js";
 import { gist } from "../timeline/call.js";
 import { useKeys } from "../ui/keys.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../ui/preact.js";
@@ -15,25 +15,12 @@ import { Empty, Pending } from "../ui/states.js";
 import { Ago, Deadline } from "../ui/time.js";
 import { REASONS } from "../ui/words.js";
 import { brief, visible } from "../values/visible.js";
-import { Filters, NO_FILTERS, filters, passes } from "./filters.js";
+import { Filters, NO_FILTERS, filters } from "./filters.js";
 import { KeyHelp } from "./help.js";
+import { useListed } from "./listed.js";
 
 const ROWS_AT_ONCE = 100;
-
-/** The pauses that have been open while this page was, in order of arrival, and a way to drop the closed. */
-function useListed(byId, loaded) {
-  const ids = useRef(new Set()).current;
-  const [, redraw] = useState();
-  const arrived = [...byId.values()].filter((pause) => loaded && isOpen(pause) && !ids.has(pause.id));
-  arrived.sort((one, other) => Date.parse(one.created_at) - Date.parse(other.created_at));
-  for (const pause of arrived) ids.add(pause.id);
-  const listed = [...ids].flatMap((id) => byId.get(id) ?? []);
-  function sweep() {
-    for (const pause of listed) if (!isOpen(pause)) ids.delete(pause.id);
-    redraw({});
-  }
-  return [listed, sweep];
-}
+const ROWS_IN_HAND = 10;
 
 function PauseRow({ pause, selected, drafted }) {
   const { call, shown, reasons } = pause;
@@ -90,14 +77,13 @@ function Selected({ id, next, onNext }) {
   `;
 }
 
-export function Inbox({ id }) {
-  const { byId, loaded, error } = pauses.use();
-  const [listed, sweep] = useListed(byId, loaded);
+export function Inbox({ id, agents }) {
+  const { byId, over } = pauses.use();
+  const open = [...byId.values()].filter(isOpen);
+  const { items: matching, loaded, error, reload, more, sweep } = useListed(filters.use());
   const [most, setMost] = useState(ROWS_AT_ONCE);
   const drafts = useDrafts();
   const search = useRef();
-  const current = filters.use();
-  const matching = listed.filter((pause) => passes(pause, current));
 
   const place = matching.findIndex((pause) => pause.id === id);
   const previous = matching.slice(0, Math.max(place, 0)).findLast(isOpen);
@@ -107,6 +93,8 @@ export function Inbox({ id }) {
     if (!pause) return;
     go("inbox", pause.id, { replace: true });
     sweep();
+    // Those that were decided have made room in the pages that are read.
+    if (more && matching.length - place < ROWS_IN_HAND) reload();
   }
   useKeys(
     { j: () => select(next), k: () => select(previous), "/": () => search.current.focus() },
@@ -115,11 +103,15 @@ export function Inbox({ id }) {
   useLayoutEffect(() => void (!id && isWide() && select(next)), [id, next?.id]);
 
   const shown = Math.max(most, place + 2);
+  function showMore() {
+    if (matching.length <= shown) more();
+    setMost(shown + ROWS_AT_ONCE);
+  }
   const list = {
     items: loaded && matching.slice(0, shown),
-    more: matching.length > shown && (() => setMost(shown + ROWS_AT_ONCE)),
+    more: (matching.length > shown || more) && showMore,
     error,
-    reload: reloadPauses,
+    reload,
   };
   const row = (pause) => html`
     <${PauseRow}
@@ -137,9 +129,14 @@ export function Inbox({ id }) {
       <button type="button" class="button" onClick=${() => filters.set(NO_FILTERS)}>Clear filters</button>
     <//>
   `;
+  const named = [
+    ...open.map((pause) => pause.call.path[0]),
+    ...((over && agents.data?.items) || []).map((agent) => agent.name),
+  ];
+  const isClear = loaded && !over && !open.length;
   const tools = html`
     ${
-      !listed.every(isOpen) &&
+      !matching.every(isOpen) &&
       html`<button type="button" class="button quiet small" onClick=${sweep}>Clear decided</button>`
     }
     <${KeyHelp} />
@@ -149,22 +146,18 @@ export function Inbox({ id }) {
     <${Split}
       title="Inbox"
       tools=${tools}
-      filters=${html`<${Filters} among=${listed} search=${search} />`}
+      filters=${html`<${Filters} named=${named} search=${search} />`}
       list=${html`
         <${Rows}
           of=${list}
           label="Pauses"
           row=${row}
-          empty=${listed.length ? noMatch : html`<div class="when-narrow">${allClear}</div>`}
+          empty=${isClear ? html`<div class="when-narrow">${allClear}</div>` : !more && noMatch}
         />
       `}
       showDetail=${Boolean(id)}
     >
-      ${
-        id
-          ? html`<${Selected} ...${{ id, next }} onNext=${() => select(next)} />`
-          : loaded && !listed.some(isOpen) && allClear
-      }
+      ${id ? html`<${Selected} ...${{ id, next }} onNext=${() => select(next)} />` : isClear && allClear}
     <//>
   `;
 }

@@ -24,7 +24,9 @@ const PAGES = [
 ];
 
 function TopBar({ me, pages, current }) {
-  const waiting = [...pauses.use().byId.values()].filter(isOpen).length;
+  const { byId, over } = pauses.use();
+  const count = over || [...byId.values()].filter(isOpen).length;
+  const waiting = count > 0 && figure(count) + (over ? "+" : "");
   useLayoutEffect(() => {
     document.title = `${waiting ? `(${waiting}) ` : ""}${current.label} · sayso`;
   }, [waiting, current]);
@@ -32,7 +34,7 @@ function TopBar({ me, pages, current }) {
     <a href=${link(page.name)} aria-current=${page === current && "page"}>
       <${Icon} name=${page.icon} />
       ${page.label}
-      ${page.name === "inbox" && waiting > 0 && html` <span class="count">${figure(waiting)}</span>`}
+      ${page.name === "inbox" && waiting && html` <span class="count">${waiting}</span>`}
     </a>
   `;
   return html`

@@ -10,7 +10,7 @@ export function useKeys(bindings, { repeating = [] } = {}) {
   current.current = bindings;
   useLayoutEffect(() => {
     function press(event) {
-      const action = current.current[event.key];
+      const action = current.current[event.key?.toLowerCase()];
       if (!action || singleKeys.get() === "off" || event.ctrlKey || event.metaKey || event.altKey) return;
       if (event.target.closest("input, textarea, select, dialog, form")) return;
       event.preventDefault();
