@@ -7,6 +7,7 @@ from mcp import Client, MCPError, StdioServerParameters, types
 
 from sayso import Abort, Approve, ConfigError, Edit, Policy, Reject, Respond, Retry, Rule
 from sayso.gateway import Gateway
+from sayso.runtime import ledger_of
 from tests.gateway.conftest import eventually, next_pause, served, text
 from tests.tools import servers
 from tests.tools.servers import notes
@@ -62,7 +63,7 @@ async def test_errors_and_progress_pass_through(sqlite_db, tmp_path, mode):
         reports.append(report)
 
     async with (
-        served(sqlite_db, servers.shaky(tmp_path), policy=Policy()) as gate,
+        served(sqlite_db, servers.shaky(tmp_path, sdk=mode == "auto"), policy=Policy()) as gate,
         gate.client(mode=mode) as client,
     ):
         assert (await client.call_tool("note", NOTE | {"then": "fail"})).is_error
@@ -75,11 +76,61 @@ async def test_errors_and_progress_pass_through(sqlite_db, tmp_path, mode):
     assert reports == [(1, 2, "halfway")]
 
 
+async def test_nothing_but_tools_is_offered(sqlite_db):
+    async with (
+        served(sqlite_db, servers.everything(), policy=Policy()) as gate,
+        gate.client(mode="legacy") as client,
+    ):
+        assert client.server_capabilities.model_dump(exclude_none=True).keys() == {"tools"}
+        [_, link] = (await client.call_tool("get-resource-links", {"count": 1})).content
+        for request in (client.list_resources, client.list_prompts, lambda: client.read_resource(link.uri)):
+            with pytest.raises(MCPError, match="Method not found"):
+                await request()
+        assert "requires task" in text(await client.call_tool("simulate-research-query", {"topic": "a"}))
+
+
 async def test_the_same_allowed_call_runs_each_time_it_is_made(db, tmp_path):
     async with served(db, servers.shaky(tmp_path), policy=Policy()) as gate, gate.client() as client:
-        await asyncio.gather(*(client.call_tool("note", NOTE) for _ in range(8)))
+        for _ in range(2):  # with no thread yet, and then in one
+            await asyncio.gather(*(client.call_tool("note", NOTE) for _ in range(4)))
         await client.call_tool("note", NOTE)
     assert notes(tmp_path) == ["a"] * 9
+
+
+async def test_an_allowed_call_takes_one_commit_before_it_runs_and_one_after(db, tmp_path):
+    commits = []
+
+    def count(tx):
+        commits.append(([(each["type"], each["status"]) for each in tx.events], len(notes(tmp_path))))
+
+    async with served(db, servers.shaky(tmp_path), policy=Policy()) as gate, gate.client() as client:
+        await client.call_tool("note", NOTE)  # which starts the caller's thread
+        ledger_of(gate.runtime).hooks.append(count)
+        await client.call_tool("note", NOTE)
+    assert [each for each in commits if each[0]] == [
+        ([("run", "queued"), ("run", "running"), ("call", "approved"), ("call", "running")], 1),
+        ([("call", "done"), ("run", "done")], 2),
+    ]
+
+
+async def test_the_same_call_made_many_times_at_once_in_a_thread_pauses_once(db, tmp_path):
+    upstream, policy = servers.shaky(tmp_path), Policy(ask=["note"])
+    async with served(db, upstream, policy=policy, hold=BRIEF) as gate, gate.client() as client:
+        await client.call_tool("pid", {})
+        await asyncio.gather(*(client.call_tool("note", NOTE) for _ in range(6)))
+        assert await statuses(gate.runtime) == ["done", "waiting"]
+        assert len(await gate.runtime.runs()) == 2
+
+
+async def test_a_run_that_is_aborted_during_its_allowed_call_stays_aborted(sqlite_db, tmp_path):
+    async with served(sqlite_db, servers.shaky(tmp_path), policy=Policy()) as gate, gate.client() as client:
+        await client.call_tool("pid", {})
+        calling = asyncio.create_task(client.call_tool("note", NOTE | {"then": "wait"}))
+        await eventually(lambda: asyncio.to_thread(notes, tmp_path))
+        await gate.runtime.abort((await gate.runtime.runs())[0].id)
+        (tmp_path / "go").touch()
+        assert text(await calling) == "Noted."
+        assert [run.status for run in await gate.runtime.runs()] == ["aborted", "done"]
 
 
 async def test_denied_tools_are_not_listed_and_bad_calls_do_not_run(sqlite_db, folder):

@@ -8,18 +8,20 @@ import hashlib
 import json
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 from sqlalchemy import bindparam, select
 
 from sayso import screening
 from sayso.gateway.gateway import Gateway
-from sayso.ledger import Tx, calls, pauses, runs, statuses, tables, threads
+from sayso.ledger import Ledger, Tx, calls, pauses, runs, statuses, tables, threads
 from sayso.ledger.calls import CallRow
+from sayso.ledger.lease import Lease, Stopped
 from sayso.ledger.runs import RunRow
+from sayso.ledger.threads import ThreadRow
 from sayso.ledger.transaction import new_id
-from sayso.runtime.starting import Start, add_run
+from sayso.runtime.starting import Start, add_run, draft_run
 from sayso.tools.mcp import McpServer
 from sayso.tools.tool import Tool
 
@@ -61,12 +63,38 @@ class Request:
         whole = [self.gateway.origin, self.caller, place, calls.digest(self.name, self.args)]
         return hashlib.sha256(json.dumps(whole, default=str).encode()).hexdigest()
 
+    def start(self, thread: ThreadRow | None) -> Start:
+        text = f"{self.caller} calls {self.name} over MCP."
+        return Start(AGENT, self.gateway.origin, text, thread=thread.id if thread else None, by=self.caller)
+
 
 @dataclass(frozen=True)
 class Ticket:
     run: str
     kind: Literal["new", "joined", "twin"]
     """A twin is the same request with no verdict yet: ask again once it has one."""
+
+
+def draft(tx: Tx, ledger: Ledger, request: Request) -> Lease | None:
+    """The usual case, with no write: a new run in the caller's thread, and none that the request could join.
+
+    The run is stored along with its call. If the case has changed by then, nothing is: `take` a ticket.
+    """
+    thread = _thread(tx, request)
+    if thread is None or thread.forgotten or _holders(tx, request):
+        return None
+    queued = draft_run(tx, request.start(thread), idempotency_key=request.digest + new_id())
+    running = queued.model_copy(update={"status": "running", "epoch": 1})
+    return Lease(ledger, running, thread, partial(_store, request=request, run=queued))
+
+
+def _store(tx: Tx, request: Request, run: RunRow) -> None:
+    tx.lock(f"{run.origin} {request.caller}")
+    if _holders(tx, request) or threads.lock(tx, run.thread).forgotten:
+        raise Stopped
+    threads.change(tx, run.thread, last_run=run.id)
+    runs.add(tx, run)
+    runs.move(tx, run, "running", epoch=1)
 
 
 def take(tx: Tx, request: Request, abandoned: frozenset[str] | None) -> Ticket | list[str]:
@@ -78,8 +106,7 @@ def take(tx: Tx, request: Request, abandoned: frozenset[str] | None) -> Ticket |
     gateway = request.gateway
     tx.lock(f"{gateway.origin} {request.caller}")
     running, twin = [], None
-    for holder in tx.rows(_HOLDERS, low=request.digest, high=request.digest + "f" * 20):
-        id = holder["id"]
+    for id in _holders(tx, request):
         run, call = tidy(tx, gateway, id)
         if run.ended_at and not (call and call.pause and tx.now < run.ended_at + gateway.collect_within):
             give_up(tx, id)
@@ -94,9 +121,17 @@ def take(tx: Tx, request: Request, abandoned: frozenset[str] | None) -> Ticket |
         return running
     if twin and not running:
         return Ticket(twin, "twin")
-    text = f"{request.caller} calls {request.name} over MCP."
-    start = Start(AGENT, gateway.origin, text, thread=_thread(tx, request), by=request.caller)
+    thread = _thread(tx, request)
+    start = request.start(None if thread is None or threads.lock(tx, thread.id).forgotten else thread)
     return Ticket(add_run(tx, start, idempotency_key=request.digest + new_id()).id, "new")
+
+
+def finish(tx: Tx, call: CallRow) -> bool:
+    """End the run of an allowed call that has its result, unless it was aborted or taken over meanwhile."""
+    run = runs.get(tx, call.run)
+    if ours := call.pause is None and (run.status, run.epoch) == ("running", call.epoch):
+        runs.move(tx, run, "done", idempotency_key=None)
+    return ours
 
 
 def give_up(tx: Tx, run: str) -> None:
@@ -139,11 +174,13 @@ def raise_doubt(tx: Tx, id: str, tool: Tool | None) -> None:
         runs.move(tx, run, "paused", epoch=run.epoch + 1)
 
 
-def _thread(tx: Tx, request: Request) -> str | None:
+def _holders(tx: Tx, request: Request) -> list[str]:
+    return [row["id"] for row in tx.rows(_HOLDERS, low=request.digest, high=request.digest + "f" * 20)]
+
+
+def _thread(tx: Tx, request: Request) -> ThreadRow | None:
+    """The caller's latest thread, unless it has been idle."""
     for latest in tx.rows(_LATEST, caller=request.caller, origin=request.gateway.origin):
-        if (
-            tx.now < latest["created_at"] + request.gateway.idle
-            and not threads.lock(tx, latest["id"]).forgotten
-        ):
-            return str(latest["id"])
+        if tx.now < latest["created_at"] + request.gateway.idle:
+            return threads.get(tx, latest["id"])
     return None

@@ -12,8 +12,9 @@ from sayso.gateway import answers, tickets
 from sayso.gateway.gateway import OnPause
 from sayso.gateway.locks import Locks
 from sayso.gateway.tickets import AGENT, KEY, Request, Ticket
-from sayso.ledger import Ledger, runs, statuses
+from sayso.ledger import Ledger, Tx, runs, statuses
 from sayso.ledger.calls import CallRow
+from sayso.ledger.lease import Lease
 from sayso.ledger.runs import RunRow
 from sayso.proposals import Proposal, Seat
 from sayso.runtime.advance import Answer, advance
@@ -51,16 +52,29 @@ class Visit:
         """Set `outcome`, and then finish the run's paperwork."""
         deadline = time.monotonic() + self._request.gateway.hold.total_seconds()
         try:
-            ticket = await self._take_ticket()
-            if ticket.kind == "new" and await self._advance(ticket.run) == "done":
-                self._locks.discard(ticket.run)
-            if not self.outcome.done():
-                await self._hold(ticket.run, deadline, on_pause)
+            id = await self._begin()
+            if self.outcome.done():
+                self._locks.discard(id)
+            else:
+                await self._hold(id, deadline, on_pause)
         except Exception as error:
             if self.outcome.done():
                 logger.warning("%s", error)
             else:
                 self.outcome.set_exception(error)
+
+    async def _begin(self) -> str:
+        """The request's run, advanced once if it is new."""
+        draft = partial(tickets.draft, ledger=self._ledger, request=self._request)
+        if lease := await self._ledger.read(draft, brief=True):
+            await self._advance(lease.run.id, lease)
+            if not lease.opening:
+                return lease.run.id
+            self._locks.discard(lease.run.id)
+        ticket = await self._take_ticket()
+        if ticket.kind == "new":
+            await self._advance(ticket.run)
+        return ticket.run
 
     async def _take_ticket(self) -> Ticket:
         abandoned = None
@@ -106,21 +120,29 @@ class Visit:
         if not self.outcome.done():
             self.outcome.set_result((run, call))
 
-    async def _advance(self, id: str) -> str | None:
+    async def _advance(self, id: str, lease: Lease | None = None) -> str | None:
         """The run's status after one advance, or `None` if another request is in one."""
         async with self._locks.hold(id) as held:
             if held and not self._left.is_set():
-                return await advance(self._ledger, id, self._submit, self._left)
+                return await advance(self._ledger, id, self._submit, self._left, lease=lease)
         return None
 
     async def _submit(self, gate: Gate) -> Answer:
-        request = self._request
+        finished = []
+
+        def finish(tx: Tx, call: CallRow) -> None:
+            if tickets.finish(tx, call):
+                finished.append(call)
+
+        request, gate.with_result = self._request, finish
         self._look_up()
         seat = Seat((AGENT,), (request.gateway.policy,), self._tools)
         [call] = await gate.submit(seat, [Proposal(KEY, request.name, request.args)])
-        if call.pause is None:  # its result is on record, and no retry will ask for it
-            gate.lease.defer(partial(tickets.give_up, run=call.run))
+        if call in finished:
+            gate.lease.release()
             self._answer(gate.run, call)
+        elif call.pause is None:  # no retry will ask for it
+            gate.lease.defer(partial(tickets.give_up, run=call.run))
         return None, None
 
     def _look_up(self) -> None:
