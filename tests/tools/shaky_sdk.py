@@ -25,8 +25,9 @@ async def list_tools(context, params):
 
 async def call_tool(context, params):
     announce, report = partial(bus.publish, ToolsListChanged()), context.session.report_progress
+    ask = partial(context.session.send_request, types.ListRootsRequest(), types.ListRootsResult)
     try:
-        answer = await shaky_server.call_tool(params.name, params.arguments, announce, report)
+        answer = await shaky_server.call_tool(params.name, params.arguments, announce, report, ask)
     except shaky_server.Refusal as refusal:
         raise MCPError(*refusal.args) from None
     return types.CallToolResult.model_validate(answer)

@@ -10,8 +10,9 @@ import os
 import sys
 from pathlib import Path
 
-THEN = {"enum": ["answer", "die", "hang", "refuse", "fail", "announce", "report", "wait"]}
+THEN = {"enum": ["answer", "die", "hang", "refuse", "fail", "announce", "report", "wait", "ask"]}
 SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}, "then": THEN}, "required": ["text"]}
+replies = asyncio.Queue()
 
 
 class Refusal(Exception):
@@ -31,7 +32,7 @@ def list_tools(cursor):
     return {"tools": [note], "nextCursor": "2"}
 
 
-async def call_tool(name, arguments, announce, report):
+async def call_tool(name, arguments, announce, report, ask):
     if name == "pid":
         return {"content": [{"type": "text", "text": str(os.getpid())}]}
     with Path("notes.txt").open("a") as notes:
@@ -50,6 +51,8 @@ async def call_tool(name, arguments, announce, report):
             raise Refusal(-32042, "The notebook is full.", {"pages": 0})
         case "announce":
             await announce()
+        case "ask":
+            await ask()
         case "report":
             await report(1, 2, "halfway")
     return {"content": [{"type": "text", "text": "Noted."}], "isError": then == "fail"}
@@ -69,6 +72,11 @@ async def result_of(method, params):
             method="notifications/progress", params=told | {"progressToken": params["_meta"]["progressToken"]}
         )
 
+    async def ask():
+        send(id="roots", method="roots/list")
+        error = (await replies.get())["error"]
+        raise Refusal(error["code"], error["message"], None)
+
     match method:
         case "initialize":
             return {
@@ -79,7 +87,7 @@ async def result_of(method, params):
         case "tools/list":
             return list_tools(params.get("cursor"))
         case "tools/call":
-            return await call_tool(params["name"], params.get("arguments"), announce, report)
+            return await call_tool(params["name"], params.get("arguments"), announce, report, ask)
     raise Refusal(-32601, "Method not found", None)
 
 
@@ -93,7 +101,9 @@ async def answer(request):
 async def main():
     answering = []
     while line := await asyncio.to_thread(sys.stdin.readline):
-        if "id" in (request := json.loads(line)):
+        if "method" not in (request := json.loads(line)):
+            replies.put_nowait(request)
+        elif "id" in request:
             answering.append(asyncio.create_task(answer(request)))
 
 

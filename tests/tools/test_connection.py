@@ -66,6 +66,14 @@ async def test_a_servers_errors_are_results(tmp_path):
     assert (failed.error, refused.error, refused.value) == (True, True, "The notebook is full.")
 
 
+async def test_a_servers_own_request_is_declined_and_the_failure_that_follows_is_a_result(tmp_path):
+    with servers.listening() as port, servers.shaky_over_http(tmp_path, port, "legacy") as remote:
+        for server in (servers.shaky(tmp_path), remote):
+            async with loaded(server) as tools:
+                declined = await use(tools["note"], text="a", then="ask")
+            assert (declined.error, declined.value) == (True, "List roots not supported")
+
+
 async def test_a_call_that_gets_no_answer_is_unknown_and_is_not_sent_again(tmp_path):
     async with loaded(servers.shaky(tmp_path, timeout=2)) as tools:
         with pytest.raises(UnknownOutcome, match="within 2 seconds"):

@@ -22,6 +22,8 @@ Progress = ProgressFnT
 
 _MOST_PAGES = 1_000
 _GOODBYE_SECONDS = 2
+_DECLINED = ("Sampling not supported", "Elicitation not supported", "List roots not supported")
+"""What a server is told of its own requests, and may hand back as the error of its call."""
 
 
 class Connection:
@@ -112,7 +114,7 @@ class Connection:
         status = statuses[0] if statuses else 200
         if status in (401, 403, 413, 429):
             return SaysoError(f"{self._title} refused the call with HTTP {status}.")
-        if isinstance(error, MCPError) and not _made_up(error):
+        if isinstance(error, MCPError) and not (self.server.url and _made_up(error)):
             return error
         cause = f"HTTP {status}" if status >= 300 else str(error)[:300]
         return UnknownOutcome(f"{self._title} got the call, but its answer cannot be read: {cause}")
@@ -233,7 +235,9 @@ def _wire(model: Any) -> dict[str, Any]:
 
 
 def _made_up(error: MCPError) -> bool:
-    """Whether the SDK wrote this error itself, in place of an answer that it could not read."""
+    """Whether the SDK's HTTP client wrote this error itself, in place of an answer that it could not read."""
+    if error.message in _DECLINED:
+        return False
     return error.code in (types.PARSE_ERROR, types.INVALID_REQUEST) or error.message.startswith(
         ("SSE stream", "Server returned an error response")
     )
