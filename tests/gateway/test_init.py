@@ -1,4 +1,6 @@
 import json
+import re
+import sys
 import tomllib
 
 import pytest
@@ -42,11 +44,32 @@ async def test_a_clients_servers_become_a_gateway_that_the_printed_snippet_start
     assert (home / "sayso.toml").stat().st_mode & 0o077 == 0
 
     entry = told["client"]["mcpServers"]["sayso"]
-    assert entry["env"]["NOTES"] == "${NOTES}"
+    assert entry["env"]["NOTES"] == "${env:NOTES}"
     (folder / "a.txt").write_text("hello")
     async with Client(StdioServerParameters(**entry | {"env": {"NOTES": str(folder)}, "cwd": "/"})) as client:
         for name in ("read_text_file", "backup_read_text_file"):
             assert (await client.call_tool(name, {"path": str(folder / "a.txt")})).content[0].text == "hello"
+
+
+def test_what_a_client_hides_is_denied_and_the_snippet_is_in_that_clients_words(tmp_path):
+    shaky = {"command": sys.executable, "args": [str(servers.SHAKY)]}
+    listed = {
+        "a": shaky | {"disabledTools": ["note"], "env": {"LEVEL": "${LEVEL:-low}"}},
+        "b": shaky | {"includeTools": ["note"]},
+        "with keys": shaky | {"envFile": ".env"},
+    }
+    (tmp_path / "mcp.json").write_text(json.dumps({"servers": listed}))
+    told = sayso(tmp_path, "init", "--from", "mcp.json")
+    written = tomllib.loads((tmp_path / "sayso.toml").read_text())
+    assert written["gateway"]["policy"] == {
+        "default": "ask",
+        "allow": ["b:b_note"],
+        "ask": ["a:pid"],
+        "deny": ["a:note", "b:b_pid"],
+    }
+    assert re.fullmatch(f"{tmp_path.name}-[0-9a-f]{{6}}", written["origin"])
+    assert "envFile" in told["left_out"]["with keys"]
+    assert told["client"]["servers"]["sayso"]["env"]["LEVEL"] == "${LEVEL:-low}"
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,10 @@ from sayso.errors import ConfigError, quoted
 from sayso.records import ToolInfo
 from sayso.tools.mcp import McpServer
 
+_URLS = ("url", "serverUrl", "httpUrl")
+_REMOTE = ("url", "headers")
+_LOCAL = ("command", "args", "cwd", "env")
+_VARIABLE = re.compile(r"(?<!\$)\$\{(?:env:)?(\w+)(?::-[^}]*)?\}")
 _POLICY = """
 # Move names between allow, ask and deny. Denied tools are hidden, and a tool in no list asks.
 # The tools under allow are those that their server calls read-only. That is its own claim: check each one.
@@ -26,6 +30,9 @@ _POLICY = """
 class Found:
     """One server of the client's."""
 
+    label: str
+    entry: Any
+    """Its name and settings in the client's file."""
     name: str
     table: dict[str, Any]
     """Its `[mcp.NAME]`."""
@@ -35,21 +42,31 @@ class Found:
 
     def verdicts(self) -> dict[str, str]:
         prefix = self.table.get("prefix", "")
-        return {
-            prefix + each.name: "allow" if each.annotations.get("readOnlyHint") is True else "ask"
-            for each in self.tools
-        }
+        return {prefix + each.name: self._verdict(each) for each in self.tools}
+
+    def variables(self) -> dict[str, str]:
+        """Those that its settings read, each spelt as its client fills it in."""
+        settings = json.dumps([self.entry.get(key) for key in _URLS + _REMOTE + _LOCAL], ensure_ascii=False)
+        return {each[1]: each[0] for each in _VARIABLE.finditer(settings)}
+
+    def _verdict(self, tool: ToolInfo) -> str:
+        """The client knows the gateway by another name, so it would no longer hide a tool that is switched off."""
+        off = [*self.entry.get("disabledTools", ()), *self.entry.get("excludeTools", ())]
+        if tool.name in off or tool.name not in self.entry.get("includeTools", [tool.name]):
+            return "deny"
+        return "allow" if tool.annotations.get("readOnlyHint") is True else "ask"
 
 
-async def discover(source: Path, file: Path) -> list[Found]:
-    """Start each server that `source` names, as it would be started from `file`, and list its tools."""
+async def discover(entries: dict[str, Any], source: Path, file: Path) -> list[Found]:
+    """Start each server of `source`, as it would be started from `file`, and list its tools."""
     found: list[Found] = []
-    for name, entry in _entries(source).items():
+    for name, entry in entries.items():
         plain = re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-") or "server"
         while plain in (each.name for each in found):
             plain += "_"
         problem = _obstacle(entry)
-        found.append(Found(plain, {} if problem else _table(entry, source, file), problem=problem))
+        table = {} if problem else _table(entry, source, file)
+        found.append(Found(name, entry, plain, table, problem=problem))
     await asyncio.gather(*(_list_tools(each, file) for each in found if not each.problem))
     taken: set[str] = set()
     for each in found:
@@ -74,7 +91,8 @@ def settings(found: list[Found]) -> str:
     return tomlkit.dumps(tables) + _POLICY + tomlkit.dumps({"gateway": {"policy": policy}})
 
 
-def _entries(source: Path) -> dict[str, Any]:
+def read(source: Path) -> tuple[str, dict[str, Any]]:
+    """The key under which this client lists its servers, and those servers."""
     try:
         with source.open("rb") as stream:
             data = stream.read(FILE_SIZE + 1)
@@ -88,10 +106,10 @@ def _entries(source: Path) -> dict[str, Any]:
             f"{source}: is not plain JSON, with no comments or trailing commas: {error}."
         ) from None
     match whole:
-        case (
-            {"mcpServers": dict(entries)} | {"servers": dict(entries)} | {"mcp": {"servers": dict(entries)}}
-        ) if entries:
-            return entries
+        case {"mcpServers": dict(entries)} if entries:
+            return "mcpServers", entries
+        case {"servers": dict(entries)} | {"mcp": {"servers": dict(entries)}} if entries:
+            return "servers", entries
     raise ConfigError(
         f'{source}: names no servers. It should hold {{"mcpServers": {{"NAME": {{"command": …}}}}}}.'
     )
@@ -106,6 +124,11 @@ def _obstacle(entry: Any) -> str | None:
         return "It uses the retired SSE transport. Give the url of its streamable HTTP endpoint."
     if re.search(r"sayso(\.exe)?\W+gateway", f"{entry.get('command')} {entry.get('args')}"):
         return "It is a sayso gateway already."
+    for key in ("disabledTools", "excludeTools", "includeTools"):
+        if not isinstance(entry.get(key, []), list):
+            return f"Its {key} should be a list of names."
+    if entry.get("envFile"):
+        return "Only its client reads its envFile. Name those variables in env instead."
     if variable := re.search(r"\$\{(input:[^}]*|workspaceFolder|userHome)\}", json.dumps(entry)):
         return f"Only its client can fill in {quoted(variable[0])}. Write the value or ${{VARIABLE}} in its place."
     return None
@@ -119,8 +142,8 @@ def _table(entry: dict[str, Any], source: Path, file: Path) -> dict[str, Any]:
             return [text(item) for item in value]
         return value.replace("${env:", "${") if isinstance(value, str) else json.dumps(value)
 
-    entry = entry | {"url": entry.get("url") or entry.get("serverUrl") or entry.get("httpUrl")}
-    keys = ("url", "headers") if entry["url"] else ("command", "args", "cwd", "env")
+    entry = entry | {"url": next(filter(None, map(entry.get, _URLS)), None)}
+    keys = _REMOTE if entry["url"] else _LOCAL
     table: dict[str, Any] = text({key: entry[key] for key in keys if entry.get(key)})
     # A server starts in the folder of sayso.toml, and its relative paths have to mean what they did.
     home = source.resolve().parent

@@ -84,9 +84,10 @@ async def init(cli: Invocation, source: FromOption = None) -> None:
 async def _adopt(cli: Invocation, source: Path) -> None:
     from sayso.cli import adoption
 
-    found = await adoption.discover(source, cli.file)
+    key, entries = adoption.read(source)
+    found = await adoption.discover(entries, source, cli.file)
     usable = [each for each in found if not each.problem]
-    left_out = {each.name: each.problem for each in found if each.problem}
+    left_out = {each.label: each.problem for each in found if each.problem}
     reasons = [f"Left out {name}: {problem}" for name, problem in left_out.items()]
     if not usable:
         raise ConfigError(
@@ -95,7 +96,8 @@ async def _adopt(cli: Invocation, source: Path) -> None:
     settings = adoption.settings(usable)
     _write(cli.file, settings, 0o600)  # env and headers often hold keys
 
-    snippet = {"mcpServers": {"sayso": _client_entry(cli, [each.table for each in usable])}}
+    variables = {name: spelt for each in usable for name, spelt in each.variables().items()}
+    snippet = {key: {"sayso": _client_entry(cli, variables)}}
     lines = [
         line
         for each in usable
@@ -109,7 +111,7 @@ async def _adopt(cli: Invocation, source: Path) -> None:
     if any(each.table.keys() & {"env", "headers"} for each in usable):
         lines.append("It holds copies of env and headers, so keep it out of version control.")
     lines += [
-        f"In {source}, put this in place of {', '.join(each.name for each in usable)}, and restart the client.",
+        f"In {source}, put this in place of {', '.join(each.label for each in usable)}, and restart the client.",
         "A server that stays listed there is not behind the gateway.",
         "",
         json.dumps(snippet, indent=2, ensure_ascii=False),
@@ -121,7 +123,7 @@ async def _adopt(cli: Invocation, source: Path) -> None:
     )
 
 
-def _client_entry(cli: Invocation, tables: list[dict[str, Any]]) -> dict[str, Any]:
+def _client_entry(cli: Invocation, variables: dict[str, str]) -> dict[str, Any]:
     """With absolute paths, since a client starts the gateway in some other folder and with a bare PATH."""
     script = shutil.which("sayso", path=sysconfig.get_path("scripts"))
     command, *args = [script] if script else [sys.executable, "-P", "-m", "sayso"]
@@ -129,8 +131,7 @@ def _client_entry(cli: Invocation, tables: list[dict[str, Any]]) -> dict[str, An
     if (db := cli.config.db) != str(ledger_beside(cli.file)):
         local = Path(db.removeprefix("sqlite:///")).expanduser()
         args += ["--db", db if db.startswith("postgres") else str(local.resolve())]
-    environment = {name: os.environ[name] for name in _DESKTOP if name in os.environ}
-    environment |= {name: f"${{{name}}}" for name in re.findall(r"(?<!\$)\$\{(\w+)", json.dumps(tables))}
+    environment = {name: os.environ[name] for name in _DESKTOP if name in os.environ} | variables
     return {"command": command, "args": args} | ({"env": environment} if environment else {})
 
 
