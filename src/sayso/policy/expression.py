@@ -9,6 +9,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from fractions import Fraction
 from functools import cache, lru_cache, partial
 from itertools import product
 from typing import Any
@@ -26,6 +27,7 @@ _TEXT_OR_COMMENT = re.compile(
 _READ = re.compile(rf"(?<![\w.])({'|'.join(VARIABLES)})\b(?:\.([A-Za-z_]\w*+)(?!\s*\())?")
 _ARITHMETIC = {"_+_": operator.add, "_-_": operator.sub, "_*_": operator.mul, "_/_": operator.truediv}
 _ORDER = {"_<_": operator.lt, "_<=_": operator.le, "_>_": operator.gt, "_>=_": operator.ge}
+_EQUALITY = {"_==_": operator.eq, "_!=_": operator.ne}
 _PYTHON = {"and": "&&", "or": "||", "not": "!", "True": "true", "False": "false", "None": "null"}
 
 
@@ -79,10 +81,12 @@ def _environment(*, checking: bool) -> Any:
         overloads = [cel.Overload(f"{name}{n}", gives, pair, impl=impl) for n, pair in enumerate(pairs)]
         return cel.FunctionDecl(name, overloads)
 
-    # CEL's evaluator can already order an integer against a decimal. Only its type checker has to be told.
-    ordered = textual + mixed if checking else textual
     functions = [declare(name, apply, mixed + textual, kind.DOUBLE) for name, apply in _ARITHMETIC.items()]
+    # CEL's evaluator can already compare an integer with a decimal. Only its type checker has to be told.
+    ordered = textual + mixed if checking else textual
     functions += [declare(name, apply, ordered, kind.BOOL) for name, apply in _ORDER.items()]
+    if checking:
+        functions += [declare(name, apply, mixed, kind.BOOL) for name, apply in _EQUALITY.items()]
     return cel.NewEnv(
         variables=dict.fromkeys(VARIABLES, kind.Map(kind.STRING, kind.DYN)),
         extensions=[
@@ -95,11 +99,15 @@ def _environment(*, checking: bool) -> Any:
     )
 
 
-def _as_numbers(apply: Callable[[float, float], Any], left: Any, right: Any) -> Any:
-    left, right = float(left), float(right)
-    if not (math.isfinite(left) and math.isfinite(right)):
+def _as_numbers(apply: Callable[[Fraction, Fraction], Any], *operands: Any) -> Any:
+    """Works on the numbers as they are written: in binary, 19.99 * 100 falls short of 1999."""
+    numbers = [float(each) for each in operands]
+    if not all(map(math.isfinite, numbers)):
         raise ValueError("a number is not finite")
-    return apply(left, right)
+    if apply is operator.truediv and not numbers[1]:
+        raise ValueError("division by zero")
+    result = apply(*(Fraction(repr(each)) for each in numbers))
+    return result if isinstance(result, bool) else float(result)
 
 
 def _faithful(value: Any, where: str) -> Any:

@@ -75,7 +75,7 @@ def bind(
         if each.kind is each.VAR_POSITIONAL:
             continue
         if wants_context(each):
-            value = replace(context, context=deepcopy(dict(context.context)))
+            value: Any = replace(context, context=deepcopy(dict(context.context)))
         elif isinstance(function, partial) and each.name in function.keywords:
             value = each.default
         elif each.name in values:
