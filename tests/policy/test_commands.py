@@ -102,6 +102,12 @@ def test_backtest_needs_no_model_or_tools_and_keeps_recorded_text_harmless(tmp_p
     assert "\x1b" not in shown
 
 
+def test_backtest_refuses_a_misspelt_policy_table_rather_than_trying_none(tmp_path):
+    (tmp_path / "sayso.toml").write_text('[agents.airline.polcy]\nask = ["pay"]')
+    done = sayso(tmp_path, "backtest", "-", "--agent", "airline", input=line(*step("pay")).decode())
+    assert (done.returncode, 'Did you mean "policy"?' in done.stderr) == (1, True)
+
+
 @pytest.mark.parametrize(("file", "says"), [("gone.jsonl", "cannot be read"), ("-", "stdin holds no runs")])
 def test_backtest_refuses_what_it_cannot_try(tmp_path, file, says):
     (tmp_path / "sayso.toml").write_text("[agents.airline.policy]\nrepeats = 3")

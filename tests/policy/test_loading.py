@@ -20,6 +20,7 @@ DELETE = ToolInfo(name="delete_file", server="files")
         ({"default": "block"}, "default", "'allow', 'ask' or 'deny'"),
         ({"ask": 3}, "ask", "should be a list"),
         ({"ask": [" "]}, "ask.0", "at least 1 character"),
+        ({"rules": Rule("refund")}, "rules", "should be a list"),
         ({"repeats": 1}, "repeats", "2"),
         ({"max_steps": True}, "max_steps", "integer"),
         ({"budget": 5}, "budget", "table"),

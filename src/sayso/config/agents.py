@@ -26,6 +26,13 @@ class _Placed(Agent):
             return await super().load(stack)
 
 
+def table_of(top: Section, name: str) -> Section:
+    """An agent's table, with its keys checked."""
+    section = top.table("agents").table(name)
+    section.allow(inspect.signature(Agent).parameters.keys() - {"name"})
+    return section
+
+
 class Agents:
     """Builds each agent once, when it is first needed. The keys of all are checked at once."""
 
@@ -35,8 +42,7 @@ class Agents:
         self._server = server
         self._built: dict[str, Agent] = {}
         for name in self._tables:
-            section = self._tables.table(name)
-            section.allow(inspect.signature(Agent).parameters.keys() - {"name"})
+            section = table_of(top, name)
             # Under a misspelt name, a policy would leave the agent that it was meant for unguarded.
             if list(section) == ["policy"]:
                 others = suggest(name, set(self._tables) - {name})

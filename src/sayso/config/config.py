@@ -90,12 +90,13 @@ class Config:
 
     def policy(self, name: str) -> "Policy":
         """An agent's policy. For an agent of the file, neither its tools nor its model are imported."""
+        from sayso.config.agents import table_of
         from sayso.config.policies import read_policy
 
         self._require(name)
         if self._ready is not None:
             return self._ready[name].policy
-        return read_policy(self._top.table("agents").table(name).table("policy"))
+        return read_policy(table_of(self._top, name).table("policy"))
 
     def runtime(self, only: str | None = None, *, advance: "Reach" = "all") -> "Runtime":
         """A Runtime, to be opened. With `only`, no other agent of the file is imported or connected."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from sayso.policy.budget import Budget
 from sayso.policy.findings import try_rule
@@ -30,6 +30,12 @@ def _takes_call_and_state(function: Function) -> Function:
     return function
 
 
+def _not_one_rule(rules: Any) -> Any:
+    if isinstance(rules, Rule):  # pydantic would iterate over its fields
+        raise ValueError("should be a list.")
+    return rules
+
+
 class Policy(Table):
     """What an agent may do unasked. Of all that match a call, the strictest wins: deny, ask, allow.
 
@@ -43,7 +49,7 @@ class Policy(Table):
     deny: Names = ()
     idempotent: Names = ()
     """Tools that are safe to run again, unasked, when a crash leaves their outcome unknown."""
-    rules: tuple[Rule, ...] = ()
+    rules: Annotated[tuple[Rule, ...], BeforeValidator(_not_one_rule)] = ()
     budget: Budget | None = None
     prices: dict[str, Price] = Field(default_factory=dict)
     """By model name, `provider:name` or glob. These come before the prices that genai-prices lists."""
