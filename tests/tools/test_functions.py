@@ -343,7 +343,7 @@ async def test_sync_tools_overlap_and_see_the_callers_context_variables():
 
 
 @pytest.mark.parametrize(
-    "raised", [SystemExit(2), StopIteration(), KeyboardInterrupt(), asyncio.CancelledError()]
+    "raised", [SystemExit(2), StopIteration(), KeyboardInterrupt(), asyncio.CancelledError(), BaseException()]
 )
 async def test_nothing_that_a_tool_raises_stops_the_process(raised):
     def tool():

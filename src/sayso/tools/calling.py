@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from itertools import islice
 from typing import Any
 
-from sayso.tools.results import ENDLESS, MOST_YIELDED
+from sayso.tools.results import ENDLESS, MOST_YIELDED, to_json
 
 
 async def call(function: Callable[[], Any], *, is_async: bool) -> Any:
@@ -21,6 +21,10 @@ async def call(function: Callable[[], Any], *, is_async: bool) -> Any:
         return await _drain(value) if isinstance(value, AsyncIterator) else value
     except SystemExit as error:
         raise RuntimeError(f"It called exit({error.code!r}).") from error
+    except (Exception, asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:  # such as a panic in an extension, or some libraries' timeouts
+        raise RuntimeError(f"It raised {type(error).__name__}: {to_json(error)}") from error
 
 
 async def _in_thread(function: Callable[[], Any]) -> Any:
