@@ -86,6 +86,30 @@ def test_a_long_value_is_edited_in_the_editor_and_its_diff_shown(project, effect
     assert effects.all() == [("write", {"path": "notes", "text": "one\n2\nthree"})]
 
 
+def test_an_editor_that_fails_is_named_and_the_value_can_still_be_kept(project, effects):
+    pause = project.pause(calls(("write", {"path": "notes", "text": "one\ntwo"})))
+    child = project.terminal("resume", pause["run"], VISUAL=str(editor := project.folder / "editor"))
+    press(child, "e")
+    child.expect("path: .*notes")
+    child.sendline(".txt")
+    for script, cause in [
+        (None, "No such file"),
+        ('echo half > "$1"; exit 3', "status 3"),
+        ("printf '\\377' > \"$1\"", "utf-8"),
+    ]:
+        if script:
+            editor.write_text(f"#!/bin/sh\n{script}\n")
+            editor.chmod(0o755)
+        child.expect("open in")
+        child.send("e")
+        child.expect(f"The editor failed: .*{cause}")
+    child.expect("open in")
+    child.send("k")
+    press(child, "c")
+    assert ended(child) == 0
+    assert effects.all() == [("write", {"path": "notes.txt", "text": "one\ntwo"})]
+
+
 def test_a_prompt_is_withdrawn_when_someone_else_decides(project, effects):
     child = project.terminal("run", "support", REFUND)
     child.expect("always allow")

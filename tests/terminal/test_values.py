@@ -13,6 +13,8 @@ OPTIONAL_TEXT = {"anyOf": [{"type": "string"}, {"type": "null"}]}
         (OPTIONAL_TEXT, "123", "123"),
         (OPTIONAL_TEXT, "null", None),
         (OPTIONAL_TEXT, '"null"', "null"),
+        ({"type": ["number", "string"]}, "19.5", 19.5),
+        ({"type": ["number", "string"]}, "1.000000000000000001", "1.000000000000000001"),
         ({"type": "boolean"}, " True", True),
         ({"type": "array"}, '["a", 1]', ["a", 1]),
         ({"$ref": "#/$defs/Size"}, "10", "10"),

@@ -1,6 +1,7 @@
 """From what a person types to a value of the type that a schema wants."""
 
 import json
+from decimal import Decimal
 from typing import Any
 
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
@@ -29,6 +30,8 @@ def parse(text: str, schema: dict[str, Any], key: str) -> Any:
         value = json.loads(text)
     except (ValueError, RecursionError):
         return text
+    if "string" in wanted and isinstance(value, float) and Decimal(text) != Decimal(repr(value)):
+        return text  # a Decimal with more digits than a float holds
     return text if "string" in wanted and not wanted & _TYPES[type(value)] else value
 
 
