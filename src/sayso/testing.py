@@ -1,12 +1,11 @@
 """A model that follows a script, for testing agents and policies with no key."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, Self, TypeAlias
 
-from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 from langchain_core.outputs import ChatGeneration, ChatResult
-from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field, PrivateAttr
 
@@ -17,8 +16,6 @@ __all__ = ["ScriptError", "ScriptedModel", "call", "reply"]
 Part: TypeAlias = str | ToolCall
 Reply: TypeAlias = Part | Sequence[Part] | AIMessage
 Line: TypeAlias = Reply | Exception | Callable[[list[BaseMessage]], Reply]
-
-_LONG = 50
 
 
 class ScriptError(SaysoError):
@@ -79,17 +76,6 @@ class ScriptedModel(BaseChatModel):
     def bind_tools(self, tools: Sequence[Any], **settings: Any) -> Self:
         self.tools = [convert_to_openai_tool(tool)["function"] for tool in tools]
         return self
-
-    async def ainvoke(
-        self, input: LanguageModelInput, config: RunnableConfig | None = None, **settings: Any
-    ) -> AIMessage:
-        # LangChain goes over every message three times for the sake of callbacks, which would swamp a long test.
-        if isinstance(input, list) and len(input) > _LONG and not self.callbacks:
-            callbacks = ensure_config(config).get("callbacks")
-            ready = all(issubclass(kind, BaseMessage) for kind in set(map(type, input)))
-            if ready and not getattr(callbacks, "handlers", callbacks):
-                return self._next(cast("list[BaseMessage]", input[:]))
-        return await super().ainvoke(input, config, **settings)
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **settings: Any) -> ChatResult:
         return ChatResult(generations=[ChatGeneration(message=self._next(messages))])
