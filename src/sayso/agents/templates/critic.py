@@ -1,5 +1,6 @@
 """The critic, which scores an answer and sends a poor one back."""
 
+import re
 from typing import Any
 
 from langchain_core.messages import HumanMessage
@@ -28,6 +29,10 @@ async def score(job: Job, state: Progress) -> Exit:
 
 def _read(reply: dict[str, Any]) -> tuple[float, str]:
     score, feedback = reply.get("score"), reply.get("feedback") or ""
+    if isinstance(score, str) and re.fullmatch(r"[01](\.[0-9]+)?", score):
+        score = float(score)
+    if isinstance(feedback, list) and all(isinstance(each, str) for each in feedback):
+        feedback = "\n".join(feedback)
     if isinstance(score, bool) or not isinstance(score, int | float) or not 0 <= score <= 1:
         raise Invalid('"score" must be a number from 0 to 1.')
     if not isinstance(feedback, str):
