@@ -14,8 +14,7 @@ from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command, Interrupt
 
 from sayso import outcomes, screening
-from sayso.agents.checkpoints import pausing
-from sayso.agents.oversight import TASK, in_tool
+from sayso.agents.oversight import TASK, in_tool, stopping
 from sayso.agents.saver import Saver, active, current
 from sayso.errors import ConfigError
 from sayso.ledger.calls import CallRow
@@ -59,13 +58,11 @@ async def settle(
     wanted: Sequence[Wanted], config: RunnableConfig, messages_key: str = "messages"
 ) -> list[list[Output]]:
     """For each call, its `ToolMessage` or whatever its tool returned in place of one."""
-    gate, seat = current()
+    (gate, seat), task = current(), task_of(config)
     asked: list[Interrupt[Any]] = []
-    proposals = [
-        replace(each.proposal, tool=_bound(each, task_of(config), asked, messages_key)) for each in wanted
-    ]
+    proposals = [replace(each.proposal, tool=_bound(each, task, asked, messages_key)) for each in wanted]
     parallel = config["configurable"].get(PARALLEL, True)
-    rows = await pausing(gate.submit(seat, proposals, parallel=parallel), asked)
+    rows = await stopping(task, gate.submit(seat, proposals, parallel=parallel), asked)
     return [
         _outputs(row, each.runtime.tool_call_id or "", messages_key)
         for each, row in zip(wanted, rows, strict=True)

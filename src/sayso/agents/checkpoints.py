@@ -1,8 +1,11 @@
 """Runs a LangGraph graph as part of a run, from the checkpoint that the ledger holds for it."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from contextvars import copy_context
+from functools import partial
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
@@ -51,20 +54,22 @@ async def invoke(
     *,
     name: str,
     input: Any,
-    eager: bool = False,
-    configurable: Mapping[str, Any] | None = None,
+    configurable: Mapping[str, Any],
 ) -> Any:
     """Run the thread's graph `name` to its end and return its state, or raise `Paused`.
 
     A run gives `input` once, and from then on continues. Checkpoints are stored with the run's next write, so
-    no row exists without the checkpoint that led to it. With `eager` each is also stored at once.
+    no row exists without the checkpoint that led to it.
     """
-    invocation = await begin(graph, gate, seat, name=name, eager=eager)
-    return await proceed(graph, invocation, input, {"configurable": dict(configurable or {})})
+    invocation = await begin(graph, gate, seat, name=name, eager=False)
+    return await proceed(graph, invocation, input, {"configurable": dict(configurable)})
 
 
 async def begin(graph: Graph, gate: Gate, seat: Seat, *, name: str, eager: bool) -> Invocation:
-    """The first half of `invoke`: load the checkpoint, and make sure that the graph can go on from it."""
+    """The first half of `invoke`: load the checkpoint, and make sure that the graph can go on from it.
+
+    With `eager`, each checkpoint is stored at once.
+    """
     # A worker that is entered twice in one advance is ahead of the ledger by what is still deferred.
     begun = _snapshots.setdefault(gate, {})
     if name not in begun:
@@ -84,8 +89,12 @@ async def proceed(
     answers: Mapping[str, Any] | None = None,
     context: Any = None,
     watch: Callable[[Any], Awaitable[None]] | None = None,
+    blocking: bool = False,
 ) -> Any:
-    """The second half of `invoke`. `answers` go to the graph's own interrupts, and each state to `watch`."""
+    """The second half of `invoke`. `answers` go to the graph's own interrupts, and each state to `watch`.
+
+    A `blocking` graph is run by its synchronous methods, in a thread.
+    """
     snapshot, state = invocation.snapshot, None
     with invocation.entered():
         ours = {"thread_id": invocation.thread, CONTEXT: copy_context()}
@@ -99,7 +108,8 @@ async def proceed(
             input = Command(resume=dict(answers))
         else:
             input = None
-        states = graph.astream(input, config, context=context, stream_mode="values", durability="sync")
+        stream = partial(_in_thread, graph.stream) if blocking else graph.astream
+        states = stream(input, config, context=context, stream_mode="values", durability="sync")
         async with aclosing(cast(AsyncGenerator[Any], states)) as closing:
             async for state in closing:
                 if watch:
@@ -107,6 +117,18 @@ async def proceed(
     if snapshot.written(INTERRUPT):
         raise Paused
     return state
+
+
+async def _in_thread(stream: Callable[..., Any], *args: Any, **settings: Any) -> AsyncGenerator[Any]:
+    """A blocking stream, step by step. Left early, it ends in its thread: ending it may wait for this loop."""
+    states, end = stream(*args, **settings), object()
+    loop, context, thread = asyncio.get_running_loop(), copy_context(), ThreadPoolExecutor(1, "sayso-graph")
+    try:
+        while (state := await loop.run_in_executor(thread, context.run, next, states, end)) is not end:
+            yield state
+    finally:
+        thread.submit(context.run, states.close)
+        thread.shutdown(wait=False)
 
 
 def questions(invocation: Invocation) -> list[Interrupt[Any]]:

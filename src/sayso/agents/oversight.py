@@ -5,13 +5,16 @@ import logging
 import threading
 import warnings
 from collections import Counter
+from collections.abc import Awaitable
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt
 
 from sayso.agents.checkpoints import pausing
 from sayso.agents.metering import Listener, Speaker, count, name_calls, replies
@@ -19,6 +22,8 @@ from sayso.agents.saver import active, from_thread
 from sayso.errors import ConfigError, quoted
 from sayso.gate import Gate
 from sayso.proposals import Seat
+
+T = TypeVar("T")
 
 TASK = "langgraph_checkpoint_ns"
 """In a node's metadata: what tells this run of it from any other, and is the same when it is entered again."""
@@ -31,7 +36,36 @@ def callbacks(gate: Gate, seat: Seat, *, offline: bool) -> list[BaseCallbackHand
     """The handlers for one pass through a graph."""
     overseer = _Overseer(gate, seat, offline)
     listener = Speaker(gate, seat) if gate.ledger.wants_text(gate.run.id) else Listener()
-    return [_Awaited(overseer), overseer, listener]
+    return [_Awaited(overseer), overseer, listener, _Insistence()]
+
+
+async def stopping(task: str, work: Awaitable[T], asked: list[Interrupt[Any]] | None = None) -> T:
+    """`pausing`, for a node of the user's: the pause holds even if the node catches it."""
+    try:
+        return await pausing(work, asked)
+    except GraphInterrupt as stop:
+        active().stopped[task] = stop
+        raise
+
+
+class _Insistence(BaseCallbackHandler):
+    """LangGraph's interrupt is an `Exception`, which error middleware and fallbacks take for a tool's fault."""
+
+    run_inline = raise_error = ignore_llm = ignore_chat_model = ignore_agent = True
+
+    def __init__(self) -> None:
+        self._tasks: dict[UUID, str] = {}
+
+    def on_chain_start(
+        self, *args: Any, run_id: UUID, tags: Any = None, metadata: Any = None, **kwargs: Any
+    ) -> None:
+        if any(tag.startswith("graph:step:") for tag in tags or ()):
+            self._tasks[run_id] = metadata[TASK]
+            active().stopped.pop(metadata[TASK], None)
+
+    def on_chain_end(self, *args: Any, run_id: UUID, **kwargs: Any) -> None:
+        if run_id in self._tasks and (stop := active().stopped.get(self._tasks.pop(run_id))):
+            raise stop
 
 
 class _Overseer(BaseCallbackHandler):
@@ -49,7 +83,7 @@ class _Overseer(BaseCallbackHandler):
         else:
             task = metadata.get(TASK, "")
             async with self._one_by_one:
-                await pausing(self._gate.step(self._seat, f"{task}/model/{self._replies[task]}"))
+                await stopping(task, self._gate.step(self._seat, f"{task}/model/{self._replies[task]}"))
         self._requests[request] = metadata
 
     def on_chat_model_start(self, *args: Any, run_id: UUID, metadata: Any = None, **kwargs: Any) -> None:
@@ -108,7 +142,7 @@ def _is_on_loop() -> bool:
 
 def _is_news(record: logging.LogRecord) -> bool:
     """LangChain logs whatever a handler raises, and a pause is no error."""
-    ours = (_Overseer.__name__, _Awaited.__name__)
+    ours = (_Overseer.__name__, _Awaited.__name__, _Insistence.__name__)
     return not (isinstance(record.args, tuple) and record.args and record.args[0] in ours)
 
 

@@ -17,7 +17,7 @@ from sayso.agents.checkpoints import Graph, Saver
 from sayso.agents.saver import Invocation
 from sayso.agents.shapes import Shape
 from sayso.agents.snapshot import ROOT
-from sayso.agents.survey import Survey
+from sayso.agents.survey import Survey, is_blocking
 from sayso.agents.transcript import Transcript, missing_results
 from sayso.errors import ConfigError, Invalid, SaysoError, quoted
 from sayso.gate import Gate
@@ -66,6 +66,7 @@ class OwnGraph:
     def __init__(self, agent: "Agent", graph: Graph, shape: Shape, tools: Mapping[str, Tool]) -> None:
         self._agent, self._graph, self._shape = agent, graph, shape
         self._seat = Seat((agent.name,), (agent.policy,), tools)
+        self._blocking = is_blocking(graph)
         self._models: dict[str | None, BaseChatModel] = {}
 
     @property
@@ -89,9 +90,13 @@ class OwnGraph:
         if model is not None and self._agent.model is None:
             problem = f"the graph of {quoted(self._agent.name)} picks its own models. Leave this out"
             raise Invalid(f"model: {problem}.", fields={"model": problem})
-        self._model(model)
+        self.connect(model)
+        input = self._shape.plain(input)
         self._shape.input(input)
         return input
+
+    def connect(self, model: str | None) -> None:
+        self._model(model)
 
     def seat(self, path: Sequence[str]) -> Seat | None:
         return self._seat if len(path) == 1 else None
@@ -111,7 +116,10 @@ class OwnGraph:
         return await checkpoints.read_state(self._graph, ledger, thread, MAIN)
 
     async def obstacle(self, ledger: Ledger, run: Run) -> str | None:
-        return await checkpoints.obstacle(self._graph, ledger, run.thread, MAIN, run.id)
+        return await self.task_obstacle(ledger, run, MAIN)
+
+    async def task_obstacle(self, ledger: Ledger, run: Run, name: str) -> str | None:
+        return await checkpoints.obstacle(self._graph, ledger, run.thread, name, run.id)
 
     async def forget(self, thread: str) -> None:
         """Nothing is kept outside the ledger."""
@@ -146,6 +154,7 @@ class OwnGraph:
                     answers=answers,
                     context=dict(gate.lease.thread.context) or None,
                     watch=transcript.follow,
+                    blocking=self._blocking,
                 )
                 break
             given, answers = answers, await questions.answers(gate, seat, invocation)

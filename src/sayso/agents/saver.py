@@ -46,6 +46,8 @@ class Invocation:
     snapshot: Snapshot
     place: tuple[Gate, Seat] | None = None
     eager: bool = False
+    stopped: dict[str, Exception] = field(default_factory=dict)
+    """By task, the pause that a node has met."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     loop_thread: int = field(default_factory=threading.get_ident)
 

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from langchain_core.messages import HumanMessage, convert_to_messages
+from langchain_core.messages import LC_AUTO_PREFIX, BaseMessage, HumanMessage, convert_to_messages
 from pydantic import BaseModel, ValidationError
 
 from sayso.agents.checkpoints import Graph
 from sayso.errors import Invalid, suggest
 from sayso.records import Message
 from sayso.tools.results import to_json
+
+_OF_A_MESSAGE = ("name", "tool_calls", "tool_call_id", "status", "artifact", "response_metadata")
 
 
 class Shape:
@@ -24,6 +26,12 @@ class Shape:
             key for key in dict.fromkeys([*message_keys, "messages"]) if key in graph.channels
         ]
         """The keys of the state that hold messages."""
+
+    def plain(self, given: Any) -> Any:
+        """The input to store: LangChain's message objects become the JSON from which `input` makes them again."""
+        if not isinstance(given, dict):
+            return given
+        return {key: _spelled(it) if key in self.message_keys else it for key, it in given.items()}
 
     def input(self, given: Any) -> Any:
         """What the graph is invoked with. Raises `Invalid` for what it would drop or choke on."""
@@ -84,6 +92,19 @@ class Shape:
 def _keys(channels: Any) -> list[str]:
     """The keys of an input or output, which has none if it is one bare value."""
     return [each for each in channels if each != "__root__"] if isinstance(channels, list | tuple) else []
+
+
+def _spelled(held: Any) -> Any:
+    if isinstance(held, list | tuple):
+        return [_spelled(each) if isinstance(each, BaseMessage) else each for each in held]
+    if not isinstance(held, BaseMessage):
+        return held
+    fields = {name: value for name, value in held if value and name in _OF_A_MESSAGE}
+    if held.id and not held.id.startswith(
+        LC_AUTO_PREFIX
+    ):  # a random one would make a repeated request differ
+        fields["id"] = held.id
+    return {**held.additional_kwargs, **fields, "role": held.type, "content": held.content}
 
 
 def _messages(key: str, value: Any) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from langchain.agents.middleware import AgentMiddleware
 from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.tools import BaseTool
 from langgraph._internal._runnable import RunnableCallable
@@ -73,6 +74,32 @@ class Survey:
             self._visit(node.bound, path, durable)
 
 
+def is_blocking(graph: Graph) -> bool:
+    """Whether the graph works only under `invoke`, because some middleware wraps calls with no async twin."""
+    return any(
+        is_blocking(node.bound)
+        if isinstance(node.bound, Pregel)
+        else any(
+            _lacks_async(getattr(node.bound, each, None), set()) for each in ("afunc", "_awrap_tool_call")
+        )
+        for node in graph.nodes.values()
+    )
+
+
+def _lacks_async(wrapper: Any, seen: set[int]) -> bool:
+    if inspect.ismethod(wrapper):
+        return wrapper.__func__ in (AgentMiddleware.awrap_model_call, AgentMiddleware.awrap_tool_call)
+    if not inspect.isfunction(wrapper) or id(wrapper) in seen:
+        return False
+    seen.add(id(wrapper))
+    if hasattr(wrapper, "__wrapped__"):
+        return _lacks_async(wrapper.__wrapped__, seen)
+    inner = (
+        inspect.getclosurevars(wrapper).nonlocals if wrapper.__module__ == "langchain.agents.factory" else {}
+    )
+    return any(_lacks_async(each, seen) for each in inner.values())
+
+
 def _gate_of(node: ToolNode, name: str) -> GateMiddleware:
     """`create_agent` nests its middleware in closures, each with the rest as `inner`."""
     wrapper: Any = node._awrap_tool_call
@@ -82,8 +109,8 @@ def _gate_of(node: ToolNode, name: str) -> GateMiddleware:
     if not isinstance(gate, GateMiddleware):
         raise _refusal(
             name,
-            "would run its tools past the gate. Use sayso.toolbox(tools) in place of ToolNode, or in "
-            "create_agent put sayso.GateMiddleware() last in middleware.",
+            "would run its tools past the gate. Use sayso.toolbox(tools) in place of ToolNode. In create_agent, "
+            "which also takes the place of create_react_agent, put sayso.GateMiddleware() last in middleware.",
         )
     return gate
 

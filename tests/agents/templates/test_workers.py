@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from langgraph.graph import START, MessagesState, StateGraph
 
 import sayso
 from sayso.agents.templates import TEMPLATES
@@ -158,3 +159,22 @@ async def test_a_worker_that_is_gone_is_an_obstacle(effects, sqlite_db):
         assert await runtime.obstacles() == {}
     async with sayso.Runtime([boss("top", [courier(effects, "other")], [])], db=sqlite_db) as runtime:
         assert await runtime.obstacles() == {run.id: '"top" no longer has the worker "courier".'}
+
+
+async def test_a_deploy_that_changes_the_graph_of_a_worker_is_seen_beforehand(effects, sqlite_db):
+    def tree(node):
+        model = ScriptedModel([call("send", to="a")])
+        graph = StateGraph(MessagesState).add_sequence(
+            [
+                ("ask", lambda state: {"messages": model.invoke(state["messages"])}),
+                (node, sayso.toolbox([send_tool(effects)])),
+            ]
+        )
+        own = sayso.Agent("own", graph=graph.add_edge(START, "ask"))
+        return boss("top", [boss("mid", [own], [call("own", task="b")])], [call("mid", task="a")])
+
+    async with sayso.Runtime([tree("tools")], db=sqlite_db) as runtime:
+        run = await runtime.wait((await runtime.start("top", "go", interrupt=["send"])).id)
+        assert (run.status, await runtime.obstacles()) == ("paused", {})
+    async with sayso.Runtime([tree("renamed")], db=sqlite_db) as runtime:
+        assert 'node "tools"' in (await runtime.obstacles())[run.id]

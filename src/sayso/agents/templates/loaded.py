@@ -87,12 +87,14 @@ class Templated:
                 f"input {problem}. Write what {quoted(self._agent.name)} should do.",
                 fields={"input": problem},
             )
+        self.connect(model)
+        return input
+
+    def connect(self, model: str | None) -> None:
         for role in self._cast.specs:
             self._cast.model(role, model)
         for worker in self._workers.values():
-            if isinstance(worker, Templated):
-                worker.accept(input, model)
-        return input
+            worker.connect(model)
 
     def seat(self, path: Sequence[str]) -> Seat | None:
         if len(path) == 1:
@@ -128,23 +130,21 @@ class Templated:
         return await checkpoints.read_state(self._graph, ledger, thread, MAIN)
 
     async def obstacle(self, ledger: Ledger, run: Run) -> str | None:
-        tasks: dict[str | None, Templated] = {None: self}
-        for call in await ledger.read(partial(calls.unsettled, run=run.id)):
-            if call.kind == "worker" and (above := tasks.get(call.parent)):
-                if (worker := above._workers.get(call.name)) is None:
-                    return f"{quoted(call.path[-1])} no longer has the worker {quoted(call.name)}."
-                if isinstance(worker, Templated):
-                    tasks[call.id] = worker
-        for name, agent in tasks.items():
-            if cause := await agent._obstacle(ledger, run, name or MAIN):
-                return cause
-        return None
+        return await self.task_obstacle(ledger, run, MAIN)
 
-    async def _obstacle(self, ledger: Ledger, run: Run, name: str) -> str | None:
+    async def task_obstacle(self, ledger: Ledger, run: Run, name: str) -> str | None:
         if cause := await checkpoints.obstacle(self._graph, ledger, run.thread, name, run.id):
             return cause
         state = await checkpoints.read_state(self._graph, ledger, run.thread, name)
-        return changed(self._agent, state) if state.get("run") == run.id else None
+        if state.get("run") == run.id and (cause := changed(self._agent, state)):
+            return cause
+        for call in await ledger.read(partial(calls.unsettled, run=run.id)):
+            if call.kind == "worker" and (call.parent or MAIN) == name:
+                if (worker := self._workers.get(call.name)) is None:
+                    return f"{quoted(self._agent.name)} no longer has the worker {quoted(call.name)}."
+                if cause := await worker.task_obstacle(ledger, run, call.id):
+                    return cause
+        return None
 
     async def forget(self, thread: str) -> None:
         self._lanes.forget(thread)

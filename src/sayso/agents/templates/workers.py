@@ -7,10 +7,10 @@ from typing import Any, Protocol
 
 from sayso.agents.checkpoints import current
 from sayso.gate import Gate
-from sayso.ledger import calls
+from sayso.ledger import Ledger, calls
 from sayso.loaded import Loaded
 from sayso.proposals import Seat
-from sayso.records import AgentInfo, ToolInfo
+from sayso.records import AgentInfo, Run, ToolInfo
 from sayso.tools.results import to_json
 from sayso.tools.schema import check_args, refusal
 from sayso.tools.tool import Context, Result, Tool
@@ -33,6 +33,12 @@ class Worker(Loaded, Protocol):
 
     async def work(self, gate: Gate, seat: Seat, task: str, name: str) -> str:
         """Continue the task that goes by `name` in the thread, and return the answer, or raise `Paused`."""
+
+    def connect(self, model: str | None) -> None:
+        """Make the clients that a run with this `model` needs, at any depth. Raises if one lacks its key."""
+
+    async def task_obstacle(self, ledger: Ledger, run: Run, name: str) -> str | None:
+        """Why the task that goes by `name` could not go on with the agent as it is now."""
 
 
 def seat_below(above: Seat, worker: Worker, path: Sequence[str]) -> Seat | None:
