@@ -1,21 +1,16 @@
 """One request to a model, and the calls that its reply proposes."""
 
+import asyncio
+import random
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.exceptions import ModelError
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import merge_configs
-from pydantic import SecretStr
-from tenacity import (
-    AsyncRetrying,
-    RetryCallState,
-    retry_if_exception,
-    stop_after_attempt,
-    wait_exponential_jitter,
-)
+from pydantic import SecretStr, ValidationError
 
 from sayso.agents.metering import MALFORMED, Listener, Speaker, count, name_calls
 from sayso.agents.providers import Model, describe, resolve
@@ -29,9 +24,8 @@ ATTEMPTS = 4
 LONGEST_WAIT = 60
 """Seconds between attempts, whatever the provider asks for."""
 
-_backoff = wait_exponential_jitter(0.5, jitter=0.5)
-
 _NOT_JSON = "The arguments in this reply are not a JSON object. Send the call again."
+_UNREADABLE = "Your last reply was dropped and nothing ran: the arguments of a call have to be a JSON object."
 _CUT_OFF = {
     "length", "max_tokens", "model_context_window_exceeded", "incomplete", "content_filter", "refusal",
     "safety", "recitation", "malformed_function_call",
@@ -60,20 +54,25 @@ async def request(
         config = merge_configs(ensure_config(), {"callbacks": [Speaker(gate, seat)]})
     elif getattr(client, "streaming", False):
         config = merge_configs(ensure_config(), {"callbacks": [Listener()]})
-    patiently = AsyncRetrying(
-        retry=retry_if_exception(_is_passing), stop=stop_after_attempt(ATTEMPTS), wait=_wait, reraise=True
-    )
-    try:
-        reply: AIMessage = await patiently(model.ainvoke, list(messages), config)
-    except SaysoError:
-        raise
-    except Exception as error:
-        tries = f" {ATTEMPTS} times" if _is_passing(error) else ""
-        raise SaysoError(
-            f"The request to the model {quoted(name)} failed{tries}: {_cause(error, client)} "
-            "Resume the run to try again.",
-            code="model_error",
-        ) from None
+    sent, attempt = list(messages), 1
+    while True:
+        try:
+            reply: AIMessage = await model.ainvoke(sent, config)
+            break
+        except SaysoError:
+            raise
+        except Exception as error:
+            if unreadable := _is_unreadable(error):
+                count(gate, seat, AIMessage(""), model=name, offline=offline)
+                sent = [*messages, HumanMessage(_UNREADABLE)]
+            if attempt == ATTEMPTS or not (unreadable or _is_passing(error)):
+                raise SaysoError(
+                    f"The request to the model {quoted(name)} failed{f' {attempt} times' if attempt > 1 else ''}: "
+                    f"{_cause(error, client)} Resume the run to try again.",
+                    code="model_error",
+                ) from None
+            await asyncio.sleep(_wait(error, attempt))
+        attempt += 1
     count(gate, seat, reply, model=name, offline=offline)
     name_calls(reply)
     return reply
@@ -116,10 +115,20 @@ def _is_passing(error: BaseException) -> bool:
     return is_transport or isinstance(error, TimeoutError | ConnectionError)
 
 
-def _wait(state: RetryCallState) -> float:
-    response = getattr(state.outcome and state.outcome.exception(), "response", None)
-    asked = getattr(response, "headers", {}).get("retry-after", "")
-    return min(int(asked), LONGEST_WAIT) if re.fullmatch(r"[0-9]{1,9}", asked) else _backoff(state)
+def _is_unreadable(error: Exception) -> bool:
+    """For arguments that are JSON and no object, a client raises, and the reply and its usage are lost."""
+    return isinstance(error, ValidationError) and all(
+        each["loc"][:1] == ("tool_calls",) for each in error.errors()
+    )
+
+
+def _wait(error: Exception, attempt: int) -> float:
+    asked = getattr(getattr(error, "response", None), "headers", {}).get("retry-after", "")
+    return min(int(asked), LONGEST_WAIT) if re.fullmatch(r"[0-9]{1,9}", asked) else _backoff(attempt)
+
+
+def _backoff(attempt: int) -> float:
+    return 2.0**attempt / 4 + random.uniform(0, 0.5)
 
 
 def _cause(error: Exception, client: object) -> str:

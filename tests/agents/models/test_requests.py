@@ -4,16 +4,18 @@ import json
 import sys
 
 import pytest
+from langgraph.graph import START, MessagesState, StateGraph
 
 import sayso
 from sayso.agents import models
+from sayso.testing import ScriptedModel
 from tests.agents.graphs.runs import decided, resumed, started
 
 KEY = "key-that-must-not-show"
 
 
-def completion(text="", *arguments, finish="stop", id="same"):
-    calls = [{"id": id, "type": "function", "function": {"name": "pay", "arguments": it}} for it in arguments]
+def completion(text="", *arguments, finish="stop", id="same", name="pay"):
+    calls = [{"id": id, "type": "function", "function": {"name": name, "arguments": it}} for it in arguments]
     message = {"role": "assistant", "content": text, "tool_calls": calls}
     usage = {"prompt_tokens": 1000, "completion_tokens": 5, "total_tokens": 1005}
     usage["prompt_tokens_details"] = {"cached_tokens": 800}
@@ -48,7 +50,7 @@ def refusal(status):
 
 @pytest.fixture
 def agent(provider, effects, monkeypatch):
-    monkeypatch.setattr(models, "_backoff", lambda state: 0)
+    monkeypatch.setattr(models, "_backoff", lambda attempt: 0)
 
     def pay(amount: int) -> str:
         """Pay."""
@@ -81,6 +83,49 @@ async def test_half_a_call_never_runs(
     run = await started(agent(streaming=streaming), sqlite_db)
     assert (run.output, effects.all(), run.usage.tokens) == ("Done.", [("pay", {"amount": 100})], 3015)
     assert told in provider.requests[1]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("arguments", ["[100]", '"100"', "100"])
+async def test_the_model_is_told_of_arguments_that_are_no_object(
+    arguments, streaming, agent, provider, sqlite_db, effects
+):
+    replies = [completion("", arguments), completion("", '{"amount": 100}'), completion("Done.")]
+    provider.replies += map(streamed, replies) if streaming else replies
+    run = await started(agent(streaming=streaming), sqlite_db)
+    assert (run.output, effects.all(), run.usage.replies) == ("Done.", [("pay", {"amount": 100})], 3)
+    assert "JSON object" in provider.requests[1]["messages"][-1]["content"]
+
+
+async def test_a_runs_model_replaces_those_of_the_whole_tree(provider, sqlite_db, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    never = ScriptedModel([])
+    low = sayso.Agent("low", template="react-critic", model=never, models={"critic": never})
+    mid = sayso.Agent("mid", template="meta", model="anthropic:has-no-key", workers=[low, _own_graph(never)])
+    top = sayso.Agent("top", template="meta", model=never, workers=[mid])
+    provider.replies += [
+        *(completion("", '{"task": "Go."}', name=name) for name in ("mid", "low")),
+        *map(completion, ["Low.", '{"score": 1}']),
+        completion("", '{"task": "Go."}', name="own"),
+        *map(completion, ["Own.", "Mid.", "Top."]),
+    ]
+    run = await started(top, sqlite_db, model="openai:chosen")
+    assert (run.output, never.requests) == ("Top.", [])
+    assert [each["model"] for each in provider.requests] == ["chosen"] * 8
+
+
+def _own_graph(model):
+    async def answer(state, config):
+        return {"messages": await config["configurable"]["sayso_model"].ainvoke(state["messages"])}
+
+    graph = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer")
+    return sayso.Agent("own", graph=graph, model=model)
+
+
+async def test_a_missing_key_of_a_worker_with_its_own_graph_stops_the_start(sqlite_db):
+    top = sayso.Agent("top", template="meta", model=ScriptedModel([]), workers=[_own_graph("openai:gpt-5")])
+    with pytest.raises(sayso.ConfigError, match="Set OPENAI_API_KEY"):
+        await started(top, sqlite_db)
 
 
 async def test_a_stream_that_breaks_off_is_asked_for_again(agent, provider, sqlite_db, effects):
