@@ -124,7 +124,9 @@ async def _in_thread(stream: Callable[..., Any], *args: Any, **settings: Any) ->
     states, end = stream(*args, **settings), object()
     loop, context, thread = asyncio.get_running_loop(), copy_context(), ThreadPoolExecutor(1, "sayso-graph")
     try:
-        while (state := await loop.run_in_executor(thread, context.run, next, states, end)) is not end:
+        while (
+            state := await loop.run_in_executor(thread, lambda: context.run(next, states, end))
+        ) is not end:
             yield state
     finally:
         thread.submit(context.run, states.close)
