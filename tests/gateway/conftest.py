@@ -15,7 +15,10 @@ from mcp.client.streamable_http import streamable_http_client
 
 from sayso import Runtime
 from sayso.gateway import Gateway
+from tests.cli.project import project
 from tests.tools import servers
+
+__all__ = ["project"]
 
 
 async def eventually(look):
@@ -35,8 +38,9 @@ def text(result):
 
 @asynccontextmanager
 async def http_client(url, token, **options):
+    """Over plain HTTP, so it spares itself the loading of certificates."""
     async with (
-        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=120) as http,
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=120, verify=False) as http,
         Client(streamable_http_client(url, http_client=http), **options) as client,
     ):
         yield client

@@ -8,10 +8,11 @@ from contextlib import AsyncExitStack
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
+import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from tests.gateway.conftest import command, eventually, http_client, sayso, serving, settings, text
+from tests.gateway.conftest import command, eventually, http_client, serving, settings, text
 from tests.tools import servers
 
 APPROVE = {"type": "approve"}
@@ -21,12 +22,17 @@ def bearer(token):
     return {"Authorization": f"Bearer {token}"}
 
 
-async def test_a_callers_token_makes_calls_and_cannot_decide_them(tmp_path, folder):
-    settings(tmp_path, servers.filesystem(folder), hold=0.05)
-    caller, reviewer = [
-        sayso(tmp_path, "token", "create", name, "--role", role)["token"]
+@pytest.fixture
+def tokens(project):
+    return [
+        project("token", "create", name, "--role", role, "--json").json["token"]
         for name, role in [("assistant", "caller"), ("ops", "review")]
     ]
+
+
+async def test_a_callers_token_makes_calls_and_cannot_decide_them(tmp_path, folder, tokens):
+    settings(tmp_path, servers.filesystem(folder), hold=0.05)
+    caller, reviewer = tokens
     write = "write_file", {"path": str(folder / "a.txt"), "content": "hello"}
     with serving(tmp_path) as url, httpx.Client(base_url=url) as http:
         assert http.post("/mcp", json={}).status_code == 401

@@ -10,12 +10,19 @@ from tests.gateway.conftest import sayso
 from tests.tools import servers
 
 
-def test_the_starter_runs_with_no_key_and_is_never_overwritten(tmp_path):
-    sayso(tmp_path, "init")
-    [pause] = sayso(tmp_path, "run", "calculator", "84/2+0.5*2")["pauses"]
-    assert sayso(tmp_path, "approve", pause["id"])["output"] == "The answer is 43"
+@pytest.fixture
+def here(project):
+    """Runs a command in this process, in a folder with no settings yet."""
+    project.file.unlink()
+    return lambda *args: project(*args, "--json").json
+
+
+def test_the_starter_runs_with_no_key_and_is_never_overwritten(tmp_path, here):
+    here("init")
+    [pause] = here("run", "calculator", "84/2+0.5*2")["pauses"]
+    assert here("approve", pause["id"])["output"] == "The answer is 43"
     (tmp_path / "sayso.toml").write_text("# mine")
-    assert sayso(tmp_path, "init")["error"]["code"] == "exists"
+    assert here("init")["error"]["code"] == "exists"
     assert (tmp_path / "sayso.toml").read_text() == "# mine"
 
 
@@ -51,7 +58,7 @@ async def test_a_clients_servers_become_a_gateway_that_the_printed_snippet_start
             assert (await client.call_tool(name, {"path": str(folder / "a.txt")})).content[0].text == "hello"
 
 
-def test_what_a_client_hides_is_denied_and_the_snippet_is_in_that_clients_words(tmp_path):
+def test_what_a_client_hides_is_denied_and_the_snippet_is_in_that_clients_words(tmp_path, here):
     shaky = {"command": sys.executable, "args": [str(servers.SHAKY)]}
     listed = {
         "a": shaky | {"disabledTools": ["note"], "env": {"LEVEL": "${LEVEL:-low}"}},
@@ -59,7 +66,7 @@ def test_what_a_client_hides_is_denied_and_the_snippet_is_in_that_clients_words(
         "with keys": shaky | {"envFile": ".env"},
     }
     (tmp_path / "mcp.json").write_text(json.dumps({"servers": listed}))
-    told = sayso(tmp_path, "init", "--from", "mcp.json")
+    told = here("init", "--from", "mcp.json")
     written = tomllib.loads((tmp_path / "sayso.toml").read_text())
     assert written["gateway"]["policy"] == {
         "default": "ask",
@@ -83,7 +90,7 @@ def test_what_a_client_hides_is_denied_and_the_snippet_is_in_that_clients_words(
         ),
     ],
 )
-def test_a_file_that_cannot_be_used_writes_nothing(tmp_path, content, message):
+def test_a_file_that_cannot_be_used_writes_nothing(tmp_path, here, content, message):
     (tmp_path / "client.json").write_text(content)
-    assert message in sayso(tmp_path, "init", "--from", "client.json")["error"]["message"]
+    assert message in here("init", "--from", "client.json")["error"]["message"]
     assert not (tmp_path / "sayso.toml").exists()

@@ -10,7 +10,8 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
 from sayso import Approve, McpServer, Respond, Runtime
-from tests.gateway.conftest import command, eventually, next_pause, settings, text
+from sayso.config import Config
+from tests.gateway.conftest import command, eventually, next_pause, served, settings, text
 from tests.tools import servers
 from tests.tools.servers import notes
 
@@ -18,12 +19,21 @@ SLOW = {"text": "a", "then": "wait"}
 
 
 @asynccontextmanager
-async def started(file, db):
+async def started(file, db, *options):
     """A client of a new gateway process, and that process's id."""
-    target, pid = command(file, "--db", db), file.with_name("pid")
+    target, pid = command(file, "--db", db, *options), file.with_name("pid")
     args = ["-c", 'echo $$ > "$0"; exec "$@"', str(pid), target["command"], *target["args"]]
     async with Client(StdioServerParameters(command="sh", args=args, env=target["env"])) as client:
         yield client, int(pid.read_text())
+
+
+@asynccontextmanager
+async def successor(file, db, **more):
+    """A client named "assistant" of a gateway with the same servers, policy and origin, in this process."""
+    dead = Config(file, db=db).gateway
+    same = {"policy": dead.policy, "origin": dead.origin.removeprefix("gateway:")}
+    async with served(db, *dead.servers, **same, **more) as gate, gate.client("assistant") as client:
+        yield client
 
 
 async def signalled_during(client, pid, folder, signal_number):
@@ -50,10 +60,11 @@ async def test_a_pause_outlives_its_gateway_and_another_collects_it(sqlite_db, t
 
 
 async def test_a_gateway_killed_during_a_call_leaves_it_to_a_person(db, tmp_path):
-    file = settings(tmp_path, servers.shaky(tmp_path), hold=0.05, policy={"default": "allow"})
-    async with started(file, db) as (client, pid):
+    file = settings(tmp_path, servers.shaky(tmp_path), policy={"default": "allow"})
+    async with started(file, db, "--caller", "assistant") as (client, pid):
+        await client.call_tool("pid", {})  # so that the next call is not the first of its thread
         await signalled_during(client, pid, tmp_path, signal.SIGKILL)
-    async with Runtime(db=db) as runtime, started(file, db) as (client, _):
+    async with Runtime(db=db) as runtime, successor(file, db, hold=0.05) as client:
         pause = await next_pause(runtime)
         assert [reason.kind for reason in pause.reasons] == ["unknown_outcome"]
         assert "unknown" in text(await client.call_tool("note", SLOW))
@@ -64,9 +75,9 @@ async def test_a_gateway_killed_during_a_call_leaves_it_to_a_person(db, tmp_path
 
 async def test_an_idempotent_tool_runs_again_only_on_the_callers_retry(sqlite_db, tmp_path):
     file = settings(tmp_path, servers.shaky(tmp_path), policy={"idempotent": ["note"]})
-    async with started(file, sqlite_db) as (client, pid):
+    async with started(file, sqlite_db, "--caller", "assistant") as (client, pid):
         await signalled_during(client, pid, tmp_path, signal.SIGKILL)
-    async with started(file, sqlite_db) as (client, _):
+    async with successor(file, sqlite_db) as client:
         assert notes(tmp_path) == ["a"]
         assert text(await client.call_tool("note", SLOW)) == "Noted."
     async with Runtime(db=sqlite_db) as runtime:
@@ -83,18 +94,24 @@ async def test_a_gateway_that_is_asked_to_stop_lets_a_running_call_finish(sqlite
         assert [call.result for call in await runtime.calls(run.id)] == ["Noted."]
 
 
+def test_a_gateway_whose_server_cannot_start_says_why_on_stderr(tmp_path):
+    broken = McpServer("broken", command="sh", args=["-c", "echo API_KEY is not set >&2"])
+    target = command(settings(tmp_path, broken))
+    ended = subprocess.run([target["command"], *target["args"]], input="", capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout) == (1, "")
+    assert "API_KEY is not set" in ended.stderr
+    assert "Traceback" not in ended.stderr
+
+
 @pytest.mark.parametrize(
     ("gateway", "message"),
     [
-        ({}, "API_KEY is not set"),
         ({"hold": "soon"}, 'gateway.hold: "soon" is not a duration'),
         ({"servers": []}, "gateway.servers: name at least one"),
     ],
 )
-def test_a_gateway_that_cannot_start_says_why_on_stderr(tmp_path, gateway, message):
-    broken = McpServer("broken", command="sh", args=["-c", "echo API_KEY is not set >&2"])
-    target = command(settings(tmp_path, broken, **gateway))
-    ended = subprocess.run([target["command"], *target["args"]], input="", capture_output=True, text=True)
-    assert (ended.returncode, ended.stdout) == (1, "")
-    assert message in ended.stderr
-    assert "Traceback" not in ended.stderr
+def test_a_bad_setting_is_named(project, gateway, message):
+    settings(project.folder, servers.shaky(project.folder), **gateway)
+    ended = project("gateway")
+    assert (ended.status, ended.out) == (1, "")
+    assert message in ended.err
