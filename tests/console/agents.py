@@ -193,6 +193,12 @@ runtime = sayso.Runtime(
         sayso.Agent(
             "curious", graph=StateGraph(Event).add_node(ask_date).set_entry_point("ask_date").compile()
         ),
+        sayso.Agent(
+            "hasty",
+            model=ScriptedModel([call("store"), "Too late."]),
+            tools=[store],
+            policy=sayso.Policy(rules=[sayso.Rule("store", expires_after="1s")]),
+        ),
         sayso.Agent("hesitant", model=Hesitant([])),
         sayso.Agent(
             "flaky", model=ScriptedModel([ValueError("The provider refused the request."), "Back again."])

@@ -32,6 +32,24 @@ def test_the_card_has_what_a_stranger_needs(visit, site):
     assert site.effects.names() == ["refund"]
 
 
+def test_an_expired_pause_says_that_nothing_ran(visit, site):
+    [pause] = site.get("/pauses", run=site.run("hasty", "Store it.")["id"], status="all")["items"]
+    page = visit(pause)
+    expect(card(page)).to_contain_text("Nobody decided in time, so the call did not run.")
+    expect(card(page).get_by_role("button")).to_have_count(0)
+    assert site.effects.all() == []
+
+
+def test_a_model_request_that_a_spent_budget_holds_back_is_approved(visit, site):
+    thread = site.pause("spender", "Tidy the archive.")["thread"]
+    pause = site.pause("spender", "Just sum up.", thread=thread, if_paused="abort")
+    page = visit(pause)
+    expect(card(page)).to_contain_text("Next model request")
+    expect(card(page).get_by_role("button")).to_have_text(["👍 Approve", "Top up", "Stop run", "Add note"])
+    approve(page)
+    assert site.settled(pause)["output"] == "Finished."
+
+
 def test_whoever_started_a_run_is_told_that_others_decide(visit, site):
     page = visit(site.pause("support", REFUND))
     expect(card(page)).to_contain_text("You started this run, so someone else from finance has to decide.")
