@@ -105,7 +105,8 @@ async def test_ledger_that_cannot_be_written_runs_nothing(sqlite_db, effects, tm
     ) as runtime:
         run = await begin(runtime)
         sql(
-            "CREATE TRIGGER full BEFORE UPDATE ON sayso_calls WHEN NEW.status = 'running' BEGIN SELECT RAISE(FAIL, 'disk full'); END"
+            "CREATE TRIGGER full BEFORE UPDATE ON sayso_calls WHEN NEW.status = 'running' "
+            "BEGIN SELECT RAISE(FAIL, 'disk full'); END"
         )
         with pytest.raises(sayso.LedgerError, match="disk full"):
             await decide(runtime, run.pauses[0], Approve())

@@ -95,7 +95,11 @@ async def test_stream_tells_the_run_in_order_and_resumes_where_it_stopped(db, ef
         await runtime.decide(before[-2].pause.id, Approve(), by="ops")
         after = [event async for event in runtime.stream(run.id, after=before[-1].seq) if event.seq]
         assert [event.seq async for event in runtime.stream(run.id)] == [each.seq for each in before + after]
-    assert [f"{each.type} {each.message.role if each.type == 'message' else each.status}" for each in before + after] == [
+    told = [
+        f"{each.type} {each.message.role if each.type == 'message' else each.status}"
+        for each in before + after
+    ]
+    assert told == [
         *("run queued", "run running", "message user", "message assistant", "call waiting", "pause open", "run paused"),
         *("pause decided", "call approved", "run queued", "run running", "call running", "call done"),
         *("message assistant", "run done"),
