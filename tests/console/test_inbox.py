@@ -17,6 +17,13 @@ def test_a_pause_arrives_in_an_empty_inbox(visit, site):
     expect(page).to_have_title("(1) Inbox · sayso")
 
 
+def test_a_server_with_no_agents_opens_on_the_inbox(new_page, site):
+    page = new_page()
+    page.route("**/api/agents", lambda route: route.fulfill(json={"items": [], "next": None}))
+    page.goto(f"{site.url}/#token={site.token('owner')}")
+    expect(page).to_have_title("Inbox · sayso")
+
+
 def test_what_others_do_moves_no_row_and_loses_no_draft(visit, site):
     first, second = site.propose("store", text="first"), site.propose("store", text="second")
     page = visit(second)

@@ -91,7 +91,9 @@ function Console({ me }) {
   const { page, id } = route.use();
   const hasUse = ({ role }) => !role || may(me, role);
   const pages = PAGES.filter(hasUse);
-  const current = pages.find(({ name }) => name === page) ?? pages[0];
+  const start = agents.data?.items.length === 0 ? "inbox" : pages[0].name; // a gateway alone has no chat
+  const named = (name) => pages.find((each) => each.name === name);
+  const current = named(page) ?? named(start);
   return html`
     <${TopBar} ...${{ me, pages, current }} />
     <${Guarded}><${current.View} id=${current.name === page ? id : undefined} agents=${agents} /><//>
