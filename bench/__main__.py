@@ -19,8 +19,6 @@ PARTS = {
 }
 
 match sys.argv[1:]:
-    case ["gateway"]:
-        import_module("bench.gateway").main()
     case [part] if part in PARTS:
         asyncio.run(getattr(import_module(f"bench.{PARTS[part]}"), part)())
     case parts if set(parts) <= PARTS.keys():

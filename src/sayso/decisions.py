@@ -87,7 +87,7 @@ async def _check_edit(ledger: Ledger, pause_id: str, vote: Vote, find_seat: Seat
         pause = pauses.get(tx, pause_id)
         run = runs.get(tx, pause.run)
         seat = find_seat(run, pause.call.path)
-        return pause, seat, seat and screening.read_state(tx, run, seat)
+        return pause, seat, screening.read_state(tx, run, seat) if seat else None
 
     pause, seat, state = await ledger.read(look)
     name = pause.shown.name if vote.name is None else vote.name

@@ -121,8 +121,8 @@ class Gate:
             if each.key in known:
                 screening.confirm(known[each.key], each)
         new = [await self._screen(seat, each, state) for each in proposals if each.key not in known]
-        for each in new:  # what follows is a claim or the end of the advance, and either is a write
-            self.lease.defer_briefly(each.store)
+        for screened in new:  # what follows is a claim or the end of the advance, and either is a write
+            self.lease.defer_briefly(screened.store)
         rows = known | {each.call.key: each.call for each in new}
         return [(rows[each.key], each.key not in known) for each in proposals]
 

@@ -9,6 +9,8 @@ import pytest
 import sayso
 from sayso import examples
 from sayso.agents.templates import TEMPLATES
+from sayso.config import Config
+from sayso.server.settings import Settings
 
 LEDGERS = sorted(Path(__file__).parent.glob("*.sql"))
 
@@ -45,3 +47,24 @@ async def test_released_ledger_opens_and_every_pause_finishes(dump, tmp_path):
             if edited:
                 assert (edited[0].by, edited[0].note) == ("ops", "less")
                 assert (await runtime.messages(run.thread))[0].content == "1+1"
+
+
+def product(a, b):
+    return {"product": a * b}
+
+
+def never(call, state):
+    return None
+
+
+@pytest.mark.parametrize("dump", LEDGERS, ids=lambda dump: dump.stem)
+def test_released_settings_load_and_mean_the_same(dump):
+    config = Config(dump.with_suffix(".toml"))
+    [clerk] = config.agent("boss").workers
+    verdict = clerk.policy.check("mult", {"a": 11, "b": 10})
+    assert (verdict.then, verdict.reviews[0].approvals, verdict.expires_after.seconds) == ("ask", 2, 3600)
+    assert clerk.policy.check("mult", {"a": 1, "b": 2}).then == "allow"
+    assert (config.origin, config.db) == ("released", str(dump.parent / "state" / "ledger.db"))
+    assert config.gateway.policy.check("write_file", {}).then == "ask"
+    assert Settings.read(config.server).oidc.build()
+    assert config.notify
