@@ -1,6 +1,5 @@
 """The time that the gateway adds to an allowed call, beside the same call made directly."""
 
-import asyncio
 import statistics
 import sys
 import tempfile
@@ -18,7 +17,7 @@ WARM_UP = 50
 TARGET_MS = 10
 
 
-async def main():
+async def gateway():
     server = everything()
     with tempfile.TemporaryDirectory() as folder:
         settings, ledger = Path(folder, "sayso.toml"), Path(folder, "ledger.db")
@@ -54,7 +53,3 @@ async def main():
     verdict = "met" if added < TARGET_MS else "MISSED"
     print(f"time added to an allowed call: {added:.1f} ms (target {TARGET_MS} ms: {verdict})")
     print(f"time of an allowed call, to a direct one: {medians['gateway'] / medians['direct']:.1f}")
-
-
-if __name__ == "__main__":
-    asyncio.run(main())

@@ -53,7 +53,7 @@ async def decide(
         pause = _record(tx, pause_id, ballot)
         return pause, runs.get(tx, pause.run)
 
-    pause, run = await ledger.write(work)
+    pause, run = await ledger.write(work, brief=True)
     if pause.status == "expired":  # raised here, so that the expiry itself is committed
         raise Conflict(
             f"This pause expired at {_when(pause.expires_at)}, so its call will not run.", code="expired"

@@ -261,7 +261,7 @@ class Gate:
                 return screening.doubt(pauses.get(tx, call.pause), None, cause)(tx, call)
             return call
 
-        return await self.ledger.patiently(work, write=True)
+        return await self.ledger.patiently(work, write=True, brief=True)
 
     def _repeatable(self, seat: Seat, tool: Tool, call: CallRow) -> bool:
         return is_idempotent(screening.candidate(seat, tool, call.args), seat.policies)

@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 from contextlib import closing
 
@@ -147,3 +148,18 @@ async def test_place_that_cannot_hold_a_ledger_gets_a_clear_error(place, cause, 
 async def test_new_ledger_is_readable_by_its_owner_alone(sqlite_db, tmp_path):
     await everything(sqlite_db)
     assert (tmp_path / "ledger.db").stat().st_mode & 0o077 == 0
+
+
+async def test_write_that_finds_the_file_locked_waits_without_holding_up_the_loop(
+    sqlite_db, effects, tmp_path
+):
+    async with Runtime(
+        [shop(effects, [call("pay", amount=1), "Done."], ask=["pay"])], db=sqlite_db
+    ) as runtime:
+        run = await begin(runtime)
+        with closing(sqlite3.connect(tmp_path / "ledger.db")) as other:
+            other.execute("BEGIN IMMEDIATE")
+            deciding = asyncio.create_task(decide(runtime, run.pauses[0], Approve()))
+            await asyncio.sleep(0.2)
+            assert (deciding.done(), await runtime.pauses()) == (False, run.pauses)
+        assert (await deciding).status == "done"

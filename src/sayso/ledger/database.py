@@ -22,8 +22,8 @@ class Database(Protocol):
     patience: float
     """Seconds for which an outage is waited out, by a tool's result and by whoever waits for a run."""
 
-    async def run(self, work: Callable[[], T], *, write: bool) -> T:
-        """Call `work` off the event loop."""
+    async def run(self, work: Callable[[], T], *, write: bool, brief: bool = False) -> T:
+        """Call `work` without holding up the event loop. `brief` work is a few statements by key."""
 
     def transaction(self, *, write: bool) -> AbstractContextManager[Connection]:
         """Commits at the end of the block. A read sees one snapshot."""

@@ -52,7 +52,7 @@ class Lease:
             run = runs.move(tx, run, "running", epoch=run.epoch + 1, again=False)
             return cls(ledger, run, threads.get(tx, run.thread))
 
-        return await ledger.write(begin)
+        return await ledger.write(begin, brief=True)
 
     def defer(self, work: Callable[[Tx], object], key: Hashable | None = None) -> None:
         """Have `work` done first in the next write, which saves a commit. It replaces work of the same `key`.
@@ -111,7 +111,7 @@ class Lease:
             if timer:
                 timer.cancel()
             try:
-                result = await self.ledger.write(fenced)
+                result = await self.ledger.write(fenced, brief=True)
             except Exception as error:
                 self.failure = error
                 raise

@@ -32,7 +32,7 @@ _CHANGES = (
 
 
 class Ledger:
-    """Runs plain functions of a `Tx`, each in a transaction of its own, off the event loop."""
+    """Runs plain functions of a `Tx`, each in a transaction of its own."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -58,16 +58,15 @@ class Ledger:
             await ledger.database.close()
 
     async def read(self, work: Callable[[Tx], T], *, brief: bool = False) -> T:
-        """One snapshot. `brief` work, a few look-ups by key, is done in a file without leaving the event loop:
-        readers there never wait, and a hand-over to a thread would take longer than the work."""
+        """One snapshot. Work is `brief` if it is a few statements by key."""
 
         def transact() -> T:
             with self.database.transaction(write=False) as connection:
                 return work(Tx(self.database, connection))
 
-        return await self._run(transact, write=False, here=brief and self.database.file is not None)
+        return await self._run(transact, write=False, brief=brief)
 
-    async def write(self, work: Callable[[Tx], T]) -> T:
+    async def write(self, work: Callable[[Tx], T], *, brief: bool = False) -> T:
         """All of `work` is on disk when this returns. If `work` raises, none of it is."""
 
         def transact() -> tuple[T, list[Change]]:
@@ -78,16 +77,14 @@ class Ledger:
                     hook(tx)
                 return result, tx.store_events()
 
-        result, changes = await self._run(transact, write=True)
+        result, changes = await self._run(transact, write=True, brief=brief)
         for change in changes:
             self.signals.publish(change)
         return result
 
     async def patiently(self, work: Callable[[Tx], T], *, write: bool = False, brief: bool = False) -> T:
         """A read, or a write that is safe to repeat, which waits out an outage of the database."""
-        attempt: Callable[[Callable[[Tx], T]], Awaitable[T]] = (
-            self.write if write else partial(self.read, brief=brief)
-        )
+        attempt: Callable[..., Awaitable[T]] = partial(self.write if write else self.read, brief=brief)
         try:
             return await attempt(work)
         except LedgerError:
@@ -112,9 +109,9 @@ class Ledger:
         """Whether anyone may be listening to the run's text. On a server, nobody can tell who is."""
         return self.database.file is None or self.signals.wants_text(run)
 
-    async def _run(self, work: Callable[[], T], *, write: bool, here: bool = False) -> T:
+    async def _run(self, work: Callable[[], T], *, write: bool, brief: bool = False) -> T:
         try:
-            return work() if here else await self.database.run(work, write=write)
+            return await self.database.run(work, write=write, brief=brief)
         except (SQLAlchemyError, sqlite3.Error, OSError) as error:
             # SQLAlchemy's own message would quote the statement's parameters.
             cause = str(getattr(error, "orig", None) or error).partition("\n")[0]

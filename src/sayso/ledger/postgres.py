@@ -122,7 +122,7 @@ class Postgres:
         connection.execute(_SESSION)
         return connection
 
-    async def run(self, work: Callable[[], T], *, write: bool) -> T:
+    async def run(self, work: Callable[[], T], *, write: bool, brief: bool = False) -> T:
         return await asyncio.get_running_loop().run_in_executor(
             self._writers if write else self._readers, work
         )

@@ -3,13 +3,15 @@
 import asyncio
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, NullPool, create_engine
+from sqlalchemy.exc import DBAPIError
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 from sayso.errors import ConfigError, LedgerError
@@ -19,6 +21,12 @@ T = TypeVar("T")
 
 BUSY_SECONDS = 30
 POLL_SECONDS = 0.1
+QUICK_SECONDS = 0.003
+"""How long commits may take, on average, and still be made on the event loop."""
+
+
+def _is_busy(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
 
 
 class Sqlite:
@@ -35,6 +43,7 @@ class Sqlite:
         self._writer = ThreadPoolExecutor(1, "sayso-write")
         self._readers = ThreadPoolExecutor(2, "sayso-read")
         self._connections: dict[int, Connection] = {}
+        self._commit_seconds = 0.0
 
     def _open(self) -> sqlite3.Connection:
         self._file.parent.mkdir(parents=True, exist_ok=True)
@@ -43,7 +52,7 @@ class Sqlite:
         connection = sqlite3.connect(self._file, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         # Of processes that turn a new file to WAL at once, the losers fail without waiting.
         Retrying(
-            retry=retry_if_exception(lambda e: getattr(e, "sqlite_errorcode", 0) == sqlite3.SQLITE_BUSY),
+            retry=retry_if_exception(_is_busy),
             stop=stop_after_delay(BUSY_SECONDS),
             wait=wait_random(0, 0.05),
             reraise=True,
@@ -53,23 +62,40 @@ class Sqlite:
         connection.execute("PRAGMA secure_delete=ON")
         return connection
 
-    def _connection(self) -> Connection:
+    def _connection(self, *, waits: bool = True) -> Connection:
         thread = threading.get_ident()
         if thread not in self._connections:
-            self._connections[thread] = self._engine.connect()
+            self._connections[thread] = connection = self._engine.connect()
+            if not waits:
+                connection.connection.cursor().execute("PRAGMA busy_timeout=0")
         return self._connections[thread]
 
-    async def run(self, work: Callable[[], T], *, write: bool) -> T:
-        return await asyncio.get_running_loop().run_in_executor(
-            self._writer if write else self._readers, work
-        )
+    async def run(self, work: Callable[[], T], *, write: bool, brief: bool = False) -> T:
+        """Handing brief work to a thread takes longer than doing it, unless the file is locked or the disk slow."""
+        if brief and not (write and self._commit_seconds > QUICK_SECONDS):
+            try:
+                self._connection(waits=False)
+                return work()
+            except (sqlite3.OperationalError, DBAPIError) as error:
+                if not _is_busy(getattr(error, "orig", error)):  # which a transaction only is as it begins
+                    raise
+        executor = self._writer if write else self._readers
+        return await asyncio.get_running_loop().run_in_executor(executor, work)
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Connection]:
         connection = self._connection()
-        with connection.begin():
-            connection.connection.cursor().execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        driver: Any = connection.connection.dbapi_connection
+        driver.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        try:
             yield connection
+            began = time.perf_counter()
+            driver.commit()
+            if write:
+                self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 8
+        finally:
+            driver.rollback()
+            connection.rollback()  # SQLAlchemy's own note of the transaction, if it ran a statement
 
     def lock(self, connection: Connection, key: str) -> None:
         """A write transaction already has the whole file."""
