@@ -44,14 +44,15 @@ class _Ballot:
 async def decide(
     ledger: Ledger, pause_id: str, decision: Decision, by: Reviewer, find_seat: SeatFinder, deps: Any = None
 ) -> tuple[Pause, RunRow]:
-    """Record a decision and queue its run, in one transaction. Returns both as they are afterwards."""
+    """Record a decision and queue its run, in one transaction. Returns the pause as it is then, and its run."""
     ballot = _Ballot(_vote(decision, by))
     if decision.type == "edit":
         ballot = await _check_edit(ledger, pause_id, ballot.vote, find_seat, deps)
 
     def work(tx: Tx) -> tuple[Pause, RunRow]:
-        pause = _record(tx, pause_id, ballot)
-        return pause, runs.get(tx, pause.run)
+        pause = pauses.lock(tx, pause_id)
+        run = runs.get(tx, pause.run)
+        return _record(tx, pause, run, ballot), run
 
     pause, run = await ledger.write(work, brief=True)
     if pause.status == "expired":  # raised here, so that the expiry itself is committed
@@ -154,15 +155,15 @@ def _useless(top_up: TopUp, pause: Pause) -> str | None:
     return None
 
 
-def _record(tx: Tx, pause_id: str, ballot: _Ballot) -> Pause:
-    pause, vote = pauses.lock(tx, pause_id), ballot.vote
+def _record(tx: Tx, pause: Pause, run: RunRow, ballot: _Ballot) -> Pause:
+    vote = ballot.vote
     own = [each for each in pause.decisions if reviews.same_person(vote.by, each.by)]
     if pause.status != "cancelled" and any(_repeats(vote, each, pause) for each in own):
         return pause
     if pause.status == "expired" or endings.expire(tx, pause):
         return pauses.get(tx, pause.id)
     if pause.status != "open":
-        raise _too_late(tx, pause)
+        raise _too_late(tx, pause, run)
     _admit(pause, vote)
     if vote.type in ("approve", "respond", "retry"):
         for other in pause.decisions:
@@ -171,13 +172,13 @@ def _record(tx: Tx, pause_id: str, ballot: _Ballot) -> Pause:
                     f"{other.by} has already {_DONE[other.type]} this. Agree with that, or reject it."
                 )
     pauses.add_vote(tx, pause.id, vote)
-    _apply(tx, pause, ballot)
+    _apply(tx, pause, run, ballot)
     return pauses.get(tx, pause.id)
 
 
-def _apply(tx: Tx, pause: Pause, ballot: _Ballot) -> None:
+def _apply(tx: Tx, pause: Pause, run: RunRow, ballot: _Ballot) -> None:
     vote, votes = ballot.vote, [*pause.decisions, ballot.vote]
-    call, run = calls.get(tx, pause.call.id), runs.get(tx, pause.run)
+    call = calls.get(tx, pause.call.id)
     if vote.type == "edit":
         ask = replace(Ask.of(pause), tool=ballot.tool or Ask.of(pause).tool)
         if again := reviews.reopened(ask, ballot.verdict, pause, [vote], edited=True):
@@ -256,10 +257,9 @@ def _repeats(vote: Vote, earlier: Vote, pause: Pause) -> bool:
     return vote.model_dump(include=content) == earlier.model_dump(include=content)
 
 
-def _too_late(tx: Tx, pause: Pause) -> Conflict:
+def _too_late(tx: Tx, pause: Pause, run: RunRow) -> Conflict:
     last = pause.decisions[-1] if pause.decisions else None
     if pause.status == "cancelled":
-        run = runs.get(tx, pause.run)
         cause = f"{run.aborted_by} aborted its run" if run.aborted_by else "its run failed"
         return Conflict(f"This pause was cancelled, because {cause}.", code="cancelled")
     if pause.status == "decided" and last:

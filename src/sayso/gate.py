@@ -112,15 +112,15 @@ class Gate:
     async def _propose(self, seat: Seat, proposals: Sequence[Proposal]) -> list[tuple[CallRow, bool]]:
         """Each proposal's row, and whether its verdict is of this moment."""
 
-        def look(tx: Tx) -> tuple[dict[str, CallRow], ThreadState]:
-            found = (calls.with_key(tx, self.run.id, each.key) for each in proposals)
-            return {call.key: call for call in found if call}, self._state(tx, seat)
+        def look(tx: Tx) -> tuple[dict[str, CallRow], ThreadState | None]:
+            found = [calls.with_key(tx, self.run.id, each.key) for each in proposals]
+            return {call.key: call for call in found if call}, None if all(found) else self._state(tx, seat)
 
         known, state = await self.lease.read(look)
         for each in proposals:
             if each.key in known:
                 screening.confirm(known[each.key], each)
-        new = [await self._screen(seat, each, state) for each in proposals if each.key not in known]
+        new = [await self._screen(seat, each, state) for each in proposals if state and each.key not in known]
         for screened in new:  # what follows is a claim or the end of the advance, and either is a write
             self.lease.defer_briefly(screened.store)
         rows = known | {each.call.key: each.call for each in new}

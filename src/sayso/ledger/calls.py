@@ -19,19 +19,13 @@ _IN_RUN = tables.calls.select().where(_calls.run == bindparam("run"))
 _BY_KEY = _IN_RUN.where(_calls.key == bindparam("key"))
 _UNSETTLED = _IN_RUN.where(_calls.ended_at.is_(None)).order_by(_calls.seq)
 # The same call has the same arguments once validated, or came with the same: a default can differ each time.
-_SAME = [
-    _IN_RUN.where(_calls.digest == bindparam("digest")),
-    _IN_RUN.where(_calls.given == bindparam("given")),
-]
-_REFUSED = [
-    same.where(_calls.status == status).limit(1) for status in ("rejected", "unknown") for same in _SAME
-]
-_EARLIER = _calls.round < bindparam("round")
-_EDITED = _IN_RUN.where(
+_SAME = or_(_calls.digest == bindparam("digest"), _calls.given == bindparam("given"))
+_REFUSED = _IN_RUN.where(tables.REFUSED, _SAME).order_by(_calls.status).limit(1)
+_EARLIER = _IN_RUN.where(_calls.round < bindparam("round")).limit(1)
+_EDITED = _EARLIER.where(
     _calls.proposed_digest == bindparam("digest"), _calls.digest != _calls.proposed_digest
 )
-_HAPPENED = or_(_calls.status == "done", _calls.status == "answered")
-_REDONE = [each.where(_EARLIER).limit(1) for each in (_EDITED, *(same.where(_HAPPENED) for same in _SAME))]
+_HAPPENED = _EARLIER.where(_SAME, or_(_calls.status == "done", _calls.status == "answered"))
 _RECENT = (
     select(*PUBLIC)
     .where(_calls.thread == bindparam("thread"))
@@ -124,7 +118,7 @@ def unsettled(tx: Tx, run: str) -> list[CallRow]:
 
 def precedent(tx: Tx, call: CallRow) -> CallRow | None:
     """The earlier call of its run that weighs most against making this one."""
-    for statement in _REFUSED + _REDONE if call.round else _REFUSED:
+    for statement in (_REFUSED, _EDITED, _HAPPENED) if call.round else (_REFUSED,):
         if rows := tx.rows(statement, run=call.run, digest=call.digest, given=call.given, round=call.round):
             return CallRow.model_validate(rows[0])
     return None

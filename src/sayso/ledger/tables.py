@@ -15,7 +15,9 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    TextClause,
     TypeDecorator,
+    text,
 )
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -56,6 +58,13 @@ def _seq() -> Column[int]:
 def _required(name: str, kind: Any = Text) -> Column[Any]:
     return Column(name, kind, nullable=False)
 
+
+def _partial(name: str, *columns: str, where: TextClause) -> Index:
+    """Most rows stay out of it, which spares each of their commits a page."""
+    return Index(name, *columns, sqlite_where=where, postgresql_where=where)
+
+
+REFUSED = text("status IN ('rejected', 'unknown')")
 
 metadata = MetaData()
 
@@ -145,8 +154,7 @@ calls = Table(
     Index("sayso_calls_id", "id", unique=True),
     Index("sayso_calls_key", "run", "key", unique=True),
     Index("sayso_calls_thread", "thread", "seq"),
-    Index("sayso_calls_digest", "run", "digest", "status"),
-    Index("sayso_calls_given", "run", "given", "status"),
+    _partial("sayso_calls_refused", "run", where=REFUSED),
 )
 
 pauses = Table(
@@ -179,7 +187,7 @@ pauses = Table(
     Index("sayso_pauses_status", "status", "seq"),
     Index("sayso_pauses_groups", "groups", "status", "seq"),
     Index("sayso_pauses_owner", "owner", "status", "seq"),
-    Index("sayso_pauses_deadline", "status", "expires_at"),
+    _partial("sayso_pauses_deadline", "status", "expires_at", where=text("expires_at IS NOT NULL")),
 )
 
 decisions = Table(

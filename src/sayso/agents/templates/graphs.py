@@ -75,4 +75,4 @@ _WIRINGS = {
 @cache
 def graph_of(template: str) -> Graph:
     """One graph serves every agent of a template: all that is particular to an agent comes with the `Job`."""
-    return wire(_WIRINGS[template])
+    return wire(_WIRINGS[template], replayable=(loop.think, loop.act))

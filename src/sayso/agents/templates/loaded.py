@@ -133,10 +133,10 @@ class Templated:
         return await self.task_obstacle(ledger, run, MAIN)
 
     async def task_obstacle(self, ledger: Ledger, run: Run, name: str) -> str | None:
-        if cause := await checkpoints.obstacle(self._graph, ledger, run.thread, name, run.id):
-            return cause
         state = await checkpoints.read_state(self._graph, ledger, run.thread, name)
         if state.get("run") == run.id and (cause := changed(self._agent, state)):
+            return cause
+        if cause := await checkpoints.obstacle(self._graph, ledger, run.thread, name, run.id):
             return cause
         for call in await ledger.read(partial(calls.unsettled, run=run.id)):
             if call.kind == "worker" and (call.parent or MAIN) == name:

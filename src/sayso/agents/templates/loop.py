@@ -26,8 +26,11 @@ async def think(role: str, job: Job, state: Progress) -> Exit:
 
 
 async def act(job: Job, state: Progress) -> Exit:
-    settled = await settle(job, state, job.lane, state["at"], batch_at(job.lane, state["at"] - 1))
-    return "results", {"at": state["at"] + len(settled)}
+    batch = batch_at(job.lane, state["at"] - 1)
+    end = state["at"] + len(batch)
+    if not job.lane.holds(end - 1):
+        await settle(job, state, job.lane, state["at"], batch)
+    return "results", {"at": end}
 
 
 async def next_reply(job: Job, role: str, lane: Lane, at: int, also: Sequence[Tool] = ()) -> Batch:

@@ -38,10 +38,15 @@ def upgrade() -> None:
         sa.Column("artifact", sa.LargeBinary()),
         sa.PrimaryKeyConstraint("seq"),
     )
-    op.create_index("sayso_calls_digest", "sayso_calls", ["run", "digest", "status"])
-    op.create_index("sayso_calls_given", "sayso_calls", ["run", "given", "status"])
     op.create_index("sayso_calls_id", "sayso_calls", ["id"], unique=True)
     op.create_index("sayso_calls_key", "sayso_calls", ["run", "key"], unique=True)
+    op.create_index(
+        "sayso_calls_refused",
+        "sayso_calls",
+        ["run"],
+        sqlite_where=sa.text("status IN ('rejected', 'unknown')"),
+        postgresql_where=sa.text("status IN ('rejected', 'unknown')"),
+    )
     op.create_index("sayso_calls_thread", "sayso_calls", ["thread", "seq"])
     op.create_table(
         "sayso_checkpoints",
@@ -126,7 +131,13 @@ def upgrade() -> None:
         sa.Column("workers", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("seq"),
     )
-    op.create_index("sayso_pauses_deadline", "sayso_pauses", ["status", "expires_at"])
+    op.create_index(
+        "sayso_pauses_deadline",
+        "sayso_pauses",
+        ["status", "expires_at"],
+        sqlite_where=sa.text("expires_at IS NOT NULL"),
+        postgresql_where=sa.text("expires_at IS NOT NULL"),
+    )
     op.create_index("sayso_pauses_groups", "sayso_pauses", ["groups", "status", "seq"])
     op.create_index("sayso_pauses_id", "sayso_pauses", ["id"], unique=True)
     op.create_index("sayso_pauses_owner", "sayso_pauses", ["owner", "status", "seq"])
