@@ -19,7 +19,7 @@ Wiring: TypeAlias = Mapping[str, tuple[Node, Mapping[str, str]]]
 """By name, each node with the node that each of its exits leads to. The first is the start."""
 Graph: TypeAlias = CompiledStateGraph[Progress, None, Progress, Progress]
 
-STRIDE = 20
+STRIDE = 10
 """The most nodes that run between two checkpoints."""
 
 
