@@ -18,7 +18,7 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
     DeltaChannelHistory,
 )
-from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
+from langgraph.checkpoint.serde.types import INTERRUPT, _Transcript, _TranscriptRef
 
 from sayso.agents.snapshot import Snapshot
 from sayso.errors import ConfigError
@@ -140,7 +140,9 @@ class Saver(BaseCheckpointSaver[int]):
         invocation, namespace = active(), _namespace(config)
         checkpoint = config["configurable"]["checkpoint_id"]
         invocation.snapshot.put_writes(namespace, checkpoint, task_id, task_path, writes)
-        invocation.store(namespace)
+        # A template is interrupted only by the gate, and the ledger has that pause already.
+        if invocation.eager or any(channel != INTERRUPT for channel, _ in writes):
+            invocation.store(namespace)
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]

@@ -39,6 +39,7 @@ _WHOLE = select(
 _BY_ID = _WHOLE.where(_pauses.id == bindparam("id"))
 _OPEN_IN = _WHOLE.where(_pauses.run == bindparam("run"), _pauses.status == "open").order_by(_pauses.seq)
 _ANY_OPEN = select(_pauses.seq).where(_pauses.run == bindparam("run"), _pauses.status == "open").limit(1)
+_OWNER = select(tables.threads.c.started_by).where(tables.threads.c.id == bindparam("id"))
 _VOTES = tables.decisions.select().order_by(_decisions.seq)
 _VOTES_ON = _VOTES.where(_decisions.pause == bindparam("pause"))
 _OVERDUE = (
@@ -93,7 +94,7 @@ def add(tx: Tx, call: CallRow, ask: Ask, supersedes: str | None = None) -> None:
             "status": "open",
             "groups": listing(_groups(ask.reviews)),
             "reason_kinds": listing(dict.fromkeys(reason.kind for reason in ask.reasons)),
-            "owner": tx.get(tables.threads, call.thread)["started_by"],
+            "owner": tx.one(tables.threads, _OWNER, call.thread)["started_by"],
             "supersedes": supersedes,
             "created_at": tx.now,
             "expires_at": None if call.attempted else ask.expires_at,
