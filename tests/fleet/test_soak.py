@@ -67,7 +67,8 @@ def break_the_fence():
 
 
 async def test_the_checker_catches_a_broken_fence(tmp_path, own_postgres):
-    faults = ["freeze in model and abort"] * 2
+    # A runner that hears of the abort before it writes stops by itself, so one strike may show nothing.
+    faults = ["freeze in model and abort"] * 6
     report = await soak(
         tmp_path, own_postgres, approvals=1, faults=faults, freeze_seconds=0.5, prepare=break_the_fence
     )
