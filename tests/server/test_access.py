@@ -7,7 +7,7 @@ from fastapi import FastAPI, HTTPException
 from sqlalchemy import select
 
 import sayso
-from sayso.ledger import tables, tokens
+from sayso.ledger import runs, tables, threads, tokens
 from sayso.ledger.transaction import as_dict, new_id
 from sayso.runtime import ledger_of
 from sayso.server import Identity, bounds
@@ -64,7 +64,9 @@ async def test_every_route_answers_every_role_as_the_table_says(site):
     assert found == rows
 
 
-async def test_each_list_holds_only_what_the_reader_may_see(each_site):
+@pytest.mark.parametrize("few", [0, 100], ids=["among many", "among few"])
+async def test_each_list_holds_only_what_the_reader_may_see(each_site, few, monkeypatch):
+    monkeypatch.setattr("sayso.server.scope._FEW", few)
     site = each_site
     runs = {
         "plain": await site["customer-1"].start("note", {"text": "x"}),
@@ -128,20 +130,25 @@ async def test_search_finds_pauses_with_all_its_words_among_those_in_sight(each_
         assert await ops.ids("/api/pauses", search=words) == found
 
 
-async def test_inbox_page_costs_the_same_however_many_pauses_are_open(site):
+async def test_page_of_a_list_costs_the_same_however_many_pauses_are_open(site, monkeypatch):
+    monkeypatch.setattr("sayso.server.scope._FEW", 50)
     await site["customer-1"].start("refund", {"amount": 500})
     ledger = ledger_of(site.runtime)
 
     def multiply(tx, count):
-        for table in (tables.pauses, tables.threads):
+        ids = [new_id() for _ in range(count)]
+        for table in (tables.pauses, tables.runs, tables.threads):
             row = as_dict(tx.execute(select(table).limit(1)).one()) | {"seq": None}
-            tx.insert(table, [row | {"id": new_id()} for _ in range(count)])
+            tx.insert(table, [row | {key: id for key in ("id", "thread") if key in row} for id in ids])
 
     def steps(tx, who):
         """Instructions of SQLite's virtual machine, which unlike seconds do not depend on the load."""
         taken, driver = [], tx.connection.connection.driver_connection
         driver.set_progress_handler(lambda: taken.append(1), 10)
-        Scope(who).inbox(tx, [tables.pauses.c.status == "open"], 50, None)
+        scope = Scope(who)
+        scope.inbox(tx, [tables.pauses.c.status == "open"], 50, None)
+        runs.page(tx, scope.threads(tx, tables.runs.c.thread), 50)
+        threads.page(tx, scope.threads(tx, tables.threads.c.id), 50)
         driver.set_progress_handler(None, 0)
         return len(taken)
 

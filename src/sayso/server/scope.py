@@ -11,6 +11,9 @@ from sayso.server.identity import Identity
 
 Conditions = Sequence[ColumnElement[bool]]
 
+_FEW = 2_000
+"""Threads that the database can look up and sort in a few milliseconds."""
+
 # Aliases, so that these subqueries keep their own rows inside a query on the same table.
 _threads, _asked = tables.threads.alias("own").c, tables.pauses.alias("asked").c
 _pauses = tables.pauses.c
@@ -28,12 +31,18 @@ class Scope:
         self.everything = "admin" in who.roles
         self._reviews = "review" in who.roles
 
-    def threads(self, thread: ColumnElement[str]) -> Conditions:
-        """For a list in which `thread` is the id of a thread."""
-        if self.everything or self._reviews:
-            return self._in_sight(thread)
-        # The same condition, in the form that lets the database start from their few threads.
-        return [thread.in_(select(_threads.id).where(_threads.started_by == self.who.name))]
+    def threads(self, tx: Tx, thread: ColumnElement[str]) -> Conditions:
+        """For a list in which `thread` is the id of a thread.
+
+        Checking row by row soon fills the page of someone who sees many threads. For someone who sees few it
+        would walk the whole table, so there the database starts from those threads.
+        """
+        if self.everything:
+            return []
+        own = select(_threads.id).where(_threads.started_by == self.who.name)
+        theirs = own.union_all(select(_asked.thread).where(_asked.groups.in_(self._their_groups(tx))))
+        sees_many = tx.execute(theirs.offset(_FEW).limit(1)).first()
+        return self._in_sight(thread) if sees_many else [thread.in_(theirs)]
 
     def events(self) -> Conditions:
         """For the stream of all runs, whose pauses are those of the inbox."""

@@ -52,7 +52,8 @@ async def export(
     status: RunStatus | None = None,
 ) -> StreamingResponse:
     """A line for each call of the runs that match, oldest first."""
-    where = [*equal((_runs.id, run)), *run_filter(status, agent, thread), *visit.scope.threads(_runs.thread)]
+    where = [*equal((_runs.id, run)), *run_filter(status, agent, thread)]
+    where += await visit.read(partial(visit.scope.threads, thread=_runs.thread))
     first = await visit.read(partial(_page, where=where, cursor=None))
 
     async def chunks(page: Page[Entry]) -> AsyncIterator[str]:

@@ -51,7 +51,7 @@ async def list_pauses(
     def read(tx: Tx) -> Page[Pause]:
         if run is None and thread is None:
             return visit.scope.inbox(tx, where, limit, cursor)
-        return pauses.page(tx, [*where, *visit.scope.threads(_pauses.thread)], limit, cursor)
+        return pauses.page(tx, [*where, *visit.scope.threads(tx, _pauses.thread)], limit, cursor)
 
     return Items[Pause].of(await visit.read(read))
 

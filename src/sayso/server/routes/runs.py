@@ -9,8 +9,8 @@ from pydantic_core import PydanticCustomError
 from sqlalchemy import Table
 
 from sayso.errors import Forbidden
-from sayso.ledger import runs, tables
-from sayso.records import Call, Request, Run, RunStatus
+from sayso.ledger import Tx, runs, tables
+from sayso.records import Call, Page, Request, Run, RunStatus
 from sayso.runtime.history import run_filter
 from sayso.server import bounds
 from sayso.server.bodies import JsonRoute
@@ -91,8 +91,12 @@ async def list_runs(
     cursor: Cursor = None,
 ) -> Items[Run]:
     """Newest first."""
-    where = [*run_filter(status, agent, thread), *visit.scope.threads(tables.runs.c.thread)]
-    return Items[Run].of(await visit.read(lambda tx: runs.page(tx, where, limit, cursor)))
+    where = run_filter(status, agent, thread)
+
+    def read(tx: Tx) -> Page[Run]:
+        return runs.page(tx, [*where, *visit.scope.threads(tx, tables.runs.c.thread)], limit, cursor)
+
+    return Items[Run].of(await visit.read(read))
 
 
 @router.get("/{id}", responses=documented(404))

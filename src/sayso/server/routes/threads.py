@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from sayso.ledger import tables, threads
-from sayso.records import Message, Thread
+from sayso.ledger import Tx, tables, threads
+from sayso.records import Message, Page, Thread
 from sayso.runtime.history import equal
 from sayso.server import bounds
 from sayso.server.failures import documented
@@ -17,8 +17,12 @@ async def list_threads(
     visit: Member, agent: str | None = None, limit: Limit = bounds.DEFAULT_PAGE_SIZE, cursor: Cursor = None
 ) -> Items[Thread]:
     """Newest first."""
-    where = [*equal((tables.threads.c.agent, agent)), *visit.scope.threads(tables.threads.c.id)]
-    return Items[Thread].of(await visit.read(lambda tx: threads.page(tx, where, limit, cursor)))
+    where = equal((tables.threads.c.agent, agent))
+
+    def read(tx: Tx) -> Page[Thread]:
+        return threads.page(tx, [*where, *visit.scope.threads(tx, tables.threads.c.id)], limit, cursor)
+
+    return Items[Thread].of(await visit.read(read))
 
 
 @router.get("/{id}", responses=documented(404))
