@@ -7,7 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
-from langchain_core.messages import AIMessage, AnyMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 from langchain_core.tools import BaseTool
 
 from sayso import limits
@@ -51,11 +51,19 @@ class GateMiddleware(AgentMiddleware[Any, Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        """Tells the model when none of its calls can be read. `create_agent` would end there without a word."""
+        """Tells the model when none of its calls can be read, where `create_agent` would end or fail."""
         gate, seat = current()
         told: list[AnyMessage] = []
+        aside: list[AnyMessage] = []  # about a reply that was dropped, so it stays out of the state
         while True:
-            response = await handler(request.override(messages=[*request.messages, *told]))
+            try:
+                response = await handler(request.override(messages=[*request.messages, *told, *aside]))
+            except Exception as error:
+                if not models._is_unreadable(error):
+                    raise
+                aside = [HumanMessage(models._UNREADABLE)]
+                continue
+            aside = []
             reply = last_reply(response.result)
             if reply is None or reply.tool_calls or not reply.invalid_tool_calls:
                 return replace(response, result=[*told, *response.result])

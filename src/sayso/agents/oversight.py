@@ -12,10 +12,12 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
+from sayso.agents import models
 from sayso.agents.checkpoints import pausing
 from sayso.agents.metering import Listener, Speaker, count, name_calls, replies
 from sayso.agents.saver import active, from_thread
@@ -93,9 +95,15 @@ class _Overseer(BaseCallbackHandler):
             from_thread(self.admit(run_id, metadata or {}))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        admitted, metadata = run_id in self._requests, self._requests.pop(run_id, {})
+        self._count(run_id, replies(response))
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        if isinstance(error, Exception) and models._is_unreadable(error):
+            self._count(run_id, [AIMessage("")])
+
+    def _count(self, request: UUID, found: list[AIMessage]) -> None:
+        admitted, metadata = request in self._requests, self._requests.pop(request, {})
         self._replies[metadata.get(TASK, "")] += 1
-        found = replies(response)
         for reply in found:
             name_calls(reply)
         if found:  # each of several choices reports the usage of them all

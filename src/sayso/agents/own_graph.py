@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
+from pydantic import ValidationError
 
 from sayso.agents import checkpoints, models, oversight, questions
 from sayso.agents.bridge import PARALLEL
@@ -33,6 +34,11 @@ if TYPE_CHECKING:
 
 MODEL = "sayso_model"
 """In `configurable`: the agent's model, or the run's, for a graph that leaves the choice to them."""
+
+_DROPPED = (
+    "The model wrote a call whose arguments are not a JSON object, so its client dropped the reply and nothing "
+    "ran. Resume the run to ask again, or have the node call model.with_retry()."
+)
 
 
 async def load(agent: "Agent", stack: AsyncExitStack) -> "OwnGraph":
@@ -145,7 +151,7 @@ class OwnGraph:
                 "configurable": {MODEL: model, PARALLEL: self._agent.parallel},
                 "callbacks": oversight.callbacks(gate, seat, offline=getattr(model, "offline", False)),
             }
-            with suppress(Paused):
+            try:
                 state = await checkpoints.proceed(
                     graph,
                     invocation,
@@ -157,6 +163,12 @@ class OwnGraph:
                     blocking=self._blocking,
                 )
                 break
+            except Paused:
+                pass
+            except ValidationError as error:
+                if models._is_unreadable(error):
+                    raise SaysoError(_DROPPED, code="model_error") from None
+                raise
             given, answers = answers, await questions.answers(gate, seat, invocation)
             if answers.keys() <= given.keys():
                 raise Paused
