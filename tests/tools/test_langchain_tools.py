@@ -9,7 +9,8 @@ from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, T
 from langgraph.prebuilt import InjectedState, ToolRuntime
 from pydantic import BaseModel, Field, model_validator
 
-from sayso import ConfigError, Context, Invalid
+from sayso import Agent, ConfigError, Context, Invalid, Runtime
+from sayso.testing import ScriptedModel
 from sayso.tools.loading import load_tools, to_tool
 
 
@@ -107,6 +108,14 @@ def test_an_argument_that_langchain_would_swallow_is_an_error_at_load():
 
     with pytest.raises(ConfigError, match='"config"'):
         to_tool(deploy)
+
+
+async def test_a_plain_function_with_an_injected_parameter_is_an_error_at_load(sqlite_db):
+    def close(account: Annotated[str, InjectedState("account")]): ...
+
+    with pytest.raises(ConfigError, match='"account" is marked as injected'):
+        async with Runtime([Agent("bank", model=ScriptedModel([]), tools=[close])], db=sqlite_db):
+            pass
 
 
 async def test_two_tools_of_one_name_are_an_error_that_says_how_to_rename_one():

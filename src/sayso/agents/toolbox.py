@@ -1,9 +1,10 @@
 """The node that a user's graph has in place of `ToolNode`."""
 
 import inspect
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
@@ -21,7 +22,7 @@ from sayso.tools.loading import to_tool
 from sayso.tools.mcp import McpServer
 from sayso.tools.tool import Tool
 
-_OF_LANGGRAPH = ("Injected", "ToolRuntime", "RunnableConfig", "Command")
+_OF_LANGGRAPH = re.compile(r"\b(Injected\w+|ToolRuntime|RunnableConfig|Command)\b")
 
 
 def toolbox(
@@ -51,6 +52,12 @@ class Toolbox(RunnableCallable):
         """Each tool as it was given, and as the gate sees it."""
         self._originals = {each.name: each for _, each in local if isinstance(each, BaseTool)}
         self._plumbing = ToolNode([], messages_key=results_key)
+
+    def __iter__(self) -> NoReturn:
+        raise ConfigError(
+            "A toolbox is a node, not a list of tools. In place of create_react_agent, write "
+            "create_agent(model, tools, middleware=[sayso.GateMiddleware()]). For bind_tools, give box.schemas()."
+        )
 
     def schemas(self) -> list[dict[str, Any]]:
         """What `model.bind_tools` takes for these tools. With an MCP server among them, call it in a node."""
@@ -128,8 +135,8 @@ def _are_calls(value: Any) -> bool:
 
 def _for_graph(spec: Any) -> Any:
     """A function that takes graph state or returns a `Command` needs LangChain to call it."""
-    if inspect.isfunction(spec):
-        written = f"{spec.__annotations__} {'Command' in spec.__code__.co_names and 'Command'}"
-        if any(each in written for each in _OF_LANGGRAPH):
-            return langchain_tool(spec, description=inspect.getdoc(spec) or spec.__name__)
+    if inspect.isfunction(getattr(spec, "__func__", spec)) and (
+        _OF_LANGGRAPH.search(str(spec.__annotations__)) or "Command" in spec.__code__.co_names
+    ):
+        return langchain_tool(spec, description=inspect.getdoc(spec) or spec.__name__)
     return spec

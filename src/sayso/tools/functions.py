@@ -1,6 +1,7 @@
 """A plain function as a tool."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from functools import partial
 from inspect import Parameter
@@ -37,6 +38,7 @@ def from_function(function: Callable[..., Any]) -> Tool:
     parameters = [each for each in parameters_of(function, body, name) if each.name not in bound]
     contexts = {each.name for each in parameters if is_context(each.annotation)}
     offered = [each for each in parameters if each.name not in contexts]
+    _refuse_injected(name, offered)
     try:
         arguments = _arguments(offered, notes, bound | contexts)
     except (PydanticUserError, TypeError):
@@ -61,6 +63,17 @@ def from_function(function: Callable[..., Any]) -> Tool:
         return Result(to_json(await call(partial(function, *positional, **keywords), is_async=is_async)))
 
     return Tool(name, description, arguments.schema, arguments.validate, run)
+
+
+def _refuse_injected(tool: str, parameters: list[Parameter]) -> None:
+    """Pydantic ignores LangChain's markers, so the model would be asked for what was meant to be kept from it."""
+    langchain = sys.modules.get("langchain_core.tools.base")
+    for each in parameters:
+        if langchain and langchain._is_injected_arg_type(each.annotation):
+            raise ConfigError(
+                f"Tool {quoted(tool)}: {quoted(each.name)} is marked as injected, which works only in a LangChain "
+                "tool. Make it one with @tool, or take a sayso.Context."
+            )
 
 
 def _field(parameter: Parameter) -> str:

@@ -3,7 +3,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt import ToolNode, create_react_agent
 
 import sayso
 from sayso.testing import ScriptedModel, call, reply
@@ -86,6 +86,13 @@ async def test_a_graph_that_could_get_past_the_gate_is_refused_at_load(graph, to
     with pytest.raises(sayso.ConfigError, match=told):
         async with sayso.Runtime([sayso.Agent("own", graph=graph())], db=sqlite_db):
             pass
+
+
+@pytest.mark.filterwarnings("ignore:create_react_agent")
+@pytest.mark.parametrize("create", [create_react_agent, create_agent])
+def test_a_toolbox_in_place_of_a_list_of_tools_says_what_to_write(create):
+    with pytest.raises(sayso.ConfigError, match="GateMiddleware"):
+        create(ScriptedModel([]), sayso.toolbox([wipe]))
 
 
 async def test_the_policy_is_checked_against_the_tools_in_the_graph(sqlite_db):

@@ -131,6 +131,25 @@ async def test_a_tool_reads_state_and_its_command_outlasts_a_pause(build, pay, s
     assert results(model)[0].startswith("[A reviewer changed") and results(model)[0].endswith("switched")
 
 
+async def test_a_method_gets_the_state_too_and_the_model_cannot_set_it(sqlite_db, effects):
+    class Bank:
+        def close(self, account: Annotated[str, InjectedState("account")]) -> None:
+            effects.add("close", account=account)
+
+    model = ScriptedModel([call("close", account="theirs"), call("close"), "Done."])
+    await started(agent_of(by_hand(model, [Bank().close])), sqlite_db, {"messages": "Go.", "account": "own"})
+    assert effects.all() == [("close", {"account": "own"})]
+
+
+def test_a_type_that_is_only_named_like_langgraphs_leaves_a_function_plain():
+    class ShellCommand(BaseModel):
+        line: str
+
+    def deploy(config: ShellCommand) -> None: ...
+
+    assert list(sayso.toolbox([deploy]).schemas()[0]["parameters"]["properties"]) == ["config"]
+
+
 @pytest.mark.parametrize("build", [by_hand, prebuilt])
 async def test_after_an_abort_the_thread_goes_on_and_each_call_has_its_result(build, pay, db, effects):
     model = ScriptedModel([[call("pay", amount=1), call("pay", amount=20)], "Hello."])
