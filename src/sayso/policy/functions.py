@@ -20,6 +20,7 @@ from sayso.limits import CONTEXT_SIZE, check_json, mend
 from sayso.policy.verdict import Candidate, ThreadState
 from sayso.tools import calling
 from sayso.tools.schema import with_decimals
+from sayso.tools.signatures import is_context
 from sayso.tools.tool import Context
 
 TIME_LIMIT = 30.0
@@ -44,7 +45,7 @@ def wants_context(parameter: Parameter) -> bool:
     hint = parameter.annotation
     if isinstance(hint, str):  # postponed, and perhaps of a name that is imported for type checkers alone
         return re.fullmatch(r"['\"]?(sayso\.)?Context( \| None)?['\"]?", hint) is not None
-    return hint in (Context, Context | None)
+    return is_context(hint)
 
 
 def needed_arguments(function: Function) -> set[str]:
