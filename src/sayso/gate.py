@@ -4,7 +4,8 @@ import asyncio
 import copy
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -50,6 +51,8 @@ class Gate:
         self.meter = Meter(lease)
         self.with_result: Callable[[Tx, CallRow], object] | None = None
         """Done in the transaction that stores a tool's result, which saves a commit. It is not fenced."""
+        self.kept: defaultdict[Hashable, dict[str, Any]] = defaultdict(dict)
+        """What agents have in hand during this advance, each under a key of its own. It goes with the gate."""
         self._deps = deps
         self._effects: dict[str, asyncio.Task[CallRow]] = {}
         self._closed = False

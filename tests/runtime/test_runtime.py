@@ -1,10 +1,12 @@
 import asyncio
+import gc
 import threading
 
 import pytest
 
 import sayso
 from sayso import Approve, Conflict, Edit, Invalid, NotFound, Runtime, examples
+from sayso.ledger import lease
 from sayso.testing import ScriptedModel, call
 from tests.shop import begin, decide, release, shop, statuses, until
 
@@ -208,3 +210,19 @@ async def test_failed_run_resumes_until_its_thread_moves_on(db, effects):
 async def test_runtime_that_is_not_open_says_so(sqlite_db):
     with pytest.raises(sayso.SaysoError, match="async with"):
         await Runtime(db=sqlite_db).runs()
+
+
+async def test_runs_that_have_paused_or_ended_leave_nothing_of_their_advances_in_memory(
+    db, effects, monkeypatch
+):
+    monkeypatch.setattr(lease, "_BRIEFLY", 0)  # as under load, when an advance's timers get to fire
+
+    def advances():
+        gc.collect()
+        return sum(type(each).__name__ in ("Gate", "Lease") for each in gc.get_objects())
+
+    async with Runtime([shop(effects, PAY, ask=["pay"])], db=db) as runtime:
+        before = advances()
+        for run in await asyncio.gather(*(begin(runtime) for _ in range(20))):
+            assert (await decide(runtime, run.pauses[0], Approve())).status == "done"
+        assert advances() - before < 10

@@ -33,7 +33,6 @@ _AT_GATE = "sayso"
 """The id of the interrupt that stands for a pause. It is never resumed with a value: the ledger has that."""
 
 _serializers: WeakKeyDictionary[Graph, JsonPlusSerializer] = WeakKeyDictionary()
-_snapshots: WeakKeyDictionary[Gate, dict[str, Snapshot]] = WeakKeyDictionary()
 
 
 async def pausing(work: Awaitable[T], asked: list[Interrupt[Any]] | None = None) -> T:
@@ -71,7 +70,7 @@ async def begin(graph: Graph, gate: Gate, seat: Seat, *, name: str, eager: bool)
     With `eager`, each checkpoint is stored at once.
     """
     # A worker that is entered twice in one advance is ahead of the ledger by what is still deferred.
-    begun = _snapshots.setdefault(gate, {})
+    begun: dict[str, Snapshot] = gate.kept[Snapshot]
     if name not in begun:
         begun[name] = await _read(graph, gate.ledger, gate.run.thread, name)
     snapshot = begun[name]

@@ -6,7 +6,6 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from langchain_core.messages import BaseMessage, messages_from_dict
 from pydantic_core import to_jsonable_python
@@ -70,11 +69,10 @@ class Lanes:
 
     def __init__(self) -> None:
         self._stored: OrderedDict[tuple[str, str], Rows] = OrderedDict()
-        self._open: WeakKeyDictionary[Gate, dict[str, Lane]] = WeakKeyDictionary()
         self._size = 0
 
     async def open(self, gate: Gate, name: str) -> Lane:
-        lanes = self._open.setdefault(gate, {})
+        lanes: dict[str, Lane] = gate.kept[self]
         if name not in lanes:
             lanes[name] = Lane(gate.lease, name, await self._read(gate, name))
         return lanes[name]
