@@ -28,6 +28,7 @@ def test_an_edit_changes_the_calls_after_it_and_the_log_says_who_made_it(project
     log = project("log", run["id"][:6]).out
     for line in [
         "proposed mult(a=10, b=5)",
+        "why: Tool Interrupt is on.",
         "finance-1 edited: a: 10 → 5; b: 5 → 2",
         "ran mult(a=5, b=2) → 10",
     ]:

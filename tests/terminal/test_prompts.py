@@ -119,6 +119,16 @@ def test_a_prompt_is_withdrawn_when_someone_else_decides(project, effects):
     assert (ended(child), effects.all()) == (0, [])
 
 
+def test_resume_asks_about_a_run_whose_agent_is_in_another_process(project, effects):
+    pause = project.pause()
+    project.file.write_text("")
+    child = project.terminal("resume", pause["run"])
+    press(child, "c")
+    child.expect("left for a process that has its agent")
+    assert (ended(child), effects.all()) == (5, [])
+    assert project("inbox", pause["id"], "--json").json["status"] == "decided"
+
+
 def test_sayso_run_asks_at_the_terminal(project, effects):
     script = f"""
 import sayso, shop

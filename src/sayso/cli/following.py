@@ -70,14 +70,13 @@ class Follower:
         """Stay with the run for as long as it can go on here, and report how it then stands."""
         progress = Progress(self.out, self._aside)
         try:
-            if not await self._runtime.owns(run_id):
-                run = await self._runtime.run(run_id)
-            elif self._cli.json:
+            if not self._cli.json:
+                desk = Desk(self._runtime, self.out, self.keyboard, self._by, progress)
+                run = await desk.attend(run_id, after)
+            elif await self._runtime.owns(run_id):
                 run = await self._runtime.wait(run_id)
             else:
-                run = await Desk(self._runtime, self.out, self.keyboard, self._by, progress).attend(
-                    run_id, after
-                )
+                run = await self._runtime.run(run_id)
         except asyncio.CancelledError:
             resume = self._cli.command(f"resume {short(run_id)}")
             self._cli.note(f"Interrupted. A tool that is running finishes first. To carry on: {resume}")
@@ -99,13 +98,13 @@ class Follower:
             lines = [line for pause in run.pauses[:1] for line in self._ways_on(pause)]
             self.out.print(visible("\n  ".join([f"{name} is paused. To pick it up: {resume}, or", *lines])))
         elif run.agent == "gateway":
-            self.out.print("Recorded. It takes effect when the MCP client calls again.")
+            self.out.print(
+                "Recorded. It takes effect now if the MCP client is waiting, or else when it calls again."
+            )
         else:
             self.out.print(
-                visible(
-                    f"Recorded. {name} is left for a process that has its agent, {run.agent}: a server, a "
-                )
-                + f"runner, or `sayso resume {short(run.id)}` with the settings that started it."
+                f"Recorded. {name} is left for a process that has its agent, {visible(run.agent)}: a server, a "
+                f"runner, or `sayso resume {short(run.id)}` with the settings that started it."
             )
 
     def _ways_on(self, pause: Pause) -> list[str]:

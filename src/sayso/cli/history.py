@@ -176,8 +176,8 @@ def _call_lines(number: int, call: Call, pauses: list[Pause]) -> Iterator[str]:
     yield ""
     yield f"{number}. {trail(call.path)} proposed {spell(call.proposed.name, call.proposed.args)}"
     for pause in pauses:
-        reasons = one_line(" ".join(reason.message for reason in pause.reasons))
-        yield f"   pause {short(pause.id)}, {pause.status}: {reasons}"
+        yield f"   pause {short(pause.id)}, {pause.status}"
+        yield from (f"   why: {one_line(reason.message)}" for reason in pause.reasons)
         if pause.facts:
             yield f"   facts: {literal(pause.facts)}"
         yield from (f"   {moment(vote.at)}  {wording.vote(vote, pause.shown)}" for vote in pause.decisions)
@@ -188,8 +188,9 @@ def _call_lines(number: int, call: Call, pauses: list[Pause]) -> Iterator[str]:
 
 
 def _ending(run: Run) -> str:
-    state = f"{run.status.capitalize()}, having used {wording.usage(run.usage)}"
-    if run.status == "done":
+    used = f", having used {wording.usage(run.usage)}" if run.usage.replies else ""
+    state = run.status.capitalize() + used
+    if run.status == "done" and run.output is not None:
         return f"{state}: {literal(run.output, 1_000)}"
     if run.status == "aborted" and run.aborted_by:
         return f"{state}. {run.aborted_by} aborted it."

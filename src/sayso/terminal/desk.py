@@ -32,12 +32,13 @@ class Desk:
     progress: Progress | None = None
 
     async def attend(self, run_id: str, after: int = 0) -> Run:
-        """The run once it has ended, or waits for someone else or for later."""
+        """The run once it has ended, or waits for someone else, for another process or for later."""
         seen: set[str] = set()
-        keyboard = self.keyboard
+        keyboard, owned = self.keyboard, await self.runtime.owns(run_id)
         while True:
-            after = await self._watch(run_id, after)
-            run = await self.runtime.wait(run_id)
+            if owned:
+                after = await self._watch(run_id, after)
+            run = await (self.runtime.wait(run_id) if owned else self.runtime.run(run_id))
             unseen = [pause for pause in run.pauses if pause.id not in seen]
             if not unseen:
                 return run

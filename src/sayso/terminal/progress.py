@@ -54,7 +54,8 @@ class Progress:
 
     def answer(self, run: Run) -> None:
         """Print the output of a run that is done, unless it has just been streamed."""
-        if run.output != self._last_said or self._out is not self._aside:
+        streamed = run.output == self._last_said and self._out is self._aside
+        if run.output is not None and not streamed:
             self._out.print(answer_text(run.output))
         if run.passed is False:
             self._aside.print("The critic did not pass this answer.", style="yellow")
