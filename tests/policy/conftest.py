@@ -4,6 +4,9 @@ import pytest
 
 import sayso
 from sayso.testing import ScriptedModel
+from tests.cli.project import project
+
+__all__ = ["project"]
 
 
 class Shop:

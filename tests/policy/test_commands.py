@@ -1,8 +1,6 @@
-"""`sayso check` and `sayso backtest`, as processes."""
+"""`sayso check` and `sayso backtest`."""
 
-import json
-import subprocess
-import sys
+import io
 
 import pytest
 
@@ -45,21 +43,21 @@ policy = { ask = ["find_order"] }
 
 
 @pytest.fixture
-def project(tmp_path):
-    (tmp_path / "shop.py").write_text(SHOP)
-    (tmp_path / "sayso.toml").write_text(SETTINGS)
-    return tmp_path
+def sayso(project, monkeypatch):
+    (project.folder / "shop.py").write_text(SHOP)
+    project.file.write_text(SETTINGS)
+
+    def sayso(*args, input=b""):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(input)))
+        return project(*args)
+
+    return sayso
 
 
-def sayso(folder, *args, input=None):
-    command = [sys.executable, "-m", "sayso", *args]
-    return subprocess.run(command, cwd=folder, input=input, capture_output=True, text=True)
-
-
-def test_check_explains_each_tool_and_leaves_no_ledger_behind(project):
-    done = sayso(project, "check")
-    assert done.returncode == 0
-    support, under_boss = " ".join(done.stdout.split()).split("boss > support")
+def test_check_explains_each_tool_and_leaves_no_ledger_behind(sayso, tmp_path):
+    done = sayso("check")
+    assert done.status == 0
+    support, under_boss = " ".join(done.out.split()).split("boss > support")
     for said in (
         "find_order allow The policy allows by default.",
         "refund ask When facts.total > 100 (facts from order_facts; 2 approvals from finance; expires after 1h30m)",
@@ -68,48 +66,48 @@ def test_check_explains_each_tool_and_leaves_no_ledger_behind(project):
     ):
         assert said in support
     assert "find_order ask" in under_boss
-    assert not (project / ".sayso").exists()
+    assert not (tmp_path / ".sayso").exists()
 
 
-def test_check_warns_of_a_paused_run_that_could_not_go_on_and_backtest_reads_it(project):
-    run = json.loads(sayso(project, "run", "support", "Refund it", "--json").stdout)
-    (project / "sayso.toml").write_text(
+def test_check_warns_of_a_paused_run_that_could_not_go_on_and_backtest_reads_it(sayso, tmp_path):
+    run = sayso("run", "support", "Refund it", "--json").json
+    (tmp_path / "sayso.toml").write_text(
         SETTINGS.replace("[agents.support]", '[agents.support]\ntemplate = "planner-executor"')
     )
-    checked = json.loads(sayso(project, "check", "--json").stdout)
+    checked = sayso("check", "--json").json
     assert [warning["run"] for warning in checked["warnings"]] == [run["id"]]
     assert [tool["then"] for tool in checked["agents"][0]["tools"]] == ["allow", "allow", "deny"]
 
-    report = json.loads(sayso(project, "backtest", "--agent", "support", "--json").stdout)
+    report = sayso("backtest", "--agent", "support", "--json").json
     assert (report["runs"], report["calls"]) == (1, 1)
 
 
-def test_check_points_at_the_spot_in_a_bad_condition(project):
-    (project / "sayso.toml").write_text(SETTINGS.replace("> 100", "> > 100"))
-    done = sayso(project, "check")
-    assert done.returncode == 1
-    assert "sayso.toml: agents.support.policy.rules.0.when: line 1, column 15" in done.stderr
+def test_check_points_at_the_spot_in_a_bad_condition(sayso, tmp_path):
+    (tmp_path / "sayso.toml").write_text(SETTINGS.replace("> 100", "> > 100"))
+    done = sayso("check")
+    assert done.status == 1
+    assert "sayso.toml: agents.support.policy.rules.0.when: line 1, column 15" in done.err
 
 
-def test_backtest_needs_no_model_or_tools_and_keeps_recorded_text_harmless(tmp_path):
+def test_backtest_needs_no_model_or_tools_and_keeps_recorded_text_harmless(sayso, tmp_path):
     (tmp_path / "sayso.toml").write_text('[agents.airline.policy]\nask = ["pay*"]\ndeny = ["wipe"]')
     recorded = line(*step("pay\x1b[2J"), *step("wipe")) + line(*step("read"))
     (tmp_path / "runs.jsonl").write_bytes(recorded)
-    report = json.loads(sayso(tmp_path, "backtest", "runs.jsonl", "--agent", "airline", "--json").stdout)
+    report = sayso("backtest", "runs.jsonl", "--agent", "airline", "--json").json
     assert [report[key] for key in ("runs", "runs_paused", "calls", "pauses", "denied")] == [2, 1, 3, 1, 1]
-    shown = sayso(tmp_path, "backtest", "-", "--agent", "airline", input=recorded.decode()).stdout
+    shown = sayso("backtest", "-", "--agent", "airline", input=recorded).out
     assert "line 1: pay\\x1b[2J({})" in shown
     assert "\x1b" not in shown
 
 
-def test_backtest_refuses_a_misspelt_policy_table_rather_than_trying_none(tmp_path):
+def test_backtest_refuses_a_misspelt_policy_table_rather_than_trying_none(sayso, tmp_path):
     (tmp_path / "sayso.toml").write_text('[agents.airline.polcy]\nask = ["pay"]')
-    done = sayso(tmp_path, "backtest", "-", "--agent", "airline", input=line(*step("pay")).decode())
-    assert (done.returncode, 'Did you mean "policy"?' in done.stderr) == (1, True)
+    done = sayso("backtest", "-", "--agent", "airline", input=line(*step("pay")))
+    assert (done.status, 'Did you mean "policy"?' in done.err) == (1, True)
 
 
 @pytest.mark.parametrize(("file", "says"), [("gone.jsonl", "cannot be read"), ("-", "stdin holds no runs")])
-def test_backtest_refuses_what_it_cannot_try(tmp_path, file, says):
+def test_backtest_refuses_what_it_cannot_try(sayso, tmp_path, file, says):
     (tmp_path / "sayso.toml").write_text("[agents.airline.policy]\nrepeats = 3")
-    done = sayso(tmp_path, "backtest", file, "--agent", "airline", input="\n")
-    assert (done.returncode, says in done.stderr) == (1, True)
+    done = sayso("backtest", file, "--agent", "airline", input=b"\n")
+    assert (done.status, says in done.err) == (1, True)
