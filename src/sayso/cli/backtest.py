@@ -1,6 +1,5 @@
 """`sayso backtest`: try an agent's policy on recorded runs."""
 
-import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from sayso.backtest.report import Example
 from sayso.cli.invocation import Invocation
 from sayso.errors import Invalid, NotFound, quoted
 from sayso.policy import Policy
+from sayso.terminal.text import literal, one_line
 
 _SHOWN = 10
 
@@ -29,7 +29,7 @@ async def backtest(
     file: Annotated[
         str | None,
         typer.Argument(
-            metavar="[FILE]",
+            metavar="FILE",
             help='JSON Lines of {"messages": […]} in OpenAI chat format, or - for stdin. '
             "Default: the agent's runs in the ledger.",
         ),
@@ -94,10 +94,10 @@ def _lines(report: Report) -> Iterator[str]:
         yield "\nPauses by reason"
         yield from (f"  {kind:8} {count:7,}" for kind, count in report.by_reason.most_common())
     if report.by_tool:
-        width = max(len("By tool"), *(len(_line(name)) + 2 for name in report.by_tool))
+        width = max(len("By tool"), *(len(one_line(name, 80)) + 2 for name in report.by_tool))
         yield f"\n{'By tool':{width}} {'calls':>7} {'pauses':>7} {'denied':>7}"
         for name, row in report.by_tool.items():
-            yield f"  {_line(name):{width - 2}} {row.calls:7,} {row.pauses:7,} {row.denied:7,}"
+            yield f"  {one_line(name, 80):{width - 2}} {row.calls:7,} {row.pauses:7,} {row.denied:7,}"
     if report.examples:
         yield "\nExamples"
         yield from _examples(report)
@@ -116,11 +116,6 @@ def _examples(report: Report) -> Iterator[str]:
     often = Counter(cause for cause, _ in firsts)
     for key in sorted(firsts, key=lambda key: often[key[0]])[:_SHOWN]:
         example = firsts[key]
-        yield f"  {example.where}: {_line(f'{example.name}({json.dumps(example.args, ensure_ascii=False)})')}"
+        yield f"  {example.where}: {one_line(f'{example.name}({literal(example.args)})', 80)}"
         for reason in example.reasons:
-            yield f"    {'denied' if example.then == 'deny' else reason.kind}: {_line(reason.message, 200)}"
-
-
-def _line(text: str, width: int = 80) -> str:
-    text = text.replace("\n", "\\n")
-    return text if len(text) <= width else text[:width] + "…"
+            yield f"    {'denied' if example.then == 'deny' else reason.kind}: {one_line(reason.message, 200)}"

@@ -44,7 +44,7 @@ async def edit(
     changes: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[NAME=VALUE]...", help="Laid over the shown arguments. A value that is not text is JSON."
+            metavar="NAME=VALUE", help="Laid over the shown arguments. A value that is not text is JSON."
         ),
     ] = None,
     name: Annotated[

@@ -11,7 +11,7 @@ from sayso.cli.invocation import Invocation
 from sayso.cli.options import By, RunId
 from sayso.records import Call, Page, Pause, ReasonKind, Run, RunStatus
 from sayso.terminal import wording
-from sayso.terminal.text import label, literal, moment, one_line, relative, short, spell, trail
+from sayso.terminal.text import label, literal, moment, one_line, relative, short, spell, table, trail
 
 if TYPE_CHECKING:
     from sayso.runtime import Runtime
@@ -27,7 +27,7 @@ Cursor = Annotated[
 async def inbox(
     cli: Invocation,
     pause: Annotated[
-        str | None, typer.Argument(metavar="[PAUSE]", help="Show this pause's whole card.")
+        str | None, typer.Argument(metavar="PAUSE", help="Show this pause's whole card.")
     ] = None,
     agent: AgentName = None,
     thread: ThreadId = None,
@@ -79,9 +79,7 @@ async def runs(
         )
         for run in page
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    cli.emit(page, table + _more(page) if page else "There are no runs.")
+    cli.emit(page, table(rows) + _more(page) if page else "There are no runs.")
 
 
 async def log(cli: Invocation, run: RunId) -> None:

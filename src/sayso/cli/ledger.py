@@ -10,12 +10,13 @@ from typing import Annotated
 import typer
 
 from sayso.cli.invocation import Invocation
+from sayso.cli.options import duration
 from sayso.config import Config
 from sayso.errors import Invalid, NotFound, quoted
 from sayso.ledger import Ledger, pruning
 from sayso.ledger import copy as copying
 from sayso.ledger.database import connect
-from sayso.policy.durations import as_duration
+from sayso.terminal.text import counted
 
 app = typer.Typer(help="Copy or prune the ledger.")
 
@@ -47,11 +48,11 @@ async def copy(
                 source, into, {old: new, f"gateway:{old}": f"gateway:{new}"} | renamed
             )
     lines = [
-        f"Copied {_count(copied.threads, 'thread')}, {_count(copied.runs, 'run')} and "
-        f"{_count(copied.open_pauses, 'open pause')} to {into.database.name}.",
+        f"Copied {counted(copied.threads, 'thread')}, {counted(copied.runs, 'run')} and "
+        f"{counted(copied.open_pauses, 'open pause')} to {into.database.name}.",
         f"{source.database.name} is read-only now. Set SAYSO_DB to the new ledger.",
         *(
-            f"For {_count(runs, 'unfinished run')}, start a Runtime with origin={quoted(name)}."
+            f"For {counted(runs, 'unfinished run')}, start a Runtime with origin={quoted(name)}."
             for name, runs in copied.unfinished.items()
             if name not in (new, f"gateway:{new}")
         ),
@@ -63,20 +64,17 @@ async def copy(
 async def prune(
     cli: Invocation,
     older_than: Annotated[
-        str, typer.Option(metavar="AGE", help="How long ago a thread's last run ended, as in 90d.")
+        str, typer.Option(metavar="DURATION", help="How long ago a thread's last run ended, as in 90d.")
     ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
 ) -> None:
     """Delete old threads for good, with their calls and decisions. A thread with an unfinished run stays."""
-    try:
-        before = datetime.now(UTC) - as_duration(older_than)
-    except ValueError as error:
-        raise Invalid(f"--older-than: {error}", fields={"older_than": str(error)}) from None
+    before = datetime.now(UTC) - duration(older_than, "--older-than")
     async with _existing(cli.db) as ledger:
         count = await pruning.prune(ledger, before, dry_run=dry_run)
     cli.emit(
         {"threads": count, "before": before.isoformat(), "dry_run": dry_run},
-        f"{'Would delete' if dry_run else 'Deleted'} {_count(count, 'thread')} "
+        f"{'Would delete' if dry_run else 'Deleted'} {counted(count, 'thread')} "
         f"that ended before {before:%Y-%m-%d %H:%M} UTC.",
     )
 
@@ -94,7 +92,3 @@ def _pair(text: str) -> tuple[str, str]:
     if not (old and new):
         raise Invalid(f"--origin: write {quoted(text)} as OLD=NEW.", fields={"origin": "must be OLD=NEW"})
     return old, new
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,11 +1,13 @@
 """The arguments and options that several commands take."""
 
 import json
+from datetime import timedelta
 from typing import Annotated, Any
 
 import typer
 
 from sayso.errors import Invalid, quoted
+from sayso.policy.durations import as_duration
 
 PauseId = Annotated[str, typer.Argument(metavar="PAUSE", help="A pause's id, or its start.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or its start.")]
@@ -25,6 +27,14 @@ def from_json(text: str, what: str) -> Any:
     except (ValueError, RecursionError) as error:
         problem = f"is not valid JSON: {error}"
         raise Invalid(f"{what} {problem}.", fields={what: problem}) from None
+
+
+def duration(text: str, option: str) -> timedelta:
+    try:
+        return as_duration(text)
+    except ValueError as error:
+        field = option.removeprefix("--").replace("-", "_")
+        raise Invalid(f"{option}: {error}", fields={field: str(error)}) from None
 
 
 def pairs(given: list[str]) -> dict[str, str]:

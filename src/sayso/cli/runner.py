@@ -29,9 +29,10 @@ async def runner(
     cli: Invocation,
     concurrency: Concurrency = None,
     port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="Answer /healthz and /readyz on this port.")
+        int | None,
+        typer.Option(min=1, max=65_535, metavar="N", help="Answer /healthz and /readyz on this port."),
     ] = None,
-    host: Annotated[str, typer.Option(help="The address for --port.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address for --port.")] = "127.0.0.1",
     log_format: LogFormat = None,
     log_level: LogLevel = "info",
 ) -> None:

@@ -1,17 +1,16 @@
 """`sayso token`."""
 
-from datetime import timedelta
 from functools import partial
 from typing import Annotated
 
 import typer
 
 from sayso.cli.invocation import Invocation
-from sayso.errors import Invalid
+from sayso.cli.options import duration
 from sayso.ledger import Ledger, tokens
-from sayso.policy.durations import as_duration
 from sayso.records import Page
 from sayso.server.identity import ROLES, Identity
+from sayso.terminal.text import table
 
 app = typer.Typer(help="Manage the tokens that sign people and programs in to the console and the API.")
 
@@ -19,22 +18,22 @@ app = typer.Typer(help="Manage the tokens that sign people and programs in to th
 @app.command("create")
 async def create(
     cli: Invocation,
-    name: Annotated[str, typer.Argument(help="Who holds it. This name goes on record.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Who holds it. This name goes on record.")],
     role: Annotated[
         list[str] | None,
         typer.Option(metavar="ROLE", help=f"Any of {', '.join(ROLES)}. Default: start and review."),
     ] = None,
     group: Annotated[
-        list[str] | None, typer.Option(metavar="GROUP", help="A group that a rule's `reviewers` can name.")
+        list[str] | None, typer.Option(metavar="NAME", help="A group that a rule's `reviewers` can name.")
     ] = None,
     expires_after: Annotated[
-        str | None, typer.Option(metavar="TIME", help='Such as "30d". Default: never.')
+        str | None, typer.Option(metavar="DURATION", help='Such as "30d". Default: never.')
     ] = None,
 ) -> None:
     """Create a token and print it, this once. Repeat --role and --group, or separate them with commas."""
     who = Identity(name, _split(role or ["start", "review"]), _split(group or []))
     roles = ["admin"] if "admin" in who.roles else who.roles
-    lifetime = _lifetime(expires_after)
+    lifetime = None if expires_after is None else duration(expires_after, "--expires-after")
     async with Ledger.open(cli.db) as ledger:
         token, secret = await ledger.write(lambda tx: tokens.add(tx, who.name, roles, who.groups, lifetime))
     cli.emit(token.to_json() | {"token": secret}, secret)
@@ -52,7 +51,9 @@ async def list_tokens(cli: Invocation) -> None:
 @app.command("revoke")
 async def revoke(
     cli: Invocation,
-    name: Annotated[str, typer.Argument(help="A name, for all its tokens, or one token's id.")],
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A name, for all its tokens, or one token's id.")
+    ],
 ) -> None:
     """Revoke tokens. They stop working at once, on every server."""
     async with Ledger.open(cli.db) as ledger:
@@ -64,13 +65,6 @@ def _split(values: list[str]) -> list[str]:
     return [part for value in values for part in value.split(",")]
 
 
-def _lifetime(text: str | None) -> timedelta | None:
-    try:
-        return None if text is None else as_duration(text)
-    except ValueError as error:
-        raise Invalid(f"--expires-after: {error}", fields={"expires_after": str(error)}) from None
-
-
 def _table(found: list[tokens.Token]) -> str:
     rows = [["ID", "NAME", "ROLES", "GROUPS", "CREATED", "EXPIRES"]]
     for each in found:
@@ -79,5 +73,4 @@ def _table(found: list[tokens.Token]) -> str:
         rows.append(
             [each.id, each.name, ",".join(each.roles), ",".join(each.groups) or "-", created, expires]
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return table(rows)

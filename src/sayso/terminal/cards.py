@@ -7,6 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from sayso.policy.budget import dollars
 from sayso.records import Action, Pause, Reason
 from sayso.terminal import wording
 from sayso.terminal.text import label, literal, one_line, short, spell, trail, visible
@@ -132,7 +133,7 @@ def _figures(reason: Reason) -> Iterator[Text]:
                 figures = (
                     f"{spent:,} of {limit:,} tokens"
                     if unit == "tokens"
-                    else f"{wording.dollars(spent)} of {wording.dollars(limit)}"
+                    else f"{dollars(spent)} of {dollars(limit)}"
                 )
                 yield Text.assemble(
                     "  ", ("█" * filled, "yellow"), ("░" * (_BAR - filled), "dim"), f" {figures}"

@@ -1,9 +1,10 @@
 """Records in words, the same on a card, in the inbox and in the log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from sayso.policy.budget import dollars
 from sayso.records import Action, Call, Pause, Usage, Vote
-from sayso.terminal.text import label, literal, moment, one_line, relative, spell
+from sayso.terminal.text import counted, label, literal, moment, one_line, relative, spell
 
 RESULT_SHOWN = 300
 
@@ -64,22 +65,17 @@ def vote(vote: Vote, shown: Action) -> str:
     return one_line(f"{vote.by}{groups} {_DID[vote.type]}" + (f": {'; '.join(details)}" if details else ""))
 
 
+def demand(approvals: int, reviewers: Sequence[str]) -> str:
+    return counted(approvals, "approval") + (f" from {' or '.join(reviewers)}" if reviewers else "")
+
+
 def needs(pause: Pause) -> str | None:
     """Who has to agree, if it takes more than any one person."""
-    demands = [
-        f"{each.approvals} approval{'s' * (each.approvals > 1)}"
-        + (f" from {' or '.join(each.reviewers)}" if each.reviewers else "")
-        for each in pause.reviews
-    ]
-    return one_line(", and ".join(demands)) or None
+    return one_line(", and ".join(demand(each.approvals, each.reviewers) for each in pause.reviews)) or None
 
 
 def deadline(pause: Pause) -> str | None:
     return f"{relative(pause.expires_at)}, at {moment(pause.expires_at)}" if pause.expires_at else None
-
-
-def dollars(usd: float) -> str:
-    return f"${usd:,.2f}" if usd >= 1 or usd == round(usd, 2) else f"${usd:.4f}"
 
 
 def amount(tokens: int, usd: float) -> str:
