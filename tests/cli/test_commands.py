@@ -181,6 +181,7 @@ def test_hidden_characters_are_spelt_out_in_full_wherever_a_call_shows(project):
         (["run", "support"], 2, "usage"),
         (["run", "support", "hi", "--interupt"], 2, "usage"),
         (["chat", "support"], 2, "usage"),
+        (["gateway"], 2, "usage"),
         (["runs", "--status", "stuck"], 2, "usage"),
         (["run", "suport", "hi"], 1, "not_found"),
         (["run", "support", "hi", "--interrupt-on", "refnud"], 1, "invalid"),
@@ -252,6 +253,16 @@ def test_a_piped_chat_reads_messages_and_keys_as_lines(project, effects):
     ]:
         assert shown in result.out
     assert effects.all() == [("refund", {"order": "007", "amount": 5})]
+
+
+def test_outside_a_terminal_all_that_serve_logs_is_json(project):
+    command = [*COMMAND, "serve", "--port", "0", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert list(json.loads(server.stdout.readline())) == ["url", "link"]
+        finally:
+            server.terminate()
+        assert "started" in [json.loads(line).get("event") for line in server.stderr]
 
 
 def test_reading_the_ledger_imports_neither_langchain_nor_langgraph(project):

@@ -18,7 +18,7 @@ def test_the_reference_is_what_help_prints(project, monkeypatch):
     def sections(*words):
         result = project(*words, "--help")
         assert result.status == 0
-        text = SHARED.sub("", result.out).removesuffix("Options:\n") if words else result.out
+        text = re.sub(r"Options:\n(\n|$)", "", SHARED.sub("", result.out)) if words else result.out
         yield f"\n### {' '.join(['sayso', *words])}\n\n```text\n{text.strip()}\n```\n"
         below = (
             re.findall(r"^  (\w+)", result.out.partition("Commands:")[2], re.MULTILINE) if words else COMMANDS

@@ -9,7 +9,7 @@ import typer
 
 from sayso.address import console_link
 from sayso.cli.invocation import Invocation
-from sayso.errors import ConfigError, SaysoError
+from sayso.errors import ConfigError
 from sayso.gateway.console import Opener
 from sayso.limits import check_name
 from sayso.runtime import Runtime, ledger_of
@@ -32,7 +32,7 @@ async def gateway(
     An MCP client starts this command. For streamable HTTP, `sayso serve` has the same gateway at /mcp.
     """
     if cli.json:
-        raise SaysoError("The gateway speaks MCP on stdout, so it takes no --json.", code="usage")
+        raise typer.BadParameter("the gateway speaks MCP on stdout, so it has no --json.")
     if caller is not None:
         check_name(caller, "--caller")
     config = cli.config

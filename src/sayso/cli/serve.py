@@ -48,7 +48,9 @@ async def serve(
         if os.environ.get("SAYSO_TOKEN", "").strip() and not sys.stdout.isatty():
             link = f"{url}/"  # whoever set the token has it, and this output may be a log
         cli.emit({"url": url, "link": link}, f"Console  {link}\nAPI      {url}/docs")
-        cli.note(f"The ledger is {ledger_of(runtime).database.name}. Ctrl-C stops the server.")
+        logs.logger.info(
+            "Serving the ledger %s.", ledger_of(runtime).database.name, extra={"event": "started"}
+        )
 
     logs.configure(log_format, log_level)
     runtime = config.runtime(advance="none" if no_runner else "all")
