@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sayso import server as server
+    from sayso import testing as testing
     from sayso.agents.agent import Agent
     from sayso.agents.middleware import GateMiddleware
     from sayso.agents.toolbox import toolbox
