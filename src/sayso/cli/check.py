@@ -11,10 +11,11 @@ from sayso.policy.budget import dollars
 from sayso.policy.explain import Clause, Fate, explain
 from sayso.policy.functions import name_of
 from sayso.records import AgentInfo, Record, ToolInfo
+from sayso.terminal import wording
 
 
 class Explained(Record):
-    """An agent in its place under the agents above it, whose policies it also answers to."""
+    """The gateway, or an agent under the agents above it, whose policies it also answers to."""
 
     path: list[str]
     model: str | None
@@ -22,7 +23,7 @@ class Explained(Record):
     budgets: list[Budget]
     repeats: int | None
     breakpoints: list[str]
-    max_steps: int
+    max_steps: int | None
 
 
 async def check(cli: Invocation) -> None:
@@ -38,16 +39,14 @@ async def check(cli: Invocation) -> None:
         if "://" not in config.db and not Path(config.db).exists():  # a check leaves no ledger behind
             runtime.db = Path(scratch, "ledger.db")
         async with runtime:
-            agents = [each for info in runtime.agents for each in _explained(config.agent(info.name), info)]
+            agents = [each for info in runtime.agents for each in _team(config.agent(info.name), info)]
             obstacles = await runtime.obstacles()
     served = None
     if gateway := config.gateway:
         with config.blamed("gateway"):
-            served = [explain(tool, [gateway.policy]) for tool in await gateway.tools()]
+            served = _explained(["gateway"], [gateway.policy], await gateway.tools(), None, None)
 
-    lines = [line for agent in agents for line in _section(agent)]
-    if served is not None:
-        lines += ["gateway", *_tools(served), ""]
+    lines = [line for each in [*agents, served] if each for line in _section(each)]
     source = config.file or "There is no sayso.toml here, so these are the bundled examples. Each"
     lines.append(f"{source} loads.")
     warnings = [{"run": run, "message": cause} for run, cause in obstacles.items()]
@@ -57,21 +56,28 @@ async def check(cli: Invocation) -> None:
         cli.note(f"Warning: run {run} is unfinished, and could not go on. {cause}")
 
 
-def _explained(agent: Agent, info: AgentInfo, above: Sequence[Agent] = ()) -> Iterator[Explained]:
+def _team(agent: Agent, info: AgentInfo, above: Sequence[Agent] = ()) -> Iterator[Explained]:
     chain = [*above, agent]
-    policies: list[Policy] = [each.policy for each in chain]
+    policies = [each.policy for each in chain]
     tools = [*info.tools, *(ToolInfo(name=worker.name) for worker in info.workers)]
-    yield Explained(
-        path=[each.name for each in chain],
-        model=info.model,
+    max_steps = min(policy.max_steps for policy in policies)
+    yield _explained([each.name for each in chain], policies, tools, info.model, max_steps)
+    for worker, below in zip(agent.workers, info.workers, strict=True):
+        yield from _team(worker, below, chain)
+
+
+def _explained(
+    path: list[str], policies: list[Policy], tools: list[ToolInfo], model: str | None, max_steps: int | None
+) -> Explained:
+    return Explained(
+        path=path,
+        model=model,
         tools=[explain(tool, policies) for tool in tools],
         budgets=[policy.budget for policy in policies if policy.budget],
         repeats=min((policy.repeats for policy in policies if policy.repeats), default=None),
         breakpoints=[name_of(function) for policy in policies for function in policy.breakpoints],
-        max_steps=min(policy.max_steps for policy in policies),
+        max_steps=max_steps,
     )
-    for worker, below in zip(agent.workers, info.workers, strict=True):
-        yield from _explained(worker, below, chain)
 
 
 def _section(agent: Explained) -> Iterator[str]:
@@ -83,7 +89,8 @@ def _section(agent: Explained) -> Iterator[str]:
     stops += [f"when {name} says so" for name in agent.breakpoints]
     if stops:
         yield f"  Any call also pauses {', or '.join(stops)}."
-    yield f"  A run fails after {agent.max_steps:,} steps."
+    if agent.max_steps:
+        yield f"  A run fails after {agent.max_steps:,} steps."
     yield ""
 
 
@@ -107,6 +114,5 @@ def _clause(rule: Clause) -> str:
 def _terms(rule: Clause) -> list[str]:
     terms = [f"facts from {rule.facts}"] if rule.facts else []
     if rule.reviewers or rule.approvals > 1:
-        groups = f" from {' or '.join(rule.reviewers)}" if rule.reviewers else ""
-        terms.append(f"{rule.approvals} approval{'s' * (rule.approvals > 1)}{groups}")
+        terms.append(wording.demand(rule.approvals, rule.reviewers))
     return terms + ([f"expires after {rule.expires_after}"] if rule.expires_after else [])

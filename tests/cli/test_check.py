@@ -1,0 +1,17 @@
+import tomlkit
+
+from tests.tools import servers
+
+
+def test_check_explains_the_gateway_as_it_does_an_agent(project):
+    server = servers.shaky(project.folder)
+    gateway = {"servers": ["shaky"], "policy": {"default": "ask", "repeats": 4}}
+    mcp = {"shaky": {"command": server.command, "args": server.args}}
+    project.add(tomlkit.dumps({"mcp": mcp, "gateway": gateway}))
+
+    assert "at 4 repeats with no progress" in project("check").out.partition("gateway")[2]
+    checked = project("check", "--json").json
+    assert list(checked) == ["file", "agents", "gateway", "warnings"]
+    for each in [*checked["agents"], checked["gateway"]]:
+        assert list(each) == ["path", "model", "tools", "budgets", "repeats", "breakpoints", "max_steps"]
+        assert list(each["tools"][0]) == ["name", "then", "why", "rules", "idempotent"]
