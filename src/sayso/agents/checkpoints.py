@@ -17,14 +17,12 @@ from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
 from langgraph.types import Command, Interrupt, StateSnapshot
 
-from sayso.agents.saver import CONTEXT, Invocation, Saver, current
+from sayso.agents.saver import CONTEXT, Invocation, current
 from sayso.agents.snapshot import ROOT, Snapshot
 from sayso.errors import SaysoError, quoted
 from sayso.gate import Gate
 from sayso.ledger import Ledger, checkpoints
 from sayso.proposals import Paused, Seat
-
-__all__ = ["Graph", "Saver", "current", "invoke", "obstacle", "pausing", "read_state"]
 
 T = TypeVar("T")
 Graph = Pregel[Any, Any, Any, Any]
@@ -46,28 +44,11 @@ async def pausing(work: Awaitable[T], asked: list[Interrupt[Any]] | None = None)
         raise GraphInterrupt([*(asked or ()), Interrupt(None, _AT_GATE)]) from None
 
 
-async def invoke(
-    graph: Graph,
-    gate: Gate,
-    seat: Seat,
-    *,
-    name: str,
-    input: Any,
-    configurable: Mapping[str, Any],
-) -> Any:
-    """Run the thread's graph `name` to its end and return its state, or raise `Paused`.
-
-    A run gives `input` once, and from then on continues. Checkpoints are stored with the run's next write, so
-    no row exists without the checkpoint that led to it.
-    """
-    invocation = await begin(graph, gate, seat, name=name, eager=False)
-    return await proceed(graph, invocation, input, {"configurable": dict(configurable)})
-
-
 async def begin(graph: Graph, gate: Gate, seat: Seat, *, name: str, eager: bool) -> Invocation:
-    """The first half of `invoke`: load the checkpoint, and make sure that the graph can go on from it.
+    """Load the checkpoint of the thread's graph `name`, and make sure that the graph can go on from it.
 
-    With `eager`, each checkpoint is stored at once.
+    With `eager`, each checkpoint is stored at once. Otherwise it goes with the run's next write, so that still
+    no row exists without the checkpoint that led to it.
     """
     # A worker that is entered twice in one advance is ahead of the ledger by what is still deferred.
     begun: dict[str, Snapshot] = gate.kept[Snapshot]
@@ -90,9 +71,10 @@ async def proceed(
     watch: Callable[[Any], Awaitable[None]] | None = None,
     blocking: bool = False,
 ) -> Any:
-    """The second half of `invoke`. `answers` go to the graph's own interrupts, and each state to `watch`.
+    """Run the graph to its end and return its state, or raise `Paused`. A run gives its `input` only once.
 
-    A `blocking` graph is run by its synchronous methods, in a thread.
+    `answers` go to the graph's own interrupts, and each state to `watch`. A `blocking` graph is run by its
+    synchronous methods, in a thread.
     """
     snapshot, state = invocation.snapshot, None
     with invocation.entered():

@@ -14,8 +14,8 @@ from pydantic import ValidationError
 
 from sayso.agents import checkpoints, models, oversight, questions
 from sayso.agents.bridge import PARALLEL
-from sayso.agents.checkpoints import Graph, Saver
-from sayso.agents.saver import Invocation
+from sayso.agents.checkpoints import Graph
+from sayso.agents.saver import Invocation, Saver
 from sayso.agents.shapes import Shape
 from sayso.agents.snapshot import ROOT
 from sayso.agents.survey import Survey, is_blocking

@@ -113,7 +113,7 @@ def _namespace(config: RunnableConfig) -> str:
 
 
 class Saver(BaseCheckpointSaver[int]):
-    """Compile a graph with this, and run it with `checkpoints.invoke`. It holds nothing itself."""
+    """Compile a graph with this, and run it with `checkpoints.proceed`. It holds nothing itself."""
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         invocation = active()

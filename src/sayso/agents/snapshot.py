@@ -1,6 +1,6 @@
 """The latest checkpoint of a graph and of its unfinished subgraphs: one ledger row for each, and no history."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -135,6 +135,11 @@ class Snapshot:
         [log] = (row.logs[name] for name, each in row.transcripts.items() if each == id)
         messages = enumerate(map(self._load, log), 1)
         return _Transcript(id, [_TranscriptEntry(seq, each.id, each) for seq, each in messages], False)
+
+    def values(self, channels: Iterable[str]) -> dict[str, Any]:
+        """What these plain channels of the graph hold."""
+        held = self.rows[ROOT].values
+        return {name: self._load(held[name]) for name in channels if name in held}
 
     def written(self, channel: str) -> list[PendingWrite]:
         """What the graph's unfinished step has written to one channel."""

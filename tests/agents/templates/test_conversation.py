@@ -1,5 +1,7 @@
 import pytest
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import ensure_config
+from langgraph.graph import StateGraph
 
 import sayso
 from sayso.testing import ScriptedModel, call
@@ -115,3 +117,25 @@ async def test_a_long_run_sends_its_whole_history_and_keeps_none_of_it_in_graph_
         f"sent to {number}" for number in range(60)
     ]
     assert (run.output, run.usage.replies) == ("Done.", 61)
+
+
+async def test_a_long_loop_of_approvals_runs_each_call_once_and_keeps_a_tools_own_graph_apart(sqlite_db):
+    """It crosses two checkpoints, and every step is taken by a new Runtime."""
+    graph = StateGraph(dict).add_node("double", lambda state: {"n": 2 * state["n"]}).set_entry_point("double")
+    seen = []
+
+    async def double(n: int) -> int:
+        seen.append((n, ensure_config()["configurable"]))
+        return (await graph.compile().ainvoke({"n": n}))["n"]
+
+    script = [*(call("double", n=n) for n in range(23)), "Done."]
+    agent = sayso.Agent("clerk", model=ScriptedModel(script), tools=[double])
+    async with sayso.Runtime([agent], db=sqlite_db) as runtime:
+        run = await runtime.wait((await runtime.start("clerk", "go", interrupt=True)).id)
+    while run.status == "paused":
+        async with sayso.Runtime([agent], db=sqlite_db) as runtime:
+            await runtime.decide(run.pauses[0].id, sayso.Approve())
+            run, calls = await runtime.wait(run.id), await runtime.calls(run.id)
+    assert seen == [(n, {}) for n in range(23)]
+    assert [each.result for each in calls] == [2 * n for n in range(23)]
+    assert (run.output, len(agent.model.requests)) == ("Done.", 24)

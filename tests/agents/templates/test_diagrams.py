@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from sayso.agents.templates import TEMPLATES
-from sayso.agents.templates.graphs import graph_of
+from sayso.agents.templates.graphs import wired
 
 PAGE = Path(__file__).parents[3] / "docs" / "templates.md"
 ENDS = {"__start__": "task([task])", "__end__": "done([answer])"}
@@ -12,7 +12,7 @@ ENDS = {"__start__": "task([task])", "__end__": "done([answer])"}
 
 def diagram(template):
     lines = ["```mermaid", "flowchart LR"]
-    graph = graph_of(template).get_graph()
+    graph = wired(template).graph.get_graph()
     for source, target, label, _ in sorted(
         graph.edges, key=lambda edge: list(graph.nodes).index(edge.source)
     ):

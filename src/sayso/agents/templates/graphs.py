@@ -5,7 +5,7 @@ from functools import cache, partial
 from langgraph.graph import END
 
 from sayso.agents.templates import critic, hybrid, loop, planner, steps
-from sayso.agents.templates.wiring import Graph, Wiring, wire
+from sayso.agents.templates.wiring import Wired, Wiring
 
 REACT: Wiring = {
     "agent": (partial(loop.think, "agent"), {"calls": "tools", "answer": END}),
@@ -73,6 +73,6 @@ _WIRINGS = {
 
 
 @cache
-def graph_of(template: str) -> Graph:
+def wired(template: str) -> Wired:
     """One graph serves every agent of a template: all that is particular to an agent comes with the `Job`."""
-    return wire(_WIRINGS[template], replayable=(loop.think, loop.act))
+    return Wired(_WIRINGS[template], replayable=(loop.think, loop.act))

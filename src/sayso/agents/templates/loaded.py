@@ -11,7 +11,7 @@ from sayso.agents import checkpoints, models
 from sayso.agents.templates import TEMPLATES, loop, prompts
 from sayso.agents.templates.briefing import last_answer
 from sayso.agents.templates.cast import Cast
-from sayso.agents.templates.graphs import graph_of
+from sayso.agents.templates.graphs import wired
 from sayso.agents.templates.job import Job, changed, fresh
 from sayso.agents.templates.lanes import Lanes
 from sayso.agents.templates.plans import PLAN
@@ -58,7 +58,7 @@ class Templated:
         self._agent = agent
         self._workers = workers
         self._seat = Seat((agent.name,), (agent.policy,), tools)
-        self._graph = graph_of(agent.template)
+        self._wired = wired(agent.template)
         self._cast = Cast(agent)
         self._lanes = Lanes()
 
@@ -116,8 +116,7 @@ class Templated:
             await loop.close_open_calls(job)
             lane.append(job.record("user", task), HumanMessage(task))
             await gate.lease.flush()  # an abort during the first request must not lose what was asked
-        start = fresh(gate.run.id, self._agent.template, job.opening + 1)
-        await checkpoints.invoke(self._graph, gate, seat, name=name, input=start, configurable={"job": job})
+        await self._wired.run(job, fresh(gate.run.id, self._agent.template, job.opening + 1))
         written = lane.records[job.opening :]
         if (answer := last_answer(written)) is None:
             raise ConfigError(
@@ -127,16 +126,16 @@ class Templated:
         return answer.content, written[-1].detail.get("passed")
 
     async def state(self, ledger: Ledger, thread: str) -> Any:
-        return await checkpoints.read_state(self._graph, ledger, thread, MAIN)
+        return await checkpoints.read_state(self._wired.graph, ledger, thread, MAIN)
 
     async def obstacle(self, ledger: Ledger, run: Run) -> str | None:
         return await self.task_obstacle(ledger, run, MAIN)
 
     async def task_obstacle(self, ledger: Ledger, run: Run, name: str) -> str | None:
-        state = await checkpoints.read_state(self._graph, ledger, run.thread, name)
+        state = await checkpoints.read_state(self._wired.graph, ledger, run.thread, name)
         if state.get("run") == run.id and (cause := changed(self._agent, state)):
             return cause
-        if cause := await checkpoints.obstacle(self._graph, ledger, run.thread, name, run.id):
+        if cause := await checkpoints.obstacle(self._wired.graph, ledger, run.thread, name, run.id):
             return cause
         for call in await ledger.read(partial(calls.unsettled, run=run.id)):
             if call.kind == "worker" and (call.parent or MAIN) == name:

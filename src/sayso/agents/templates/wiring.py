@@ -1,14 +1,16 @@
-"""From a table of nodes and their exits to a LangGraph graph."""
+"""From a table of nodes and their exits to a LangGraph graph, and a job's way through it."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any, TypeAlias, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, StateGraph
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
-from sayso.agents.checkpoints import Saver, pausing
+from sayso.agents import checkpoints
+from sayso.agents.saver import Saver, active
+from sayso.agents.snapshot import ROOT
 from sayso.agents.templates.job import Job, Progress, changed
 from sayso.errors import SaysoError
 
@@ -17,38 +19,51 @@ Exit: TypeAlias = tuple[str, Progress]
 Node: TypeAlias = Callable[[Job, Progress], Awaitable[Exit]]
 Wiring: TypeAlias = Mapping[str, tuple[Node, Mapping[str, str]]]
 """By name, each node with the node that each of its exits leads to. The first is the start."""
-Graph: TypeAlias = CompiledStateGraph[Progress, None, Progress, Progress]
 
-STRIDE = 10
+STRIDE = 20
 """The most nodes that run between two checkpoints."""
 
 
-def wire(wiring: Wiring, replayable: Collection[Callable[..., Any]]) -> Graph:
-    """A step of LangGraph costs more than a node does, so a `replayable` node runs the next such one itself.
+class Wired:
+    """A step of LangGraph costs more than a node does, so one step takes a stride over several `replayable` nodes.
 
     Those are nodes that, run again from an older checkpoint, find all they did in the ledger and pass at once.
     """
-    quick = {name for name, (node, _) in wiring.items() if getattr(node, "func", node) in replayable}
-    graph = StateGraph(Progress)
-    graph.add_edge(START, next(iter(wiring)))
-    for name, (_, exits) in wiring.items():
-        labels = {to: " or ".join(each for each in exits if exits[each] == to) for to in exits.values()}
-        graph.add_node(name, _from(name, wiring, quick if name in quick else ()), destinations=labels)
-    return graph.compile(checkpointer=Saver())
 
+    def __init__(self, wiring: Wiring, replayable: Collection[Callable[..., Any]]) -> None:
+        self._wiring = wiring
+        self._quick = {
+            name for name, (node, _) in wiring.items() if getattr(node, "func", node) in replayable
+        }
+        graph = StateGraph(Progress)
+        graph.add_edge(START, next(iter(wiring)))
+        for name, (_, exits) in wiring.items():
+            labels = {to: " or ".join(each for each in exits if exits[each] == to) for to in exits.values()}
+            graph.add_node(name, partial(self._step, name), destinations=labels)
+        self.graph = graph.compile(checkpointer=Saver())
 
-def _from(first: str, wiring: Wiring, quick: Collection[str]) -> Any:
-    async def run(state: Progress, config: RunnableConfig) -> Command[str]:
-        job: Job = config["configurable"]["job"]
+    async def run(self, job: Job, start: Progress) -> None:
+        """Take the job from its checkpoint, or from `start` if it has none, to its end. Or raise `Paused`."""
+        invocation = await checkpoints.begin(self.graph, job.gate, job.seat, name=job.lane.name, eager=False)
+        if (snapshot := invocation.snapshot).run == job.gate.run.id:
+            # A stride that pauses again leaves the checkpoint as it is, so LangGraph has nothing to do for it.
+            for name in self._quick.intersection(snapshot.pending(ROOT)):
+                with invocation.entered():
+                    await self._stride(name, job, cast(Progress, snapshot.values(start)))
+        await checkpoints.proceed(self.graph, invocation, start, {"configurable": {"job": job}})
+
+    async def _step(self, name: str, state: Progress, config: RunnableConfig) -> Command[str]:
+        with active().entered():  # which keeps LangGraph's config from models and tools, here as above
+            return await checkpoints.pausing(self._stride(name, config["configurable"]["job"], state))
+
+    async def _stride(self, name: str, job: Job, state: Progress) -> Command[str]:
         if cause := changed(job.agent, state):
             raise SaysoError(cause, code="graph_changed")
-        name, update = first, Progress()
-        for _ in range(STRIDE):
-            node, exits = wiring[name]
-            exit, change = await pausing(node(job, state | update))
+        update = Progress()
+        for _ in range(STRIDE if name in self._quick else 1):
+            node, exits = self._wiring[name]
+            exit, change = await node(job, state | update)
             name, update = exits[exit], update | change
-            if name not in quick:
+            if name not in self._quick:
                 break
         return Command(goto=name, update=update)
-
-    return run

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
-from sayso.agents.checkpoints import current
+from sayso.agents.saver import current
 from sayso.gate import Gate
 from sayso.ledger import Ledger, calls
 from sayso.loaded import Loaded
