@@ -143,7 +143,7 @@ async def test_text_reaches_another_process_whole_in_order_and_once(postgres_db)
                 len(
                     query(
                         postgres_db,
-                        "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'SELECT coalesce(max(seq)%'",
+                        "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'SELECT seq, run, type%'",
                     )
                 )
                 >= 2
@@ -164,11 +164,11 @@ async def test_text_reaches_another_process_whole_in_order_and_once(postgres_db)
 
 
 def test_a_notification_of_another_format_is_ignored():
-    assert [broadcast.unpack("me", payload) for payload in ("", "you", "you 0 {", "you 0 {}")] == [[]] * 4
+    assert [broadcast.unpack(payload) for payload in ("", "you", "you 0 {", "you 0 {}")] == [None] * 4
 
 
 @pytest.mark.parametrize(
-    "lock", [lambda tx: tx.lock("a"), lambda tx: tx.database.order_events(tx.connection)]
+    "lock", [lambda tx: tx.lock("a"), lambda tx: tx.database.add_events(tx.connection, [])]
 )
 async def test_a_process_has_one_request_for_a_lock_so_that_its_freeze_costs_one_timeout(postgres_db, lock):
     def waiting():
@@ -184,13 +184,6 @@ async def test_a_process_has_one_request_for_a_lock_so_that_its_freeze_costs_one
             await asyncio.sleep(0.2)
             assert waiting() == 1
         await writes
-
-
-async def test_many_rows_are_never_sent_as_a_pipeline_which_has_no_timeout(postgres_db, monkeypatch):
-    async with sayso.Runtime(db=postgres_db) as runtime:
-        monkeypatch.setattr(psycopg.Connection, "_pipeline_nolock", None)
-        await ledger_of(runtime).write(lambda tx: [tx.emit(run, run, "call", None, None) for run in "ab"])
-    assert query(postgres_db, "SELECT run FROM sayso_events ORDER BY seq") == [("a",), ("b",)]
 
 
 async def test_a_lock_holder_that_stops_in_mid_statement_is_disconnected(postgres_db, monkeypatch):

@@ -118,13 +118,14 @@ def freeze_inside_a_commit():
     from sayso.ledger.postgres import Postgres
 
     hurry()
-    order_events = Postgres.order_events
+    add_events = Postgres.add_events
 
-    def frozen(self, connection):
-        order_events(self, connection)
+    def frozen(self, connection, events):
+        seq = add_events(self, connection, events)
         traps.spring("commit", "-")
+        return seq
 
-    Postgres.order_events = frozen
+    Postgres.add_events = frozen
 
 
 async def test_a_runner_frozen_with_every_lock_in_its_hands_does_not_stop_the_fleet(postgres_db, fleet):

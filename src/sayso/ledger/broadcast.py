@@ -33,11 +33,10 @@ def _bodies(like: TextEvent, text: str) -> Iterator[str]:
         yield from _bodies(like, text[half:])
 
 
-def unpack(receiver: str, payload: str) -> list[TextEvent]:
-    """The text in a payload, unless the receiver sent it or it is not of this format."""
-    sender, _, rest = payload.partition(" ")
-    body = rest.partition(" ")[2]
+def unpack(payload: str) -> TextEvent | None:
+    """The text in a payload, if it has any in this format."""
+    body = payload.split(" ", 2)[-1]
     try:
-        return [TextEvent.model_validate_json(body)] if body and sender != receiver else []
+        return TextEvent.model_validate_json(body) if body else None
     except ValidationError:
-        return []
+        return None

@@ -1,13 +1,14 @@
 """What differs between SQLite and PostgreSQL."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from sqlalchemy import Connection
 
 from sayso.errors import ConfigError
+from sayso.ledger.signals import Change
 from sayso.ledger.sqlite import Sqlite
 from sayso.records import TextEvent
 
@@ -31,13 +32,13 @@ class Database(Protocol):
     def lock(self, connection: Connection, key: str) -> None:
         """Keep other writers that lock `key` out until this transaction ends."""
 
-    def order_events(self, connection: Connection) -> None:
-        """Called before a transaction adds its events, so that they commit in the order of their `seq`."""
+    def add_events(self, connection: Connection, events: Sequence[Mapping[str, Any]]) -> int:
+        """Store a transaction's events, to commit in the order of their `seq`, and return the last one's."""
 
-    async def news(self, on_text: Callable[[TextEvent], None]) -> int | None:
-        """Return when another process may have committed events. Its text deltas go to `on_text`.
+    async def news(self, after: int, on_text: Callable[[TextEvent], None]) -> list[Change] | None:
+        """Wait a little for other processes' events past `after`. Their text goes to `on_text` first.
 
-        Where it is known, the result is the `seq` up to which all text has been handed over.
+        `None` says that the caller has to look for itself.
         """
 
     def share(self, text: TextEvent) -> None:

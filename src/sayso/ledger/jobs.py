@@ -10,13 +10,14 @@ import json
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import Connection, text
+from sqlalchemy import BigInteger, Connection, Text, column, text
 
 from sayso.ledger import runs
 from sayso.ledger.transaction import Tx
 
 _OURS = "task_name = 'sayso.advance'"
 _TAKEN = "id, attempts, lock"
+_JOB = column("id", BigInteger), column("attempts", BigInteger), column("run", Text)
 _DEFER = text("""
     SELECT procrastinate_defer_jobs_v1(CAST(ARRAY[
         ROW(CAST(:queue AS text), 'sayso.advance', 0, CAST(:run AS text), NULL, '{}', NULL)
@@ -25,12 +26,16 @@ _DEFER = text("""
 _FINISH = text("""
     SELECT procrastinate_finish_job_v1(id, 'succeeded', true) FROM procrastinate_jobs WHERE lock = :run
 """)
-_FETCH = text(f"SELECT {_TAKEN} FROM procrastinate_fetch_job_v2(CAST(:queues AS varchar[]), :worker)")
+_FETCH = text(f"""
+    SELECT {_TAKEN} FROM procrastinate_fetch_job_v2(CAST(:queues AS varchar[]), :worker) WHERE id IS NOT NULL
+""").columns(*_JOB)
 _FETCH_RUN = text(f"""
     UPDATE procrastinate_jobs SET status = 'doing', worker_id = :worker
     WHERE lock = :run AND status = 'todo' RETURNING {_TAKEN}
-""")
-_HOLDS = text("SELECT 1 FROM procrastinate_jobs WHERE id = :id AND attempts = :attempts FOR SHARE")
+""").columns(*_JOB)
+_HOLDS = text(f"""
+    SELECT {_TAKEN} FROM procrastinate_jobs WHERE id = :id AND attempts = :attempts FOR SHARE
+""").columns(*_JOB)
 _RETRY = f"""
     WITH left_behind AS MATERIALIZED (
         SELECT id, lock FROM procrastinate_jobs WHERE {_OURS} AND status = 'doing' AND ({{}})
@@ -99,21 +104,22 @@ def follow_runs(tx: Tx) -> None:
                 defer(tx, event["run"])
 
 
-def fetch(tx: Tx, worker: int, queues: list[str]) -> Job | None:
-    """Take the job that has waited longest."""
-    row = tx.execute(_FETCH, {"worker": worker, "queues": queues}).one()
-    return None if row.id is None else Job(*row)
+def fetch(tx: Tx, worker: int, queues: list[str], most: int) -> list[Job]:
+    """Take the jobs that have waited longest."""
+    taken: list[Job] = []
+    while len(taken) < most and (rows := tx.rows(_FETCH, worker=worker, queues=queues)):
+        taken.append(Job(**rows[0]))
+    return taken
 
 
-def fetch_run(tx: Tx, worker: int, run: str) -> Job | None:
+def fetch_run(tx: Tx, worker: int, run: str) -> list[Job]:
     """Take one run's job out of turn, unless somebody has it."""
-    row = tx.execute(_FETCH_RUN, {"worker": worker, "run": run}).first()
-    return None if row is None else Job(*row)
+    return [Job(**row) for row in tx.rows(_FETCH_RUN, worker=worker, run=run)]
 
 
 def holds(tx: Tx, job: Job) -> bool:
     """Whether the job is still with whoever fetched it. If so, it stays there for this transaction."""
-    return tx.execute(_HOLDS, job._asdict()).first() is not None
+    return bool(tx.rows(_HOLDS, id=job.id, attempts=job.attempts))
 
 
 def give_back(tx: Tx, worker: int, keep: Collection[str]) -> None:

@@ -14,7 +14,7 @@ from sayso.ledger.transaction import Tx
 
 T = TypeVar("T")
 
-_BRIEFLY = 0.02
+_BRIEFLY = 0.1
 _FENCE = select(tables.runs.c.epoch, tables.runs.c.status).where(tables.runs.c.id == bindparam("id"))
 
 

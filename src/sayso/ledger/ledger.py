@@ -133,13 +133,9 @@ class Ledger:
             return [Change(**row, heard=True) for row in tx.rows(_CHANGES, after=after)]
 
         while True:
-            until = await self.database.news(self.signals.publish)
-            if until is not None and until <= after:
-                continue
+            news = await self.database.news(after, self.signals.publish)
             try:
-                for change in await self.read(changes, brief=True):
-                    if until is not None and change.seq > until:
-                        break
+                for change in await self.read(changes, brief=True) if news is None else news:
                     self.signals.publish(change)
                     after = change.seq
             except LedgerError as error:

@@ -1,11 +1,13 @@
 """A ledger in PostgreSQL, shared by any number of machines."""
 
 import asyncio
+import json
 import os
 import secrets
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,11 +16,12 @@ from weakref import WeakValueDictionary
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from sqlalchemy import Connection, create_engine, text
+from sqlalchemy import Connection, column, create_engine, text
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from sayso.errors import ConfigError
-from sayso.ledger import broadcast, prepared
+from sayso.ledger import broadcast, prepared, tables
+from sayso.ledger.signals import Change
 from sayso.records import TextEvent
 
 T = TypeVar("T")
@@ -53,13 +56,21 @@ _BEGIN = {
     False: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
 }
 _LOCK = text("SELECT pg_advisory_xact_lock(hashtextextended(:key, 0))")
-# Every writer queues for this lock, so a frozen holder is given less time than any other.
-_ORDER = text(
-    "SELECT pg_advisory_xact_lock(hashtextextended('sayso events', 0)),"
-    " set_config('idle_in_transaction_session_timeout', '5s', true)"
-)
-_LATEST = "SELECT coalesce(max(seq), 0) FROM sayso_events"
-_NOTIFY = text("SELECT pg_notify('sayso', payload) FROM unnest(CAST(:payloads AS text[])) AS payload")
+# Every writer queues for this lock. So all that needs it is one statement, and a frozen holder gets less time.
+_ADD_EVENTS = text("""
+    WITH turn AS MATERIALIZED (
+        SELECT pg_advisory_xact_lock(hashtextextended('sayso events', 0)),
+            set_config('idle_in_transaction_session_timeout', '5s', true)
+    ), added AS (
+        INSERT INTO sayso_events (run, thread, type, subject, status, at)
+        SELECT run, thread, type, subject, status, at
+        FROM turn, json_populate_recordset(CAST(NULL AS sayso_events), CAST(:events AS json))
+        RETURNING seq
+    )
+    SELECT (SELECT coalesce(max(seq), 0) FROM added), count(pg_notify('sayso', payload))
+    FROM turn, json_array_elements_text(CAST(:payloads AS json)) AS payload
+""").columns(column("seq"), column("sent"))
+_CHANGES = "SELECT seq, run, type, status FROM sayso_events WHERE seq > %s ORDER BY seq"
 # The server's own timeouts miss a client that stops halfway through sending a statement.
 _EVICT = text("""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity AS other
@@ -67,13 +78,6 @@ _EVICT = text("""
         AND (state, wait_event) = ('active', 'ClientRead') AND query_start < now() - make_interval(secs => :seconds)
         AND EXISTS (SELECT FROM pg_locks WHERE pid = other.pid AND locktype = 'advisory' AND granted)
 """)
-
-
-class _Cursor(psycopg.Cursor[Any]):
-    def executemany(self, query: Any, params_seq: Iterable[Any], *, returning: bool = False) -> None:
-        """Not as a pipeline, inside which no timeout runs: a process frozen there would keep its locks."""
-        for params in params_seq:
-            self.execute(query, params)
 
 
 class Postgres:
@@ -114,11 +118,13 @@ class Postgres:
         self._local = threading.local()
         self._sender = secrets.token_hex(8)
         self._listener: psycopg.AsyncConnection[Any] | None = None
+        self._behind = False
+        """A notification has come since the listener last read the events."""
         self._unsent: deque[TextEvent] = deque(maxlen=broadcast.BACKLOG)
         self._sending: asyncio.Task[None] | None = None
 
     def _open(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(self.dsn, autocommit=True, cursor_factory=_Cursor)
+        connection = psycopg.connect(self.dsn, autocommit=True)
         connection.execute(_SESSION)
         return connection
 
@@ -159,33 +165,39 @@ class Postgres:
             turn = self._turns.setdefault(key, threading.RLock())
         self._local.turns.enter_context(turn)
 
-    def order_events(self, connection: Connection) -> None:
+    def add_events(self, connection: Connection, events: Sequence[Mapping[str, Any]]) -> int:
+        values = {"events": json.dumps(events, default=tables.microseconds)}
         self._await_turn("sayso events")
-        prepared.run(connection, _ORDER, {})
         # Text that is still unsent goes first, so that it arrives before the message that it spells.
         texts = [self._unsent.popleft() for _ in range(len(self._unsent))]
-        prepared.run(connection, _NOTIFY, {"payloads": broadcast.pack(self._sender, texts)})
+        values["payloads"] = json.dumps(broadcast.pack(self._sender, texts))
+        return int(prepared.run(connection, _ADD_EVENTS, values)[0]["seq"])
 
-    async def news(self, on_text: Callable[[TextEvent], None]) -> int | None:
-        async def hear(listener: psycopg.AsyncConnection[Any], timeout: float, at_least: int | None) -> None:
-            async for notification in listener.notifies(timeout=timeout, stop_after=at_least):
-                for each in broadcast.unpack(self._sender, notification.payload):
-                    on_text(each)
+    async def news(self, after: int, on_text: Callable[[TextEvent], None]) -> list[Change] | None:
+        async def hear(listener: psycopg.AsyncConnection[Any], timeout: float, at_least: int | None) -> bool:
+            """Whether another process has committed anything."""
+            heard = listener.notifies(timeout=timeout, stop_after=at_least)
+            payloads = [each.payload async for each in heard if not each.payload.startswith(self._sender)]
+            for each in filter(None, map(broadcast.unpack, payloads)):
+                on_text(each)
+            return bool(payloads)
 
         try:
             if self._listener is None:
                 self._listener = await psycopg.AsyncConnection.connect(self.dsn, autocommit=True)
                 await self._listener.execute("LISTEN sayso")
             else:
-                await hear(self._listener, POLL_SECONDS, 1)
-            # The answer brings along whatever was sent before the events that it counts.
-            [(latest,)] = await (await self._listener.execute(_LATEST)).fetchall()
-            await hear(self._listener, 0, None)
+                poll = time.monotonic() + POLL_SECONDS
+                while not self._behind and (left := poll - time.monotonic()) > 0:
+                    self._behind = await hear(self._listener, left, 1)
+            # The answer brings along whatever was sent before the events that it lists, and perhaps more.
+            rows = await (await self._listener.execute(_CHANGES, [after])).fetchall()
+            self._behind = await hear(self._listener, 0, None)
         except psycopg.Error:
             await self._stop_listening()
             await asyncio.sleep(POLL_SECONDS)
             return None
-        return int(latest)
+        return [Change(seq, run, type, status, heard=True) for seq, run, type, status in rows]
 
     def share(self, text: TextEvent) -> None:
         self._unsent.append(text)
@@ -195,7 +207,7 @@ class Postgres:
     async def _send(self) -> None:
         def send() -> None:
             with self.transaction(write=True) as connection:
-                self.order_events(connection)
+                self.add_events(connection, [])
 
         with suppress(SQLAlchemyError):  # deltas are not part of the record
             while self._unsent:

@@ -72,7 +72,11 @@ def wake(tx: Tx, run: RunRow) -> None:
 
 def record(tx: Tx, id: str) -> Run:
     """The run as callers see it, with its open pauses."""
-    return Run.model_validate(tx.get(tables.runs, id) | {"pauses": pauses.open_in(tx, [id])})
+    return with_pauses(tx, get(tx, id))
+
+
+def with_pauses(tx: Tx, run: RunRow) -> Run:
+    return Run.model_validate(vars(run) | {"pauses": pauses.open_in(tx, [run.id])})
 
 
 def page(tx: Tx, where: Where, limit: int | None = None, cursor: str | None = None) -> Page[Run]:

@@ -10,6 +10,8 @@ from sayso.records import TextEvent
 
 BACKLOG = 10_000
 """Signals kept for a slow watcher. A dropped one loses text deltas only: a later `seq` covers the rest."""
+QUIET_SECONDS = 10
+"""How long a waiter goes without looking. Were it short, many waiters would slow the runs that they wait for."""
 
 
 class Change(NamedTuple):

@@ -4,17 +4,19 @@ import asyncio
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, NullPool, create_engine
+from sqlalchemy import Connection, NullPool, create_engine, func, select
 from sqlalchemy.exc import DBAPIError
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 from sayso.errors import ConfigError, LedgerError
+from sayso.ledger import prepared, tables
+from sayso.ledger.signals import Change
 from sayso.records import TextEvent
 
 T = TypeVar("T")
@@ -23,6 +25,9 @@ BUSY_SECONDS = 30
 POLL_SECONDS = 0.1
 QUICK_SECONDS = 0.003
 """How long commits may take, on average, and still be made on the event loop."""
+
+_ADD_EVENT = tables.events.insert().inline()
+_LAST_ADDED = select(func.last_insert_rowid().label("seq"))
 
 
 def _is_busy(error: BaseException) -> bool:
@@ -100,10 +105,12 @@ class Sqlite:
     def lock(self, connection: Connection, key: str) -> None:
         """A write transaction already has the whole file."""
 
-    def order_events(self, connection: Connection) -> None:
-        """A write transaction already has the whole file."""
+    def add_events(self, connection: Connection, events: Sequence[Mapping[str, Any]]) -> int:
+        for event in events:
+            prepared.run(connection, _ADD_EVENT, event)
+        return int(prepared.run(connection, _LAST_ADDED, {})[0]["seq"])
 
-    async def news(self, on_text: Callable[[TextEvent], None]) -> int | None:
+    async def news(self, after: int, on_text: Callable[[TextEvent], None]) -> list[Change] | None:
         await asyncio.sleep(POLL_SECONDS)
         return None
 

@@ -95,6 +95,7 @@ class Tx:
         return prepared.run(self.connection, statement, values)
 
     def insert(self, table: Table, values: Mapping[str, Any] | list[dict[str, Any]]) -> None:
+        """Row by row. psycopg would send several as a pipeline, in which no timeout frees a frozen writer's locks."""
         for row in values if isinstance(values, list) else [values]:
             self.rows(_insert(table), **row)
 
@@ -159,9 +160,7 @@ class Tx:
     def store_events(self) -> list[Change]:
         if not self.events:
             return []
-        self.database.order_events(self.connection)
-        self.insert(tables.events, self.events)
-        seq = self.last_event()
+        seq = self.database.add_events(self.connection, self.events)
         return [Change(seq, event["run"], event["type"], event["status"]) for event in self.events]
 
 

@@ -20,6 +20,8 @@ logger = logging.getLogger("sayso")
 
 POLL_SECONDS = 1.0
 """How often to look at the queue unprompted, and how long to wait after a failure."""
+BATCH = 8
+"""Jobs to a transaction. With more, one runner would take all of a burst."""
 
 _LOOK = Change(0, "", "run", "queued")
 
@@ -50,7 +52,7 @@ class FleetRunner:
     def nudge(self, run_id: str) -> None:
         if self._post.reach == "own":
             self._wanted.add(run_id)
-        self._prompt()
+            self._prompt()
 
     def task(self, run_id: str) -> asyncio.Task[None] | None:
         return self._tasks.get(run_id)
@@ -101,16 +103,19 @@ class FleetRunner:
         if self._unsure:
             self._unsure = False
             await write(partial(jobs.give_back, worker=self._worker, keep=list(self._tasks)))
-        while len(self._tasks) < post.concurrency and not post.stopping.is_set():
+        while (room := min(post.concurrency - len(self._tasks), BATCH)) and not post.stopping.is_set():
             if post.reach == "all":
-                if not (job := await write(partial(jobs.fetch, worker=self._worker, queues=self._queues))):
+                taken = await write(partial(jobs.fetch, worker=self._worker, queues=self._queues, most=room))
+                self._begin(taken)
+                if len(taken) < room:
                     return
-            elif not self._wanted:
+            elif self._wanted:
+                self._begin(await write(partial(jobs.fetch_run, worker=self._worker, run=self._wanted.pop())))
+            else:
                 return
-            elif not (
-                job := await write(partial(jobs.fetch_run, worker=self._worker, run=self._wanted.pop()))
-            ):
-                continue
+
+    def _begin(self, taken: list[Job]) -> None:
+        for job in taken:
             self._fetched[job.run] = job
             if job.run not in self._tasks:
                 self._tasks[job.run] = asyncio.create_task(self._drive(job.run))
@@ -123,8 +128,9 @@ class FleetRunner:
                 await self._advance(run_id)
         finally:
             self._advancing.pop(run_id, None)
+            if len(self._tasks) >= self._post.concurrency:
+                self._prompt()
             del self._tasks[run_id]
-            self._prompt()
 
     async def _advance(self, run_id: str) -> None:
         try:

@@ -12,7 +12,7 @@ from sayso import decisions, endings, limits
 from sayso.errors import ConfigError, Conflict, Invalid, NotFound, SaysoError, quoted, suggest
 from sayso.ledger import Ledger, Tx, erasure, runs, statuses, tables, threads
 from sayso.ledger.runs import RunRow
-from sayso.ledger.signals import Change
+from sayso.ledger.signals import QUIET_SECONDS, Change
 from sayso.loaded import Loadable, Loaded
 from sayso.proposals import Seat
 from sayso.records import (
@@ -87,11 +87,17 @@ class Runtime(History):
             ledger = await stack.enter_async_context(Ledger.open(self.db or defaults.ledger()))
             if self._notify:
                 await stack.enter_async_context(self._notify.running(ledger))
+            self._supervisor = supervisor = Supervisor(ledger, self._decide_in_code, self._review)
             self._post = Post(
-                ledger, self.origin, self._agents, self._deps, self.advance, self.concurrency, self._supervise
+                ledger,
+                self.origin,
+                self._agents,
+                self._deps,
+                self.advance,
+                self.concurrency,
+                supervisor.follow,
             )
             self._runner = _runner_for(self._post)
-            self._supervisor = Supervisor(ledger, self._decide_in_code, self._review)
             self._opened = ledger
             stack.callback(setattr, self, "_opened", None)
             await stack.enter_async_context(upkeep.draining_on_sigterm(self._drain))
@@ -146,6 +152,13 @@ class Runtime(History):
 
     async def wait(self, run: str, timeout: float | None = None) -> Run:
         """The run once it has paused or ended, or as it is when `timeout` seconds have passed."""
+
+        def look(tx: Tx) -> Run:
+            row = runs.get(tx, run)
+            return row if row.status in statuses.ACTIVE else runs.with_pauses(tx, row)
+
+        # No signal tells of a process that has died. Where no runner looks out for that, the waiter has to.
+        idle = streaming.IDLE_SECONDS if self.advance == "own" else QUIET_SECONDS
         with suppress(TimeoutError), self._ledger.signals.watch(run, _is_stop) as stops:
             async with asyncio.timeout(timeout):
                 while True:
@@ -154,10 +167,10 @@ class Runtime(History):
                         if not task.cancelled():
                             task.result()
                     await stops.take(0)
-                    now = await self._ledger.patiently(partial(runs.record, id=run), brief=True)
-                    if now.status in statuses.ACTIVE:
-                        await self._take_on(run)
-                        await stops.take(streaming.IDLE_SECONDS)
+                    now = await self._ledger.patiently(look, brief=True)
+                    if isinstance(now, RunRow):
+                        self._carry_on(now)
+                        await stops.take(idle)
                     elif not self._supervisor.task(run):
                         return now
         return await self.run(run)
@@ -267,12 +280,9 @@ class Runtime(History):
             self._runner.nudge(run.id)
 
     async def _take_on(self, run: str) -> None:
-        """Whoever waits for a run also stands in for a process that died with it."""
+        """Whoever follows a run also stands in for a process that died with it."""
         if not self._runner.task(run):
             self._carry_on(await self._ledger.patiently(partial(runs.get, id=run)))
-
-    def _supervise(self, run: str) -> None:
-        self._supervisor.follow(run)
 
     async def _decide_in_code(self, pause: str, decision: Decision, by: str) -> None:
         await self.decide(pause, decision, by=by)

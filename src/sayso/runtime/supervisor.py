@@ -8,6 +8,7 @@ from functools import partial
 
 from sayso.errors import Conflict, Forbidden
 from sayso.ledger import Ledger, runs, statuses
+from sayso.ledger.signals import QUIET_SECONDS
 from sayso.records import Decision, Pause
 
 logger = logging.getLogger("sayso")
@@ -68,7 +69,7 @@ class Supervisor:
                     if pause := next((each for each in run.pauses if each.id not in self._offered), None):
                         await self._offer(review, pause)
                     elif run.status in statuses.ACTIVE:
-                        await watch.take(1)
+                        await watch.take(QUIET_SECONDS)
                     elif run_id not in self._nudged:
                         if run.status != "paused":
                             self._own.pop(run_id, None)
