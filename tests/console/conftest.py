@@ -7,6 +7,14 @@ from tests.console.site import Site, install_wheel
 from tests.tools.servers import node_modules
 
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+# The address bar's pop-ups and a spare renderer cost each new profile over a second. Chromium takes only the
+# last such list, so the rest repeats what matters in Playwright's own.
+UNUSED = (
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,"
+    "AimEnabled,AvoidCorsURLLoaderRestartOnRedirect,AvoidUnnecessaryBeforeUnloadCheckSync,"
+    "DestroyProfileOnBrowserClose,HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,LensOverlay,MediaRouter,"
+    "NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch"
+)
 PATIENCE_MS = 30_000
 
 expect.set_options(timeout=PATIENCE_MS)
@@ -38,7 +46,7 @@ def browser():
     if not (chromium := which("chromium") or which("chromium-browser") or which("google-chrome")):
         pytest.skip("needs Chromium on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", *QUIET])
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", UNUSED, *QUIET])
 
 
 @pytest.fixture

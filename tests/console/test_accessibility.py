@@ -9,7 +9,7 @@ from tests.console.screens import tour
 from tests.console.site import ROOT
 
 AXE = "axe-core@4.14.1"
-VIOLATIONS = """async () => (await axe.run()).violations.flatMap(
+VIOLATIONS = """async () => (await axe.run({resultTypes: ["violations"]})).violations.flatMap(
     (rule) => rule.nodes.map((node) => `${rule.id}: ${node.html.slice(0, 200)}: ${node.failureSummary}`)
 )"""
 SIDEWAYS = """() => [...document.querySelectorAll("html, .scroll, .side-list")].some(
