@@ -98,6 +98,7 @@ async def test_notice_is_retried_after_a_restart_and_its_url_stays_secret(
     target, db, effects, receiver, caplog, monkeypatch
 ):
     monkeypatch.setattr("sayso.notify.notify.POLL_SECONDS", 0.05)
+    monkeypatch.setattr("sayso.notify.notify.FIRST_DELAY", timedelta(seconds=0.2))
     receiver.status = 503
     async with sayso.Runtime([shop(effects)], db=db, notify=target(receiver)) as runtime:
         await paused(runtime)
@@ -141,6 +142,7 @@ async def test_service_that_hangs_holds_up_neither_the_run_nor_another_service(s
 
 async def test_notice_that_a_dead_process_took_is_sent_by_another(sqlite_db, effects, receiver, monkeypatch):
     monkeypatch.setattr("sayso.notify.notify.PARTING_SECONDS", 0)
+    monkeypatch.setattr("sayso.notify.notify.POLL_SECONDS", 0.05)
     monkeypatch.setattr("sayso.notify.notify.LEASE", timedelta(seconds=0.2))
     receiver.answering.clear()
     async with sayso.Runtime([shop(effects)], db=sqlite_db, notify=webhook(receiver)) as runtime:
