@@ -3,7 +3,7 @@
 import pytest
 
 from sayso import Price, Usage
-from sayso.policy.prices import has_price, measure
+from sayso.policy.prices import measure
 
 PRICE = Price(input=10, output=20, cache_read=1, cache_write=100)
 
@@ -44,10 +44,12 @@ def test_a_model_with_no_known_price_is_counted_as_unpriced():
     assert measure(usage(5, 5), model="mine", provider="openai", prices={}) == Usage(
         tokens=10, replies=1, unpriced=1
     )
-    assert not has_price("mine", "openai", {})
-    assert not has_price("gpt-4o", "ollama", {})
-    assert has_price("mine", "openai", {"mine": PRICE})
-    assert has_price("gemini-2.5-pro", "google_genai", {})
+    assert measure({"input_tokens": 1}, model="mine", provider="openai", prices={}).unpriced
+    assert measure({"input_tokens": 1}, model="gpt-4o", provider="ollama", prices={}).unpriced
+    assert not measure({"input_tokens": 1}, model="mine", provider="openai", prices={"mine": PRICE}).unpriced
+    assert not measure(
+        {"input_tokens": 1}, model="gemini-2.5-pro", provider="google_genai", prices={}
+    ).unpriced
 
 
 @pytest.mark.parametrize("counts", [None, {}, usage(0), usage(-5), usage("many"), usage(float("nan"))])

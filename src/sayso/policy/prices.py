@@ -84,11 +84,6 @@ def measure(
     return Usage(tokens=sent + received, usd=round(usd, 12), replies=1)
 
 
-def has_price(model: str | None, provider: str | None, prices: Mapping[str, Price]) -> bool:
-    """Whether `measure` can put a figure in dollars on this model's replies."""
-    return bool(_own_price(model, provider, prices) or (model and _listing(model, provider)))
-
-
 def _count(value: Any) -> int:
     return int(value) if isinstance(value, int | float) and 0 < value < 10**12 else 0
 
