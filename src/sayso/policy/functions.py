@@ -20,8 +20,7 @@ from sayso.limits import CONTEXT_SIZE, check_json, mend
 from sayso.policy.verdict import Candidate, ThreadState
 from sayso.tools import calling
 from sayso.tools.schema import with_decimals
-from sayso.tools.signatures import is_context
-from sayso.tools.tool import Context
+from sayso.tools.tool import Context, is_context
 
 TIME_LIMIT = 30.0
 """Seconds that a facts function, a `when` function or a breakpoint may take."""

@@ -16,8 +16,8 @@ from sayso.errors import ConfigError, quoted
 from sayso.tools.arguments import HIDDEN, Arguments
 from sayso.tools.calling import call
 from sayso.tools.results import to_json
-from sayso.tools.signatures import is_context, parameters_of
-from sayso.tools.tool import Context, Result, Tool
+from sayso.tools.signatures import parameters_of
+from sayso.tools.tool import Context, Result, Tool, is_context
 
 
 def from_function(function: Callable[..., Any]) -> Tool:

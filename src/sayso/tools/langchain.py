@@ -17,8 +17,7 @@ from sayso.tools.arguments import HIDDEN, Arguments
 from sayso.tools.calling import call
 from sayso.tools.results import to_json
 from sayso.tools.schema import check_args, refusal
-from sayso.tools.signatures import is_context
-from sayso.tools.tool import Context, Result, Tool
+from sayso.tools.tool import Context, Result, Tool, is_context
 
 _UNLISTED: Any = SkipJsonSchema[Any]  # type: ignore[misc]
 

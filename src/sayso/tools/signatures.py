@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from inspect import Parameter
 from types import SimpleNamespace, UnionType
-from typing import Annotated, Any, Union, Unpack, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, Union, Unpack, get_args, get_origin, get_type_hints, is_typeddict
 
 import typing_extensions
 
@@ -15,13 +15,6 @@ from sayso.tools.tool import Context
 
 # For a module that imports sayso only under TYPE_CHECKING.
 _ASSUMED = {"Context": Context, "sayso": SimpleNamespace(Context=Context)}
-
-
-def is_context(annotation: Any) -> bool:
-    """Whether a parameter of this type asks for the `Context`."""
-    if get_origin(annotation) in (Annotated, Union, UnionType):
-        return any(is_context(each) for each in get_args(annotation))
-    return annotation is Context
 
 
 def parameters_of(function: Any, body: Any, name: str) -> Iterator[Parameter]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from sayso.records import CallKind, ToolInfo
 
@@ -19,6 +20,13 @@ class Context:
     """The same on every attempt at this call, so it serves as an idempotency key."""
     run: str = ""
     thread: str = ""
+
+
+def is_context(annotation: Any) -> bool:
+    """Whether a parameter of this type asks for the `Context`."""
+    if get_origin(annotation) in (Annotated, Union, UnionType):
+        return any(is_context(each) for each in get_args(annotation))
+    return annotation is Context
 
 
 @dataclass(frozen=True)
