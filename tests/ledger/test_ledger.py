@@ -1,5 +1,6 @@
 import asyncio
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -163,3 +164,16 @@ async def test_write_that_finds_the_file_locked_waits_without_holding_up_the_loo
             await asyncio.sleep(0.2)
             assert (deciding.done(), await runtime.pauses()) == (False, run.pauses)
         assert (await deciding).status == "done"
+
+
+async def test_a_ledger_in_a_folder_of_its_own_stays_out_of_git(tmp_path, effects):
+    def git(*args):
+        return subprocess.run(["git", *args], cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+
+    git("init")
+    async with Runtime(
+        [shop(effects, [call("pay", amount=1)], ask=["pay"])], db=tmp_path / "new/a.db"
+    ) as runtime:
+        await begin(runtime)
+        (tmp_path / "new/notes").touch()
+        assert git("status", "--porcelain", "--untracked-files=all", "new") == "?? new/notes\n"

@@ -51,7 +51,9 @@ class Sqlite:
         self._commit_seconds = 0.0
 
     def _open(self) -> sqlite3.Connection:
-        self._file.parent.mkdir(parents=True, exist_ok=True)
+        if not (folder := self._file.parent).exists():  # such as .sayso, in a project under version control
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / ".gitignore").write_text(f"/.gitignore\n/{self._file.name}*\n")
         if not self._file.exists():
             self._file.touch(0o600)
         connection = sqlite3.connect(self._file, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
