@@ -107,11 +107,13 @@ def _public(error: SaysoError) -> str:
 
 
 async def serve_stdio(desk: Desk, caller: str | None) -> None:
+    place = f"{defaults.user()}@{socket.gethostname()}"
+
     def identify(context: ServerRequestContext[Any, Any]) -> tuple[str, asyncio.Event]:
         """The same after a restart, so that a retry finds its pause."""
         hello = context.session.client_params
         client = "".join(filter(str.isprintable, hello.client_info.name[:60])) if hello else ""
-        default = f"{client or 'MCP client'} ({defaults.user()}@{socket.gethostname()})"
+        default = f"{client or 'MCP client'} ({place})"
         return caller or default[: limits.NAME_SIZE], asyncio.Event()
 
     await desk.catalog.connect()

@@ -10,42 +10,41 @@ from typing import Any
 from sqlalchemy import ClauseElement, Connection, Dialect
 from sqlalchemy.exc import DBAPIError
 
-Convert = Callable[[Any], Any] | None
+Converters = list[tuple[str, Callable[[Any], Any]]]
 
 
 class _Prepared:
     def __init__(self, statement: Any, dialect: Dialect, keys: tuple[str, ...]) -> None:
         compiled = statement.compile(dialect=dialect, column_keys=list(keys))
         self.sql = str(compiled)
-        self.named = not compiled.positional
-        self.parameters: list[tuple[str, Any, Convert]] = [
-            (name, bind.value, bind.type.dialect_impl(dialect).bind_processor(dialect))
-            for name in compiled.positiontup or compiled.bind_names.values()
-            for bind in [compiled.binds[name]]
+        self.positions = compiled.positiontup
+        binds = {name: compiled.binds[name] for name in compiled.bind_names.values()}
+        self.fixed = {name: bind.value for name, bind in binds.items() if name not in keys}
+        self.writers: Converters = [
+            (name, convert)
+            for name, bind in binds.items()
+            if (convert := bind.type.dialect_impl(dialect).bind_processor(dialect))
         ]
         columns = getattr(statement, "selected_columns", {})
         self.names = list(columns.keys())
-        self.converted: list[tuple[str, Callable[[Any], Any]]] = [
+        self.readers: Converters = [
             (name, convert)
             for name, column in columns.items()
             if (convert := column.type.dialect_impl(dialect).result_processor(dialect, None))
         ]
 
     def bind(self, values: Mapping[str, Any]) -> Any:
-        bound = [
-            convert(values.get(name, fixed)) if convert else values.get(name, fixed)
-            for name, fixed, convert in self.parameters
-        ]
-        return (
-            {each[0]: value for each, value in zip(self.parameters, bound, strict=True)}
-            if self.named
-            else bound
-        )
+        bound = {**self.fixed, **values}
+        for name, convert in self.writers:
+            if bound[name] is not None:
+                bound[name] = convert(bound[name])
+        return bound if self.positions is None else [bound[name] for name in self.positions]
 
     def read(self, values: tuple[Any, ...]) -> dict[str, Any]:
         row = dict(zip(self.names, values, strict=True))
-        for name, convert in self.converted:
-            row[name] = convert(row[name])
+        for name, convert in self.readers:
+            if row[name] is not None:
+                row[name] = convert(row[name])
         return row
 
 
