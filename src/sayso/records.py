@@ -236,6 +236,10 @@ class ToolInfo(Record):
     annotations: dict[str, Any] = {}
     """What an MCP server claims about its tool. It grants nothing."""
 
+    @property
+    def schema(self) -> dict[str, Any]:  # type: ignore[override]
+        return self.args_schema
+
 
 class Pause(Record):
     """One question to a person about one call. What it asks never changes."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from sayso.config.imports import imported
 from sayso.config.section import Section
@@ -175,8 +175,11 @@ class Config:
             from sayso import examples
 
             return {agent.name: agent for agent in examples.agents()}
-        specs: Any = self._app and self._app._specs
-        return None if specs is None else {agent.name: agent for agent in specs}
+        if self._app is None:
+            return None
+        from sayso.runtime import agents_of
+
+        return {agent.name: cast("Agent", agent) for agent in agents_of(self._app)}
 
     @cached_property
     def _agents(self) -> "Agents":

@@ -298,6 +298,11 @@ def ledger_of(runtime: Runtime) -> Ledger:
     return runtime._ledger
 
 
+def agents_of(runtime: Runtime) -> list[Loadable]:
+    """The agents of a Runtime as they were given, which needs no open ledger."""
+    return runtime._specs
+
+
 def _runner_for(post: Post) -> Runner:
     if file := post.ledger.database.file:
         from sayso.runtime.local import LocalRunner
