@@ -59,9 +59,9 @@ class GateMiddleware(AgentMiddleware[Any, Any, Any]):
             try:
                 response = await handler(request.override(messages=[*request.messages, *told, *aside]))
             except Exception as error:
-                if not models._is_unreadable(error):
+                if not models.is_unreadable(error):
                     raise
-                aside = [HumanMessage(models._UNREADABLE)]
+                aside = [HumanMessage(models.UNREADABLE)]
                 continue
             aside = []
             reply = last_reply(response.result)

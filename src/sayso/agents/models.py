@@ -8,6 +8,7 @@ from typing import Any
 
 from langchain_core.exceptions import ModelError
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.prompt_values import ChatPromptValue
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import merge_configs
 from pydantic import SecretStr, ValidationError
@@ -25,7 +26,7 @@ LONGEST_WAIT = 60
 """Seconds between attempts, whatever the provider asks for."""
 
 _NOT_JSON = "The arguments in this reply are not a JSON object. Send the call again."
-_UNREADABLE = "Your last reply was dropped and nothing ran: the arguments of a call have to be a JSON object."
+UNREADABLE = "Your last reply was dropped and nothing ran: the arguments of a call have to be a JSON object."
 _CUT_OFF = {
     "length", "max_tokens", "model_context_window_exceeded", "incomplete", "content_filter", "refusal",
     "safety", "recitation", "malformed_function_call",
@@ -54,17 +55,18 @@ async def request(
         config = merge_configs(ensure_config(), {"callbacks": [Speaker(gate, seat)]})
     elif getattr(client, "streaming", False):
         config = merge_configs(ensure_config(), {"callbacks": [Listener()]})
-    sent, attempt = list(messages), 1
+    sent, attempt = messages, 1
     while True:
         try:
-            reply: AIMessage = await model.ainvoke(sent, config)
+            # Given a list, LangChain would check each message of the history again, at every step.
+            reply: AIMessage = await model.ainvoke(ChatPromptValue.model_construct(messages=sent), config)
             break
         except SaysoError:
             raise
         except Exception as error:
-            if unreadable := _is_unreadable(error):
+            if unreadable := is_unreadable(error):
                 count(gate, seat, AIMessage(""), model=name, offline=offline)
-                sent = [*messages, HumanMessage(_UNREADABLE)]
+                sent = [*messages, HumanMessage(UNREADABLE)]
             if attempt == ATTEMPTS or not (unreadable or _is_passing(error)):
                 raise SaysoError(
                     f"The request to the model {quoted(name)} failed{f' {attempt} times' if attempt > 1 else ''}: "
@@ -115,7 +117,7 @@ def _is_passing(error: BaseException) -> bool:
     return is_transport or isinstance(error, TimeoutError | ConnectionError)
 
 
-def _is_unreadable(error: Exception) -> bool:
+def is_unreadable(error: Exception) -> bool:
     """For arguments that are JSON and no object, a client raises, and the reply and its usage are lost."""
     return isinstance(error, ValidationError) and all(
         each["loc"][:1] == ("tool_calls",) for each in error.errors()

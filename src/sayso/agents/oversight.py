@@ -98,7 +98,7 @@ class _Overseer(BaseCallbackHandler):
         self._count(run_id, replies(response))
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        if isinstance(error, Exception) and models._is_unreadable(error):
+        if isinstance(error, Exception) and models.is_unreadable(error):
             self._count(run_id, [AIMessage("")])
 
     def _count(self, request: UUID, found: list[AIMessage]) -> None:

@@ -166,7 +166,7 @@ class OwnGraph:
             except Paused:
                 pass
             except ValidationError as error:
-                if models._is_unreadable(error):
+                if models.is_unreadable(error):
                     raise SaysoError(_DROPPED, code="model_error") from None
                 raise
             given, answers = answers, await questions.answers(gate, seat, invocation)
