@@ -63,6 +63,10 @@ class UnknownOutcome(SaysoError):
     code = "unknown_outcome"
 
 
+def wrong(setting: str, problem: str) -> ConfigError:
+    return ConfigError(f"{setting}: {problem}", fields={setting: problem})
+
+
 def quoted(name: object) -> str:
     """A name as it appears in a message: in quotes, with control characters escaped, and cut if long."""
     text = str(name)

@@ -38,7 +38,7 @@ class Record(BaseModel):
 class Request(Record):
     """A record that a caller writes: an unknown or mistyped field raises `Invalid`."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", json_schema_serialization_defaults_required=False)
 
     def __init__(self, /, **fields: Any) -> None:
         try:

@@ -222,7 +222,7 @@ def test_an_unknown_outcome_has_its_own_choices_and_no_approve(visit, site):
         ["It happened", "It did not happen", "I cannot tell", "Stop run"]
     )
     expect(card(page).get_by_role("button")).to_have_count(4)
-    page.keyboard.press("a")
+    page.keyboard.press("c")
     page.get_by_role("button", name="It happened").click()
     page.get_by_role("textbox", name="Result").fill("Seen on the statement.")
     press(page, "Record result")

@@ -96,7 +96,7 @@ def test_the_inbox_is_worked_through_by_keyboard(visit, site):
     first, second, third = (site.propose("store", text=text) for text in ("first", "second", "third"))
     page = visit(first)
     expect(rows(page)).to_have_count(3)
-    page.keyboard.press("a")
+    page.keyboard.press("c")
     expect(card(page)).to_contain_text("Approved by owner")
     for key in "jjk":
         page.keyboard.press(key)
@@ -141,7 +141,7 @@ def test_an_inbox_of_many_pages_is_read_and_filtered_a_page_at_a_time(new_page, 
     expect(rows(page)).to_have_count(2)
     expect(page).to_have_title("(2+) Inbox · sayso")
 
-    page.keyboard.press("A")
+    page.keyboard.press("C")
     expect(card(page)).to_contain_text("Approved by owner")
     page.keyboard.press("J")
     expect(rows(page)).to_contain_text(["item-1", "item-2"])

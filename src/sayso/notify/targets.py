@@ -12,7 +12,7 @@ from typing import Protocol
 import httpx2
 from standardwebhooks import Webhook
 
-from sayso.errors import ConfigError
+from sayso.errors import wrong
 from sayso.notify.message import Message
 
 TIMEOUT_SECONDS = 15
@@ -85,10 +85,6 @@ def web_address(url: object, setting: str) -> str:
         ):
             return url.strip()
     raise wrong(setting, "should start with https:// or http://, and name a host.")
-
-
-def wrong(setting: str, problem: str) -> ConfigError:
-    return ConfigError(f"{setting}: {problem}", fields={setting: problem})
 
 
 def _secret(secret: object) -> bytes:

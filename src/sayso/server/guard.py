@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sayso.errors import ConfigError, Forbidden, Invalid, SaysoError, quoted
+from sayso.errors import Forbidden, Invalid, SaysoError, quoted, wrong
 from sayso.server import bounds, failures
 from sayso.server.credentials import Credentials
 from sayso.server.failures import Refusal
@@ -113,7 +113,7 @@ def origin_of(site: str) -> str:
     origin = site.strip().rstrip("/").lower()
     if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^\s/*?#]+", origin):
         problem = f'{quoted(site)} is not an origin. Name each site, as in "https://app.example.com".'
-        raise ConfigError(f"origins: {problem}", fields={"origins": problem})
+        raise wrong("origins", problem)
     return origin
 
 

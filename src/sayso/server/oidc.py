@@ -11,7 +11,7 @@ import httpx2
 import jwt
 from starlette.requests import Request
 
-from sayso.errors import ConfigError, Invalid, quoted, suggest
+from sayso.errors import ConfigError, Invalid, quoted, suggest, wrong
 from sayso.server.credentials import bearer
 from sayso.server.failures import Refusal
 from sayso.server.identity import ROLES, Identity
@@ -47,11 +47,11 @@ class Oidc:
     ) -> None:
         _check_url(jwks_url or issuer, "jwks_url" if jwks_url else "issuer")
         if not audience:
-            raise _wrong("audience", "is needed, or a token meant for any other application would do.")
+            raise wrong("audience", "is needed, or a token meant for any other application would do.")
         self._roles: dict[str, set[str]] = {}
         for role, groups in ({"start": "*"} if roles is None else roles).items():
             if role not in ROLES:
-                raise _wrong("roles", f"{quoted(role)} is not a role.{suggest(role, ROLES)}")
+                raise wrong("roles", f"{quoted(role)} is not a role.{suggest(role, ROLES)}")
             self._roles[role] = {
                 each.casefold() for each in ([groups] if isinstance(groups, str) else groups)
             }
@@ -114,8 +114,4 @@ def _check_url(url: str, setting: str) -> None:
     parts = urlsplit(url)
     local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
     if not (local or (parts.scheme == "https" and parts.hostname)):
-        raise _wrong(setting, "should be an https:// URL, since whoever can change the keys can sign in.")
-
-
-def _wrong(setting: str, problem: str) -> ConfigError:
-    return ConfigError(f"{setting}: {problem}", fields={setting: problem})
+        raise wrong(setting, "should be an https:// URL, since whoever can change the keys can sign in.")

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import Field
 
 from sayso import address
-from sayso.errors import ConfigError, suggest
+from sayso.errors import suggest, wrong
 from sayso.records import Request
 from sayso.server.oidc import Oidc
 
@@ -35,6 +35,5 @@ class Settings(Request):
     @classmethod
     def read(cls, table: Mapping[str, Any]) -> Self:
         for key in table.keys() - cls.model_fields.keys():
-            problem = f"there is no such setting.{suggest(key, cls.model_fields)}"
-            raise ConfigError(f"{key}: {problem}", fields={key: problem})
+            raise wrong(key, f"there is no such setting.{suggest(key, cls.model_fields)}")
         return cls(**table)

@@ -3,14 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Generic, Self, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Query, Request, Security
 from fastapi.security import HTTPBearer
 from sqlalchemy import Table
 
 from sayso.ledger import Ledger, Tx
-from sayso.records import Record
 from sayso.runtime import Runtime, ledger_of
 from sayso.server import bounds
 from sayso.server.credentials import Credentials
@@ -71,19 +70,3 @@ Admin = Annotated[Visit, needing("admin")]
 
 Limit = Annotated[int, Query(ge=1, le=bounds.PAGE_SIZE)]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
-
-
-class Items(Record, Generic[T]):
-    """Where there are more, `next` is the cursor that fetches them."""
-
-    items: list[T]
-    next: str | None
-
-    @classmethod
-    def model_parametrized_name(cls, params: tuple[Any, ...]) -> str:
-        """The name in the OpenAPI document, which generated clients give their class."""
-        return f"{params[0].__name__ if isinstance(params[0], type) else 'Event'}List"
-
-    @classmethod
-    def of(cls, items: list[T]) -> Self:
-        return cls(items=items, next=getattr(items, "next", None))

@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from sayso.records import AgentInfo
 from sayso.server.identity import Identity
-from sayso.server.visit import Items, Member
+from sayso.server.lists import AgentList
+from sayso.server.visit import Member
 
 router = APIRouter(tags=["agents"])
 
@@ -16,6 +16,6 @@ async def get_me(visit: Member) -> Identity:
 
 
 @router.get("/agents")
-async def list_agents(visit: Member) -> Items[AgentInfo]:
+async def list_agents(visit: Member) -> AgentList:
     """The agents, with their tools, workers and schemas."""
-    return Items[AgentInfo].of(visit.runtime.agents)
+    return AgentList.of(visit.runtime.agents)

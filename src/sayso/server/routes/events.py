@@ -17,7 +17,8 @@ from sayso.records import Event, TextEvent
 from sayso.runtime import streaming
 from sayso.server import bounds
 from sayso.server.failures import documented
-from sayso.server.visit import Items, Member, Visit
+from sayso.server.lists import EventList
+from sayso.server.visit import Member, Visit
 
 logger = logging.getLogger("sayso")
 router = APIRouter(tags=["events"])
@@ -26,7 +27,7 @@ _RECONNECT_MS = 1_000
 
 
 @router.get("/runs/{id}/events", responses=documented(404))
-async def list_events(visit: Member, id: str) -> Items[Event]:
+async def list_events(visit: Member, id: str) -> EventList:
     """All of the run's stored events, in order."""
 
     def read(tx: Tx) -> list[Event]:
@@ -38,7 +39,7 @@ async def list_events(visit: Member, id: str) -> Items[Event]:
             found += batch
         return found
 
-    return Items[Event].of(await visit.read(read))
+    return EventList.of(await visit.read(read))
 
 
 @router.get(

@@ -16,7 +16,8 @@ from sayso.server import bounds
 from sayso.server.bodies import JsonRoute
 from sayso.server.failures import documented
 from sayso.server.identity import as_reviewer
-from sayso.server.visit import Cursor, Items, Limit, Member
+from sayso.server.lists import PauseList
+from sayso.server.visit import Cursor, Limit, Member
 
 router = APIRouter(prefix="/pauses", tags=["pauses"], route_class=JsonRoute)
 
@@ -40,7 +41,7 @@ async def list_pauses(
     ] = "",
     limit: Limit = bounds.DEFAULT_PAGE_SIZE,
     cursor: Cursor = None,
-) -> Items[Pause]:
+) -> PauseList:
     """The inbox, oldest first: what you may decide, and what your own threads wait for.
 
     With `run` or `thread`, it has every pause there, whoever is to decide it.
@@ -53,7 +54,7 @@ async def list_pauses(
             return visit.scope.inbox(tx, where, limit, cursor)
         return pauses.page(tx, [*where, *visit.scope.threads(tx, _pauses.thread)], limit, cursor)
 
-    return Items[Pause].of(await visit.read(read))
+    return PauseList.of(await visit.read(read))
 
 
 def _mentions(word: str) -> ColumnElement[bool]:

@@ -10,13 +10,14 @@ from sqlalchemy import Table
 
 from sayso.errors import Forbidden
 from sayso.ledger import Tx, runs, tables
-from sayso.records import Call, Page, Request, Run, RunStatus
+from sayso.records import Page, Request, Run, RunStatus
 from sayso.runtime.history import run_filter
 from sayso.server import bounds
 from sayso.server.bodies import JsonRoute
 from sayso.server.failures import documented
 from sayso.server.identity import require
-from sayso.server.visit import Cursor, Items, Limit, Member, Starter, Visit
+from sayso.server.lists import CallList, RunList
+from sayso.server.visit import Cursor, Limit, Member, Starter, Visit
 
 router = APIRouter(prefix="/runs", tags=["runs"], route_class=JsonRoute)
 
@@ -89,14 +90,14 @@ async def list_runs(
     thread: str | None = None,
     limit: Limit = bounds.DEFAULT_PAGE_SIZE,
     cursor: Cursor = None,
-) -> Items[Run]:
+) -> RunList:
     """Newest first."""
     where = run_filter(status, agent, thread)
 
     def read(tx: Tx) -> Page[Run]:
         return runs.page(tx, [*where, *visit.scope.threads(tx, tables.runs.c.thread)], limit, cursor)
 
-    return Items[Run].of(await visit.read(read))
+    return RunList.of(await visit.read(read))
 
 
 @router.get("/{id}", responses=documented(404))
@@ -107,10 +108,10 @@ async def get_run(visit: Member, id: str, wait: Wait = 0) -> Run:
 
 
 @router.get("/{id}/calls", responses=documented(404))
-async def list_calls(visit: Member, id: str) -> Items[Call]:
+async def list_calls(visit: Member, id: str) -> CallList:
     """All of the run's calls in the order in which they were proposed, those of its workers included."""
     await visit.find(tables.runs, id)
-    return Items[Call].of(await visit.runtime.calls(id))
+    return CallList.of(await visit.runtime.calls(id))
 
 
 @router.post("/{id}/abort", responses=documented(404, 409))

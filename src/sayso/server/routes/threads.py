@@ -3,11 +3,12 @@
 from fastapi import APIRouter
 
 from sayso.ledger import Tx, tables, threads
-from sayso.records import Message, Page, Thread
+from sayso.records import Page, Thread
 from sayso.runtime.history import equal
 from sayso.server import bounds
 from sayso.server.failures import documented
-from sayso.server.visit import Admin, Cursor, Items, Limit, Member
+from sayso.server.lists import MessageList, ThreadList
+from sayso.server.visit import Admin, Cursor, Limit, Member
 
 router = APIRouter(prefix="/threads", tags=["threads"])
 
@@ -15,14 +16,14 @@ router = APIRouter(prefix="/threads", tags=["threads"])
 @router.get("")
 async def list_threads(
     visit: Member, agent: str | None = None, limit: Limit = bounds.DEFAULT_PAGE_SIZE, cursor: Cursor = None
-) -> Items[Thread]:
+) -> ThreadList:
     """Newest first."""
     where = equal((tables.threads.c.agent, agent))
 
     def read(tx: Tx) -> Page[Thread]:
         return threads.page(tx, [*where, *visit.scope.threads(tx, tables.threads.c.id)], limit, cursor)
 
-    return Items[Thread].of(await visit.read(read))
+    return ThreadList.of(await visit.read(read))
 
 
 @router.get("/{id}", responses=documented(404))
@@ -31,9 +32,9 @@ async def get_thread(visit: Member, id: str) -> Thread:
 
 
 @router.get("/{id}/messages", responses=documented(404))
-async def list_messages(visit: Member, id: str) -> Items[Message]:
+async def list_messages(visit: Member, id: str) -> MessageList:
     """All of the user's conversation, without those of workers and plan steps."""
-    return Items[Message].of(await visit.runtime.messages(await visit.find(tables.threads, id)))
+    return MessageList.of(await visit.runtime.messages(await visit.find(tables.threads, id)))
 
 
 @router.delete("/{id}", status_code=204, responses=documented(404))

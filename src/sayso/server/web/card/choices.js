@@ -15,7 +15,8 @@ const IN_DOUBT = [
   ["reject", "I cannot tell", "Go on, and tell the agent so."],
 ];
 
-const KEYS = { approve: "a", edit: "e", reject: "r", respond: "p", topUp: "t", abort: "s" };
+// As in the terminal, so that no habit from there approves what it meant to stop.
+const KEYS = { approve: "c", edit: "e", reject: "r", respond: "s", topUp: "u", abort: "a" };
 
 /** What is on offer, by the name of its form. "approve" and "agree" have none, and are sent at a press. */
 function offers(pause, me) {

@@ -4,12 +4,12 @@ import { html, useRef } from "../ui/preact.js";
 
 const KEYS = [
   ["J K", "Next and previous pause"],
-  ["A", "Approve"],
+  ["C", "Approve, and continue"],
   ["E", "Edit"],
   ["R", "Reject"],
-  ["P", "Respond"],
-  ["T", "Top up"],
-  ["S", "Stop the run"],
+  ["S", "Respond"],
+  ["U", "Top up"],
+  ["A", "Abort: stop the run"],
   ["/", "Search"],
   ["Ctrl Enter", "Send the open form"],
   ["Esc", "Cancel the open form"],
