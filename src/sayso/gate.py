@@ -158,7 +158,7 @@ class Gate:
         """What has to happen to a stored call before it may start. Raises `Paused` if that is a decision."""
 
         def look(tx: Tx) -> tuple[Pause | None, ThreadState]:
-            return pauses.get(tx, call.pause) if call.pause else None, self._state(tx, seat)
+            return pauses.latest(tx, call), self._state(tx, seat)
 
         tool = screening.tool_for(seat, proposal, call.name)
         if tool and call.status == "running" and call.kind != "tool":
@@ -231,7 +231,7 @@ class Gate:
                 raise
             result = Result(_ASKED_INSIDE, error=True)
         except UnknownOutcome as error:
-            pause = await self.lease.read(lambda tx: pauses.get(tx, call.pause) if call.pause else None)
+            pause = await self.lease.read(partial(pauses.latest, call=call))
             return await self._change(call, screening.doubt(pause, tool, to_json(error.message)))
         except (Exception, asyncio.CancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
@@ -261,7 +261,7 @@ class Gate:
             call = calls.add_late(tx, call, _status(result), result.value)
             if call.status == "approved" and call.pause:  # a retry that has not begun, and need not now
                 cause = "The first attempt has reported its result since the retry was chosen."
-                return screening.doubt(pauses.get(tx, call.pause), None, cause)(tx, call)
+                return screening.doubt(pauses.latest(tx, call), None, cause)(tx, call)
             return call
 
         return await self.ledger.patiently(work, write=True, brief=True)

@@ -169,8 +169,9 @@ def raise_doubt(tx: Tx, id: str, tool: Tool | None) -> None:
     """Tell a person about a call whose gateway died with it. The caller holds the run's lock."""
     run, call = runs.lock(tx, id), calls.with_key(tx, id, KEY)
     if run.status == "running" and call and call.status == "running":
-        pause = pauses.get(tx, call.pause) if call.pause else None
-        screening.doubt(pause, tool, "The gateway stopped while this tool was running.")(tx, call)
+        screening.doubt(pauses.latest(tx, call), tool, "The gateway stopped while this tool was running.")(
+            tx, call
+        )
         runs.move(tx, run, "paused", epoch=run.epoch + 1)
 
 

@@ -99,7 +99,7 @@ class Visit:
     async def _hold(self, id: str, deadline: float, on_pause: OnPause | None) -> None:
         with self._ledger.signals.watch(id) as changes:
             while True:
-                await changes.take(0)
+                changes.take_now()
                 run, call = await self._ledger.read(partial(tickets.look, run=id), brief=True)
                 if run.ended_at or self._left.is_set():
                     break

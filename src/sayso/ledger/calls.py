@@ -65,14 +65,17 @@ class CallRow(Call):
         return self.kind == "tool" and self.started_at is not None
 
 
+def _number(text: str) -> float | int:
+    value = float(text)
+    return int(value) if value.is_integer() else value
+
+
+_READ, _WRITE = json.JSONDecoder(parse_float=_number).decode, json.JSONEncoder(sort_keys=True).encode
+
+
 def digest(name: str, args: Mapping[str, Any]) -> str:
     """The same for the same call, whatever the order of its keys and whether it says 5 or 5.0."""
-
-    def number(text: str) -> float | int:
-        value = float(text)
-        return int(value) if value.is_integer() else value
-
-    canonical = json.dumps(json.loads(json.dumps([name, args]), parse_float=number), sort_keys=True)
+    canonical = _WRITE(_READ(json.dumps([name, args])))
     return hashlib.sha256(canonical.encode()).hexdigest()[:32]
 
 

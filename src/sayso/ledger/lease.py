@@ -40,6 +40,7 @@ class Lease:
         self._order = asyncio.Lock()
         self._unstored = 0
         self._timer: asyncio.TimerHandle | None = None
+        self._flushing: asyncio.Task[None] | None = None
 
     @classmethod
     async def take(cls, ledger: Ledger, run_id: str) -> "Lease | None":

@@ -162,6 +162,10 @@ def get(tx: Tx, id: str) -> Pause:
     return _build(tx, [tx.one(tables.pauses, _BY_ID, id)])[0]
 
 
+def latest(tx: Tx, call: CallRow) -> Pause | None:
+    return get(tx, call.pause) if call.pause else None
+
+
 def lock(tx: Tx, id: str) -> Pause:
     tx.lock_thread_of(tables.pauses, id)
     return get(tx, id)

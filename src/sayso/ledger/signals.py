@@ -41,6 +41,9 @@ class Watch:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await self._ready.wait()
+        return self.take_now()
+
+    def take_now(self) -> list[Change | TextEvent]:
         signals = list(self._signals)
         self._signals.clear()
         self._ready.clear()

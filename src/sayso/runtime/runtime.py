@@ -166,7 +166,7 @@ class Runtime(History):
                         await asyncio.wait([task])
                         if not task.cancelled():
                             task.result()
-                    await stops.take(0)
+                    stops.take_now()
                     now = await self._ledger.patiently(look, brief=True)
                     if isinstance(now, RunRow):
                         self._carry_on(now)

@@ -51,4 +51,4 @@ async def stream(
             if not signals or any(isinstance(each, Change) and each.type == "run" for each in signals):
                 latest, stopped = await ledger.patiently(look)
                 # Text that came during that read belongs before the events that it found.
-                signals += [*await watch.take(0), latest]
+                signals += [*watch.take_now(), latest]
