@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable
 
+# uv compiles nothing, so with this set every process would compile LangChain anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench soak live constraints
 
 ## The console, with the bundled agents.
