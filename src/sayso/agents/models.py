@@ -52,6 +52,7 @@ async def request(
     name, offline = describe(client)
     config: RunnableConfig | None = None
     if speak and gate.ledger.wants_text(gate.run.id):
+        await gate.lease.catch_up()  # or this reply's text would arrive before the message of the last
         config = merge_configs(ensure_config(), {"callbacks": [Speaker(gate, seat)]})
     elif getattr(client, "streaming", False):
         config = merge_configs(ensure_config(), {"callbacks": [Listener()]})

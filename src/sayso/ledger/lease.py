@@ -71,6 +71,11 @@ class Lease:
     def flush_soon(self) -> None:
         self._timer = self._timer or asyncio.get_running_loop().call_later(_BRIEFLY, self._flush_unattended)
 
+    async def catch_up(self) -> None:
+        """Make now the write that is due soon, if there is one."""
+        if self._timer:
+            await self.flush()
+
     def release(self) -> None:
         """Write nothing more, since the run has ended."""
         self.failure = Stopped()

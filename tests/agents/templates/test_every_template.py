@@ -131,3 +131,15 @@ async def test_a_graph_that_is_behind_its_messages_asks_for_no_reply_twice(
     run, _ = await calculate(put_back, interrupt=["mult", "sub"])
     assert saved and (run.output, effects.all()) == ("The answer is -48", BOTH)
     assert run.usage == (await calculate())[0].usage
+
+
+@pytest.mark.parametrize("deny", [[], ["mult"]])
+async def test_a_replys_text_never_runs_ahead_of_the_message_before_it(sqlite_db, effects, template, deny):
+    async with sayso.Runtime([recording_calculator(template, effects, deny=deny)], db=sqlite_db) as runtime:
+        run, written = await runtime.start("calc", "2-10*5"), ""
+        async for event in runtime.stream(run.id):
+            if event.type == "text":
+                written += event.text
+            elif event.type == "message":
+                assert written in ("", event.message.content)
+                written = ""
