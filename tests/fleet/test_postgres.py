@@ -6,8 +6,10 @@ from contextlib import AsyncExitStack
 
 import psycopg
 import pytest
+from langchain_core.messages import AIMessage
 
 import sayso
+from sayso.examples.offline import OfflineModel
 from sayso.ledger import Tx, broadcast
 from sayso.records import TextEvent
 from sayso.runtime import heartbeat, ledger_of
@@ -161,6 +163,24 @@ async def test_text_reaches_another_process_whole_in_order_and_once(postgres_db)
                 heard += await other.take()
             assert "".join(each.text for each in heard[:-1]) == "".join(pieces)
             assert [each.text for each in await own.take() if isinstance(each, TextEvent)] == pieces
+
+
+async def test_a_database_with_no_encoding_takes_any_text(postgres):
+    """`initdb` makes such a one under the C locale."""
+    asked = []
+
+    class Waiter(OfflineModel):
+        def rules(self, messages):
+            asked.append(messages[-1].text)
+            return AIMessage("Voilà, 5 € 🙂")
+
+    postgres.execute("CREATE DATABASE unencoded TEMPLATE template0 ENCODING 'SQL_ASCII'")
+    async with sayso.Runtime(
+        [sayso.Agent("waiter", model=Waiter())], db=postgres.url("unencoded")
+    ) as runtime:
+        run = await runtime.start("waiter", "Un café")
+        assert (await runtime.wait(run.id, timeout=20)).output == "Voilà, 5 € 🙂"
+    assert asked == ["Un café"]
 
 
 def test_a_notification_of_another_format_is_ignored():

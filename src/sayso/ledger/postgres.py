@@ -170,7 +170,8 @@ class Postgres:
         self._await_turn("sayso events")
         # Text that is still unsent goes first, so that it arrives before the message that it spells.
         texts = [self._unsent.popleft() for _ in range(len(self._unsent))]
-        values["payloads"] = json.dumps(broadcast.pack(self._sender, texts))
+        # Unescaped, because only a database in UTF-8 can read every escape.
+        values["payloads"] = json.dumps(broadcast.pack(self._sender, texts), ensure_ascii=False)
         return int(prepared.run(connection, _ADD_EVENTS, values)[0]["seq"])
 
     async def news(self, after: int, on_text: Callable[[TextEvent], None]) -> list[Change] | None:
