@@ -93,6 +93,18 @@ async def test_idempotent_tool_is_retried_after_a_kill_with_the_same_key(db, eff
     assert first == second
 
 
+async def test_wait_with_a_review_function_stands_in_for_a_process_that_dies_meanwhile(db, effects):
+    agent, seen = shop(effects, SLOW), Respond(result="it went through")
+    async with Runtime([agent], db=db, advance="own", review=lambda pause: seen) as runtime:
+        with process(run_slow, db, effects):
+            await until(effects.names)
+            [run] = await runtime.runs()
+            waiting = asyncio.create_task(runtime.wait(run.id, timeout=20))
+            await asyncio.sleep(0.2)
+        assert (await waiting).status == "done"
+    assert effects.names() == ["slow", "pay"]
+
+
 async def test_sigterm_lets_the_tool_finish_and_the_next_process_carries_on(db, effects):
     with process(run_slow, db, effects) as child:
         await until(effects.names)

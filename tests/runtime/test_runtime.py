@@ -90,6 +90,28 @@ async def test_review_function_belongs_to_no_group(sqlite_db, effects):
         assert (await begin(runtime)).status == "paused"
 
 
+async def test_wait_carries_a_run_on_when_a_person_elsewhere_decides_before_the_review_function(db, effects):
+    async with Runtime(db=db) as elsewhere:
+
+        async def too_late(pause):
+            await elsewhere.decide(pause.id, Approve(), by="ops")
+            return sayso.Reject()
+
+        async with Runtime([shop(effects, PAY, ask=["pay"])], db=db, advance="own") as runtime:
+            run = await runtime.start("shop", "go", review=too_late)
+            assert (await runtime.wait(run.id, timeout=20)).status == "done"
+    assert effects.names() == ["pay"]
+
+
+async def test_wait_ends_with_its_runtime(db, effects):
+    async with Runtime([shop(effects, PAY)], db=db, advance="none") as runtime:
+        run = await runtime.start("shop", "go")
+        waiting = asyncio.create_task(runtime.wait(run.id))
+        await asyncio.sleep(0.1)
+    with pytest.raises(sayso.SaysoError, match="not open"):
+        await asyncio.wait_for(waiting, 5)
+
+
 async def test_stream_tells_the_run_in_order_and_resumes_where_it_stopped(db, effects):
     async with Runtime([shop(effects, PAY, ask=["pay"])], db=db) as runtime:
         run = await runtime.start("shop", "go")

@@ -52,6 +52,7 @@ class Ledger:
             try:
                 yield ledger
             finally:
+                ledger.signals.wake_all()  # whoever still waits would hear nothing more
                 listening.cancel()
                 await asyncio.wait([listening])
         finally:

@@ -36,6 +36,10 @@ class Watch:
         self._signals.append(signal)
         self._ready.set()
 
+    def wake(self) -> None:
+        """End the current or the next `take`, as if its time had run out."""
+        self._ready.set()
+
     async def take(self, timeout: float | None = None) -> list[Change | TextEvent]:
         """What has come since the last call. Waits for the first, and is empty if the time runs out."""
         with suppress(TimeoutError):
@@ -72,6 +76,11 @@ class Signals:
         for watch in self._of(signal.run):
             if watch.wants(signal) if isinstance(signal, Change) else watch.text:
                 watch.put(signal)
+
+    def wake_all(self) -> None:
+        for watches in self._watches.values():
+            for watch in watches:
+                watch.wake()
 
     def wants_text(self, run: str) -> bool:
         return any(watch.text for watch in self._of(run))

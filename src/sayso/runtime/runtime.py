@@ -163,8 +163,10 @@ class Runtime(History):
             async with asyncio.timeout(timeout):
                 while True:
                     while task := self._runner.task(run) or self._supervisor.task(run):
-                        await asyncio.wait([task])
-                        if not task.cancelled():
+                        await asyncio.wait([task], timeout=idle)
+                        if not task.done():  # the supervisor may be following a run that nobody advances
+                            await self._take_on(run)
+                        elif not task.cancelled():
                             task.result()
                     stops.take_now()
                     now = await self._ledger.patiently(look, brief=True)
