@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import threading
+import weakref
 
 import pytest
 
@@ -248,3 +249,16 @@ async def test_runs_that_have_paused_or_ended_leave_nothing_of_their_advances_in
         for run in await asyncio.gather(*(begin(runtime) for _ in range(20))):
             assert (await decide(runtime, run.pauses[0], Approve())).status == "done"
         assert advances() - before < 10
+
+
+async def test_review_function_of_a_run_is_let_go_when_the_run_ends_elsewhere(db, effects):
+    def review(pause):
+        return None
+
+    held = weakref.ref(review)
+    async with Runtime([shop(effects, PAY, ask=["pay"])], db=db) as runtime, Runtime(db=db) as elsewhere:
+        run = await begin(runtime, review=review)
+        del review
+        assert held()
+        await elsewhere.abort(run.id)
+        await asyncio.wait_for(until(lambda: held() is None), 10)

@@ -4,11 +4,12 @@ import asyncio
 import inspect
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from functools import partial
 
 from sayso.errors import Conflict, Forbidden
 from sayso.ledger import Ledger, runs, statuses
-from sayso.ledger.signals import QUIET_SECONDS
+from sayso.ledger.signals import QUIET_SECONDS, Change
 from sayso.records import Decision, Pause
 
 logger = logging.getLogger("sayso")
@@ -39,6 +40,8 @@ class Supervisor:
         self._decide = decide
         self._review = review
         self._own: dict[str, Review] = {}
+        self._listening = ExitStack()
+        """While a run has a review of its own: for the run's end, which may come in another process."""
         self._offered: dict[str, None] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._nudged: set[str] = set()
@@ -46,6 +49,8 @@ class Supervisor:
     def follow(self, run_id: str, review: Review | None = None) -> None:
         """Offer the run's pauses until it ends, or waits only for people."""
         if review:
+            if not self._own:
+                self._listening.enter_context(self._ledger.signals.watch(None, self._note_end))
             self._own[run_id] = review
         if review := self._own.get(run_id, self._review):
             self._nudged.add(run_id)
@@ -72,10 +77,20 @@ class Supervisor:
                         await watch.take(QUIET_SECONDS)
                     elif run_id not in self._nudged:
                         if run.status != "paused":
-                            self._own.pop(run_id, None)
+                            self._drop(run_id)
                         return
         finally:
             del self._tasks[run_id]
+
+    def _note_end(self, change: Change) -> bool:
+        if change.type == "run" and change.status not in statuses.UNFINISHED:
+            self._drop(change.run)
+        return False  # nothing is left for anyone to take
+
+    def _drop(self, run_id: str) -> None:
+        self._own.pop(run_id, None)
+        if not self._own:
+            self._listening.close()
 
     async def _offer(self, review: Review, pause: Pause) -> None:
         self._offered[pause.id] = None
