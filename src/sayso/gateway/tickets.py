@@ -169,9 +169,8 @@ def raise_doubt(tx: Tx, id: str, tool: Tool | None) -> None:
     """Tell a person about a call whose gateway died with it. The caller holds the run's lock."""
     run, call = runs.lock(tx, id), calls.with_key(tx, id, KEY)
     if run.status == "running" and call and call.status == "running":
-        screening.doubt(pauses.latest(tx, call), tool, "The gateway stopped while this tool was running.")(
-            tx, call
-        )
+        cause = "The gateway stopped while this tool was running."
+        screening.doubt(pauses.latest(tx, call), tool, cause)(tx, call)
         runs.move(tx, run, "paused", epoch=run.epoch + 1)
 
 
