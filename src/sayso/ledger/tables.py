@@ -64,8 +64,11 @@ def _required(name: str, kind: Any = Text) -> Column[Any]:
 
 
 def _partial(name: str, *columns: str, where: TextClause) -> Index:
-    """Most rows stay out of it, which spares each of their commits a page."""
-    return Index(name, *columns, sqlite_where=where, postgresql_where=where)
+    """Most rows stay out of it, which spares each of their commits a page.
+
+    Its migration also has `postgresql_where`. Here, that would make every command import the dialect.
+    """
+    return Index(name, *columns, sqlite_where=where)
 
 
 REFUSED = text("status IN ('rejected', 'unknown')")
