@@ -111,7 +111,7 @@ class Open(BaseModel):
         (Open, {"name": "a", "more": 1}, {"name": "a", "more": 1}, Open(name="a", more=1)),
         (Any, {"a": [True, None]}, {"a": [True, None]}, {"a": [True, None]}),
     ],
-    ids=lambda each: str(each)[:20],
+    ids=itertools.count(),
 )
 async def test_the_function_gets_what_was_shown(kind, proposed, shown, received):
     got = []
@@ -198,7 +198,7 @@ async def test_a_validator_that_has_changed_since_the_review_runs_nothing():
         (str, "\ud800", "value", "surrogate"),
         (Annotated[int, AfterValidator(lambda n: {}[n])], 1, "args", "KeyError"),
     ],
-    ids=lambda each: ascii(each)[:20],
+    ids=itertools.count(),
 )
 def test_a_bad_argument_is_refused_by_its_path(kind, value, field, problem):
     assert problem in problems(taking(kind), {"value": value})[field]
