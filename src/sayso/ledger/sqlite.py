@@ -56,7 +56,9 @@ class Sqlite:
             (folder / ".gitignore").write_text(f"/.gitignore\n/{self._file.name}*\n")
         if not self._file.exists():
             self._file.touch(0o600)
-        connection = sqlite3.connect(self._file, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self._file, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
         # Of processes that turn a new file to WAL at once, the losers fail without waiting.
         Retrying(
             retry=retry_if_exception(_is_busy),
