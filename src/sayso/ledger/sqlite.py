@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -44,7 +44,8 @@ class Sqlite:
         self.file: Path | None = self._file
         self.name = str(self._file)
         self._engine = create_engine("sqlite://", creator=self._open, poolclass=NullPool)
-        # SQLite takes one writer at a time, so writes queue here and not in its busy handler.
+        # SQLite takes one writer at a time. Were writes to queue for the thread, each would send the next there.
+        self._turn = asyncio.Lock()
         self._writer = ThreadPoolExecutor(1, "sayso-write")
         self._readers = ThreadPoolExecutor(2, "sayso-read")
         self._connections: dict[int, Connection] = {}
@@ -81,15 +82,18 @@ class Sqlite:
 
     async def run(self, work: Callable[[], T], *, write: bool, brief: bool = False) -> T:
         """Handing brief work to a thread takes longer than doing it, unless the file is locked or the disk slow."""
-        if brief and not (write and self._commit_seconds > QUICK_SECONDS):
-            try:
-                self._connection(waits=False)
-                return work()
-            except (sqlite3.OperationalError, DBAPIError) as error:
-                if not _is_busy(getattr(error, "orig", error)):  # which a transaction only is as it begins
-                    raise
-        executor = self._writer if write else self._readers
-        return await asyncio.get_running_loop().run_in_executor(executor, work)
+        async with self._turn if write else nullcontext():
+            if brief and not (write and self._commit_seconds > QUICK_SECONDS):
+                try:
+                    self._connection(waits=False)
+                    return work()
+                except (sqlite3.OperationalError, DBAPIError) as error:
+                    if not _is_busy(
+                        getattr(error, "orig", error)
+                    ):  # which a transaction only is as it begins
+                        raise
+            executor = self._writer if write else self._readers
+            return await asyncio.get_running_loop().run_in_executor(executor, work)
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Connection]:
