@@ -72,16 +72,6 @@ async def statuses(runtime, run):
     return [call.status for call in await runtime.calls(run.id)]
 
 
-async def until(condition):
-    """The condition's first true value. It may be async."""
-    async with asyncio.timeout(120):
-        while True:
-            value = condition()
-            if value := await value if asyncio.iscoroutine(value) else value:
-                return value
-            await asyncio.sleep(0.02)
-
-
 def _main(function, args):
     asyncio.run(function(*args))
 

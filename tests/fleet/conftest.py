@@ -1,5 +1,3 @@
-import asyncio
-import inspect
 import json
 import os
 import signal
@@ -10,20 +8,12 @@ import sayso
 from sayso.runtime import heartbeat
 from soak import runners, shop, traps
 from soak.cluster import Cluster
+from tests.waiting import until
 
 
 def hurry():
     """In a runner: take over sooner than the default, which one test measures."""
     heartbeat.BEAT_SECONDS, heartbeat.GONE_SECONDS, heartbeat.SILENT_SECONDS = 0.1, 0.5, 3
-
-
-async def until(condition):
-    async with asyncio.timeout(90):
-        while True:
-            found = condition()
-            if found := await found if inspect.isawaitable(found) else found:
-                return found
-            await asyncio.sleep(0.02)
 
 
 def orders(*amounts, name="a"):

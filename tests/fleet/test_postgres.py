@@ -15,7 +15,8 @@ from sayso.records import TextEvent
 from sayso.runtime import heartbeat, ledger_of
 from sayso.testing import ScriptedModel, call
 from soak import runners
-from tests.fleet.conftest import clerks, orders, until
+from tests.fleet.conftest import clerks, orders
+from tests.waiting import until
 
 
 def query(db, statement):

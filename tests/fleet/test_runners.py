@@ -14,7 +14,8 @@ import sayso
 from sayso.ledger import jobs
 from sayso.ledger.lease import Lease
 from soak import shop, traps
-from tests.fleet.conftest import clerks, hurry, orders, until
+from tests.fleet.conftest import clerks, hurry, orders
+from tests.waiting import until
 
 
 async def approved(api, *amounts, name="a"):

@@ -9,7 +9,8 @@ from pydantic import Field
 import sayso
 from sayso import Abort, Approve, Edit, Reject, Respond, Runtime
 from sayso.testing import ScriptedModel, call
-from tests.shop import begin, decide, release, results, shop, statuses, until
+from tests.shop import begin, decide, release, results, shop, statuses
+from tests.waiting import until
 
 
 async def test_call_that_nothing_pauses_just_runs(db, effects):

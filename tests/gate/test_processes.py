@@ -8,7 +8,8 @@ import pytest
 import sayso
 from sayso import Abort, Approve, Edit, Reject, Respond, Retry, Runtime
 from sayso.testing import call
-from tests.shop import barrier, begin, decide, process, queue, release, results, shop, statuses, until
+from tests.shop import barrier, begin, decide, process, queue, release, results, shop, statuses
+from tests.waiting import until
 
 SLOW = [call("slow", label="a"), call("pay", amount=1), "Done."]
 

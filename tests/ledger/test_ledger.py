@@ -11,7 +11,8 @@ import sayso
 from sayso import Approve, Edit, Reject, Runtime
 from sayso.ledger import Ledger, tables
 from sayso.testing import call
-from tests.shop import begin, decide, release, shop, statuses, until
+from tests.shop import begin, decide, release, shop, statuses
+from tests.waiting import until
 
 
 def on_disk(folder):

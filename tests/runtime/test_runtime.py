@@ -9,7 +9,8 @@ import sayso
 from sayso import Approve, Conflict, Edit, Invalid, NotFound, Runtime, examples
 from sayso.ledger import lease
 from sayso.testing import ScriptedModel, call
-from tests.shop import begin, decide, release, shop, statuses, until
+from tests.shop import begin, decide, release, shop, statuses
+from tests.waiting import until
 
 PAY = [call("pay", amount=5), "Done."]
 

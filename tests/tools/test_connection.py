@@ -14,6 +14,7 @@ from sayso.tools.loading import load_tools
 from sayso.tools.results import to_content
 from tests.tools import servers
 from tests.tools.servers import notes
+from tests.waiting import until
 
 STRICTER = {"type": "object", "properties": {"text": {"maxLength": 3}, "then": {}}}
 
@@ -26,12 +27,6 @@ async def loaded(*specs):
 
 async def use(tool, **args):
     return await tool.run(tool.validate(args), Context())
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.02)
 
 
 def is_gone(pid):
