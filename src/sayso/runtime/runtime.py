@@ -87,7 +87,7 @@ class Runtime(History):
             ledger = await stack.enter_async_context(Ledger.open(self.db or defaults.ledger()))
             if self._notify:
                 await stack.enter_async_context(self._notify.running(ledger))
-            self._supervisor = supervisor = Supervisor(ledger, self._decide_in_code, self._review)
+            self._supervisor = Supervisor(ledger, self._decide_in_code, self._review)
             self._post = Post(
                 ledger,
                 self.origin,
@@ -95,7 +95,7 @@ class Runtime(History):
                 self._deps,
                 self.advance,
                 self.concurrency,
-                supervisor.follow,
+                self._supervisor.follow,
             )
             self._runner = _runner_for(self._post)
             self._opened = ledger

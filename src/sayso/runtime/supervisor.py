@@ -41,7 +41,7 @@ class Supervisor:
         self._review = review
         self._own: dict[str, Review] = {}
         self._listening = ExitStack()
-        """While a run has a review of its own: for the run's end, which may come in another process."""
+        self._listening.enter_context(ledger.signals.watch(None, self._note_end))
         self._offered: dict[str, None] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._nudged: set[str] = set()
@@ -49,8 +49,6 @@ class Supervisor:
     def follow(self, run_id: str, review: Review | None = None) -> None:
         """Offer the run's pauses until it ends, or waits only for people."""
         if review:
-            if not self._own:
-                self._listening.enter_context(self._ledger.signals.watch(None, self._note_end))
             self._own[run_id] = review
         if review := self._own.get(run_id, self._review):
             self._nudged.add(run_id)
@@ -61,6 +59,7 @@ class Supervisor:
         return self._tasks.get(run_id)
 
     async def close(self) -> None:
+        self._listening.close()
         for task in self._tasks.values():
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
@@ -77,20 +76,16 @@ class Supervisor:
                         await watch.take(QUIET_SECONDS)
                     elif run_id not in self._nudged:
                         if run.status != "paused":
-                            self._drop(run_id)
+                            self._own.pop(run_id, None)
                         return
         finally:
             del self._tasks[run_id]
 
     def _note_end(self, change: Change) -> bool:
+        """A run with a review of its own may end in another process, while nothing here follows it."""
         if change.type == "run" and change.status not in statuses.UNFINISHED:
-            self._drop(change.run)
+            self._own.pop(change.run, None)
         return False  # nothing is left for anyone to take
-
-    def _drop(self, run_id: str) -> None:
-        self._own.pop(run_id, None)
-        if not self._own:
-            self._listening.close()
 
     async def _offer(self, review: Review, pause: Pause) -> None:
         self._offered[pause.id] = None
