@@ -31,7 +31,8 @@ _LAST_ADDED = select(func.last_insert_rowid().label("seq"))
 
 
 def _is_busy(error: BaseException) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+    cause = getattr(error, "orig", error)
+    return getattr(cause, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
 
 
 class Sqlite:
@@ -88,9 +89,7 @@ class Sqlite:
                     self._connection(waits=False)
                     return work()
                 except (sqlite3.OperationalError, DBAPIError) as error:
-                    if not _is_busy(
-                        getattr(error, "orig", error)
-                    ):  # which a transaction only is as it begins
+                    if not _is_busy(error):  # which a transaction only is as it begins
                         raise
             executor = self._writer if write else self._readers
             return await asyncio.get_running_loop().run_in_executor(executor, work)
