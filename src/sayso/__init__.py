@@ -10,9 +10,8 @@ if TYPE_CHECKING:
     from sayso import server as server
     from sayso import testing as testing
     from sayso.agents.agent import Agent
-    from sayso.agents.middleware import GateMiddleware
-    from sayso.agents.toolbox import toolbox
-    from sayso.blocking import run
+    from sayso.agents.langgraph.middleware import GateMiddleware
+    from sayso.agents.langgraph.toolbox import toolbox
     from sayso.errors import (
         ConfigError,
         Conflict,
@@ -44,14 +43,15 @@ if TYPE_CHECKING:
         Usage,
     )
     from sayso.runtime import Runtime
+    from sayso.terminal.blocking import run
     from sayso.tools.mcp import McpServer
     from sayso.tools.tool import Context
 
 _HOMES = {
     "agents.agent": "Agent",
-    "agents.middleware": "GateMiddleware",
-    "agents.toolbox": "toolbox",
-    "blocking": "run",
+    "agents.langgraph.middleware": "GateMiddleware",
+    "agents.langgraph.toolbox": "toolbox",
+    "terminal.blocking": "run",
     "errors": "ConfigError Conflict Forbidden Invalid LedgerError NotFound SaysoError UnknownOutcome",
     "notify": "Notify",
     "policy": "Budget Candidate Policy Price Rule ThreadState Verdict",

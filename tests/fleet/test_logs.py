@@ -6,7 +6,7 @@ import pytest
 
 SCRIPT = """
 import logging, sys
-from sayso import logs
+from sayso.runtime import logs
 
 logs.configure(sys.argv[1], "debug")
 logging.getLogger("httpx").info("GET https://example.com/?key=private")

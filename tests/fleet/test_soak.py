@@ -6,7 +6,7 @@ from unittest.mock import ANY
 import pytest
 
 import sayso
-from sayso.gate import Gate
+from sayso.gate.gate import RunGate
 from sayso.ledger import Tx, lease
 from soak import checker, shop
 from soak.trial import Plan, Trial
@@ -39,7 +39,7 @@ async def test_a_short_soak_keeps_every_promise(tmp_path, own_postgres):
 def break_the_claim():
     """A tool is put on record as running only after it has run."""
     hurry()
-    claim, record = Gate._claim, Gate._record
+    claim, record = RunGate._claim, RunGate._record
 
     async def skipped(self, call):
         return (call, True) if call.kind == "tool" else await claim(self, call)
@@ -47,7 +47,7 @@ def break_the_claim():
     async def late(self, call, result):
         return await record(self, (await claim(self, call))[0], result)
 
-    Gate._claim, Gate._record = skipped, late
+    RunGate._claim, RunGate._record = skipped, late
 
 
 async def test_the_checker_catches_a_broken_claim(tmp_path, own_postgres):

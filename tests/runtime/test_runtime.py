@@ -243,7 +243,7 @@ async def test_runs_that_have_paused_or_ended_leave_nothing_of_their_advances_in
 
     def advances():
         gc.collect()
-        return sum(type(each).__name__ in ("Gate", "Lease") for each in gc.get_objects())
+        return sum(type(each).__name__ in ("RunGate", "Lease") for each in gc.get_objects())
 
     async with Runtime([shop(effects, PAY, ask=["pay"])], db=db) as runtime:
         before = advances()

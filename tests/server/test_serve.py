@@ -13,8 +13,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from sayso import address
 from sayso.ledger import Ledger
+from sayso.notify import address
 from tests.server import test_oidc
 from tests.server.harness import Client, eventually, refusal
 

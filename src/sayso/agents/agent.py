@@ -74,7 +74,7 @@ class Agent:
     async def load(self, stack: AsyncExitStack) -> "Worker":
         """Connect the tools and check the policy against them. A `Runtime` does this when it opens."""
         if self.graph is not None:
-            from sayso.agents import own_graph
+            from sayso.agents.langgraph import own_graph
 
             return await own_graph.load(self, stack)
         from sayso.agents.templates import loaded

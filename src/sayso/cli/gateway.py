@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from sayso.address import console_link
 from sayso.cli.invocation import Invocation
 from sayso.errors import ConfigError
 from sayso.gateway.console import Opener
 from sayso.limits import check_name
+from sayso.notify.address import console_link
 from sayso.runtime import Runtime, ledger_of
 
 

@@ -8,10 +8,9 @@ from typing import Annotated
 
 import typer
 
-from sayso import logs
 from sayso.cli.invocation import Invocation
 from sayso.errors import ConfigError
-from sayso.runtime import ledger_of
+from sayso.runtime import ledger_of, logs
 from sayso.runtime.probes import probes
 
 logger = logging.getLogger("sayso")

@@ -29,8 +29,8 @@ async def serve(
     log_level: LogLevel = "info",
 ) -> None:
     """Serve the console and the API on one port, and print a link that signs the owner in."""
-    from sayso import address, logs
-    from sayso.runtime import ledger_of
+    from sayso.notify import address
+    from sayso.runtime import ledger_of, logs
     from sayso.server import serving
     from sayso.server.settings import Settings
 

@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, MessagesState, StateGraph
 
 from sayso.agents.agent import Agent
-from sayso.agents.toolbox import toolbox
+from sayso.agents.langgraph.toolbox import toolbox
 from sayso.examples.offline import OfflineModel, propose, this_turn
 
 SKIES = {

@@ -7,8 +7,8 @@ from typing import Any
 
 from mcp import MCPError, types
 
-from sayso import outcomes
 from sayso.errors import Invalid
+from sayso.gate import outcomes
 from sayso.ledger.calls import CallRow
 from sayso.ledger.runs import RunRow
 from sayso.tools.connection import Connection, Progress, to_result

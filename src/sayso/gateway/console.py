@@ -14,8 +14,8 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_data_path
 
-from sayso.address import console_link
 from sayso.ledger import Ledger
+from sayso.notify.address import console_link
 
 logger = logging.getLogger("sayso")
 

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from sqlalchemy import bindparam, select
 
-from sayso import screening
+from sayso.gate import screening
 from sayso.gateway.gateway import Gateway
 from sayso.ledger import Ledger, Tx, calls, pauses, runs, statuses, tables, threads
 from sayso.ledger.calls import CallRow

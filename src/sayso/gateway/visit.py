@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from sayso.gate import Gate
+from sayso.gate.gate import RunGate
+from sayso.gate.proposals import AgentScope, Proposal
 from sayso.gateway import answers, tickets
 from sayso.gateway.gateway import OnPause
 from sayso.gateway.locks import Locks
@@ -16,7 +17,6 @@ from sayso.ledger import Ledger, Tx, runs, statuses
 from sayso.ledger.calls import CallRow
 from sayso.ledger.lease import Lease
 from sayso.ledger.runs import RunRow
-from sayso.proposals import Proposal, Seat
 from sayso.runtime.advance import Answer, advance
 from sayso.tools.connection import Connection, Progress
 from sayso.tools.tool import Context, Result, Tool
@@ -127,7 +127,7 @@ class Visit:
                 return await advance(self._ledger, id, self._submit, self._left, lease=lease)
         return None
 
-    async def _submit(self, gate: Gate) -> Answer:
+    async def _submit(self, gate: RunGate) -> Answer:
         finished = []
 
         def finish(tx: Tx, call: CallRow) -> None:
@@ -136,8 +136,8 @@ class Visit:
 
         request, gate.with_result = self._request, finish
         self._look_up()
-        seat = Seat((AGENT,), (request.gateway.policy,), self._tools)
-        [call] = await gate.submit(seat, [Proposal(KEY, request.name, request.args)])
+        scope = AgentScope((AGENT,), (request.gateway.policy,), self._tools)
+        [call] = await gate.submit(scope, [Proposal(KEY, request.name, request.args)])
         if call in finished:
             gate.lease.release()
             self._answer(gate.run, call)

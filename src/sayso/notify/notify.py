@@ -8,11 +8,11 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from sayso import address
 from sayso.errors import LedgerError, wrong
 from sayso.ledger import Ledger, notices
 from sayso.ledger.notices import Notice
 from sayso.ledger.signals import Change, Watch
+from sayso.notify import address
 from sayso.notify.message import Message
 from sayso.notify.targets import AppriseTarget, Target, Undelivered, WebhookTarget, web_address
 

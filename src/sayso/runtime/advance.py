@@ -6,19 +6,19 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from sayso import endings
 from sayso.errors import LedgerError, SaysoError, quoted
-from sayso.gate import Gate
+from sayso.gate import endings
+from sayso.gate.gate import RunGate
+from sayso.gate.proposals import Paused
 from sayso.ledger import Ledger, Tx, calls, pauses, runs
 from sayso.ledger.lease import Lease, Stopped
 from sayso.ledger.signals import Change
-from sayso.proposals import Paused
 from sayso.records import RunStatus
 
 logger = logging.getLogger("sayso")
 
 Answer = tuple[Any, bool | None]
-Work = Callable[[Gate], Awaitable[Answer]]
+Work = Callable[[RunGate], Awaitable[Answer]]
 
 
 async def advance(
@@ -38,7 +38,7 @@ async def advance(
         lease = lease or await Lease.take(ledger, run_id)
         if lease is None:
             return None
-        gate = Gate(lease, deps)
+        gate = RunGate(lease, deps)
 
         async def run() -> Answer:
             return await work(gate)

@@ -14,7 +14,7 @@ from sayso.ledger.lease import Stopped
 from sayso.ledger.postgres import Postgres
 from sayso.ledger.signals import Change, Watch
 from sayso.runtime.heartbeat import Heartbeat
-from sayso.runtime.runner import Post
+from sayso.runtime.runner import RunnerContext
 
 logger = logging.getLogger("sayso")
 
@@ -27,10 +27,10 @@ _LOOK = Change(0, "", "run", "queued")
 
 
 class FleetRunner:
-    def __init__(self, post: Post) -> None:
-        self._post = post
-        self._ledger = post.ledger
-        self._queues = [jobs.queue_of(post.origin, agent) for agent in post.agents]
+    def __init__(self, context: RunnerContext) -> None:
+        self._context = context
+        self._ledger = context.ledger
+        self._queues = [jobs.queue_of(context.origin, agent) for agent in context.agents]
         self._worker = 0
         self._prompts: Watch | None = None
         self._dispatcher: asyncio.Task[None] | None = None
@@ -45,12 +45,12 @@ class FleetRunner:
         if not await self._ledger.read(jobs.is_installed):
             await self._ledger.write(jobs.install)
         self._ledger.hooks += [self._check_holder, jobs.follow_runs]
-        if self._post.reach != "none" and self._queues:
+        if self._context.reach != "none" and self._queues:
             self._worker = await self._ledger.write(jobs.register)
             self._dispatcher = asyncio.create_task(self._serve())
 
     def nudge(self, run_id: str) -> None:
-        if self._post.reach == "own":
+        if self._context.reach == "own":
             self._wanted.add(run_id)
             self._prompt()
 
@@ -68,7 +68,7 @@ class FleetRunner:
 
     async def _serve(self) -> None:
         def is_work(change: Change) -> bool:
-            return self._post.reach == "all" and (change.type, change.status) == ("run", "queued")
+            return self._context.reach == "all" and (change.type, change.status) == ("run", "queued")
 
         prompt = partial(asyncio.get_running_loop().call_soon_threadsafe, self._prompt)
         heartbeat = Heartbeat(cast(Postgres, self._ledger.database), self._worker, prompt)
@@ -84,7 +84,7 @@ class FleetRunner:
 
     async def _dispatch(self, prompts: Watch) -> None:
         failing_since = None
-        while not self._post.stopping.is_set():
+        while not self._context.stopping.is_set():
             try:
                 await self._fill()
             except LedgerError as error:
@@ -99,12 +99,12 @@ class FleetRunner:
             await prompts.take(POLL_SECONDS)
 
     async def _fill(self) -> None:
-        post, write = self._post, self._ledger.write
+        context, write = self._context, self._ledger.write
         if self._unsure:
             self._unsure = False
             await write(partial(jobs.give_back, worker=self._worker, keep=list(self._tasks)))
-        while (room := min(post.concurrency - len(self._tasks), BATCH)) and not post.stopping.is_set():
-            if post.reach == "all":
+        while (room := min(context.concurrency - len(self._tasks), BATCH)) and not context.stopping.is_set():
+            if context.reach == "all":
                 taken = await write(partial(jobs.fetch, worker=self._worker, queues=self._queues, most=room))
                 self._begin(taken)
                 if len(taken) < room:
@@ -123,18 +123,18 @@ class FleetRunner:
     async def _drive(self, run_id: str) -> None:
         """A job can come back to this runner while it is still on the run. It then waits for that advance."""
         try:
-            while (job := self._fetched.pop(run_id, None)) and not self._post.stopping.is_set():
+            while (job := self._fetched.pop(run_id, None)) and not self._context.stopping.is_set():
                 self._advancing[run_id] = job
                 await self._advance(run_id)
         finally:
             self._advancing.pop(run_id, None)
-            if len(self._tasks) >= self._post.concurrency:
+            if len(self._tasks) >= self._context.concurrency:
                 self._prompt()
             del self._tasks[run_id]
 
     async def _advance(self, run_id: str) -> None:
         try:
-            if await self._post.advance(run_id) == "queued":
+            if await self._context.advance(run_id) == "queued":
                 self.nudge(run_id)
         except Stopped:
             logger.info("Run %s has passed to another runner.", run_id, extra={"run": run_id})

@@ -9,7 +9,7 @@ from sayso.errors import LedgerError
 from sayso.ledger import runs
 from sayso.ledger.signals import Change
 from sayso.runtime.locks import RunLocks
-from sayso.runtime.runner import Post
+from sayso.runtime.runner import RunnerContext
 
 logger = logging.getLogger("sayso")
 
@@ -18,21 +18,21 @@ SWEEP_SECONDS = 1.0
 
 
 class LocalRunner:
-    def __init__(self, post: Post, ledger_file: Path) -> None:
-        self._post = post
+    def __init__(self, context: RunnerContext, ledger_file: Path) -> None:
+        self._context = context
         self._locks = RunLocks(ledger_file)
-        self._slots = asyncio.Semaphore(post.concurrency)
+        self._slots = asyncio.Semaphore(context.concurrency)
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._nudged: set[str] = set()
         self._sweeper: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
-        if self._post.reach == "all" and self._post.agents:
+        if self._context.reach == "all" and self._context.agents:
             await self._pick_up()
             self._sweeper = asyncio.create_task(self._sweep())
 
     def nudge(self, run_id: str) -> None:
-        if self._post.reach == "none" or self._post.stopping.is_set():
+        if self._context.reach == "none" or self._context.stopping.is_set():
             return
         self._nudged.add(run_id)
         if run_id not in self._tasks:
@@ -48,17 +48,17 @@ class LocalRunner:
         await asyncio.gather(*filter(None, [self._sweeper]), *self._tasks.values(), return_exceptions=True)
 
     async def _drive(self, run_id: str) -> None:
-        post = self._post
+        context = self._context
         try:
             async with self._slots:
-                while run_id in self._nudged and not post.stopping.is_set():
+                while run_id in self._nudged and not context.stopping.is_set():
                     self._nudged.discard(run_id)
                     with self._locks.hold(run_id) as held:
                         if not held:
                             return
-                        await post.advance(run_id)
+                        await context.advance(run_id)
                     # Whoever decided while the lock was held could not take it, and relies on this look.
-                    status = await post.ledger.read(partial(runs.status, id=run_id), brief=True)
+                    status = await context.ledger.read(partial(runs.status, id=run_id), brief=True)
                     if status == "queued":
                         self._nudged.add(run_id)
                     elif status in ("done", "aborted"):
@@ -68,8 +68,10 @@ class LocalRunner:
             del self._tasks[run_id]
 
     async def _pick_up(self) -> None:
-        post = self._post
-        for run_id in await post.ledger.read(lambda tx: runs.active(tx, post.origin, list(post.agents))):
+        context = self._context
+        for run_id in await context.ledger.read(
+            lambda tx: runs.active(tx, context.origin, list(context.agents))
+        ):
             if run_id not in self._tasks:
                 self.nudge(run_id)
 
@@ -77,7 +79,7 @@ class LocalRunner:
         def is_unattended(change: Change) -> bool:
             return change.status == "queued" and change.heard and change.run not in self._tasks
 
-        with self._post.ledger.signals.watch(None, is_unattended) as queued:
+        with self._context.ledger.signals.watch(None, is_unattended) as queued:
             while True:
                 await queued.take(SWEEP_SECONDS)
                 try:

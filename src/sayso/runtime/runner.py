@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from sayso.gate import Gate
+from sayso.gate.gate import RunGate
+from sayso.gate.loaded import LoadedAgent
 from sayso.ledger import Ledger
-from sayso.loaded import Loaded
 from sayso.records import RunStatus
 from sayso.runtime.advance import Answer, advance
 
@@ -15,12 +15,12 @@ Reach = Literal["all", "own", "none"]
 
 
 @dataclass(frozen=True)
-class Post:
+class RunnerContext:
     """What a runner works with."""
 
     ledger: Ledger
     origin: str
-    agents: Mapping[str, Loaded]
+    agents: Mapping[str, LoadedAgent]
     deps: Any
     reach: Reach
     concurrency: int
@@ -30,7 +30,7 @@ class Post:
     async def advance(self, run_id: str) -> RunStatus | None:
         """One advance of a run of these agents. The caller holds the run's lock."""
 
-        async def work(gate: Gate) -> Answer:
+        async def work(gate: RunGate) -> Answer:
             return await self.agents[gate.run.agent].advance(gate)
 
         self.on_advance(run_id)
@@ -47,4 +47,4 @@ class Runner(Protocol):
         """This process's current work on the run."""
 
     async def drain(self) -> None:
-        """`Post.stopping` is set: return once every advance has ended."""
+        """`RunnerContext.stopping` is set: return once every advance has ended."""

@@ -8,13 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
-from sayso import decisions, endings, limits
+from sayso import limits
 from sayso.errors import ConfigError, Conflict, Invalid, NotFound, SaysoError, quoted, suggest
+from sayso.gate import decisions, endings
+from sayso.gate.loaded import Loadable, LoadedAgent
+from sayso.gate.proposals import AgentScope
 from sayso.ledger import Ledger, Tx, erasure, runs, statuses, tables, threads
 from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import QUIET_SECONDS, Change
-from sayso.loaded import Loadable, Loaded
-from sayso.proposals import Seat
 from sayso.records import (
     Abort,
     AgentInfo,
@@ -31,7 +32,7 @@ from sayso.records import (
 )
 from sayso.runtime import defaults, starting, streaming, upkeep
 from sayso.runtime.history import History
-from sayso.runtime.runner import Post, Reach, Runner
+from sayso.runtime.runner import Reach, Runner, RunnerContext
 from sayso.runtime.supervisor import Review, Supervisor
 
 
@@ -77,7 +78,7 @@ class Runtime(History):
         self._deps = deps
         self._review = review
         self._notify = notify
-        self._agents: dict[str, Loaded] = {}
+        self._agents: dict[str, LoadedAgent] = {}
 
     async def __aenter__(self) -> Self:
         if self._opened:
@@ -88,7 +89,7 @@ class Runtime(History):
             if self._notify:
                 await stack.enter_async_context(self._notify.running(ledger))
             self._supervisor = Supervisor(ledger, self._decide_in_code, self._review)
-            self._post = Post(
+            self._context = RunnerContext(
                 ledger,
                 self.origin,
                 self._agents,
@@ -97,7 +98,7 @@ class Runtime(History):
                 self.concurrency,
                 self._supervisor.follow,
             )
-            self._runner = _runner_for(self._post)
+            self._runner = _runner_for(self._context)
             self._opened = ledger
             stack.callback(setattr, self, "_opened", None)
             await stack.enter_async_context(upkeep.draining_on_sigterm(self._drain))
@@ -200,7 +201,7 @@ class Runtime(History):
         if not isinstance(decision, Approve | Edit | Reject | Respond | Retry | Abort):
             raise Invalid(f"{quoted(decision)} is not a decision. Give one such as sayso.Approve().")
         decided, run = await decisions.decide(
-            self._ledger, pause, decision, _reviewer(by), self._seat, self._deps
+            self._ledger, pause, decision, _reviewer(by), self._scope, self._deps
         )
         self._carry_on(run)
         return decided
@@ -265,7 +266,7 @@ class Runtime(History):
                 found[run.id] = cause
         return found
 
-    def _agent(self, name: str) -> Loaded:
+    def _agent(self, name: str) -> LoadedAgent:
         if not isinstance(name, str) or name not in self._agents:
             raise NotFound(f"There is no agent named {quoted(name)}.{suggest(str(name), self._agents)}")
         return self._agents[name]
@@ -273,8 +274,8 @@ class Runtime(History):
     def _owns(self, run: RunRow) -> bool:
         return run.origin == self.origin and run.agent in self._agents
 
-    def _seat(self, run: RunRow, path: list[str]) -> Seat | None:
-        return self._agents[run.agent].seat(path) if self._owns(run) else None
+    def _scope(self, run: RunRow, path: list[str]) -> AgentScope | None:
+        return self._agents[run.agent].scope(path) if self._owns(run) else None
 
     def _carry_on(self, run: RunRow) -> None:
         if self._owns(run):
@@ -290,7 +291,7 @@ class Runtime(History):
         await self.decide(pause, decision, by=by)
 
     async def _drain(self) -> None:
-        self._post.stopping.set()
+        self._context.stopping.set()
         await asyncio.shield(self._runner.drain())
         await self._supervisor.close()
 
@@ -305,14 +306,14 @@ def agents_of(runtime: Runtime) -> list[Loadable]:
     return runtime._specs
 
 
-def _runner_for(post: Post) -> Runner:
-    if file := post.ledger.database.file:
+def _runner_for(context: RunnerContext) -> Runner:
+    if file := context.ledger.database.file:
         from sayso.runtime.local import LocalRunner
 
-        return LocalRunner(post, file)
+        return LocalRunner(context, file)
     from sayso.runtime.fleet import FleetRunner
 
-    return FleetRunner(post)
+    return FleetRunner(context)
 
 
 def _is_stop(change: Change) -> bool:

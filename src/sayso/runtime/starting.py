@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sayso import endings, limits
+from sayso import limits
 from sayso.errors import Conflict, Invalid, quoted, suggest
+from sayso.gate import endings
 from sayso.ledger import Tx, pauses, runs, threads
 from sayso.ledger.runs import RunRow
 from sayso.ledger.threads import ThreadRow
@@ -35,7 +36,7 @@ class Start:
     by: str | None = None
     idempotency_key: str | None = None
 
-    def __post_init__(self) -> None:
+    def __context_init__(self) -> None:
         limits.check_json(self.input, "input", limits.INPUT_SIZE)
         limits.check_json(self.context, "context", limits.CONTEXT_SIZE)
         for name in ("by", "idempotency_key", "model"):

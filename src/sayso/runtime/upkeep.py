@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
-from sayso import endings
 from sayso.errors import LedgerError
+from sayso.gate import endings
 from sayso.ledger import Ledger, Tx, pauses
 
 logger = logging.getLogger("sayso")

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 import uvicorn
 from fastapi import FastAPI
 
-from sayso import address, logs
 from sayso.errors import ConfigError
 from sayso.ledger import Ledger, tokens
-from sayso.runtime import Runtime, defaults, ledger_of
+from sayso.notify import address
+from sayso.runtime import Runtime, defaults, ledger_of, logs
 from sayso.server.application import app
 from sayso.server.credentials import by_token
 from sayso.server.mcp import McpRoute

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from sayso import address
 from sayso.errors import suggest, wrong
+from sayso.notify import address
 from sayso.records import Request
 from sayso.server.oidc import Oidc
 

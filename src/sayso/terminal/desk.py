@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from rich.console import Console
 
-from sayso import reviews
 from sayso.errors import Conflict, Forbidden, Invalid
+from sayso.gate import reviews
 from sayso.ledger.pauses import Ask
 from sayso.records import Decision, Pause, Reviewer, Run
 from sayso.runtime import Runtime

@@ -48,7 +48,7 @@ def _approve_and_die(kind, effects, db, place):
 @pytest.mark.parametrize("kind", ["toolbox", "middleware"])
 async def test_a_kill_never_repeats_a_call(kind, place, effects, sqlite_db):
     forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload([__name__, "sayso.agents.own_graph", "sayso.runtime.local"])
+    forks.set_forkserver_preload([__name__, "sayso.agents.langgraph.own_graph", "sayso.runtime.local"])
     process = forks.Process(target=_approve_and_die, args=(kind, effects, sqlite_db, place))
     process.start()
     await asyncio.to_thread(process.join)

@@ -11,9 +11,9 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage
 
-from sayso import outcomes
 from sayso.agents.templates.job import Job, Progress
 from sayso.agents.templates.lanes import Lane
+from sayso.gate import outcomes
 from sayso.ledger import calls
 from sayso.records import Call, Message
 from sayso.tools.results import to_content
@@ -70,11 +70,11 @@ def _criticism(records: list[Message]) -> Iterator[dict[str, Any]]:
 
 async def _actions(job: Job, run: str) -> list[dict[str, Any]]:
     """The calls of this agent and of its workers, and of nobody beside it."""
-    below, actions = {job.seat.parent}, []
+    below, actions = {job.scope.parent}, []
     for call in await job.gate.lease.read(partial(calls.of_run, run=run)):
         if call.parent in below and call.kind != "model":
             below.add(call.id)
-            actions.append(_action(call, worker="/".join(call.path[len(job.seat.path) :])))
+            actions.append(_action(call, worker="/".join(call.path[len(job.scope.path) :])))
     return actions
 
 

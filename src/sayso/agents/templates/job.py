@@ -9,9 +9,9 @@ from sayso.agents import models
 from sayso.agents.templates.cast import Cast
 from sayso.agents.templates.lanes import Lane, Lanes
 from sayso.errors import quoted
-from sayso.gate import Gate
+from sayso.gate.gate import RunGate
+from sayso.gate.proposals import AgentScope
 from sayso.limits import mend
-from sayso.proposals import Seat
 from sayso.records import Message
 from sayso.tools.results import to_json
 
@@ -78,8 +78,8 @@ def counted(state: Progress, what: str) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class Job:
-    gate: Gate
-    seat: Seat
+    gate: RunGate
+    scope: AgentScope
     agent: "Agent"
     cast: Cast
     lanes: Lanes
@@ -96,8 +96,8 @@ class Job:
         """The position of the task in `lane`."""
         return self.lane.openings[self.gate.run.id]
 
-    def seat_in(self, state: Progress) -> Seat:
-        return replace(self.seat, round=state["round"]) if state["round"] else self.seat
+    def scope_in(self, state: Progress) -> AgentScope:
+        return replace(self.scope, round=state["round"]) if state["round"] else self.scope
 
     def new_round(self) -> int:
         """Later than the round of every call so far in the run, whichever agent or critic began that one."""
@@ -107,15 +107,15 @@ class Job:
         """One reply from a role that has no tools."""
         model = self.cast.model(role, self.gate.run.model)
         request = [self.cast.prompts[role], *messages]
-        return await models.request(self.gate, self.seat, key, model, request, speak=speak)
+        return await models.request(self.gate, self.scope, key, model, request, speak=speak)
 
     def record(
         self, role: Literal["user", "assistant", "tool", "critic"], content: str, **fields: Any
     ) -> Message:
         where: dict[str, Any] = {
             "run": self.gate.run.id,
-            "path": list(self.seat.path),
-            "parent": self.seat.parent,
+            "path": list(self.scope.path),
+            "parent": self.scope.parent,
         }
         return Message(role=role, content=mend(content), **where | fields)
 

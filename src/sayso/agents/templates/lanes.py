@@ -10,7 +10,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, messages_from_dict
 from pydantic_core import to_jsonable_python
 
-from sayso.gate import Gate
+from sayso.gate.gate import RunGate
 from sayso.ledger import messages
 from sayso.ledger.lease import Lease
 from sayso.ledger.transaction import new_id
@@ -71,7 +71,7 @@ class Lanes:
         self._stored: OrderedDict[tuple[str, str], Rows] = OrderedDict()
         self._size = 0
 
-    async def open(self, gate: Gate, name: str) -> Lane:
+    async def open(self, gate: RunGate, name: str) -> Lane:
         lanes: dict[str, Lane] = gate.kept[self]
         if name not in lanes:
             lanes[name] = Lane(gate.lease, name, await self._read(gate, name))
@@ -81,7 +81,7 @@ class Lanes:
         for key in [key for key in self._stored if key[0] == thread]:
             self._take(key)
 
-    async def _read(self, gate: Gate, name: str) -> Rows:
+    async def _read(self, gate: RunGate, name: str) -> Rows:
         key = gate.run.thread, name
         rows = self._take(key)
         unread = partial(messages.read, thread=gate.run.thread, lane=name, start=len(rows.records))

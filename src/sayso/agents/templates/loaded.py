@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import HumanMessage
 
-from sayso.agents import checkpoints, models
+from sayso.agents import models
+from sayso.agents.langgraph import checkpoints
 from sayso.agents.templates import TEMPLATES, loop, prompts
 from sayso.agents.templates.briefing import last_answer
 from sayso.agents.templates.cast import Cast
@@ -15,12 +16,12 @@ from sayso.agents.templates.graphs import wired
 from sayso.agents.templates.job import Job, changed, fresh
 from sayso.agents.templates.lanes import Lanes
 from sayso.agents.templates.plans import PLAN
-from sayso.agents.templates.workers import Worker, as_tool, seat_below, tool_info
+from sayso.agents.templates.workers import Worker, as_tool, scope_below, tool_info
 from sayso.errors import ConfigError, Invalid, quoted
-from sayso.gate import Gate
+from sayso.gate.gate import RunGate
+from sayso.gate.proposals import AgentScope
 from sayso.ledger import Ledger, calls
 from sayso.ledger.messages import MAIN
-from sayso.proposals import Seat
 from sayso.records import AgentInfo, Run, ToolInfo
 from sayso.tools.loading import load_tools
 from sayso.tools.tool import Tool
@@ -57,7 +58,7 @@ class Templated:
     def __init__(self, agent: "Agent", tools: Mapping[str, Tool], workers: Mapping[str, Worker]) -> None:
         self._agent = agent
         self._workers = workers
-        self._seat = Seat((agent.name,), (agent.policy,), tools)
+        self._scope = AgentScope((agent.name,), (agent.policy,), tools)
         self._wired = wired(agent.template)
         self._cast = Cast(agent)
         self._lanes = Lanes()
@@ -73,7 +74,7 @@ class Templated:
             template=agent.template,
             model=", ".join(described),
             offline=any(described.values()),
-            tools=[tool.info for tool in self._seat.tools.values() if tool.kind != "worker"],
+            tools=[tool.info for tool in self._scope.tools.values() if tool.kind != "worker"],
             workers=workers,
             plans=TEMPLATES[agent.template].plans or any(worker.plans for worker in workers),
             budget=agent.policy.budget.model_dump(exclude_none=True) if agent.policy.budget else None,
@@ -96,22 +97,22 @@ class Templated:
         for worker in self._workers.values():
             worker.connect(model)
 
-    def seat(self, path: Sequence[str]) -> Seat | None:
+    def scope(self, path: Sequence[str]) -> AgentScope | None:
         if len(path) == 1:
-            return self._seat
+            return self._scope
         worker = self._workers.get(path[1])
-        return seat_below(self._seat, worker, path[1:]) if worker else None
+        return scope_below(self._scope, worker, path[1:]) if worker else None
 
-    async def advance(self, gate: Gate) -> tuple[str, bool | None]:
-        return await self._do(gate, self._seat, gate.run.input, MAIN)
+    async def advance(self, gate: RunGate) -> tuple[str, bool | None]:
+        return await self._do(gate, self._scope, gate.run.input, MAIN)
 
-    async def work(self, gate: Gate, seat: Seat, task: str, name: str) -> str:
-        answer, passed = await self._do(gate, seat, task, name)
+    async def work(self, gate: RunGate, scope: AgentScope, task: str, name: str) -> str:
+        answer, passed = await self._do(gate, scope, task, name)
         return f"{prompts.NOT_PASSED}\n{answer}" if passed is False else answer
 
-    async def _do(self, gate: Gate, seat: Seat, task: str, name: str) -> tuple[str, bool | None]:
+    async def _do(self, gate: RunGate, scope: AgentScope, task: str, name: str) -> tuple[str, bool | None]:
         lane = await self._lanes.open(gate, name)
-        job = Job(gate, seat, self._agent, self._cast, self._lanes, lane)
+        job = Job(gate, scope, self._agent, self._cast, self._lanes, lane)
         if gate.run.id not in lane.openings:
             await loop.close_open_calls(job)
             lane.append(job.record("user", task), HumanMessage(task))

@@ -5,15 +5,15 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 
-from sayso import outcomes
 from sayso.agents import models
 from sayso.agents.templates.job import Job, Progress
 from sayso.agents.templates.lanes import Lane
 from sayso.agents.templates.wiring import Exit
+from sayso.gate import outcomes
+from sayso.gate.proposals import Proposal
 from sayso.ledger import calls
 from sayso.ledger.calls import CallRow
 from sayso.limits import mend
-from sayso.proposals import Proposal
 from sayso.tools.tool import Tool
 
 Batch = list[tuple[str, Proposal]]
@@ -37,9 +37,9 @@ async def next_reply(job: Job, role: str, lane: Lane, at: int, also: Sequence[To
     """See to it that the lane has the model's reply at `at`, and return its calls."""
     if not lane.holds(at):
         gate, key = job.gate, f"{lane.name}@{at}"
-        model = job.cast.with_tools(role, gate.run.model, [*job.seat.tools.values(), *also])
+        model = job.cast.with_tools(role, gate.run.model, [*job.scope.tools.values(), *also])
         request = [job.cast.prompts[role], *lane.sent]
-        reply = await models.request(gate, job.seat, key, model, request, speak=lane is job.lane)
+        reply = await models.request(gate, job.scope, key, model, request, speak=lane is job.lane)
         job.store(lane, reply, lane.records[0].detail)
     return batch_at(lane, at)
 
@@ -52,7 +52,7 @@ def batch_at(lane: Lane, position: int) -> Batch:
 async def settle(job: Job, state: Progress, lane: Lane, at: int, batch: Batch) -> list[CallRow]:
     """Put a reply's calls to the gate, and see to it that their results follow from `at`, in the model's order."""
     proposals = [proposal for _, proposal in batch]
-    settled = await job.gate.submit(job.seat_in(state), proposals, parallel=job.agent.parallel)
+    settled = await job.gate.submit(job.scope_in(state), proposals, parallel=job.agent.parallel)
     for position, ((id, proposal), call) in enumerate(zip(batch, settled, strict=True), at):
         if not lane.holds(position):
             _tell(job, lane, id, proposal, call)

@@ -4,21 +4,21 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
-from sayso import screening
 from sayso.agents.templates.briefing import brief
 from sayso.agents.templates.forms import fill_in
 from sayso.agents.templates.job import Job, Progress, counted
 from sayso.agents.templates.plans import PLAN
 from sayso.agents.templates.wiring import Exit
 from sayso.errors import Invalid
-from sayso.proposals import Proposal
+from sayso.gate import screening
+from sayso.gate.proposals import Proposal
 
 
 async def plan(job: Job, state: Progress) -> Exit:
     at = state["at"]
     if job.lane.holds(at):
         return "answer", {"at": at + 1, "steps": [], "misreads": [], "turns": counted(state, "planner")}
-    means = [{"name": tool.name, "description": tool.description} for tool in job.seat.tools.values()]
+    means = [{"name": tool.name, "description": tool.description} for tool in job.scope.tools.values()]
     sections = {"workers" if job.agent.workers else "tools": means, "steps_not_begun": state["steps"]}
     planned, update = await fill_in(job, state, "planner", _read, **sections)
     if planned is None:
@@ -41,7 +41,7 @@ def _read(reply: dict[str, Any]) -> list[str] | str:
 async def propose(job: Job, state: Progress) -> Exit:
     key = f"{job.key}/plan/{state['turns']['planner']}"
     proposal = Proposal(key, PLAN.name, {"steps": state["steps"]}, tool=PLAN)
-    [call] = await job.gate.submit(job.seat_in(state), [proposal])
+    [call] = await job.gate.submit(job.scope_in(state), [proposal])
     if call.status == "done":
         return "accepted", {"steps": call.args["steps"], "plans": state["plans"] + 1}
     if call.status == "rejected" and call.pause:  # a person may ask for another as often as they like

@@ -6,7 +6,7 @@ from sayso.agents.templates import loop
 from sayso.agents.templates.briefing import brief, step_lane
 from sayso.agents.templates.job import Job, Progress, counted
 from sayso.agents.templates.wiring import Exit
-from sayso.outcomes import has_result
+from sayso.gate.outcomes import has_result
 
 _FAILED = re.compile(r"\W*(FAILED\b|[Ff]ailed\W*:)")
 

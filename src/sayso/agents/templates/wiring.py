@@ -8,9 +8,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 
-from sayso.agents import checkpoints
-from sayso.agents.saver import Saver, active
-from sayso.agents.snapshot import ROOT
+from sayso.agents.langgraph import checkpoints
+from sayso.agents.langgraph.saver import Saver, active
+from sayso.agents.langgraph.snapshot import ROOT
 from sayso.agents.templates.job import Job, Progress, changed
 from sayso.errors import SaysoError
 
@@ -44,7 +44,7 @@ class Wired:
 
     async def run(self, job: Job, start: Progress) -> None:
         """Take the job from its checkpoint, or from `start` if it has none, to its end. Or raise `Paused`."""
-        invocation = await checkpoints.begin(self.graph, job.gate, job.seat, name=job.lane.name, eager=False)
+        invocation = await checkpoints.begin(self.graph, job.gate, job.scope, name=job.lane.name, eager=False)
         if (snapshot := invocation.snapshot).run == job.gate.run.id:
             # A stride that pauses again leaves the checkpoint as it is, so LangGraph has nothing to do for it.
             for name in self._quick.intersection(snapshot.pending(ROOT)):

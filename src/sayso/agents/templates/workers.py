@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
-from sayso.agents.saver import current
-from sayso.gate import Gate
+from sayso.agents.langgraph.saver import current
+from sayso.gate.gate import RunGate
+from sayso.gate.loaded import LoadedAgent
+from sayso.gate.proposals import AgentScope
 from sayso.ledger import Ledger, calls
-from sayso.loaded import Loaded
-from sayso.proposals import Seat
 from sayso.records import AgentInfo, Run, ToolInfo
 from sayso.tools.results import to_json
 from sayso.tools.schema import check_args, refusal
@@ -28,10 +28,10 @@ _SCHEMA = {
 }
 
 
-class Worker(Loaded, Protocol):
+class Worker(LoadedAgent, Protocol):
     """A loaded agent. Any can take a task from another."""
 
-    async def work(self, gate: Gate, seat: Seat, task: str, name: str) -> str:
+    async def work(self, gate: RunGate, scope: AgentScope, task: str, name: str) -> str:
         """Continue the task that goes by `name` in the thread, and return the answer, or raise `Paused`."""
 
     def connect(self, model: str | None) -> None:
@@ -41,10 +41,10 @@ class Worker(Loaded, Protocol):
         """Why the task that goes by `name` could not go on with the agent as it is now."""
 
 
-def seat_below(above: Seat, worker: Worker, path: Sequence[str]) -> Seat | None:
-    """The seat at `path`, which starts with the worker's name, under the agent that sits in `above`."""
-    own = worker.seat(path)
-    return own and Seat((*above.path, *own.path), (*above.policies, *own.policies), own.tools)
+def scope_below(above: AgentScope, worker: Worker, path: Sequence[str]) -> AgentScope | None:
+    """The scope at `path`, which starts with the worker's name, under the agent that sits in `above`."""
+    own = worker.scope(path)
+    return own and AgentScope((*above.path, *own.path), (*above.policies, *own.policies), own.tools)
 
 
 def tool_info(worker: AgentInfo) -> ToolInfo:
@@ -59,10 +59,10 @@ def as_tool(worker: Worker) -> Tool:
     async def hand_over(args: dict[str, Any], context: Context) -> Result:
         gate, above = current()
         call = await gate.lease.read(partial(calls.get, id=context.call_id))
-        seat = seat_below(above, worker, [info.name])
-        assert seat is not None
-        seat = replace(seat, parent=call.id, round=call.round)
-        return Result(to_json(await worker.work(gate, seat, args["task"], call.id)))
+        scope = scope_below(above, worker, [info.name])
+        assert scope is not None
+        scope = replace(scope, parent=call.id, round=call.round)
+        return Result(to_json(await worker.work(gate, scope, args["task"], call.id)))
 
     return Tool(info.name, tool_info(info).description, _SCHEMA, _validate, hand_over, kind="worker")
 

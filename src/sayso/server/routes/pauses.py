@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body, Query
 from sqlalchemy import ColumnElement, Text, or_, type_coerce
 
-from sayso import reviews
 from sayso.errors import Forbidden
+from sayso.gate import reviews
 from sayso.ledger import Tx, pauses, tables
 from sayso.ledger.pauses import Ask
 from sayso.records import Decision, Page, Pause, PauseStatus, ReasonKind

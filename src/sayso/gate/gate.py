@@ -10,18 +10,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from sayso import limits, screening
-from sayso.batch import side_by_side
+from sayso import limits
 from sayso.errors import SaysoError, UnknownOutcome
+from sayso.gate import screening
+from sayso.gate.batch import side_by_side
+from sayso.gate.meter import Meter
+from sayso.gate.proposals import AgentScope, Paused, Proposal
+from sayso.gate.screening import Change, Screened
 from sayso.ledger import Tx, calls, pauses, runs, threads
 from sayso.ledger.calls import CallRow
 from sayso.ledger.lease import Lease, Stopped
 from sayso.ledger.pauses import Ask
-from sayso.meter import Meter
 from sayso.policy import ThreadState, is_idempotent, overspent
-from sayso.proposals import Paused, Proposal, Seat
 from sayso.records import CallStatus, Pause, TextEvent
-from sayso.screening import Change, Screened
 from sayso.tools.results import to_json
 from sayso.tools.tool import Context, Result, Tool
 
@@ -41,7 +42,7 @@ async def _allowed(args: dict[str, Any], context: Context) -> Result:
 _MODEL = Tool("model", "The next request to the model.", {"type": "object"}, dict, _allowed, kind="model")
 
 
-class Gate:
+class RunGate:
     """The gate of one advance of one run. Submitting a call again continues it, and never repeats it."""
 
     def __init__(self, lease: Lease, deps: Any = None) -> None:
@@ -58,7 +59,7 @@ class Gate:
         self._closed = False
 
     async def submit(
-        self, seat: Seat, proposals: Sequence[Proposal], *, parallel: bool = True
+        self, scope: AgentScope, proposals: Sequence[Proposal], *, parallel: bool = True
     ) -> list[CallRow]:
         """The calls of one reply, settled and in the same order. Raises `Paused` once only people can help."""
         if len(proposals) > limits.CALLS_PER_REPLY:
@@ -68,41 +69,41 @@ class Gate:
                 code="too_large",
             )
         if not parallel:
-            return [call for each in proposals for call in await self.submit(seat, [each])]
-        rows = await self._propose(seat, proposals)
+            return [call for each in proposals for call in await self.submit(scope, [each])]
+        rows = await self._propose(scope, proposals)
 
         async def settle(index: int, again: bool) -> CallRow:
             call, fresh = rows[index]
             if again:
                 call, fresh = await self.lease.read(partial(calls.get, id=call.id)), False
-            return await self._settle(seat, proposals[index], call, fresh)
+            return await self._settle(scope, proposals[index], call, fresh)
 
         return await side_by_side(settle, len(rows), self.ledger.signals, self.run.id)
 
-    async def step(self, seat: Seat, key: str) -> None:
+    async def step(self, scope: AgentScope, key: str) -> None:
         """Await this before each model request. It enforces `max_steps`, and pauses on a spent budget."""
         if self._closed:
             raise Stopped
-        self.meter.check_steps(seat)
-        if not any(policy.budget for policy in seat.policies):
+        self.meter.check_steps(scope)
+        if not any(policy.budget for policy in scope.policies):
             return
 
         def is_held(tx: Tx) -> bool:
             if calls.with_key(tx, self.run.id, key):
                 return True
             just_reviewed = runs.get(tx, self.run.id).cleared == self.meter.run.replies
-            return not just_reviewed and bool(overspent(seat.policies, self._state(tx, seat)))
+            return not just_reviewed and bool(overspent(scope.policies, self._state(tx, scope)))
 
         if await self.lease.read(is_held):
-            [call] = await self.submit(seat, [Proposal(key, _MODEL.name, {}, tool=_MODEL)])
+            [call] = await self.submit(scope, [Proposal(key, _MODEL.name, {}, tool=_MODEL)])
             if call.status != "done":
                 raise SaysoError("The budget is spent, and nobody allowed another step.", code="budget")
 
-    def say(self, seat: Seat, text: str) -> None:
+    def say(self, scope: AgentScope, text: str) -> None:
         """Pass a piece of a reply on to whoever listens."""
         run, text = self.run, limits.mend(text)
         self.ledger.say(
-            TextEvent(run=run.id, thread=run.thread, path=list(seat.path), parent=seat.parent, text=text)
+            TextEvent(run=run.id, thread=run.thread, path=list(scope.path), parent=scope.parent, text=text)
         )
 
     async def close(self) -> None:
@@ -112,55 +113,57 @@ class Gate:
 
     # From a proposal to a row
 
-    async def _propose(self, seat: Seat, proposals: Sequence[Proposal]) -> list[tuple[CallRow, bool]]:
+    async def _propose(self, scope: AgentScope, proposals: Sequence[Proposal]) -> list[tuple[CallRow, bool]]:
         """Each proposal's row, and whether its verdict is of this moment."""
 
         def look(tx: Tx) -> tuple[dict[str, CallRow], ThreadState | None]:
             found = [calls.with_key(tx, self.run.id, each.key) for each in proposals]
-            return {call.key: call for call in found if call}, None if all(found) else self._state(tx, seat)
+            return {call.key: call for call in found if call}, None if all(found) else self._state(tx, scope)
 
         known, state = await self.lease.read(look)
         for each in proposals:
             if each.key in known:
                 screening.confirm(known[each.key], each)
-        new = [await self._screen(seat, each, state) for each in proposals if state and each.key not in known]
+        new = [
+            await self._screen(scope, each, state) for each in proposals if state and each.key not in known
+        ]
         for screened in new:  # what follows is a claim or the end of the advance, and either is a write
             self.lease.defer_briefly(screened.store)
         rows = known | {each.call.key: each.call for each in new}
         return [(rows[each.key], each.key not in known) for each in proposals]
 
-    async def _screen(self, seat: Seat, proposal: Proposal, state: ThreadState) -> Screened:
+    async def _screen(self, scope: AgentScope, proposal: Proposal, state: ThreadState) -> Screened:
         call, tool = (
-            screening.draft(self.run, seat, proposal),
-            screening.tool_for(seat, proposal, proposal.name),
+            screening.draft(self.run, scope, proposal),
+            screening.tool_for(scope, proposal, proposal.name),
         )
         if call.ended_at or tool is None:
             return Screened(call)
         earlier = await self.lease.read(partial(calls.precedent, call=call))
-        return await screening.screen(call, seat, tool, state, self._context(call), earlier)
+        return await screening.screen(call, scope, tool, state, self._context(call), earlier)
 
     # From a row to its result
 
-    async def _settle(self, seat: Seat, proposal: Proposal, call: CallRow, fresh: bool) -> CallRow:
+    async def _settle(self, scope: AgentScope, proposal: Proposal, call: CallRow, fresh: bool) -> CallRow:
         while not call.ended_at:
             if effect := self._effects.get(call.id):
                 call = await asyncio.shield(effect)
             elif fresh and call.status == "waiting":
                 raise Paused
-            elif not fresh and (change := await self._review(seat, proposal, call)):
+            elif not fresh and (change := await self._review(scope, proposal, call)):
                 call = await self._change(call, change)
-            elif tool := screening.tool_for(seat, proposal, call.name):
-                call = await self._start(seat, tool, call)
+            elif tool := screening.tool_for(scope, proposal, call.name):
+                call = await self._start(scope, tool, call)
             fresh = False
         return call
 
-    async def _review(self, seat: Seat, proposal: Proposal, call: CallRow) -> Change | None:
+    async def _review(self, scope: AgentScope, proposal: Proposal, call: CallRow) -> Change | None:
         """What has to happen to a stored call before it may start. Raises `Paused` if that is a decision."""
 
         def look(tx: Tx) -> tuple[Pause | None, ThreadState]:
-            return pauses.latest(tx, call), self._state(tx, seat)
+            return pauses.latest(tx, call), self._state(tx, scope)
 
-        tool = screening.tool_for(seat, proposal, call.name)
+        tool = screening.tool_for(scope, proposal, call.name)
         if tool and call.status == "running" and call.kind != "tool":
             return None  # a worker goes on where it was
         pause, state = await self.lease.read(look)
@@ -169,12 +172,16 @@ class Gate:
                 raise Paused
             # Either it was decided this instant, and `_change` will find that, or its run failed and was resumed.
             return lambda tx, call: pauses.ask_again(tx, call, Ask.of(pause))
-        if call.attempted and call.status != "approved" and not (tool and self._repeatable(seat, tool, call)):
+        if (
+            call.attempted
+            and call.status != "approved"
+            and not (tool and self._repeatable(scope, tool, call))
+        ):
             return screening.doubt(pause, tool, "The process stopped while this tool was running.")
         if pause and tool and tool.refresh:
             await tool.refresh()
-            tool = screening.tool_for(seat, proposal, call.name)
-        return await screening.recheck(call, pause, seat, tool, state, self._context(call))
+            tool = screening.tool_for(scope, proposal, call.name)
+        return await screening.recheck(call, pause, scope, tool, state, self._context(call))
 
     async def _change(self, call: CallRow, change: Change) -> CallRow:
         """Apply `change`, unless the call has moved on since it was read."""
@@ -185,14 +192,14 @@ class Gate:
 
         return await self.lease.write(work)
 
-    async def _start(self, seat: Seat, tool: Tool, call: CallRow) -> CallRow:
+    async def _start(self, scope: AgentScope, tool: Tool, call: CallRow) -> CallRow:
         if self._closed:
             raise Stopped
         if call.kind != "tool":
             return await self._enter(tool, call)
         # In a task of its own, so that nothing that happens to the graph can cut an effect short.
         if call.id not in self._effects:
-            self._effects[call.id] = asyncio.create_task(self._execute(seat, tool, call))
+            self._effects[call.id] = asyncio.create_task(self._execute(scope, tool, call))
             self._effects[call.id].add_done_callback(lambda _: self._effects.pop(call.id))
         return await asyncio.shield(self._effects[call.id])
 
@@ -215,7 +222,7 @@ class Gate:
         result = await tool.run(copy.deepcopy(call.args), self._context(call))
         return await self._change(call, lambda tx, call: _finish(tx, call, result))
 
-    async def _execute(self, seat: Seat, tool: Tool, call: CallRow) -> CallRow:
+    async def _execute(self, scope: AgentScope, tool: Tool, call: CallRow) -> CallRow:
         began = time.monotonic()
         call, claimed = await self._claim(call)
         if not claimed:
@@ -227,7 +234,7 @@ class Gate:
         except Stopped:
             raise
         except Paused:
-            if self._repeatable(seat, tool, call):
+            if self._repeatable(scope, tool, call):
                 raise
             result = Result(_ASKED_INSIDE, error=True)
         except UnknownOutcome as error:
@@ -266,11 +273,11 @@ class Gate:
 
         return await self.ledger.patiently(work, write=True, brief=True)
 
-    def _repeatable(self, seat: Seat, tool: Tool, call: CallRow) -> bool:
-        return is_idempotent(screening.candidate(seat, tool, call.args), seat.policies)
+    def _repeatable(self, scope: AgentScope, tool: Tool, call: CallRow) -> bool:
+        return is_idempotent(screening.candidate(scope, tool, call.args), scope.policies)
 
-    def _state(self, tx: Tx, seat: Seat) -> ThreadState:
-        stored = screening.read_state(tx, self.run, seat)
+    def _state(self, tx: Tx, scope: AgentScope) -> ThreadState:
+        stored = screening.read_state(tx, self.run, scope)
         return replace(stored, usage=self.meter.thread, steps=self.meter.run.replies)
 
     def _context(self, call: CallRow) -> Context:

@@ -13,11 +13,11 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import merge_configs
 from pydantic import SecretStr, ValidationError
 
-from sayso.agents.metering import MALFORMED, Listener, Speaker, count, name_calls
-from sayso.agents.providers import Model, describe, resolve
+from sayso.agents.models.metering import MALFORMED, Listener, Speaker, count, name_calls
+from sayso.agents.models.providers import Model, describe, resolve
 from sayso.errors import SaysoError, quoted
-from sayso.gate import Gate
-from sayso.proposals import Proposal, Seat
+from sayso.gate.gate import RunGate
+from sayso.gate.proposals import AgentScope, Proposal
 
 __all__ = ["Model", "describe", "proposals", "request", "resolve"]
 
@@ -35,8 +35,8 @@ _CUT_OFF = {
 
 
 async def request(
-    gate: Gate,
-    seat: Seat,
+    gate: RunGate,
+    scope: AgentScope,
     key: str,
     model: Runnable[Any, Any],
     messages: Sequence[BaseMessage],
@@ -47,13 +47,13 @@ async def request(
 
     `model` is a chat model, with or without tools bound. `key` is to this request what it is to a `Proposal`.
     """
-    await gate.step(seat, key)
+    await gate.step(scope, key)
     client = getattr(model, "bound", model)
     name, offline = describe(client)
     config: RunnableConfig | None = None
     if speak and gate.ledger.wants_text(gate.run.id):
         await gate.lease.catch_up()  # or this reply's text would arrive before the message of the last
-        config = merge_configs(ensure_config(), {"callbacks": [Speaker(gate, seat)]})
+        config = merge_configs(ensure_config(), {"callbacks": [Speaker(gate, scope)]})
     elif getattr(client, "streaming", False):
         config = merge_configs(ensure_config(), {"callbacks": [Listener()]})
     sent, attempt = messages, 1
@@ -66,7 +66,7 @@ async def request(
             raise
         except Exception as error:
             if unreadable := is_unreadable(error):
-                count(gate, seat, AIMessage(""), model=name, offline=offline)
+                count(gate, scope, AIMessage(""), model=name, offline=offline)
                 sent = [*messages, HumanMessage(UNREADABLE)]
             if attempt == ATTEMPTS or not (unreadable or _is_passing(error)):
                 raise SaysoError(
@@ -76,7 +76,7 @@ async def request(
                 ) from None
             await asyncio.sleep(_wait(error, attempt))
         attempt += 1
-    count(gate, seat, reply, model=name, offline=offline)
+    count(gate, scope, reply, model=name, offline=offline)
     name_calls(reply)
     return reply
 

@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import LC_AUTO_PREFIX, BaseMessage, HumanMessage, convert_to_messages
 from pydantic import BaseModel, ValidationError
 
-from sayso.agents.checkpoints import Graph
+from sayso.agents.langgraph.checkpoints import Graph
 from sayso.errors import Invalid, suggest
 from sayso.records import Message
 from sayso.tools.results import to_json

@@ -12,9 +12,9 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGenerationChunk, GenerationChunk, LLMResult
 from langgraph.constants import TAG_NOSTREAM
 
-from sayso.gate import Gate
+from sayso.gate.gate import RunGate
+from sayso.gate.proposals import AgentScope
 from sayso.policy.prices import measure
-from sayso.proposals import Seat
 
 T = TypeVar("T")
 
@@ -22,17 +22,17 @@ MALFORMED = "sayso_malformed"
 """Set in the `response_metadata` of a reply whose arguments were not JSON as they came."""
 
 
-def count(gate: Gate, seat: Seat, reply: AIMessage, *, model: str | None, offline: bool) -> None:
+def count(gate: RunGate, scope: AgentScope, reply: AIMessage, *, model: str | None, offline: bool) -> None:
     """Add one reply to the run's usage. `model` is the name to price it by if it gives none itself."""
     about = reply.response_metadata
     usage = measure(
         reply.usage_metadata,
         model=about.get("model_name") or about.get("model") or model,
         provider=about.get("model_provider"),
-        prices={name: price for policy in reversed(seat.policies) for name, price in policy.prices.items()},
+        prices={name: price for policy in reversed(scope.policies) for name, price in policy.prices.items()},
         estimated=offline,
     )
-    gate.meter.spend(seat, usage)
+    gate.meter.spend(scope, usage)
 
 
 def name_calls(reply: AIMessage) -> None:
@@ -82,9 +82,9 @@ def _is_json(text: str) -> bool:
 class Speaker(Listener):
     """Has models stream, and passes their text to the gate."""
 
-    def __init__(self, gate: Gate, seat: Seat) -> None:
+    def __init__(self, gate: RunGate, scope: AgentScope) -> None:
         super().__init__()
-        self._gate, self._seat = gate, seat
+        self._gate, self._scope = gate, scope
         self._loop = asyncio.get_running_loop()
 
     def on_llm_new_token(
@@ -92,7 +92,7 @@ class Speaker(Listener):
     ) -> None:
         super().on_llm_new_token(token, chunk=chunk, **kwargs)
         if chunk and chunk.text and TAG_NOSTREAM not in (kwargs.get("tags") or ()):
-            self._loop.call_soon_threadsafe(self._gate.say, self._seat, str(chunk.text))
+            self._loop.call_soon_threadsafe(self._gate.say, self._scope, str(chunk.text))
 
     # A model streams when one of its handlers has these two methods.
 

@@ -6,18 +6,23 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 from langchain_core.tools import BaseTool
 
 from sayso import limits
 from sayso.agents import models
-from sayso.agents.bridge import Wanted, answer, settle, task_of
-from sayso.agents.saver import current, from_thread
-from sayso.agents.toolbox import field, last_reply
+from sayso.agents.langgraph.bridge import Wanted, answer, settle, task_of
+from sayso.agents.langgraph.saver import current, from_thread
+from sayso.agents.langgraph.toolbox import field, last_reply
 from sayso.errors import quoted, suggest
+from sayso.gate.proposals import Proposal
 from sayso.ledger.calls import digest
-from sayso.proposals import Proposal
 from sayso.tools.calling import call
 from sayso.tools.loading import to_tool
 from sayso.tools.tool import Tool
@@ -52,7 +57,7 @@ class GateMiddleware(AgentMiddleware[Any, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         """Tells the model when none of its calls can be read, where `create_agent` would end or fail."""
-        gate, seat = current()
+        gate, scope = current()
         told: list[AnyMessage] = []
         aside: list[AnyMessage] = []  # about a reply that was dropped, so it stays out of the state
         while True:
@@ -68,7 +73,7 @@ class GateMiddleware(AgentMiddleware[Any, Any, Any]):
             if reply is None or reply.tool_calls or not reply.invalid_tool_calls:
                 return replace(response, result=[*told, *response.result])
             ids, proposals = zip(*models.proposals(reply, uuid4().hex), strict=True)
-            told += [reply, *map(answer, await gate.submit(seat, proposals), ids)]
+            told += [reply, *map(answer, await gate.submit(scope, proposals), ids)]
 
     # A synchronous node that invokes the agent comes this way.
 

@@ -10,7 +10,7 @@ from queue import SimpleQueue
 from typing import Any, Literal
 
 from sayso.errors import ConfigError, Conflict, Invalid, quoted
-from sayso.loaded import Loadable
+from sayso.gate.loaded import Loadable
 from sayso.records import Reviewer, Run
 from sayso.runtime import Runtime, defaults
 from sayso.runtime.supervisor import Review

@@ -20,11 +20,11 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.types import INTERRUPT, _Transcript, _TranscriptRef
 
-from sayso.agents.snapshot import Snapshot
+from sayso.agents.langgraph.snapshot import Snapshot
 from sayso.errors import ConfigError
-from sayso.gate import Gate
+from sayso.gate.gate import RunGate
+from sayso.gate.proposals import AgentScope
 from sayso.ledger import Tx, checkpoints
-from sayso.proposals import Seat
 
 T = TypeVar("T")
 
@@ -39,12 +39,12 @@ _OUTSIDE = (
 
 @dataclass
 class Invocation:
-    """One graph of one thread, while it is run or read. Only one that is run has a gate and a seat."""
+    """One graph of one thread, while it is run or read. Only one that is run has a gate and a scope."""
 
     thread: str
     name: str
     snapshot: Snapshot
-    place: tuple[Gate, Seat] | None = None
+    place: tuple[RunGate, AgentScope] | None = None
     eager: bool = False
     stopped: dict[str, Exception] = field(default_factory=dict)
     """By task, the pause that a node has met."""
@@ -81,8 +81,8 @@ def active() -> Invocation:
     return invocation
 
 
-def current() -> tuple[Gate, Seat]:
-    """The gate of the run that this node is part of, and its agent's seat."""
+def current() -> tuple[RunGate, AgentScope]:
+    """The gate of the run that this node is part of, and its agent's scope."""
     if (place := active().place) is None:
         raise ConfigError(_OUTSIDE)
     return place

@@ -6,28 +6,29 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from sayso import limits, reviews
+from sayso import limits
 from sayso.errors import Invalid, SaysoError, quoted, suggest
+from sayso.gate import reviews
+from sayso.gate.outcomes import spell
+from sayso.gate.proposals import AgentScope, Proposal
 from sayso.ledger import Tx, calls, pauses, threads
 from sayso.ledger.calls import CallRow
 from sayso.ledger.pauses import Ask
 from sayso.ledger.runs import RunRow
 from sayso.ledger.transaction import new_id
-from sayso.outcomes import spell
 from sayso.policy import RECENT, Candidate, ThreadState, Verdict, assess, is_idempotent, needs_history
-from sayso.proposals import Proposal, Seat
 from sayso.records import Action, CallStatus, Pause, Reason, ToolInfo, Vote
 from sayso.tools.tool import Context, Tool
 
 Change = Callable[[Tx, CallRow], CallRow]
 
 
-def read_state(tx: Tx, run: RunRow, seat: Seat) -> ThreadState:
+def read_state(tx: Tx, run: RunRow, scope: AgentScope) -> ThreadState:
     thread = threads.get(tx, run.thread)
     return ThreadState(
         usage=thread.usage,
         steps=run.usage.replies,
-        recent=tuple(calls.recent(tx, thread.id, RECENT)) if needs_history(seat.policies) else (),
+        recent=tuple(calls.recent(tx, thread.id, RECENT)) if needs_history(scope.policies) else (),
         context=thread.context,
         top_up=thread.top_up,
         remembered=frozenset(map(tuple, thread.remembered)),
@@ -36,12 +37,12 @@ def read_state(tx: Tx, run: RunRow, seat: Seat) -> ThreadState:
     )
 
 
-def candidate(seat: Seat, tool: Tool, args: dict[str, Any]) -> Candidate:
-    return Candidate(tool.name, args, tool.kind, seat.path, tool.server, tool.schema)
+def candidate(scope: AgentScope, tool: Tool, args: dict[str, Any]) -> Candidate:
+    return Candidate(tool.name, args, tool.kind, scope.path, tool.server, tool.schema)
 
 
-def tool_for(seat: Seat, proposal: Proposal, name: str) -> Tool | None:
-    return proposal.tool if proposal.tool and name == proposal.name else seat.tools.get(name)
+def tool_for(scope: AgentScope, proposal: Proposal, name: str) -> Tool | None:
+    return proposal.tool if proposal.tool and name == proposal.name else scope.tools.get(name)
 
 
 def validated(tool: Tool, args: Any) -> dict[str, Any]:
@@ -51,8 +52,8 @@ def validated(tool: Tool, args: Any) -> dict[str, Any]:
     return tool.validate(args)
 
 
-def new_ask(seat: Seat, tool: Tool, verdict: Verdict) -> Ask:
-    workers = [each.info for each in seat.tools.values() if each.kind == tool.kind == "worker"]
+def new_ask(scope: AgentScope, tool: Tool, verdict: Verdict) -> Ask:
+    workers = [each.info for each in scope.tools.values() if each.kind == tool.kind == "worker"]
     return Ask(
         tool.info, verdict.reasons, verdict.reviews, dict(verdict.facts), workers, reviews.deadline(verdict)
     )
@@ -62,13 +63,13 @@ def denial(verdict: Verdict) -> str:
     return " ".join(reason.message for reason in verdict.reasons)
 
 
-def draft(run: RunRow, seat: Seat, proposal: Proposal) -> CallRow:
+def draft(run: RunRow, scope: AgentScope, proposal: Proposal) -> CallRow:
     """The row of a new call, with its arguments validated. It is settled already if they cannot be."""
     name = limits.mend(str(proposal.name)[: limits.NAME_SIZE])
-    tool = tool_for(seat, proposal, proposal.name)
+    tool = tool_for(scope, proposal, proposal.name)
     problem, args = proposal.defect, proposal.args
     if not problem and tool is None:
-        problem = f"There is no tool named {quoted(name)}.{suggest(name, seat.tools)}"
+        problem = f"There is no tool named {quoted(name)}.{suggest(name, scope.tools)}"
     try:
         if tool and not problem:
             args = validated(tool, args)
@@ -83,9 +84,9 @@ def draft(run: RunRow, seat: Seat, proposal: Proposal) -> CallRow:
         thread=run.thread,
         key=proposal.key,
         kind=tool.kind if tool else "tool",
-        parent=seat.parent,
-        path=list(seat.path),
-        round=seat.round,
+        parent=scope.parent,
+        path=list(scope.path),
+        round=scope.round,
         status="error" if problem else "approved",
         name=name,
         args=args,
@@ -138,7 +139,12 @@ class Screened:
 
 
 async def screen(
-    call: CallRow, seat: Seat, tool: Tool, state: ThreadState, context: Context, earlier: CallRow | None
+    call: CallRow,
+    scope: AgentScope,
+    tool: Tool,
+    state: ThreadState,
+    context: Context,
+    earlier: CallRow | None,
 ) -> Screened:
     """Give a valid draft its verdict. `earlier` is its precedent in this run."""
 
@@ -149,23 +155,23 @@ async def screen(
 
     if earlier and earlier.status == "rejected" and call.kind != "model":
         return settled("rejected", earlier.message)
-    subject = candidate(seat, tool, call.args)
+    subject = candidate(scope, tool, call.args)
     if call.kind == "question":
         verdict = Verdict("ask", (Reason(kind="interrupt", message="The agent has a question."),))
     else:
-        verdict = await assess(subject, seat.policies, state, context)
+        verdict = await assess(subject, scope.policies, state, context)
     if verdict.then == "deny":
         return settled("denied", denial(verdict))
     if (
         earlier
         and call.kind == "tool"
-        and (repeat := _repeat(call, earlier, is_idempotent(subject, seat.policies)))
+        and (repeat := _repeat(call, earlier, is_idempotent(subject, scope.policies)))
     ):
         verdict = replace(verdict, then="ask", reasons=(*verdict.reasons, repeat))
     if verdict.then == "allow":
         return Screened(call)
     return Screened(
-        call.model_copy(update={"status": "waiting", "pause": new_id()}), new_ask(seat, tool, verdict)
+        call.model_copy(update={"status": "waiting", "pause": new_id()}), new_ask(scope, tool, verdict)
     )
 
 
@@ -182,7 +188,12 @@ def _repeat(call: CallRow, earlier: CallRow, idempotent: bool) -> Reason | None:
 
 
 async def recheck(
-    call: CallRow, pause: Pause | None, seat: Seat, tool: Tool | None, state: ThreadState, context: Context
+    call: CallRow,
+    pause: Pause | None,
+    scope: AgentScope,
+    tool: Tool | None,
+    state: ThreadState,
+    context: Context,
 ) -> Change | None:
     """What to do in place of starting an approved call, if it is no longer what was approved."""
 
@@ -198,12 +209,12 @@ async def recheck(
         args = validated(tool, call.args)
     except Invalid as error:
         return turn_down("error", f"Its arguments are no longer valid. {error.message}")
-    verdict = await assess(candidate(seat, tool, args), seat.policies, state, context)
+    verdict = await assess(candidate(scope, tool, args), scope.policies, state, context)
     if verdict.then == "deny":
         return turn_down("denied", denial(verdict))
     if pause is None or pause.status == "superseded":  # the policy or a top-up let it go, and no person
         if any(reason.kind not in ("cost", "progress") for reason in verdict.reasons):
-            return ask_again(new_ask(seat, tool, verdict), args=args)
+            return ask_again(new_ask(scope, tool, verdict), args=args)
     else:
         ask = replace(Ask.of(pause), tool=tool.info)
         if not _keeps(args, call.args):

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from sayso.gate.proposals import Paused
 from sayso.ledger.signals import Signals
-from sayso.proposals import Paused
 
 T = TypeVar("T")
 

@@ -15,8 +15,8 @@ from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.runtime import get_runtime
 
 from sayso.agents import models
-from sayso.agents.bridge import Wanted, settle, task_of
-from sayso.agents.saver import current, from_thread
+from sayso.agents.langgraph.bridge import Wanted, settle, task_of
+from sayso.agents.langgraph.saver import current, from_thread
 from sayso.errors import ConfigError, SaysoError, quoted, suggest
 from sayso.tools.loading import to_tool
 from sayso.tools.mcp import McpServer

@@ -13,13 +13,13 @@ from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command, Interrupt
 
-from sayso import outcomes, screening
-from sayso.agents.oversight import TASK, in_tool, stopping
-from sayso.agents.saver import Saver, active, current
+from sayso.agents.langgraph.oversight import TASK, in_tool, stopping
+from sayso.agents.langgraph.saver import Saver, active, current
 from sayso.errors import ConfigError
+from sayso.gate import outcomes, screening
+from sayso.gate.proposals import Paused, Proposal
 from sayso.ledger.calls import CallRow
 from sayso.policy import is_idempotent
-from sayso.proposals import Paused, Proposal
 from sayso.tools import langchain
 from sayso.tools.results import to_json
 from sayso.tools.tool import Context, Result, Tool
@@ -58,11 +58,11 @@ async def settle(
     wanted: Sequence[Wanted], config: RunnableConfig, messages_key: str = "messages"
 ) -> list[list[Output]]:
     """For each call, its `ToolMessage` or whatever its tool returned in place of one."""
-    (gate, seat), task = current(), task_of(config)
+    (gate, scope), task = current(), task_of(config)
     asked: list[Interrupt[Any]] = []
     proposals = [replace(each.proposal, tool=_bound(each, task, asked, messages_key)) for each in wanted]
     parallel = config["configurable"].get(PARALLEL, True)
-    rows = await stopping(task, gate.submit(seat, proposals, parallel=parallel), asked)
+    rows = await stopping(task, gate.submit(scope, proposals, parallel=parallel), asked)
     return [
         _outputs(row, each.runtime.tool_call_id or "", messages_key)
         for each, row in zip(wanted, rows, strict=True)
@@ -77,7 +77,7 @@ def answer(call: CallRow, id: str) -> ToolMessage:
 
 
 def _bound(wanted: Wanted, task: str, asked: list[Interrupt[Any]], key: str) -> Tool | None:
-    """The proposal's tool, made to run with the graph's state. An MCP tool needs none, and is the seat's."""
+    """The proposal's tool, made to run with the graph's state. An MCP tool needs none, and is the scope's."""
     if (tool := wanted.proposal.tool) is None:
         return None
 
@@ -90,8 +90,8 @@ def _bound(wanted: Wanted, task: str, asked: list[Interrupt[Any]], key: str) -> 
         except ParentCommand as handoff:
             output = handoff.args[0]
         except GraphInterrupt as stop:
-            seat = current()[1]
-            if is_idempotent(screening.candidate(seat, tool, args), seat.policies):
+            scope = current()[1]
+            if is_idempotent(screening.candidate(scope, tool, args), scope.policies):
                 asked.extend(stop.args[0])
             raise Paused from None
         return _result(output, wanted.runtime.tool_call_id, key)

@@ -12,19 +12,20 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from pydantic import ValidationError
 
-from sayso.agents import checkpoints, models, oversight, questions
-from sayso.agents.bridge import PARALLEL
-from sayso.agents.checkpoints import Graph
-from sayso.agents.saver import Invocation, Saver
-from sayso.agents.shapes import Shape
-from sayso.agents.snapshot import ROOT
-from sayso.agents.survey import Survey, is_blocking
-from sayso.agents.transcript import Transcript, missing_results
+from sayso.agents import models
+from sayso.agents.langgraph import checkpoints, oversight, questions
+from sayso.agents.langgraph.bridge import PARALLEL
+from sayso.agents.langgraph.checkpoints import Graph
+from sayso.agents.langgraph.saver import Invocation, Saver
+from sayso.agents.langgraph.shapes import Shape
+from sayso.agents.langgraph.snapshot import ROOT
+from sayso.agents.langgraph.survey import Survey, is_blocking
+from sayso.agents.langgraph.transcript import Transcript, missing_results
 from sayso.errors import ConfigError, Invalid, SaysoError, quoted
-from sayso.gate import Gate
+from sayso.gate.gate import RunGate
+from sayso.gate.proposals import AgentScope, Paused
 from sayso.ledger import Ledger
 from sayso.ledger.messages import MAIN
-from sayso.proposals import Paused, Seat
 from sayso.records import AgentInfo, Run
 from sayso.tools.loading import load_tools
 from sayso.tools.tool import Tool
@@ -71,7 +72,7 @@ def _compiled(graph: Any) -> Graph:
 class OwnGraph:
     def __init__(self, agent: "Agent", graph: Graph, shape: Shape, tools: Mapping[str, Tool]) -> None:
         self._agent, self._graph, self._shape = agent, graph, shape
-        self._seat = Seat((agent.name,), (agent.policy,), tools)
+        self._scope = AgentScope((agent.name,), (agent.policy,), tools)
         self._blocking = is_blocking(graph)
         self._models: dict[str | None, BaseChatModel] = {}
 
@@ -85,7 +86,7 @@ class OwnGraph:
             template=None,
             model=model,
             offline=offline,
-            tools=[tool.info for tool in self._seat.tools.values()],
+            tools=[tool.info for tool in self._scope.tools.values()],
             workers=[],
             plans=False,
             budget=agent.policy.budget.model_dump(exclude_none=True) if agent.policy.budget else None,
@@ -104,18 +105,18 @@ class OwnGraph:
     def connect(self, model: str | None) -> None:
         self._model(model)
 
-    def seat(self, path: Sequence[str]) -> Seat | None:
-        return self._seat if len(path) == 1 else None
+    def scope(self, path: Sequence[str]) -> AgentScope | None:
+        return self._scope if len(path) == 1 else None
 
-    async def advance(self, gate: Gate) -> tuple[Any, None]:
-        return await self._do(gate, self._seat, gate.run.input, MAIN), None
+    async def advance(self, gate: RunGate) -> tuple[Any, None]:
+        return await self._do(gate, self._scope, gate.run.input, MAIN), None
 
-    async def work(self, gate: Gate, seat: Seat, task: str, name: str) -> str:
+    async def work(self, gate: RunGate, scope: AgentScope, task: str, name: str) -> str:
         try:
             self._shape.input(task)
         except Invalid as error:  # the supervisor can put that right
             return f"This worker could not take the task: {error.message}"
-        output = await self._do(gate, seat, task, name)
+        output = await self._do(gate, scope, task, name)
         return output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
 
     async def state(self, ledger: Ledger, thread: str) -> Any:
@@ -137,19 +138,19 @@ class OwnGraph:
             self._models[override] = models.resolve(override or self._agent.model)
         return self._models[override]
 
-    async def _do(self, gate: Gate, seat: Seat, input: Any, name: str) -> Any:
+    async def _do(self, gate: RunGate, scope: AgentScope, input: Any, name: str) -> Any:
         graph, model = self._graph, self._model(gate.run.model)
-        invocation = await checkpoints.begin(graph, gate, seat, name=name, eager=True)
-        transcript = await Transcript.open(gate, seat, name, self._shape.message_keys)
+        invocation = await checkpoints.begin(graph, gate, scope, name=name, eager=True)
+        transcript = await Transcript.open(gate, scope, name, self._shape.message_keys)
         answers: dict[str, Any] = {}
         if invocation.snapshot.run == gate.run.id:
-            answers = await questions.answers(gate, seat, invocation)
+            answers = await questions.answers(gate, scope, invocation)
         else:
             await self._close_open_calls(gate, invocation)
         while True:
             config: RunnableConfig = {
                 "configurable": {MODEL: model, PARALLEL: self._agent.parallel},
-                "callbacks": oversight.callbacks(gate, seat, offline=getattr(model, "offline", False)),
+                "callbacks": oversight.callbacks(gate, scope, offline=getattr(model, "offline", False)),
             }
             try:
                 state = await checkpoints.proceed(
@@ -169,7 +170,7 @@ class OwnGraph:
                 if models.is_unreadable(error):
                     raise SaysoError(_DROPPED, code="model_error") from None
                 raise
-            given, answers = answers, await questions.answers(gate, seat, invocation)
+            given, answers = answers, await questions.answers(gate, scope, invocation)
             if answers.keys() <= given.keys():
                 raise Paused
         if any(invocation.snapshot.pending(ROOT)) and (
@@ -183,7 +184,7 @@ class OwnGraph:
         written = [each for each in transcript.records if each.run == gate.run.id]
         return self._shape.output(state, written, to_text=isinstance(input, str))
 
-    async def _close_open_calls(self, gate: Gate, invocation: Invocation) -> None:
+    async def _close_open_calls(self, gate: RunGate, invocation: Invocation) -> None:
         snapshot = invocation.snapshot
         if snapshot.run is None or not any(snapshot.pending(ROOT)) or len(self._shape.message_keys) != 1:
             return

@@ -1,14 +1,14 @@
 """Counts a run's model replies and their cost, for its limits and its record."""
 
 from sayso.errors import SaysoError, quoted
+from sayso.gate.proposals import AgentScope
 from sayso.ledger import Tx, tables, threads
 from sayso.ledger.lease import Lease
-from sayso.proposals import Seat
 from sayso.records import Usage
 
 
-def _levels(seat: Seat) -> list[str]:
-    return ["/".join(seat.path[:depth]) for depth in range(1, len(seat.path) + 1)]
+def _levels(scope: AgentScope) -> list[str]:
+    return ["/".join(scope.path[:depth]) for depth in range(1, len(scope.path) + 1)]
 
 
 class Meter:
@@ -20,8 +20,8 @@ class Meter:
         self._steps = dict(lease.run.steps)
         self._lease = lease
 
-    def check_steps(self, seat: Seat) -> None:
-        for name, level, policy in zip(seat.path, _levels(seat), seat.policies, strict=True):
+    def check_steps(self, scope: AgentScope) -> None:
+        for name, level, policy in zip(scope.path, _levels(scope), scope.policies, strict=True):
             if policy.max_steps is not None and self._steps.get(level, 0) >= policy.max_steps:
                 raise SaysoError(
                     f"{quoted(name)} reached max_steps = {policy.max_steps} without an answer. "
@@ -29,11 +29,11 @@ class Meter:
                     code="max_steps",
                 )
 
-    def spend(self, seat: Seat, usage: Usage) -> None:
+    def spend(self, scope: AgentScope, usage: Usage) -> None:
         """Count one reply."""
         self.run += usage
         self.thread += usage
-        for level in _levels(seat):
+        for level in _levels(scope):
             self._steps[level] = self._steps.get(level, 0) + 1
         run, of_run, of_thread = self._lease.run, {"usage": self.run, "steps": dict(self._steps)}, self.thread
 

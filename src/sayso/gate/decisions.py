@@ -6,20 +6,21 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from sayso import endings, limits, reviews, screening
+from sayso import limits
 from sayso.errors import Conflict, Forbidden, Invalid, quoted, suggest
+from sayso.gate import endings, reviews, screening
+from sayso.gate.proposals import AgentScope
 from sayso.ledger import Ledger, Tx, calls, pauses, runs, tables, threads
 from sayso.ledger.calls import CallRow
 from sayso.ledger.pauses import Ask
 from sayso.ledger.runs import RunRow
 from sayso.policy import ThreadState, Verdict, assess
-from sayso.proposals import Seat
 from sayso.records import Decision, Pause, Reviewer, ToolInfo, TopUp, Vote
 from sayso.tools.results import to_json
 from sayso.tools.schema import check_args
 from sayso.tools.tool import Context
 
-SeatFinder = Callable[[RunRow, list[str]], Seat | None]
+ScopeFinder = Callable[[RunRow, list[str]], AgentScope | None]
 """Finds the policies and tools behind a call, if this process has its agent."""
 
 _DONE = {
@@ -42,12 +43,12 @@ class _Ballot:
 
 
 async def decide(
-    ledger: Ledger, pause_id: str, decision: Decision, by: Reviewer, find_seat: SeatFinder, deps: Any = None
+    ledger: Ledger, pause_id: str, decision: Decision, by: Reviewer, find_scope: ScopeFinder, deps: Any = None
 ) -> tuple[Pause, RunRow]:
     """Record a decision and queue its run, in one transaction. Returns the pause as it is then, and its run."""
     ballot = _Ballot(_vote(decision, by))
     if decision.type == "edit":
-        ballot = await _check_edit(ledger, pause_id, ballot.vote, find_seat, deps)
+        ballot = await _check_edit(ledger, pause_id, ballot.vote, find_scope, deps)
 
     def work(tx: Tx) -> tuple[Pause, RunRow]:
         pause = pauses.lock(tx, pause_id)
@@ -81,19 +82,21 @@ def _vote(decision: Decision, by: Reviewer) -> Vote:
     return Vote.model_validate(fields | who | {"at": datetime.now(UTC)})
 
 
-async def _check_edit(ledger: Ledger, pause_id: str, vote: Vote, find_seat: SeatFinder, deps: Any) -> _Ballot:
+async def _check_edit(
+    ledger: Ledger, pause_id: str, vote: Vote, find_scope: ScopeFinder, deps: Any
+) -> _Ballot:
     """Validate an edit and put it to the policy, which may take a while, so outside any transaction."""
 
-    def look(tx: Tx) -> tuple[Pause, Seat | None, ThreadState | None]:
+    def look(tx: Tx) -> tuple[Pause, AgentScope | None, ThreadState | None]:
         pause = pauses.get(tx, pause_id)
         run = runs.get(tx, pause.run)
-        seat = find_seat(run, pause.call.path)
-        return pause, seat, screening.read_state(tx, run, seat) if seat else None
+        scope = find_scope(run, pause.call.path)
+        return pause, scope, screening.read_state(tx, run, scope) if scope else None
 
-    pause, seat, state = await ledger.read(look)
+    pause, scope, state = await ledger.read(look)
     name = pause.shown.name if vote.name is None else vote.name
     offered = {each.name: each for each in pause.workers} or {pause.shown.name: Ask.of(pause).tool}
-    tool = seat.tools.get(name) if seat and pause.call.kind in ("tool", "worker") else None
+    tool = scope.tools.get(name) if scope and pause.call.kind in ("tool", "worker") else None
 
     def converted() -> Vote:
         if vote.args is None and vote.name is None:
@@ -112,10 +115,10 @@ async def _check_edit(ledger: Ledger, pause_id: str, vote: Vote, find_seat: Seat
         return _Ballot(vote)
     _admit(pause, vote)
     vote = converted()
-    if not (seat and state and tool):
+    if not (scope and state and tool):
         return _Ballot(vote, offered[name])
     context = Context(state.context, deps, pause.call.id, pause.run, pause.thread)
-    verdict = await assess(screening.candidate(seat, tool, vote.args or {}), seat.policies, state, context)
+    verdict = await assess(screening.candidate(scope, tool, vote.args or {}), scope.policies, state, context)
     if verdict.then == "deny":
         raise Forbidden(f"The policy denies the edited call. {screening.denial(verdict)}", code="denied")
     return _Ballot(vote, tool.info, verdict)

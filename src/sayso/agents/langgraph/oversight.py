@@ -18,12 +18,12 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from sayso.agents import models
-from sayso.agents.checkpoints import pausing
-from sayso.agents.metering import Listener, Speaker, count, name_calls, replies
-from sayso.agents.saver import active, from_thread
+from sayso.agents.langgraph.checkpoints import pausing
+from sayso.agents.langgraph.saver import active, from_thread
+from sayso.agents.models.metering import Listener, Speaker, count, name_calls, replies
 from sayso.errors import ConfigError, quoted
-from sayso.gate import Gate
-from sayso.proposals import Seat
+from sayso.gate.gate import RunGate
+from sayso.gate.proposals import AgentScope
 
 T = TypeVar("T")
 
@@ -34,10 +34,10 @@ in_tool: ContextVar[str | None] = ContextVar("sayso_in_tool", default=None)
 """While the gate runs a tool, the task of the node that proposed it."""
 
 
-def callbacks(gate: Gate, seat: Seat, *, offline: bool) -> list[BaseCallbackHandler]:
+def callbacks(gate: RunGate, scope: AgentScope, *, offline: bool) -> list[BaseCallbackHandler]:
     """The handlers for one pass through a graph."""
-    overseer = _Overseer(gate, seat, offline)
-    listener = Speaker(gate, seat) if gate.ledger.wants_text(gate.run.id) else Listener()
+    overseer = _Overseer(gate, scope, offline)
+    listener = Speaker(gate, scope) if gate.ledger.wants_text(gate.run.id) else Listener()
     return [_Awaited(overseer), overseer, listener, _Insistence()]
 
 
@@ -73,24 +73,24 @@ class _Insistence(BaseCallbackHandler):
 class _Overseer(BaseCallbackHandler):
     run_inline = raise_error = ignore_chain = True
 
-    def __init__(self, gate: Gate, seat: Seat, offline: bool) -> None:
-        self._gate, self._seat, self._offline = gate, seat, offline
+    def __init__(self, gate: RunGate, scope: AgentScope, offline: bool) -> None:
+        self._gate, self._scope, self._offline = gate, scope, offline
         self._requests: dict[UUID, dict[str, Any]] = {}
         self._replies: Counter[str] = Counter()
         self._one_by_one = asyncio.Lock()
 
     async def admit(self, request: UUID, metadata: dict[str, Any]) -> None:
         if in_tool.get():  # a pause would cut the tool short
-            self._gate.meter.check_steps(self._seat)
+            self._gate.meter.check_steps(self._scope)
         else:
             task = metadata.get(TASK, "")
             async with self._one_by_one:
-                await stopping(task, self._gate.step(self._seat, f"{task}/model/{self._replies[task]}"))
+                await stopping(task, self._gate.step(self._scope, f"{task}/model/{self._replies[task]}"))
         self._requests[request] = metadata
 
     def on_chat_model_start(self, *args: Any, run_id: UUID, metadata: Any = None, **kwargs: Any) -> None:
         if _is_on_loop():
-            self._gate.meter.check_steps(self._seat)
+            self._gate.meter.check_steps(self._scope)
         else:
             from_thread(self.admit(run_id, metadata or {}))
 
@@ -108,9 +108,9 @@ class _Overseer(BaseCallbackHandler):
             name_calls(reply)
         if found:  # each of several choices reports the usage of them all
             model = metadata.get("ls_model_name")
-            spend = partial(count, self._gate, self._seat, found[0], model=model, offline=self._offline)
+            spend = partial(count, self._gate, self._scope, found[0], model=model, offline=self._offline)
             spend() if _is_on_loop() else active().loop.call_soon_threadsafe(spend)
-        if not admitted and any(policy.budget for policy in self._seat.policies):
+        if not admitted and any(policy.budget for policy in self._scope.policies):
             raise ConfigError(
                 "An async node called a model with invoke(), where a budget cannot hold the request back. "
                 "Use `await ….ainvoke()`, or make the node a plain function."

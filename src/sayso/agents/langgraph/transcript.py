@@ -8,32 +8,34 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from sayso.agents import models
-from sayso.agents.bridge import answer
-from sayso.agents.toolbox import field, last_reply
-from sayso.gate import Gate
+from sayso.agents.langgraph.bridge import answer
+from sayso.agents.langgraph.toolbox import field, last_reply
+from sayso.gate.gate import RunGate
+from sayso.gate.proposals import AgentScope
+from sayso.gate.screening import given
 from sayso.ledger import Tx, calls, messages
 from sayso.ledger.messages import Stored
 from sayso.limits import mend
-from sayso.proposals import Seat
 from sayso.records import Message
-from sayso.screening import given
 from sayso.tools.results import to_json
 
 
 class Transcript:
     """The ledger's copy only grows: a graph that trims or rewrites its messages does not change the record."""
 
-    def __init__(self, gate: Gate, seat: Seat, lane: str, keys: Sequence[str], stored: list[Stored]) -> None:
-        self._gate, self._seat, self._lane, self._keys = gate, seat, lane, keys
+    def __init__(
+        self, gate: RunGate, scope: AgentScope, lane: str, keys: Sequence[str], stored: list[Stored]
+    ) -> None:
+        self._gate, self._scope, self._lane, self._keys = gate, scope, lane, keys
         self._known = {id for _, id in stored}
         self.records = [message for message, _ in stored]
 
     @classmethod
-    async def open(cls, gate: Gate, seat: Seat, lane: str, keys: Sequence[str]) -> Self:
+    async def open(cls, gate: RunGate, scope: AgentScope, lane: str, keys: Sequence[str]) -> Self:
         stored = (
             await gate.ledger.read(partial(messages.read, thread=gate.run.thread, lane=lane)) if keys else []
         )
-        return cls(gate, seat, lane, keys, stored)
+        return cls(gate, scope, lane, keys, stored)
 
     async def follow(self, state: Any) -> None:
         """Store the messages of `state` that are new."""
@@ -57,8 +59,8 @@ class Transcript:
         asked = message.tool_calls if isinstance(message, AIMessage) else []
         return Message(
             run=self._gate.run.id,
-            path=list(self._seat.path),
-            parent=self._seat.parent,
+            path=list(self._scope.path),
+            parent=self._scope.parent,
             role="user"
             if isinstance(message, HumanMessage)
             else "assistant"

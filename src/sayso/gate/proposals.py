@@ -9,7 +9,7 @@ from sayso.tools.tool import Tool
 
 
 @dataclass(frozen=True)
-class Seat:
+class AgentScope:
     """An agent's place in a run."""
 
     path: tuple[str, ...]
@@ -36,7 +36,7 @@ class Proposal:
     defect: str | None = None
     """Why the call cannot be trusted, such as a reply that was cut off. The model is told, nothing runs."""
     tool: Tool | None = None
-    """Stands in for the seat's tool of this name: a plan, a question, or a tool bound to graph state."""
+    """Stands in for the scope's tool of this name: a plan, a question, or a tool bound to graph state."""
 
 
 class Paused(Exception):

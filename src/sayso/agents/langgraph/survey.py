@@ -14,9 +14,9 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.pregel._utils import get_function_nonlocals
 
-from sayso.agents.checkpoints import Graph
-from sayso.agents.middleware import GateMiddleware
-from sayso.agents.toolbox import Toolbox
+from sayso.agents.langgraph.checkpoints import Graph
+from sayso.agents.langgraph.middleware import GateMiddleware
+from sayso.agents.langgraph.toolbox import Toolbox
 from sayso.errors import ConfigError, quoted
 
 _LIBRARIES = ("langchain", "langchain_core", "langgraph", "langsmith", "sayso.agents")

@@ -17,12 +17,12 @@ from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
 from langgraph.types import Command, Interrupt, StateSnapshot
 
-from sayso.agents.saver import CONTEXT, Invocation, current
-from sayso.agents.snapshot import ROOT, Snapshot
+from sayso.agents.langgraph.saver import CONTEXT, Invocation, current
+from sayso.agents.langgraph.snapshot import ROOT, Snapshot
 from sayso.errors import SaysoError, quoted
-from sayso.gate import Gate
+from sayso.gate.gate import RunGate
+from sayso.gate.proposals import AgentScope, Paused
 from sayso.ledger import Ledger, checkpoints
-from sayso.proposals import Paused, Seat
 
 T = TypeVar("T")
 Graph = Pregel[Any, Any, Any, Any]
@@ -44,7 +44,7 @@ async def pausing(work: Awaitable[T], asked: list[Interrupt[Any]] | None = None)
         raise GraphInterrupt([*(asked or ()), Interrupt(None, _AT_GATE)]) from None
 
 
-async def begin(graph: Graph, gate: Gate, seat: Seat, *, name: str, eager: bool) -> Invocation:
+async def begin(graph: Graph, gate: RunGate, scope: AgentScope, *, name: str, eager: bool) -> Invocation:
     """Load the checkpoint of the thread's graph `name`, and make sure that the graph can go on from it.
 
     With `eager`, each checkpoint is stored at once. Otherwise it goes with the run's next write, so that still
@@ -57,7 +57,7 @@ async def begin(graph: Graph, gate: Gate, seat: Seat, *, name: str, eager: bool)
     snapshot = begun[name]
     if snapshot.run == gate.run.id and (problem := _obstacle(graph, snapshot)):
         raise SaysoError(problem, code="graph_changed")
-    return Invocation(gate.run.thread, name, snapshot, (gate, seat), eager)
+    return Invocation(gate.run.thread, name, snapshot, (gate, scope), eager)
 
 
 async def proceed(

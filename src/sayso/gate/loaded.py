@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import Any, Protocol
 
-from sayso.gate import Gate
+from sayso.gate.gate import RunGate
+from sayso.gate.proposals import AgentScope
 from sayso.ledger import Ledger
-from sayso.proposals import Seat
 from sayso.records import AgentInfo, Run
 
 
-class Loaded(Protocol):
+class LoadedAgent(Protocol):
     """An agent that is ready to run: its tools are connected and its policy is checked against them."""
 
     @property
@@ -19,10 +19,10 @@ class Loaded(Protocol):
     def accept(self, input: Any, model: str | None) -> Any:
         """The input as the JSON to store. Raises if no run can start with it, or with this model."""
 
-    def seat(self, path: Sequence[str]) -> Seat | None:
+    def scope(self, path: Sequence[str]) -> AgentScope | None:
         """The policies and tools of the agent at `path`, which starts with this agent's name."""
 
-    async def advance(self, gate: Gate) -> tuple[Any, bool | None]:
+    async def advance(self, gate: RunGate) -> tuple[Any, bool | None]:
         """Continue `gate.run`. Returns its output as JSON and the critic's word, or raises `Paused`."""
 
     async def state(self, ledger: Ledger, thread: str) -> Any:
@@ -39,5 +39,5 @@ class Loadable(Protocol):
     @property
     def name(self) -> str: ...
 
-    async def load(self, stack: AsyncExitStack) -> Loaded:
+    async def load(self, stack: AsyncExitStack) -> LoadedAgent:
         """Connect and check the agent. Whatever has to be closed goes on `stack`."""

@@ -8,11 +8,11 @@ from jsonschema.exceptions import best_match
 from langgraph.types import Interrupt
 from referencing import Registry
 
-from sayso.agents.checkpoints import questions
-from sayso.agents.saver import Invocation
-from sayso.gate import Gate
+from sayso.agents.langgraph.checkpoints import questions
+from sayso.agents.langgraph.saver import Invocation
+from sayso.gate.gate import RunGate
+from sayso.gate.proposals import AgentScope, Paused, Proposal
 from sayso.ledger import calls
-from sayso.proposals import Paused, Proposal, Seat
 from sayso.tools.results import to_json
 from sayso.tools.tool import Context, Result, Tool
 
@@ -26,18 +26,18 @@ _QUESTION = Tool(
 )
 
 
-async def answers(gate: Gate, seat: Seat, invocation: Invocation) -> dict[str, Any]:
+async def answers(gate: RunGate, scope: AgentScope, invocation: Invocation) -> dict[str, Any]:
     """Put the graph's questions in the inbox. Returns the answers so far, by the id of their interrupt."""
     given = {}
     for question in questions(invocation):
         try:
-            given[question.id] = await _answer(gate, seat, question)
+            given[question.id] = await _answer(gate, scope, question)
         except Paused:
             continue
     return given
 
 
-async def _answer(gate: Gate, seat: Seat, question: Interrupt[Any]) -> Any:
+async def _answer(gate: RunGate, scope: AgentScope, question: Interrupt[Any]) -> Any:
     """An answer that does not fit would fail the node each time it was resumed, so it is asked for again."""
     schema = question.response_schema
     args = to_json({"question": question.value} | ({"answer_schema": schema} if schema else {}))
@@ -47,7 +47,7 @@ async def _answer(gate: Gate, seat: Seat, question: Interrupt[Any]) -> Any:
         # A node may word its question differently each time it is entered. The first wording stands.
         asked = await gate.ledger.read(partial(calls.with_key, run=gate.run.id, key=key))
         proposal = Proposal(key, _QUESTION.name, asked.args if asked else args, said, tool=_QUESTION)
-        [call] = await gate.submit(seat, [proposal])
+        [call] = await gate.submit(scope, [proposal])
         if call.status != "answered":
             raise ValueError(f"The graph's question could not be asked. {call.message}")
         validator = Draft202012Validator(schema if isinstance(schema, dict) else {}, registry=Registry())
