@@ -17,8 +17,8 @@ from langchain_core.tools import BaseTool
 
 from sayso import limits
 from sayso.agents import models
-from sayso.agents.langgraph.bridge import Wanted, answer, settle, task_of
 from sayso.agents.langgraph.saver import current, from_thread
+from sayso.agents.langgraph.tool_calls import GraphCall, answer, settle, task_of
 from sayso.agents.langgraph.toolbox import field, last_reply
 from sayso.errors import quoted, suggest
 from sayso.gate.proposals import Proposal
@@ -48,7 +48,7 @@ class GateMiddleware(AgentMiddleware[Any, Any, Any]):
         key = f"{task_of(runtime.config)}/{digest(str(runtime.tool_call_id), {})}"
         tool = self.tool(request.tool) if request.tool else None
         proposal = Proposal(key, asked["name"], asked["args"], str(reply.text), defect, tool)
-        [outputs] = await settle([Wanted(proposal, runtime, request.tool)], runtime.config)
+        [outputs] = await settle([GraphCall(proposal, runtime, request.tool)], runtime.config)
         return outputs[0] if len(outputs) == 1 else outputs
 
     async def awrap_model_call(

@@ -13,13 +13,13 @@ from langgraph.pregel import Pregel
 from pydantic import ValidationError
 
 from sayso.agents import models
-from sayso.agents.langgraph import checkpoints, oversight, questions
-from sayso.agents.langgraph.bridge import PARALLEL
-from sayso.agents.langgraph.checkpoints import Graph
-from sayso.agents.langgraph.saver import Invocation, Saver
-from sayso.agents.langgraph.shapes import Shape
+from sayso.agents.langgraph import callbacks, questions, running
+from sayso.agents.langgraph.input_output import InputOutput
+from sayso.agents.langgraph.inspection import GraphContents, is_blocking
+from sayso.agents.langgraph.running import Graph
+from sayso.agents.langgraph.saver import ActiveGraph, Saver
 from sayso.agents.langgraph.snapshot import ROOT
-from sayso.agents.langgraph.survey import Survey, is_blocking
+from sayso.agents.langgraph.tool_calls import PARALLEL
 from sayso.agents.langgraph.transcript import Transcript, missing_results
 from sayso.errors import ConfigError, Invalid, SaysoError, quoted
 from sayso.gate.gate import RunGate
@@ -45,14 +45,14 @@ _DROPPED = (
 async def load(agent: "Agent", stack: AsyncExitStack) -> "OwnGraph":
     try:
         graph = _compiled(agent.graph)
-        survey = Survey.of(graph)
-        if survey.has_middleware and not agent.parallel:
+        contents = GraphContents.of(graph)
+        if contents.has_middleware and not agent.parallel:
             raise ConfigError("create_agent runs the calls of a reply at once, so parallel cannot be false.")
-        tools = await load_tools(list(survey.tools.values()), stack)
+        tools = await load_tools(list(contents.tools.values()), stack)
         agent.policy.verify([tool.info for tool in tools.values()])
     except ConfigError as error:
         raise ConfigError(f"Agent {quoted(agent.name)}: {error.message}", fields=error.fields) from error
-    return OwnGraph(agent, graph, Shape(graph, survey.message_keys), tools)
+    return OwnGraph(agent, graph, InputOutput(graph, contents.message_keys), tools)
 
 
 def _compiled(graph: Any) -> Graph:
@@ -70,8 +70,8 @@ def _compiled(graph: Any) -> Graph:
 
 
 class OwnGraph:
-    def __init__(self, agent: "Agent", graph: Graph, shape: Shape, tools: Mapping[str, Tool]) -> None:
-        self._agent, self._graph, self._shape = agent, graph, shape
+    def __init__(self, agent: "Agent", graph: Graph, io: InputOutput, tools: Mapping[str, Tool]) -> None:
+        self._agent, self._graph, self._io = agent, graph, io
         self._scope = AgentScope((agent.name,), (agent.policy,), tools)
         self._blocking = is_blocking(graph)
         self._models: dict[str | None, BaseChatModel] = {}
@@ -98,8 +98,8 @@ class OwnGraph:
             problem = f"the graph of {quoted(self._agent.name)} picks its own models. Leave this out"
             raise Invalid(f"model: {problem}.", fields={"model": problem})
         self.connect(model)
-        input = self._shape.plain(input)
-        self._shape.input(input)
+        input = self._io.plain(input)
+        self._io.input(input)
         return input
 
     def connect(self, model: str | None) -> None:
@@ -113,20 +113,20 @@ class OwnGraph:
 
     async def work(self, gate: RunGate, scope: AgentScope, task: str, name: str) -> str:
         try:
-            self._shape.input(task)
+            self._io.input(task)
         except Invalid as error:  # the supervisor can put that right
             return f"This worker could not take the task: {error.message}"
         output = await self._do(gate, scope, task, name)
         return output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
 
     async def state(self, ledger: Ledger, thread: str) -> Any:
-        return await checkpoints.read_state(self._graph, ledger, thread, MAIN)
+        return await running.read_state(self._graph, ledger, thread, MAIN)
 
     async def obstacle(self, ledger: Ledger, run: Run) -> str | None:
         return await self.task_obstacle(ledger, run, MAIN)
 
     async def task_obstacle(self, ledger: Ledger, run: Run, name: str) -> str | None:
-        return await checkpoints.obstacle(self._graph, ledger, run.thread, name, run.id)
+        return await running.obstacle(self._graph, ledger, run.thread, name, run.id)
 
     async def forget(self, thread: str) -> None:
         """Nothing is kept outside the ledger."""
@@ -140,23 +140,23 @@ class OwnGraph:
 
     async def _do(self, gate: RunGate, scope: AgentScope, input: Any, name: str) -> Any:
         graph, model = self._graph, self._model(gate.run.model)
-        invocation = await checkpoints.begin(graph, gate, scope, name=name, eager=True)
-        transcript = await Transcript.open(gate, scope, name, self._shape.message_keys)
+        active_graph = await running.begin(graph, gate, scope, name=name, eager=True)
+        transcript = await Transcript.open(gate, scope, name, self._io.message_keys)
         answers: dict[str, Any] = {}
-        if invocation.snapshot.run == gate.run.id:
-            answers = await questions.answers(gate, scope, invocation)
+        if active_graph.snapshot.run == gate.run.id:
+            answers = await questions.answers(gate, scope, active_graph)
         else:
-            await self._close_open_calls(gate, invocation)
+            await self._close_open_calls(gate, active_graph)
         while True:
             config: RunnableConfig = {
                 "configurable": {MODEL: model, PARALLEL: self._agent.parallel},
-                "callbacks": oversight.callbacks(gate, scope, offline=getattr(model, "offline", False)),
+                "callbacks": callbacks.handlers(gate, scope, offline=getattr(model, "offline", False)),
             }
             try:
-                state = await checkpoints.proceed(
+                state = await running.proceed(
                     graph,
-                    invocation,
-                    self._shape.input(input),
+                    active_graph,
+                    self._io.input(input),
                     config,
                     answers=answers,
                     context=dict(gate.lease.thread.context) or None,
@@ -170,11 +170,11 @@ class OwnGraph:
                 if models.is_unreadable(error):
                     raise SaysoError(_DROPPED, code="model_error") from None
                 raise
-            given, answers = answers, await questions.answers(gate, scope, invocation)
+            given, answers = answers, await questions.answers(gate, scope, active_graph)
             if answers.keys() <= given.keys():
                 raise Paused
-        if any(invocation.snapshot.pending(ROOT)) and (
-            due := (await checkpoints.look(graph, invocation)).next
+        if any(active_graph.snapshot.pending(ROOT)) and (
+            due := (await running.look(graph, active_graph)).next
         ):
             raise SaysoError(
                 f"The graph stopped in {quoted(due[0])} at an interrupt_before or interrupt_after, which asks "
@@ -182,15 +182,15 @@ class OwnGraph:
                 code="stuck",
             )
         written = [each for each in transcript.records if each.run == gate.run.id]
-        return self._shape.output(state, written, to_text=isinstance(input, str))
+        return self._io.output(state, written, to_text=isinstance(input, str))
 
-    async def _close_open_calls(self, gate: RunGate, invocation: Invocation) -> None:
-        snapshot = invocation.snapshot
-        if snapshot.run is None or not any(snapshot.pending(ROOT)) or len(self._shape.message_keys) != 1:
+    async def _close_open_calls(self, gate: RunGate, active_graph: ActiveGraph) -> None:
+        snapshot = active_graph.snapshot
+        if snapshot.run is None or not any(snapshot.pending(ROOT)) or len(self._io.message_keys) != 1:
             return
         snapshot.drop_tasks()
-        [key] = self._shape.message_keys
-        held = (await checkpoints.look(self._graph, invocation)).values.get(key)
+        [key] = self._io.message_keys
+        held = (await running.look(self._graph, active_graph)).values.get(key)
         if isinstance(held, list):
             results = await gate.ledger.read(partial(missing_results, run=snapshot.run, held=held))
             snapshot.set_list(key, held + results)

@@ -8,8 +8,8 @@ from jsonschema.exceptions import best_match
 from langgraph.types import Interrupt
 from referencing import Registry
 
-from sayso.agents.langgraph.checkpoints import questions
-from sayso.agents.langgraph.saver import Invocation
+from sayso.agents.langgraph.running import questions
+from sayso.agents.langgraph.saver import ActiveGraph
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope, Paused, Proposal
 from sayso.ledger import calls
@@ -26,10 +26,10 @@ _QUESTION = Tool(
 )
 
 
-async def answers(gate: RunGate, scope: AgentScope, invocation: Invocation) -> dict[str, Any]:
+async def answers(gate: RunGate, scope: AgentScope, active_graph: ActiveGraph) -> dict[str, Any]:
     """Put the graph's questions in the inbox. Returns the answers so far, by the id of their interrupt."""
     given = {}
-    for question in questions(invocation):
+    for question in questions(active_graph):
         try:
             given[question.id] = await _answer(gate, scope, question)
         except Paused:

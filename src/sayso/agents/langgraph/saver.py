@@ -1,4 +1,4 @@
-"""LangGraph's checkpointer interface, over the snapshot of whichever invocation is under way."""
+"""LangGraph's checkpointer interface, over the snapshot of whichever graph is under way."""
 
 import asyncio
 import threading
@@ -29,7 +29,7 @@ from sayso.ledger import Tx, checkpoints
 T = TypeVar("T")
 
 CONTEXT = "__sayso_context"
-"""In `configurable`: the context of the invocation, for the threads to which LangGraph does not bring it."""
+"""In `configurable`: the context of the graph, for the threads to which LangGraph does not bring it."""
 
 _OUTSIDE = (
     "This graph has a sayso gate in it, and was run outside a Runtime, where nobody could approve its calls. "
@@ -38,7 +38,7 @@ _OUTSIDE = (
 
 
 @dataclass
-class Invocation:
+class ActiveGraph:
     """One graph of one thread, while it is run or read. Only one that is run has a gate and a scope."""
 
     thread: str
@@ -71,14 +71,14 @@ class Invocation:
         current()[0].lease.defer(work, ("checkpoint", self.name, namespace))
 
 
-_ACTIVE: ContextVar[Invocation | None] = ContextVar("sayso_invocation", default=None)
+_ACTIVE: ContextVar[ActiveGraph | None] = ContextVar("sayso_invocation", default=None)
 
 
-def active() -> Invocation:
-    """The invocation that this code is part of."""
-    if (invocation := _ACTIVE.get()) is None:
+def active() -> ActiveGraph:
+    """The graph that this code is part of."""
+    if (active_graph := _ACTIVE.get()) is None:
         raise ConfigError(_OUTSIDE)
-    return invocation
+    return active_graph
 
 
 def current() -> tuple[RunGate, AgentScope]:
@@ -91,8 +91,8 @@ def current() -> tuple[RunGate, AgentScope]:
 def from_thread(work: Coroutine[Any, Any, T]) -> T:
     """Do `work` on the run's event loop, for code in a synchronous node."""
     try:
-        invocation = active()
-        if threading.get_ident() == invocation.loop_thread:
+        active_graph = active()
+        if threading.get_ident() == active_graph.loop_thread:
             raise ConfigError(
                 "An async node called invoke(), which would block every run in this process. "
                 "Use `await ….ainvoke()`, or make the node a plain function."
@@ -100,7 +100,7 @@ def from_thread(work: Coroutine[Any, Any, T]) -> T:
     except ConfigError:
         work.close()
         raise
-    return asyncio.run_coroutine_threadsafe(work, invocation.loop).result()
+    return asyncio.run_coroutine_threadsafe(work, active_graph.loop).result()
 
 
 def _blocking(config: RunnableConfig, work: Coroutine[Any, Any, T]) -> T:
@@ -113,11 +113,11 @@ def _namespace(config: RunnableConfig) -> str:
 
 
 class Saver(BaseCheckpointSaver[int]):
-    """Compile a graph with this, and run it with `checkpoints.proceed`. It holds nothing itself."""
+    """Compile a graph with this, and run it with `running.proceed`. It holds nothing itself."""
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        invocation = active()
-        return invocation.snapshot.get(invocation.thread, _namespace(config))
+        active_graph = active()
+        return active_graph.snapshot.get(active_graph.thread, _namespace(config))
 
     async def aput(
         self,
@@ -126,23 +126,23 @@ class Saver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        invocation, (gate, _), namespace = active(), current(), _namespace(config)
-        finished = invocation.snapshot.put(gate.run.id, namespace, checkpoint, metadata, new_versions)
+        active_graph, (gate, _), namespace = active(), current(), _namespace(config)
+        finished = active_graph.snapshot.put(gate.run.id, namespace, checkpoint, metadata, new_versions)
         for each in (namespace, *finished):
-            invocation.store(each)
-        if invocation.eager and metadata["source"] != "input":
+            active_graph.store(each)
+        if active_graph.eager and metadata["source"] != "input":
             await gate.lease.flush()
         return {"configurable": {**config["configurable"], "checkpoint_id": checkpoint["id"]}}
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        invocation, namespace = active(), _namespace(config)
+        active_graph, namespace = active(), _namespace(config)
         checkpoint = config["configurable"]["checkpoint_id"]
-        invocation.snapshot.put_writes(namespace, checkpoint, task_id, task_path, writes)
+        active_graph.snapshot.put_writes(namespace, checkpoint, task_id, task_path, writes)
         # A template is interrupted only by the gate, and the ledger has that pause already.
-        if invocation.eager or any(channel != INTERRUPT for channel, _ in writes):
-            invocation.store(namespace)
+        if active_graph.eager or any(channel != INTERRUPT for channel, _ in writes):
+            active_graph.store(namespace)
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]

@@ -15,8 +15,8 @@ from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.runtime import get_runtime
 
 from sayso.agents import models
-from sayso.agents.langgraph.bridge import Wanted, settle, task_of
 from sayso.agents.langgraph.saver import current, from_thread
+from sayso.agents.langgraph.tool_calls import GraphCall, settle, task_of
 from sayso.errors import ConfigError, SaysoError, quoted, suggest
 from sayso.tools.loading import to_tool
 from sayso.tools.mcp import McpServer
@@ -94,7 +94,7 @@ class Toolbox(RunnableCallable):
                 tools=list(self._originals.values()),
                 execution_info=runtime.execution_info,
             )
-            wanted.append(Wanted(proposal, given, self._originals.get(proposal.name)))
+            wanted.append(GraphCall(proposal, given, self._originals.get(proposal.name)))
         outputs: Any = await settle(wanted, config, self.results_key)
         is_list = isinstance(input, list) and not _are_calls(input)
         return self._plumbing._combine_tool_outputs(outputs, "list" if is_list else "dict")

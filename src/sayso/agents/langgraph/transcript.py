@@ -8,7 +8,7 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from sayso.agents import models
-from sayso.agents.langgraph.bridge import answer
+from sayso.agents.langgraph.tool_calls import answer
 from sayso.agents.langgraph.toolbox import field, last_reply
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.messages import HumanMessage
 
 from sayso.agents import models
-from sayso.agents.langgraph import checkpoints
+from sayso.agents.langgraph import running
 from sayso.agents.templates import TEMPLATES, loop, prompts
 from sayso.agents.templates.briefing import last_answer
 from sayso.agents.templates.cast import Cast
@@ -127,16 +127,16 @@ class Templated:
         return answer.content, written[-1].detail.get("passed")
 
     async def state(self, ledger: Ledger, thread: str) -> Any:
-        return await checkpoints.read_state(self._wired.graph, ledger, thread, MAIN)
+        return await running.read_state(self._wired.graph, ledger, thread, MAIN)
 
     async def obstacle(self, ledger: Ledger, run: Run) -> str | None:
         return await self.task_obstacle(ledger, run, MAIN)
 
     async def task_obstacle(self, ledger: Ledger, run: Run, name: str) -> str | None:
-        state = await checkpoints.read_state(self._wired.graph, ledger, run.thread, name)
+        state = await running.read_state(self._wired.graph, ledger, run.thread, name)
         if state.get("run") == run.id and (cause := changed(self._agent, state)):
             return cause
-        if cause := await checkpoints.obstacle(self._wired.graph, ledger, run.thread, name, run.id):
+        if cause := await running.obstacle(self._wired.graph, ledger, run.thread, name, run.id):
             return cause
         for call in await ledger.read(partial(calls.unsettled, run=run.id)):
             if call.kind == "worker" and (call.parent or MAIN) == name:

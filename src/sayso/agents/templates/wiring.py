@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 
-from sayso.agents.langgraph import checkpoints
+from sayso.agents.langgraph import running
 from sayso.agents.langgraph.saver import Saver, active
 from sayso.agents.langgraph.snapshot import ROOT
 from sayso.agents.templates.job import Job, Progress, changed
@@ -44,17 +44,17 @@ class Wired:
 
     async def run(self, job: Job, start: Progress) -> None:
         """Take the job from its checkpoint, or from `start` if it has none, to its end. Or raise `Paused`."""
-        invocation = await checkpoints.begin(self.graph, job.gate, job.scope, name=job.lane.name, eager=False)
-        if (snapshot := invocation.snapshot).run == job.gate.run.id:
+        active_graph = await running.begin(self.graph, job.gate, job.scope, name=job.lane.name, eager=False)
+        if (snapshot := active_graph.snapshot).run == job.gate.run.id:
             # A stride that pauses again leaves the checkpoint as it is, so LangGraph has nothing to do for it.
             for name in self._quick.intersection(snapshot.pending(ROOT)):
-                with invocation.entered():
+                with active_graph.entered():
                     await self._stride(name, job, cast(Progress, snapshot.values(start)))
-        await checkpoints.proceed(self.graph, invocation, start, {"configurable": {"job": job}})
+        await running.proceed(self.graph, active_graph, start, {"configurable": {"job": job}})
 
     async def _step(self, name: str, state: Progress, config: RunnableConfig) -> Command[str]:
         with active().entered():  # which keeps LangGraph's config from models and tools, here as above
-            return await checkpoints.pausing(self._stride(name, config["configurable"]["job"], state))
+            return await running.pausing(self._stride(name, config["configurable"]["job"], state))
 
     async def _stride(self, name: str, job: Job, state: Progress) -> Command[str]:
         if cause := changed(job.agent, state):

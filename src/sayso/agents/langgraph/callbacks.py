@@ -18,7 +18,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from sayso.agents import models
-from sayso.agents.langgraph.checkpoints import pausing
+from sayso.agents.langgraph.running import pausing
 from sayso.agents.langgraph.saver import active, from_thread
 from sayso.agents.models.metering import Listener, Speaker, count, name_calls, replies
 from sayso.errors import ConfigError, quoted
@@ -34,11 +34,11 @@ in_tool: ContextVar[str | None] = ContextVar("sayso_in_tool", default=None)
 """While the gate runs a tool, the task of the node that proposed it."""
 
 
-def callbacks(gate: RunGate, scope: AgentScope, *, offline: bool) -> list[BaseCallbackHandler]:
+def handlers(gate: RunGate, scope: AgentScope, *, offline: bool) -> list[BaseCallbackHandler]:
     """The handlers for one pass through a graph."""
-    overseer = _Overseer(gate, scope, offline)
+    requests = _RequestsAndTools(gate, scope, offline)
     listener = Speaker(gate, scope) if gate.ledger.wants_text(gate.run.id) else Listener()
-    return [_Awaited(overseer), overseer, listener, _Insistence()]
+    return [_AsyncRequests(requests), requests, listener, _CaughtPauses()]
 
 
 async def stopping(task: str, work: Awaitable[T], asked: list[Interrupt[Any]] | None = None) -> T:
@@ -50,7 +50,7 @@ async def stopping(task: str, work: Awaitable[T], asked: list[Interrupt[Any]] | 
         raise
 
 
-class _Insistence(BaseCallbackHandler):
+class _CaughtPauses(BaseCallbackHandler):
     """LangGraph's interrupt is an `Exception`, which error middleware and fallbacks take for a tool's fault."""
 
     run_inline = raise_error = ignore_llm = ignore_chat_model = ignore_agent = True
@@ -70,7 +70,7 @@ class _Insistence(BaseCallbackHandler):
             raise stop
 
 
-class _Overseer(BaseCallbackHandler):
+class _RequestsAndTools(BaseCallbackHandler):
     run_inline = raise_error = ignore_chain = True
 
     def __init__(self, gate: RunGate, scope: AgentScope, offline: bool) -> None:
@@ -131,17 +131,17 @@ class _Overseer(BaseCallbackHandler):
 # So a request meets one of each, and whichever can stop it admits it.
 
 
-class _Awaited(BaseCallbackHandler):
+class _AsyncRequests(BaseCallbackHandler):
     run_inline = raise_error = ignore_chain = ignore_llm = True
 
-    def __init__(self, overseer: _Overseer) -> None:
-        self._overseer = overseer
+    def __init__(self, requests: _RequestsAndTools) -> None:
+        self._requests = requests
 
     async def on_chat_model_start(
         self, *args: Any, run_id: UUID, metadata: Any = None, **kwargs: Any
     ) -> None:
         if _is_on_loop():
-            await self._overseer.admit(run_id, metadata or {})
+            await self._requests.admit(run_id, metadata or {})
 
 
 def _is_on_loop() -> bool:
@@ -150,7 +150,7 @@ def _is_on_loop() -> bool:
 
 def _is_news(record: logging.LogRecord) -> bool:
     """LangChain logs whatever a handler raises, and a pause is no error."""
-    ours = (_Overseer.__name__, _Awaited.__name__, _Insistence.__name__)
+    ours = (_RequestsAndTools.__name__, _AsyncRequests.__name__, _CaughtPauses.__name__)
     return not (isinstance(record.args, tuple) and record.args and record.args[0] in ours)
 
 

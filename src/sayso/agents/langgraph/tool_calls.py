@@ -13,7 +13,7 @@ from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command, Interrupt
 
-from sayso.agents.langgraph.oversight import TASK, in_tool, stopping
+from sayso.agents.langgraph.callbacks import TASK, in_tool, stopping
 from sayso.agents.langgraph.saver import Saver, active, current
 from sayso.errors import ConfigError
 from sayso.gate import outcomes, screening
@@ -31,7 +31,7 @@ Output = ToolMessage | Command[Any]
 
 
 @dataclass(frozen=True)
-class Wanted:
+class GraphCall:
     """A proposal, with what its tool gets from the graph. `original` is the tool as LangChain knows it."""
 
     proposal: Proposal
@@ -55,7 +55,7 @@ def task_of(config: RunnableConfig) -> str:
 
 
 async def settle(
-    wanted: Sequence[Wanted], config: RunnableConfig, messages_key: str = "messages"
+    wanted: Sequence[GraphCall], config: RunnableConfig, messages_key: str = "messages"
 ) -> list[list[Output]]:
     """For each call, its `ToolMessage` or whatever its tool returned in place of one."""
     (gate, scope), task = current(), task_of(config)
@@ -76,7 +76,7 @@ def answer(call: CallRow, id: str) -> ToolMessage:
     return ToolMessage(content, tool_call_id=id, name=call.name, status=status)
 
 
-def _bound(wanted: Wanted, task: str, asked: list[Interrupt[Any]], key: str) -> Tool | None:
+def _bound(wanted: GraphCall, task: str, asked: list[Interrupt[Any]], key: str) -> Tool | None:
     """The proposal's tool, made to run with the graph's state. An MCP tool needs none, and is the scope's."""
     if (tool := wanted.proposal.tool) is None:
         return None

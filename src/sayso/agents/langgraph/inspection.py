@@ -14,8 +14,8 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.pregel._utils import get_function_nonlocals
 
-from sayso.agents.langgraph.checkpoints import Graph
 from sayso.agents.langgraph.middleware import GateMiddleware
+from sayso.agents.langgraph.running import Graph
 from sayso.agents.langgraph.toolbox import Toolbox
 from sayso.errors import ConfigError, quoted
 
@@ -25,7 +25,7 @@ _PARTS = ("steps", "steps__", "bound", "runnable", "fallbacks", "branches", "def
 
 
 @dataclass
-class Survey:
+class GraphContents:
     tools: dict[int, Any] = field(default_factory=dict)
     """What `load_tools` takes, by the identity of what the user gave, since two nodes may share a tool."""
     message_keys: list[str] = field(default_factory=list)
@@ -33,11 +33,11 @@ class Survey:
     _seen: dict[tuple[int, bool], Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, graph: Graph) -> "Survey":
+    def of(cls, graph: Graph) -> "GraphContents":
         """Raises `ConfigError`, naming the node, if the graph could run a tool past the gate."""
-        survey = cls()
-        survey._visit(graph, "", True)
-        return survey
+        contents = cls()
+        contents._visit(graph, "", True)
+        return contents
 
     def _visit(self, thing: Any, node: str, durable: bool) -> None:
         if (id(thing), durable) in self._seen:

@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import LC_AUTO_PREFIX, BaseMessage, HumanMessage, convert_to_messages
 from pydantic import BaseModel, ValidationError
 
-from sayso.agents.langgraph.checkpoints import Graph
+from sayso.agents.langgraph.running import Graph
 from sayso.errors import Invalid, suggest
 from sayso.records import Message
 from sayso.tools.results import to_json
@@ -16,7 +16,7 @@ from sayso.tools.results import to_json
 _OF_A_MESSAGE = ("name", "tool_calls", "tool_call_id", "status", "artifact", "response_metadata")
 
 
-class Shape:
+class InputOutput:
     def __init__(self, graph: Graph, message_keys: Sequence[str]) -> None:
         builder = getattr(graph, "builder", None)
         self._schema = builder and builder.input_schema

@@ -17,7 +17,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
 from langgraph.types import Command, Interrupt, StateSnapshot
 
-from sayso.agents.langgraph.saver import CONTEXT, Invocation, current
+from sayso.agents.langgraph.saver import CONTEXT, ActiveGraph, current
 from sayso.agents.langgraph.snapshot import ROOT, Snapshot
 from sayso.errors import SaysoError, quoted
 from sayso.gate.gate import RunGate
@@ -44,7 +44,7 @@ async def pausing(work: Awaitable[T], asked: list[Interrupt[Any]] | None = None)
         raise GraphInterrupt([*(asked or ()), Interrupt(None, _AT_GATE)]) from None
 
 
-async def begin(graph: Graph, gate: RunGate, scope: AgentScope, *, name: str, eager: bool) -> Invocation:
+async def begin(graph: Graph, gate: RunGate, scope: AgentScope, *, name: str, eager: bool) -> ActiveGraph:
     """Load the checkpoint of the thread's graph `name`, and make sure that the graph can go on from it.
 
     With `eager`, each checkpoint is stored at once. Otherwise it goes with the run's next write, so that still
@@ -57,12 +57,12 @@ async def begin(graph: Graph, gate: RunGate, scope: AgentScope, *, name: str, ea
     snapshot = begun[name]
     if snapshot.run == gate.run.id and (problem := _obstacle(graph, snapshot)):
         raise SaysoError(problem, code="graph_changed")
-    return Invocation(gate.run.thread, name, snapshot, (gate, scope), eager)
+    return ActiveGraph(gate.run.thread, name, snapshot, (gate, scope), eager)
 
 
 async def proceed(
     graph: Graph,
-    invocation: Invocation,
+    active_graph: ActiveGraph,
     input: Any,
     config: RunnableConfig,
     *,
@@ -76,16 +76,16 @@ async def proceed(
     `answers` go to the graph's own interrupts, and each state to `watch`. A `blocking` graph is run by its
     synchronous methods, in a thread.
     """
-    snapshot, state = invocation.snapshot, None
-    with invocation.entered():
-        ours = {"thread_id": invocation.thread, CONTEXT: copy_context()}
+    snapshot, state = active_graph.snapshot, None
+    with active_graph.entered():
+        ours = {"thread_id": active_graph.thread, CONTEXT: copy_context()}
         config = {**config, "configurable": config.get("configurable", {}) | ours}
         if snapshot.run != current()[0].run.id:
             snapshot.drop_tasks()
         elif answers:
             # Given twice, after a crash, an answer would be taken for that of the node's next question.
             snapshot.blank_writes(INTERRUPT)
-            invocation.store(ROOT)
+            active_graph.store(ROOT)
             input = Command(resume=dict(answers))
         else:
             input = None
@@ -114,15 +114,15 @@ async def _in_thread(stream: Callable[..., Any], *args: Any, **settings: Any) ->
         thread.shutdown(wait=False)
 
 
-def questions(invocation: Invocation) -> list[Interrupt[Any]]:
+def questions(active_graph: ActiveGraph) -> list[Interrupt[Any]]:
     """The interrupts of the graph's own at which it stands."""
-    raised = (each for _, _, interrupts in invocation.snapshot.written(INTERRUPT) for each in interrupts)
+    raised = (each for _, _, interrupts in active_graph.snapshot.written(INTERRUPT) for each in interrupts)
     return list({each.id: each for each in raised if each.id != _AT_GATE}.values())
 
 
 async def read_state(graph: Graph, ledger: Ledger, thread: str, name: str) -> Any:
     """The graph's state as it was last stored. It is empty if the graph has not run in this thread."""
-    return (await look(graph, Invocation(thread, name, await _read(graph, ledger, thread, name)))).values
+    return (await look(graph, ActiveGraph(thread, name, await _read(graph, ledger, thread, name)))).values
 
 
 async def obstacle(
@@ -133,10 +133,10 @@ async def obstacle(
     return _obstacle(graph, snapshot) if run in (None, snapshot.run) else None
 
 
-async def look(graph: Graph, invocation: Invocation) -> StateSnapshot:
-    """The graph as it stands in this invocation."""
-    with invocation.entered():
-        return await graph.aget_state({"configurable": {"thread_id": invocation.thread}})
+async def look(graph: Graph, active_graph: ActiveGraph) -> StateSnapshot:
+    """The graph as it stands now."""
+    with active_graph.entered():
+        return await graph.aget_state({"configurable": {"thread_id": active_graph.thread}})
 
 
 def _obstacle(graph: Graph, snapshot: Snapshot) -> str | None:
