@@ -1,7 +1,7 @@
 """What happens to a call: it is allowed, it waits for a person, or it is denied."""
 
 from sayso.policy.budget import Budget, overspent
-from sayso.policy.judge import assess, is_idempotent, needs_history
+from sayso.policy.judge import assess, is_idempotent, needs_history, time_limit
 from sayso.policy.policy import Policy
 from sayso.policy.prices import Price
 from sayso.policy.rule import Rule
@@ -20,4 +20,5 @@ __all__ = [
     "is_idempotent",
     "needs_history",
     "overspent",
+    "time_limit",
 ]

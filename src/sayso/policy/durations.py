@@ -2,6 +2,9 @@
 
 import re
 from datetime import timedelta
+from typing import Annotated
+
+from pydantic import BeforeValidator
 
 from sayso.errors import quoted
 
@@ -23,6 +26,9 @@ def as_duration(given: object) -> timedelta:
     if not 0 < seconds <= _LONGEST.total_seconds():
         raise ValueError(f"should be more than 0 and at most {_LONGEST.days:,} days.")
     return timedelta(seconds=seconds)
+
+
+Duration = Annotated[timedelta, BeforeValidator(as_duration)]
 
 
 def spell(duration: timedelta) -> str:

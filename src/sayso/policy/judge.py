@@ -6,6 +6,7 @@ tighten: their `default`, their `allow` list and their allow rules play no part.
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sayso.errors import quoted
@@ -110,6 +111,17 @@ def needs_history(policies: Sequence["Policy"]) -> bool:
 def is_idempotent(call: Candidate, policies: Sequence["Policy"]) -> bool:
     """Whether the call's own agent declares it safe to run again after a crash."""
     return matches(policies[-1].idempotent, call)
+
+
+def time_limit(call: Candidate, policies: Sequence["Policy"]) -> timedelta | None:
+    """How long the call's tool may run: the shortest limit that any of the policies sets for it."""
+
+    def limit_in(policy: "Policy") -> timedelta | None:
+        exact = policy.timeouts.get(f"{call.server}:{call.name}") or policy.timeouts.get(call.name)
+        globs = (limit for pattern, limit in policy.timeouts.items() if matches([pattern], call))
+        return exact or min(globs, default=policy.timeout)
+
+    return min(filter(None, map(limit_in, policies)), default=None)
 
 
 def _reads_state(rule: Rule) -> bool:

@@ -4,11 +4,13 @@ import asyncio
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from sayso.policy.budget import Budget
+from sayso.policy.durations import Duration
 from sayso.policy.findings import try_rule
 from sayso.policy.functions import Function, as_facts, name_of
 from sayso.policy.judge import assess, custom_reasons, judge, rules_for
@@ -49,6 +51,10 @@ class Policy(Table):
     deny: Names = ()
     idempotent: Names = ()
     """Tools that are safe to run again, unasked, when a crash leaves their outcome unknown."""
+    timeout: Duration | None = None
+    """How long a tool may run. Past that its outcome is unknown, or an error if the tool is `idempotent`."""
+    timeouts: dict[str, Duration] = Field(default_factory=dict)
+    """Limits for single tools, by name or glob, which come before `timeout`."""
     rules: Annotated[tuple[Rule, ...], BeforeValidator(_not_one_rule)] = ()
     budget: Budget | None = None
     prices: dict[str, Price] = Field(default_factory=dict)
@@ -70,6 +76,8 @@ class Policy(Table):
             ask: Sequence[str] = (),
             deny: Sequence[str] = (),
             idempotent: Sequence[str] = (),
+            timeout: str | float | timedelta | None = None,
+            timeouts: Mapping[str, str | float | timedelta] = ...,
             rules: Sequence[Rule | Mapping[str, Any]] = (),
             budget: Budget | Mapping[str, float] | None = None,
             prices: Mapping[str, Price | Mapping[str, float]] = ...,

@@ -18,8 +18,9 @@ def problems(
     policy: "Policy", own: Sequence[ToolInfo], below: Sequence[ToolInfo]
 ) -> Iterator[tuple[str, str]]:
     """The dotted path of each setting that cannot work with these tools, and what is wrong with it."""
-    for setting in ("allow", "ask", "deny", "idempotent"):
-        if problem := _unmatched(getattr(policy, setting), own, below, lent=setting in ("ask", "deny")):
+    for setting in ("allow", "ask", "deny", "idempotent", "timeouts"):
+        lent = setting in ("ask", "deny", "timeouts")
+        if problem := _unmatched(getattr(policy, setting), own, below, lent=lent):
             yield setting, problem
     for place, rule in enumerate(policy.rules):
         lent = rule.then != "allow"
