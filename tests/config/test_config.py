@@ -1,10 +1,13 @@
+import inspect
 import shutil
 from pathlib import Path
 
 import pytest
 
 import sayso
-from sayso.config import Config
+from sayso.config import Config, schema
+from sayso.gateway import Gateway
+from sayso.notify import Notify
 from tests.cli.project import LARGE_REFUNDS, REFUND, SETTINGS
 
 AGENT = 'model = { import = "shop:model" }\n[agents.support]\n'
@@ -42,6 +45,13 @@ AGENT = 'model = { import = "shop:model" }\n[agents.support]\n'
         (SETTINGS + 'rules = [{ when = "args.amount >" }]', "agents.support.policy.rules.0.when: "),
         (SETTINGS + "rules = [{ aprovals = 2 }]", 'Did you mean "approvals"?'),
         (SETTINGS + '[agents.suport.policy]\ndeny = ["write"]', "agents.suport: has a policy, but no tools"),
+        (AGENT + "tools = [3]", "agents.support.tools.0: should be text in quotes."),
+        (AGENT + "models.critic = 3", "agents.support.models.critic: should be text in quotes, or a table"),
+        (AGENT + 'model = { import = "shop:model", top_p = 1 }', "model.top_p: there is no such setting."),
+        (AGENT + "rounds = 0", "agents.support.rounds: should be a whole number, 1 or more."),
+        ("agents.support = 3", "agents.support: should be a table"),
+        (SETTINGS + 'rules = [{ facts = "shop:fcats" }]', "policy.rules.0.facts: shop has nothing named"),
+        (SETTINGS + "rules = [3]", "agents.support.policy.rules.0: should be a table"),
         ('app = "shop:model"', "Name a sayso.Runtime."),
         ('app = "x:y"\n[agents.support]', "agents: has no effect beside app"),
         (SETTINGS + "[notify]\nurl = []", 'notify.url: there is no such setting. Did you mean "urls"?'),
@@ -57,6 +67,19 @@ def test_an_error_names_the_file_the_key_and_the_way_out(project, settings, mess
     assert result.status == 1
     assert result.err.startswith("Error: sayso.toml: ")
     assert message in result.err
+
+
+@pytest.mark.parametrize(
+    ("table", "built"),
+    [
+        (schema.AgentTable, sayso.Agent),
+        (schema.McpTable, sayso.McpServer),
+        (schema.GatewayTable, Gateway),
+        (schema.NotifyTable, Notify),
+    ],
+)
+def test_every_argument_in_python_is_a_key_in_the_file(table, built):
+    assert inspect.signature(built).parameters.keys() - {"name", "origin"} <= table.model_fields.keys()
 
 
 def test_a_file_saved_on_windows_reads_the_same_and_utf_16_is_named(project):

@@ -160,7 +160,7 @@ def _table(entry: dict[str, Any], source: Path, file: Path) -> dict[str, Any]:
 
 async def _list_tools(found: Found, file: Path) -> None:
     try:
-        given = Section(file, found.table, f"mcp.{found.name}").settings()
+        given = Section(file, found.table, f"mcp.{found.name}").value
         given["cwd"] = file.resolve().parent / Path(str(given.get("cwd", ""))).expanduser()
         async with McpServer(found.name, **given).connect() as connection:
             found.tools = [each.info for each in connection.tools.values()]

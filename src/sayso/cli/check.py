@@ -43,7 +43,7 @@ async def check(cli: Invocation) -> None:
             obstacles = await runtime.obstacles()
     served = None
     if gateway := config.gateway:
-        with config.blamed("gateway"):
+        with config.naming_errors("gateway"):
             served = _explained(["gateway"], [gateway.policy], await gateway.tools(), None, None)
 
     lines = [line for each in [*agents, served] if each for line in _section(each)]

@@ -48,7 +48,7 @@ async def gateway(
     async with Runtime(db=config.db, notify=config.notify, advance="none") as runtime:
         ledger = ledger_of(runtime)
         opener = Opener(ledger, cli.file.resolve(), config.db) if open_console else None
-        with config.blamed("gateway"):
+        with config.naming_errors("gateway"):
             await config.gateway.stdio(
                 runtime, caller=caller, link=partial(console_link, ledger), on_pause=opener
             )

@@ -35,9 +35,9 @@ async def serve(
     from sayso.server.settings import Settings
 
     config = cli.config
-    with config.blamed("server"):
+    with config.naming_errors("server"):
         settings = Settings.read(config.server)
-    with config.blamed("server.oidc"):
+    with config.naming_errors("server.oidc"):
         oidc = settings.oidc.build() if settings.oidc else None
     chosen = {"host": host or settings.host, "port": settings.port if port is None else port}
 

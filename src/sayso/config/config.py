@@ -1,28 +1,26 @@
-"""The whole file. Each part is built, and its imports are paid for, only when a command asks for it."""
+"""Reads `sayso.toml`. Each part is checked, imported and built only when a command asks for it."""
 
-import inspect
 import os
-from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from sayso.config.imports import imported
+from sayso.config.policies import read_policy
+from sayso.config.schema import AgentTable, GatewayTable, McpTable, NotifyTable, TopLevel
 from sayso.config.section import Section
 from sayso.errors import NotFound, quoted, suggest
+from sayso.policy import Policy
 
 if TYPE_CHECKING:
     from sayso.agents.agent import Agent
     from sayso.config.agents import Agents
     from sayso.gateway import Gateway
     from sayso.notify import Notify
-    from sayso.policy import Policy
     from sayso.runtime import Runtime
     from sayso.runtime.runner import Reach
     from sayso.tools.mcp import McpServer
-
-KEYS = ("agents", "app", "db", "gateway", "mcp", "model", "notify", "origin", "server")
 
 
 def ledger_beside(file: Path) -> Path:
@@ -35,12 +33,12 @@ class Config:
     def __init__(self, file: Path | None, *, db: str | None = None) -> None:
         self.file = file
         self._db = db
-        self._top = Section.read(file) if file else Section(Path(), {})
-        self._top.allow(KEYS)
+        self._top = Section.of_file(file) if file else Section(Path(), {})
+        self._written = self._top.read(TopLevel, fill_in=False)
         self._servers: dict[str, McpServer] = {}
         for key in ("agents", "model", "notify"):
-            if "app" in self._top and key in self._top:
-                raise self._top.error(key, "has no effect beside app. Give it to the Runtime in Python.")
+            if {"app", key} <= self._written.model_fields_set:
+                raise self._top[key].error("has no effect beside app. Give it to the Runtime in Python.")
 
     @cached_property
     def db(self) -> str:
@@ -51,8 +49,8 @@ class Config:
             from sayso.runtime import defaults
 
             return defaults.ledger()
-        if (written := self._top.text("db")) is not None and not written.strip():
-            raise self._top.error("db", "is empty. Name a file or a URL, or leave it out.")
+        if (written := self._top["db"].value) is not None and not written.strip():
+            raise self._top["db"].error("is empty. Name a file or a URL, or leave it out.")
         if written is None and self._app and self._app.db:
             return str(self._app.db)
         if written is None:
@@ -67,8 +65,8 @@ class Config:
             from sayso import examples
 
             return examples.ORIGIN
-        if written := self._top.text("origin"):
-            return written
+        if written := self._top["origin"].value:
+            return str(written)
         if self._app:
             # With no ledger of its own, a Runtime names the script that it runs in, and here that is sayso.
             return "python" if self._app.origin.startswith("python:") else self._app.origin
@@ -82,21 +80,20 @@ class Config:
     @property
     def names(self) -> list[str]:
         """The names of the agents."""
-        return list(self._top.table("agents")) if self._ready is None else list(self._ready)
+        return list(self._written.agents if self._ready is None else self._ready)
 
     def agent(self, name: str) -> "Agent":
         self._require(name)
         return self._agents.get(name) if self._ready is None else self._ready[name]
 
-    def policy(self, name: str) -> "Policy":
+    def policy(self, name: str) -> Policy:
         """An agent's policy. For an agent of the file, neither its tools nor its model are imported."""
-        from sayso.config.agents import table_of
-        from sayso.config.policies import read_policy
-
         self._require(name)
         if self._ready is not None:
             return self._ready[name].policy
-        return read_policy(table_of(self._top, name).table("policy"))
+        section = self._top["agents"][name]
+        section.read(AgentTable, fill_in=False)
+        return read_policy(section["policy"])
 
     def runtime(self, only: str | None = None, *, advance: "Reach" = "all") -> "Runtime":
         """A Runtime, to be opened. With `only`, no other agent of the file is imported or connected."""
@@ -112,46 +109,44 @@ class Config:
 
     @cached_property
     def notify(self) -> "Notify | None":
-        if "notify" not in self._top:
+        if self._written.notify is None:
             return None
         from sayso.notify import Notify
 
-        section = self._top.table("notify")
-        section.allow(_keywords(Notify))
-        settings = section.settings()
-        settings.setdefault("console", self._top.table("server").text("url"))
-        with section.blamed():
+        section = self._top["notify"]
+        settings = section.read(NotifyTable).model_dump(exclude_unset=True)
+        settings.setdefault("console", self._top["server"]["url"].value)
+        with section.naming_errors():
             return Notify(**settings)
 
     @property
     def server(self) -> dict[str, Any]:
         """The `server` table, unchecked."""
-        return self._top.table("server").settings()
+        return self._top["server"].value or {}
 
     @cached_property
     def gateway(self) -> "Gateway | None":
-        if "gateway" not in self._top:
+        if self._written.gateway is None:
             return None
-        from sayso.config.policies import read_policy
         from sayso.gateway import Gateway
 
-        section = self._top.table("gateway")
-        section.allow(set(_keywords(Gateway)) - {"origin"})
-        settings = section.settings(but=("policy",))
-        settings["servers"] = [self._mcp(section, "servers", name) for name in section.texts("servers")]
-        if "policy" in section:
-            settings["policy"] = read_policy(section.table("policy"))
-        with section.blamed():
+        section = self._top["gateway"]
+        table = section.read(GatewayTable)
+        settings = table.model_dump(exclude_unset=True)
+        settings["servers"] = [self._mcp(section["servers"], name) for name in table.servers]
+        if table.policy is not None:
+            settings["policy"] = read_policy(section["policy"])
+        with section.naming_errors():
             return Gateway(**settings, origin=self.origin)
 
     @property
     def servers(self) -> "list[McpServer]":
         """Every MCP server of the file, used or not."""
-        return [self._mcp(self._top, "mcp", name) for name in self._top.table("mcp")]
+        return [self._mcp(self._top["mcp"], name) for name in self._written.mcp]
 
-    def blamed(self, key: str) -> AbstractContextManager[None]:
-        """Put the file and this dotted key before whatever the block refuses."""
-        return self._top.blamed(key) if self.file else nullcontext()
+    def naming_errors(self, key: str) -> AbstractContextManager[None]:
+        """Put the file and this dotted key before the message of any error that the block raises."""
+        return self._top[key].naming_errors() if self.file else nullcontext()
 
     @property
     def _folder(self) -> Path:
@@ -159,13 +154,13 @@ class Config:
 
     @cached_property
     def _app(self) -> "Runtime | None":
-        if (path := self._top.text("app")) is None:
+        if (path := self._top["app"].value) is None:
             return None
         from sayso.runtime import Runtime
 
-        app = imported(self._top, "app", path)
+        app = imported(self._top["app"], path)
         if not isinstance(app, Runtime):
-            raise self._top.error("app", f"{quoted(path)} is a {type(app).__name__}. Name a sayso.Runtime.")
+            raise self._top["app"].error(f"{quoted(path)} is a {type(app).__name__}. Name a sayso.Runtime.")
         return app
 
     @cached_property
@@ -192,28 +187,21 @@ class Config:
             where = f"in {self.file}" if self.file else "among the bundled examples, and no sayso.toml here"
             raise NotFound(f"There is no agent named {quoted(name)} {where}.{suggest(name, self.names)}")
 
-    def _mcp(self, user: Section, key: str, name: str) -> "McpServer":
+    def _mcp(self, named_in: Section, name: str) -> "McpServer":
         """One object for each server, so that all who use it share its connection."""
         from sayso.tools.mcp import McpServer
 
-        tables = self._top.table("mcp")
-        if name not in tables:
-            raise user.error(key, f"there is no [mcp.{name}] table.{suggest(name, tables)}")
+        if name not in self._written.mcp:
+            raise named_in.error(f"there is no [mcp.{name}] table.{suggest(name, self._written.mcp)}")
         if name not in self._servers:
-            section = tables.table(name)
-            section.allow(set(_keywords(McpServer)) - {"name"})
-            settings = section.settings()
-            if "command" in section:
-                settings["cwd"] = self._folder / Path(section.text("cwd") or "").expanduser()
-            with section.blamed():
+            section = self._top["mcp"][name]
+            table = section.read(McpTable)
+            settings = table.model_dump(exclude_unset=True)
+            if table.command is not None:
+                settings["cwd"] = self._folder / Path(table.cwd).expanduser()
+            with section.naming_errors():
                 self._servers[name] = McpServer(name, **settings)
         return self._servers[name]
-
-
-def _keywords(build: Callable[..., Any]) -> Collection[str]:
-    return [
-        name for name, each in inspect.signature(build).parameters.items() if each.kind != each.VAR_KEYWORD
-    ]
 
 
 def _sqlite_file(db: str) -> Path | None:

@@ -1,4 +1,4 @@
-"""From "module:name" to the object, with the file's own folder searched first."""
+"""Imports what `sayso.toml` names as "module:name". The file's own folder is searched first."""
 
 import re
 import sys
@@ -11,12 +11,12 @@ from sayso.config.section import Section
 from sayso.errors import SaysoError, quoted, suggest
 
 
-def imported(section: Section, key: str, path: str) -> Any:
-    """What `path`, found under `key`, names."""
+def imported(section: Section, path: str) -> Any:
+    """The object that `path` names. `section` is where the file has that path."""
     match = re.fullmatch(r"(\w+(?:\.\w+)*)(?<!\.py):(\w+(?:\.\w+)*)", path.strip())
     if not match:
         raise section.error(
-            key, f'{quoted(path)} should be "module:name", as "shop:refund" is for refund in shop.py.'
+            f'{quoted(path)} should be "module:name", as "shop:refund" is for refund in shop.py.'
         )
     module, names = match.groups()
     folder = section.file.resolve().parent
@@ -25,22 +25,20 @@ def imported(section: Section, key: str, path: str) -> Any:
     top = module.partition(".")[0]
     own, taken = folder / f"{top}.py", sys.modules.get(top)
     if taken and own.exists() and Path(getattr(taken, "__file__", None) or "").resolve() != own.resolve():
-        raise section.error(key, f"{own.name} has the name of a module that Python already uses. Rename it.")
+        raise section.error(f"{own.name} has the name of a module that Python already uses. Rename it.")
     try:
         found = import_module(module)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             nearby = suggest(module, [each.stem for each in folder.glob("*.py")])
             raise section.error(
-                key, f"there is no module {quoted(module)} in {folder} or installed.{nearby}"
+                f"there is no module {quoted(module)} in {folder} or installed.{nearby}"
             ) from None
-        raise section.error(
-            key, f"importing {module} failed{_place(error, folder)}: {_cause(error)}"
-        ) from None
+        raise section.error(f"importing {module} failed{_place(error, folder)}: {_cause(error)}") from None
     for name in names.split("."):
         if not hasattr(found, name):
             public = [each for each in dir(found) if not each.startswith("_")]
-            raise section.error(key, f"{module} has nothing named {quoted(name)}.{suggest(name, public)}")
+            raise section.error(f"{module} has nothing named {quoted(name)}.{suggest(name, public)}")
         found = getattr(found, name)
     return found
 

@@ -43,7 +43,9 @@ def _problem(table: type[Table], error: ErrorDetails) -> str:
             return "there is no such setting." + suggest(str(error["loc"][-1]), table.model_fields)
         case "missing":
             return "is required."
-        case "tuple_type":
+        case "string_type":
+            return "should be text in quotes."
+        case "tuple_type" | "list_type":
             return "should be a list."
         case "model_type" | "dict_type":
             return "should be a table of settings."

@@ -5,13 +5,12 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from sayso.errors import suggest, wrong
 from sayso.notify import address
-from sayso.records import Request
+from sayso.policy.table import Table
 from sayso.server.oidc import Oidc
 
 
-class Provider(Request):
+class Provider(Table):
     issuer: str
     audience: str
     jwks_url: str | None = None
@@ -23,7 +22,7 @@ class Provider(Request):
         return Oidc(**dict(self))
 
 
-class Settings(Request):
+class Settings(Table):
     host: str = Field(default=address.HOST, min_length=1)
     port: int = Field(default=address.PORT, ge=0, le=65_535)
     url: str | None = Field(default=None, pattern=r"^https?://[^\s#?]+$")
@@ -34,6 +33,4 @@ class Settings(Request):
 
     @classmethod
     def read(cls, table: Mapping[str, Any]) -> Self:
-        for key in table.keys() - cls.model_fields.keys():
-            raise wrong(key, f"there is no such setting.{suggest(key, cls.model_fields)}")
         return cls(**table)
