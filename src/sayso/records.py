@@ -35,7 +35,7 @@ class Record(BaseModel):
         return self.model_dump(mode="json")
 
 
-class Request(Record):
+class StrictRecord(Record):
     """A record that a caller writes: an unknown or mistyped field raises `Invalid`."""
 
     model_config = ConfigDict(extra="forbid", json_schema_serialization_defaults_required=False)
@@ -76,14 +76,14 @@ class Reviewer(Record):
         super().__init__(**{"name": name, "groups": groups, **fields})
 
 
-class TopUp(Request):
+class TopUp(StrictRecord):
     """What to add to a thread's budget."""
 
     tokens: int = Field(default=0, ge=0, le=10**15)
     usd: float = Field(default=0, ge=0, le=10**9)
 
 
-class Approve(Request):
+class Approve(StrictRecord):
     """Run this one call. `remember` allows the tool for the rest of the thread."""
 
     type: Literal["approve"] = "approve"
@@ -92,7 +92,7 @@ class Approve(Request):
     note: str | None = None
 
 
-class Edit(Request):
+class Edit(StrictRecord):
     """Run the call with `args`, the whole object, and for a hand-over with the worker `name`."""
 
     type: Literal["edit"] = "edit"
@@ -101,7 +101,7 @@ class Edit(Request):
     note: str | None = None
 
 
-class Reject(Request):
+class Reject(StrictRecord):
     """Do not run the call. The model gets `message` and goes on."""
 
     type: Literal["reject"] = "reject"
@@ -109,7 +109,7 @@ class Reject(Request):
     note: str | None = None
 
 
-class Respond(Request):
+class Respond(StrictRecord):
     """Do not run the call: `result` stands as its result."""
 
     type: Literal["respond"] = "respond"
@@ -117,14 +117,14 @@ class Respond(Request):
     note: str | None = None
 
 
-class Retry(Request):
+class Retry(StrictRecord):
     """Run a call whose outcome is unknown once more."""
 
     type: Literal["retry"] = "retry"
     note: str | None = None
 
 
-class Abort(Request):
+class Abort(StrictRecord):
     """End the run. Nothing starts from here on, at any depth."""
 
     type: Literal["abort"] = "abort"

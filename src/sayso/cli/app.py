@@ -1,6 +1,6 @@
 """The table of commands, and the one place where an error becomes a message and an exit status.
 
-A command is a function, sync or async, or a `typer.Typer` of them. Its first parameter is the `Invocation`
+A command is a function, sync or async, or a `typer.Typer` of them. Its first parameter is the `CommandLine`
 and the rest are Typer's. It raises `SaysoError` to refuse, and may return an exit status.
 """
 
@@ -18,7 +18,7 @@ import typer
 from typer._click.exceptions import ClickException, UsageError
 from typer.core import TyperGroup
 
-from sayso.cli.invocation import Exit, Invocation
+from sayso.cli.command_line import CommandLine, Exit
 from sayso.errors import SaysoError, quoted, suggest
 
 # A command's module is imported only when it is used, so that none pays for the imports of another.
@@ -81,7 +81,7 @@ def _shared(
 
 
 def _callback(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The command as Typer needs it: sync, with the shared options in place of its `Invocation`."""
+    """The command as Typer needs it: sync, with the shared options in place of its `CommandLine`."""
     _, *own = inspect.signature(command, eval_str=True).parameters.values()
     shared = inspect.signature(_shared).parameters.values()
 
@@ -167,7 +167,7 @@ def _root(
 def main(args: Sequence[str] | None = None) -> NoReturn:
     """Run one command, and exit with its status."""
     args = sys.argv[1:] if args is None else list(args)
-    cli = Invocation()
+    cli = CommandLine()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -15,7 +15,7 @@ from sayso.agents.agent import Agent
 from sayso.backtest import Report, read_history, read_transcripts
 from sayso.backtest import backtest as replay
 from sayso.backtest.report import Example
-from sayso.cli.invocation import Invocation
+from sayso.cli.command_line import CommandLine
 from sayso.errors import Invalid, NotFound, quoted
 from sayso.policy import Policy
 from sayso.terminal.text import literal, one_line
@@ -24,7 +24,7 @@ _SHOWN = 10
 
 
 async def backtest(
-    cli: Invocation,
+    cli: CommandLine,
     agent: Annotated[str, typer.Option("--agent", metavar="NAME", help="The agent whose policy to try.")],
     file: Annotated[
         str | None,

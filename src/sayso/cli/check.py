@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sayso.agents.agent import Agent
-from sayso.cli.invocation import Invocation
+from sayso.cli.command_line import CommandLine
 from sayso.policy import Budget, Policy
 from sayso.policy.budget import dollars
 from sayso.policy.explain import Clause, Fate, explain
@@ -26,7 +26,7 @@ class Explained(Record):
     max_steps: int | None
 
 
-async def check(cli: Invocation) -> None:
+async def check(cli: CommandLine) -> None:
     """Verify sayso.toml and explain its policies.
 
     Loads every agent, connects to its MCP servers and says what would happen to each tool, and why. Warns of

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from sayso.cli.command_line import CommandLine, Exit
 from sayso.cli.following import Follower, exit_for, now, reviewer, with_agent
-from sayso.cli.invocation import Exit, Invocation
 from sayso.cli.options import AsJson, By, Groups, PauseId, from_json, pairs
 from sayso.records import Approve, Decision, Edit, Pause, Reject, Respond, Retry, Reviewer, TopUp
 from sayso.terminal import values, wording
@@ -17,7 +17,7 @@ Note = Annotated[
 
 
 async def approve(
-    cli: Invocation,
+    cli: CommandLine,
     pause: PauseId,
     remember: Annotated[
         bool, typer.Option("--remember", help="Allow this tool for the rest of the thread.")
@@ -39,7 +39,7 @@ async def approve(
 
 
 async def edit(
-    cli: Invocation,
+    cli: CommandLine,
     pause: PauseId,
     changes: Annotated[
         list[str] | None,
@@ -68,7 +68,7 @@ async def edit(
 
 
 async def reject(
-    cli: Invocation,
+    cli: CommandLine,
     pause: PauseId,
     message: Annotated[
         str | None, typer.Option("--message", "-m", metavar="TEXT", help="What the model is told.")
@@ -82,7 +82,7 @@ async def reject(
 
 
 async def respond(
-    cli: Invocation,
+    cli: CommandLine,
     pause: PauseId,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What stands as the call's result.")],
     as_json: AsJson = False,
@@ -96,13 +96,13 @@ async def respond(
 
 
 async def retry(
-    cli: Invocation, pause: PauseId, note: Note = None, by: By = None, groups: Groups = None
+    cli: CommandLine, pause: PauseId, note: Note = None, by: By = None, groups: Groups = None
 ) -> Exit:
     """Run a call whose outcome is unknown once more. It may then have taken effect twice."""
     return await _decide(cli, pause, lambda _: Retry(note=note), reviewer(by, groups))
 
 
-async def _decide(cli: Invocation, prefix: str, decide: Callable[[Pause], Decision], by: Reviewer) -> Exit:
+async def _decide(cli: CommandLine, prefix: str, decide: Callable[[Pause], Decision], by: Reviewer) -> Exit:
     async with cli.bare_runtime() as bare:
         pause = await bare.pause(await bare.find("pause", prefix))
         decision, run = decide(pause), await bare.run(pause.run)

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from sayso.cli.invocation import Exit, Invocation
+from sayso.cli.command_line import CommandLine, Exit
 from sayso.errors import SaysoError
 from sayso.ledger import Tx
 from sayso.records import Pause, Reviewer, Run
@@ -32,7 +32,7 @@ def reviewer(by: str | None, groups: list[str] | None = None) -> Reviewer:
 
 
 @asynccontextmanager
-async def with_agent(cli: Invocation, bare: Runtime, agent: str) -> AsyncIterator[Runtime]:
+async def with_agent(cli: CommandLine, bare: Runtime, agent: str) -> AsyncIterator[Runtime]:
     """A Runtime with this agent if it can be had here, and otherwise `bare`, which can still record."""
     async with AsyncExitStack() as stack:
         runtime = bare
@@ -52,7 +52,7 @@ async def now(runtime: Runtime) -> int:
 class Follower:
     """In a terminal it prompts. Elsewhere stdout gets only the answer or the cards, unless `keyboard` is set."""
 
-    def __init__(self, cli: Invocation, runtime: Runtime, by: Reviewer, *, transcript: bool = False) -> None:
+    def __init__(self, cli: CommandLine, runtime: Runtime, by: Reviewer, *, transcript: bool = False) -> None:
         self._cli, self._runtime, self._by = cli, runtime, by
         self.out = plain_console()
         self._aside = self.out if transcript or self.out.is_terminal else plain_console(stderr=True)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.cli.invocation import Invocation
+from sayso.cli.command_line import CommandLine
 from sayso.errors import ConfigError
 from sayso.gateway.console import Opener
 from sayso.limits import check_name
@@ -16,7 +16,7 @@ from sayso.runtime import Runtime, ledger_of
 
 
 async def gateway(
-    cli: Invocation,
+    cli: CommandLine,
     open_console: Annotated[
         bool, typer.Option("--open", help="Bring up the console when a call pauses.")
     ] = False,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sayso.cli.invocation import Invocation
+from sayso.cli.command_line import CommandLine
 from sayso.cli.options import By, RunId
 from sayso.records import Call, Page, Pause, ReasonKind, Run, RunStatus
 from sayso.terminal import wording
@@ -25,7 +25,7 @@ Cursor = Annotated[
 
 
 async def inbox(
-    cli: Invocation,
+    cli: CommandLine,
     pause: Annotated[
         str | None, typer.Argument(metavar="PAUSE", help="Show this pause's whole card.")
     ] = None,
@@ -55,7 +55,7 @@ async def inbox(
 
 
 async def runs(
-    cli: Invocation,
+    cli: CommandLine,
     status: Annotated[
         RunStatus | None, typer.Option("--status", metavar="STATUS", help="Only those with this status.")
     ] = None,
@@ -82,7 +82,7 @@ async def runs(
     cli.emit(page, table(rows) + _more(page) if page else "There are no runs.")
 
 
-async def log(cli: Invocation, run: RunId) -> None:
+async def log(cli: CommandLine, run: RunId) -> None:
     """Show a run's calls in order: what was proposed, why it paused, who decided what, and what ran."""
     async with _reader(cli) as runtime:
         found = await runtime.run(await runtime.find("run", run))
@@ -104,7 +104,7 @@ async def log(cli: Invocation, run: RunId) -> None:
 
 
 async def forget(
-    cli: Invocation,
+    cli: CommandLine,
     thread: Annotated[str, typer.Argument(metavar="THREAD", help="A thread's id, or its start.")],
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Do not ask first. Only a terminal is asked.")
@@ -130,14 +130,14 @@ async def forget(
         cli.emit(await runtime.thread(found.id), f"Thread {short(found.id)} is forgotten.")
 
 
-def _reader(cli: Invocation) -> "Runtime":
+def _reader(cli: CommandLine) -> "Runtime":
     # A quarter of such a short process would go to collecting garbage: while it imports, and as it exits.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     return cli.bare_runtime()
 
 
-def _show_card(cli: Invocation, pause: Pause) -> None:
+def _show_card(cli: CommandLine, pause: Pause) -> None:
     from sayso.terminal.cards import show_card
     from sayso.terminal.screen import plain_console
 

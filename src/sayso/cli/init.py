@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sayso.cli.invocation import Invocation
+from sayso.cli.command_line import CommandLine
 from sayso.config import ledger_beside
 from sayso.errors import ConfigError, Conflict
 
@@ -61,7 +61,7 @@ FromOption = Annotated[
 ]
 
 
-async def init(cli: Invocation, source: FromOption = None) -> None:
+async def init(cli: CommandLine, source: FromOption = None) -> None:
     """Write a starter sayso.toml or, with --from, a gateway for the MCP servers that you already use."""
     if os.path.lexists(cli.file):
         raise Conflict(
@@ -81,7 +81,7 @@ async def init(cli: Invocation, source: FromOption = None) -> None:
     )
 
 
-async def _adopt(cli: Invocation, source: Path) -> None:
+async def _adopt(cli: CommandLine, source: Path) -> None:
     from sayso.cli import adoption
 
     key, entries = adoption.read(source)
@@ -123,7 +123,7 @@ async def _adopt(cli: Invocation, source: Path) -> None:
     )
 
 
-def _client_entry(cli: Invocation, variables: dict[str, str]) -> dict[str, Any]:
+def _client_entry(cli: CommandLine, variables: dict[str, str]) -> dict[str, Any]:
     """With absolute paths, since a client starts the gateway in some other folder and with a bare PATH."""
     script = shutil.which("sayso", path=sysconfig.get_path("scripts"))
     command, *args = [script] if script else [sys.executable, "-P", "-m", "sayso"]

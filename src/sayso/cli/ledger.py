@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.cli.invocation import Invocation
+from sayso.cli.command_line import CommandLine
 from sayso.cli.options import duration
 from sayso.config import Config
 from sayso.errors import Invalid, NotFound, quoted
@@ -23,7 +23,7 @@ app = typer.Typer(help="Copy or prune the ledger.")
 
 @app.command()
 async def copy(
-    cli: Invocation,
+    cli: CommandLine,
     target: Annotated[str, typer.Argument(metavar="URL", help="An empty database, as postgresql://….")],
     origin: Annotated[
         list[str] | None,
@@ -62,7 +62,7 @@ async def copy(
 
 @app.command()
 async def prune(
-    cli: Invocation,
+    cli: CommandLine,
     older_than: Annotated[
         str, typer.Option(metavar="DURATION", help="How long ago a thread's last run ended, as in 90d.")
     ],

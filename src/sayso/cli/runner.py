@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.cli.invocation import Invocation
+from sayso.cli.command_line import CommandLine
 from sayso.errors import ConfigError
 from sayso.runtime import ledger_of, logs
 from sayso.runtime.probes import probes
@@ -25,7 +25,7 @@ _STOPS = (signal.SIGTERM, signal.SIGINT)
 
 
 async def runner(
-    cli: Invocation,
+    cli: CommandLine,
     concurrency: Concurrency = None,
     port: Annotated[
         int | None,

@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal, TextIO
 import typer
 
 from sayso import limits
+from sayso.cli.command_line import CommandLine, Exit
 from sayso.cli.following import Follower, exit_for, now, reviewer, with_agent
-from sayso.cli.invocation import Exit, Invocation
 from sayso.cli.options import AsJson, By, Groups, RunId, from_json, pairs
 from sayso.errors import Invalid
 from sayso.records import Run
@@ -48,7 +48,7 @@ IfPaused = Annotated[
 
 
 async def run(
-    cli: Invocation,
+    cli: CommandLine,
     agent: AgentName,
     text: Annotated[str, typer.Argument(metavar="TEXT", help='The input, or "-" to read it from stdin.')],
     interrupt: Interrupt = False,
@@ -75,7 +75,7 @@ async def run(
 
 
 async def chat(
-    cli: Invocation,
+    cli: CommandLine,
     agent: AgentName,
     interrupt: Interrupt = False,
     interrupt_on: InterruptOn = None,
@@ -133,7 +133,7 @@ async def chat(
         return Exit.DONE if last is None or last.status == "aborted" else exit_for(last)
 
 
-async def abort(cli: Invocation, run: RunId, by: By = None) -> Exit:
+async def abort(cli: CommandLine, run: RunId, by: By = None) -> Exit:
     """Stop a run. Nothing of it starts afterwards; a tool that is running finishes."""
     async with cli.bare_runtime() as runtime:
         aborted = await runtime.abort(await runtime.find("run", run), by=by)
@@ -141,7 +141,7 @@ async def abort(cli: Invocation, run: RunId, by: By = None) -> Exit:
     return exit_for(aborted)
 
 
-async def resume(cli: Invocation, run: RunId, by: By = None, groups: Groups = None) -> Exit:
+async def resume(cli: CommandLine, run: RunId, by: By = None, groups: Groups = None) -> Exit:
     """Carry a run on after a crash or a failure, or be asked about its pauses again. No tool is repeated."""
     async with cli.bare_runtime() as bare:
         found = await bare.run(await bare.find("run", run))

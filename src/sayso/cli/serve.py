@@ -8,12 +8,12 @@ from typing import Annotated
 
 import typer
 
-from sayso.cli.invocation import Invocation
+from sayso.cli.command_line import CommandLine
 from sayso.cli.runner import Concurrency, LogFormat, LogLevel
 
 
 async def serve(
-    cli: Invocation,
+    cli: CommandLine,
     host: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Where to listen. Default: 127.0.0.1.")
     ] = None,

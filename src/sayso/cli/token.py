@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.cli.invocation import Invocation
+from sayso.cli.command_line import CommandLine
 from sayso.cli.options import duration
 from sayso.ledger import Ledger, tokens
 from sayso.records import Page
@@ -17,7 +17,7 @@ app = typer.Typer(help="Manage the tokens that sign people and programs in to th
 
 @app.command("create")
 async def create(
-    cli: Invocation,
+    cli: CommandLine,
     name: Annotated[str, typer.Argument(metavar="NAME", help="Who holds it. This name goes on record.")],
     role: Annotated[
         list[str] | None,
@@ -41,7 +41,7 @@ async def create(
 
 
 @app.command("list")
-async def list_tokens(cli: Invocation) -> None:
+async def list_tokens(cli: CommandLine) -> None:
     """List the tokens that work."""
     async with Ledger.open(cli.db) as ledger:
         found = await ledger.read(tokens.live)
@@ -50,7 +50,7 @@ async def list_tokens(cli: Invocation) -> None:
 
 @app.command("revoke")
 async def revoke(
-    cli: Invocation,
+    cli: CommandLine,
     name: Annotated[
         str, typer.Argument(metavar="NAME", help="A name, for all its tokens, or one token's id.")
     ],

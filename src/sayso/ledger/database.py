@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 from sqlalchemy import Connection
 
 from sayso.errors import ConfigError
-from sayso.ledger.signals import Change
+from sayso.ledger.signals import EventSignal
 from sayso.ledger.sqlite import Sqlite
 from sayso.records import TextEvent
 
@@ -35,7 +35,7 @@ class Database(Protocol):
     def add_events(self, connection: Connection, events: Sequence[Mapping[str, Any]]) -> int:
         """Store a transaction's events, to commit in the order of their `seq`, and return the last one's."""
 
-    async def news(self, after: int, on_text: Callable[[TextEvent], None]) -> list[Change] | None:
+    async def news(self, after: int, on_text: Callable[[TextEvent], None]) -> list[EventSignal] | None:
         """Wait a little for other processes' events past `after`. Their text goes to `on_text` first.
 
         `None` says that the caller has to look for itself.

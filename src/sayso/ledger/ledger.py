@@ -16,7 +16,7 @@ from sayso.errors import LedgerError
 from sayso.ledger import tables
 from sayso.ledger.database import Database, connect
 from sayso.ledger.migrations import is_current, upgrade
-from sayso.ledger.signals import Change, Signals
+from sayso.ledger.signals import EventSignal, Signals
 from sayso.ledger.transaction import Tx
 from sayso.records import TextEvent
 
@@ -70,7 +70,7 @@ class Ledger:
     async def write(self, work: Callable[[Tx], T], *, brief: bool = False) -> T:
         """All of `work` is on disk when this returns. If `work` raises, none of it is."""
 
-        def transact() -> tuple[T, list[Change]]:
+        def transact() -> tuple[T, list[EventSignal]]:
             with self.database.transaction(write=True) as connection:
                 tx = Tx(self.database, connection)
                 result = work(tx)
@@ -130,8 +130,8 @@ class Ledger:
     async def _listen(self, after: int) -> None:
         """Pass on what other processes commit. This process's own changes come round once more, harmlessly."""
 
-        def changes(tx: Tx) -> list[Change]:
-            return [Change(**row, heard=True) for row in tx.rows(_CHANGES, after=after)]
+        def changes(tx: Tx) -> list[EventSignal]:
+            return [EventSignal(**row, heard=True) for row in tx.rows(_CHANGES, after=after)]
 
         while True:
             news = await self.database.news(after, self.signals.publish)

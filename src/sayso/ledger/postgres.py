@@ -21,7 +21,7 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from sayso.errors import ConfigError
 from sayso.ledger import broadcast, prepared, tables
-from sayso.ledger.signals import Change
+from sayso.ledger.signals import EventSignal
 from sayso.records import TextEvent
 
 T = TypeVar("T")
@@ -174,7 +174,7 @@ class Postgres:
         values["payloads"] = json.dumps(broadcast.pack(self._sender, texts), ensure_ascii=False)
         return int(prepared.run(connection, _ADD_EVENTS, values)[0]["seq"])
 
-    async def news(self, after: int, on_text: Callable[[TextEvent], None]) -> list[Change] | None:
+    async def news(self, after: int, on_text: Callable[[TextEvent], None]) -> list[EventSignal] | None:
         async def hear(listener: psycopg.AsyncConnection[Any], timeout: float, at_least: int | None) -> bool:
             """Whether another process has committed anything."""
             heard = listener.notifies(timeout=timeout, stop_after=at_least)
@@ -198,7 +198,7 @@ class Postgres:
             await self._stop_listening()
             await asyncio.sleep(POLL_SECONDS)
             return None
-        return [Change(seq, run, type, status, heard=True) for seq, run, type, status in rows]
+        return [EventSignal(seq, run, type, status, heard=True) for seq, run, type, status in rows]
 
     def share(self, text: TextEvent) -> None:
         self._unsent.append(text)

@@ -14,7 +14,7 @@ QUIET_SECONDS = 10
 """How long a waiter goes without looking. Were it short, many waiters would slow the runs that they wait for."""
 
 
-class Change(NamedTuple):
+class EventSignal(NamedTuple):
     """An event of a run was committed, at or before `seq`."""
 
     seq: int
@@ -26,13 +26,13 @@ class Change(NamedTuple):
 
 
 class Watch:
-    def __init__(self, wants: Callable[[Change], bool], text: bool) -> None:
+    def __init__(self, wants: Callable[[EventSignal], bool], text: bool) -> None:
         self.wants = wants
         self.text = text
-        self._signals: deque[Change | TextEvent] = deque(maxlen=BACKLOG)
+        self._signals: deque[EventSignal | TextEvent] = deque(maxlen=BACKLOG)
         self._ready = asyncio.Event()
 
-    def put(self, signal: Change | TextEvent) -> None:
+    def put(self, signal: EventSignal | TextEvent) -> None:
         self._signals.append(signal)
         self._ready.set()
 
@@ -40,14 +40,14 @@ class Watch:
         """End the current or the next `take`, as if its time had run out."""
         self._ready.set()
 
-    async def take(self, timeout: float | None = None) -> list[Change | TextEvent]:
+    async def take(self, timeout: float | None = None) -> list[EventSignal | TextEvent]:
         """What has come since the last call. Waits for the first, and is empty if the time runs out."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await self._ready.wait()
         return self.take_now()
 
-    def take_now(self) -> list[Change | TextEvent]:
+    def take_now(self) -> list[EventSignal | TextEvent]:
         signals = list(self._signals)
         self._signals.clear()
         self._ready.clear()
@@ -60,7 +60,7 @@ class Signals:
 
     @contextmanager
     def watch(
-        self, run: str | None, wants: Callable[[Change], bool] = lambda _: True, *, text: bool = False
+        self, run: str | None, wants: Callable[[EventSignal], bool] = lambda _: True, *, text: bool = False
     ) -> Iterator[Watch]:
         """Collect the signals of one run, or of all. Enter this before reading, so that none falls between."""
         watch = Watch(wants, text)
@@ -72,9 +72,9 @@ class Signals:
             if not self._watches[run]:
                 del self._watches[run]
 
-    def publish(self, signal: Change | TextEvent) -> None:
+    def publish(self, signal: EventSignal | TextEvent) -> None:
         for watch in self._of(signal.run):
-            if watch.wants(signal) if isinstance(signal, Change) else watch.text:
+            if watch.wants(signal) if isinstance(signal, EventSignal) else watch.text:
                 watch.put(signal)
 
     def wake_all(self) -> None:

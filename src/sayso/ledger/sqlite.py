@@ -16,7 +16,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 from sayso.errors import ConfigError, LedgerError
 from sayso.ledger import prepared, tables
-from sayso.ledger.signals import Change
+from sayso.ledger.signals import EventSignal
 from sayso.records import TextEvent
 
 T = TypeVar("T")
@@ -117,7 +117,7 @@ class Sqlite:
             prepared.run(connection, _ADD_EVENT, event)
         return int(prepared.run(connection, _LAST_ADDED, {})[0]["seq"])
 
-    async def news(self, after: int, on_text: Callable[[TextEvent], None]) -> list[Change] | None:
+    async def news(self, after: int, on_text: Callable[[TextEvent], None]) -> list[EventSignal] | None:
         await asyncio.sleep(POLL_SECONDS)
         return None
 

@@ -11,9 +11,9 @@ from typing import Any
 from sayso.errors import LedgerError, wrong
 from sayso.ledger import Ledger, notices
 from sayso.ledger.notices import Notice
-from sayso.ledger.signals import Change, Watch
+from sayso.ledger.signals import EventSignal, Watch
 from sayso.notify import address
-from sayso.notify.message import Message
+from sayso.notify.announcement import Announcement
 from sayso.notify.targets import AppriseTarget, Target, Undelivered, WebhookTarget, web_address
 
 logger = logging.getLogger("sayso")
@@ -88,7 +88,7 @@ class Notify:
 
     async def _deliver(self, ledger: Ledger, target: Target, notice: Notice) -> None:
         try:
-            await target.send(Message(notice.pause, self._link(ledger, notice.pause.id)))
+            await target.send(Announcement(notice.pause, self._link(ledger, notice.pause.id)))
         except Exception as error:
             cause = error if isinstance(error, Undelivered) else type(error).__name__  # it may quote the URL
             last = notice.attempt >= ATTEMPTS
@@ -112,7 +112,7 @@ class Notify:
         return running or address.pause_link(self._console or f"http://{address.HOST}:{address.PORT}", pause)
 
 
-def _opens_a_pause(change: Change) -> bool:
+def _opens_a_pause(change: EventSignal) -> bool:
     return (change.type, change.status) == ("pause", "open")
 
 

@@ -13,7 +13,7 @@ import httpx2
 from standardwebhooks import Webhook
 
 from sayso.errors import wrong
-from sayso.notify.message import Message
+from sayso.notify.announcement import Announcement
 
 TIMEOUT_SECONDS = 15
 
@@ -27,7 +27,7 @@ class Target(Protocol):
     """The same in every process that has this target."""
     label: str
 
-    async def send(self, message: Message) -> None: ...
+    async def send(self, message: Announcement) -> None: ...
 
 
 class AppriseTarget:
@@ -42,7 +42,7 @@ class AppriseTarget:
         self.key = _key("apprise", url.strip())
         self.label = f"{url.strip().partition(':')[0]}:// ({setting})"
 
-    async def send(self, message: Message) -> None:
+    async def send(self, message: Announcement) -> None:
         # As text, so that Apprise escapes whatever the service would take for markup.
         if not await asyncio.to_thread(self._apprise.notify, message.body, message.title, body_format="text"):
             raise Undelivered("the service did not take it")
@@ -58,7 +58,7 @@ class WebhookTarget:
         self._signer = Webhook(_secret(settings["secret"]))
         self.key = _key("webhook", self._url)
 
-    async def send(self, message: Message) -> None:
+    async def send(self, message: Announcement) -> None:
         body, now = json.dumps(message.to_json()), datetime.now(UTC)
         id = f"msg_{message.pause.id}"  # the same on a retry, so that the receiver can tell a repeat
         headers = {

@@ -12,7 +12,7 @@ from sayso.gate.gate import RunGate
 from sayso.gate.proposals import Paused
 from sayso.ledger import Ledger, Tx, calls, pauses, runs
 from sayso.ledger.lease import Lease, Stopped
-from sayso.ledger.signals import Change
+from sayso.ledger.signals import EventSignal
 from sayso.records import RunStatus
 
 logger = logging.getLogger("sayso")
@@ -73,7 +73,7 @@ async def advance(
         return await _fail_plainly(lease, error)
 
 
-def _is_abort(change: Change) -> bool:
+def _is_abort(change: EventSignal) -> bool:
     return (change.type, change.status) == ("run", "aborted")
 
 

@@ -12,7 +12,7 @@ from sayso.ledger import Tx, jobs
 from sayso.ledger.jobs import Job
 from sayso.ledger.lease import Stopped
 from sayso.ledger.postgres import Postgres
-from sayso.ledger.signals import Change, Watch
+from sayso.ledger.signals import EventSignal, Watch
 from sayso.runtime.heartbeat import Heartbeat
 from sayso.runtime.runner import RunnerContext
 
@@ -23,7 +23,7 @@ POLL_SECONDS = 1.0
 BATCH = 8
 """Jobs to a transaction. With more, one runner would take all of a burst."""
 
-_LOOK = Change(0, "", "run", "queued")
+_LOOK = EventSignal(0, "", "run", "queued")
 
 
 class FleetRunner:
@@ -67,7 +67,7 @@ class FleetRunner:
             self._prompts.put(_LOOK)
 
     async def _serve(self) -> None:
-        def is_work(change: Change) -> bool:
+        def is_work(change: EventSignal) -> bool:
             return self._context.reach == "all" and (change.type, change.status) == ("run", "queued")
 
         prompt = partial(asyncio.get_running_loop().call_soon_threadsafe, self._prompt)

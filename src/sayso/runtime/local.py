@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sayso.errors import LedgerError
 from sayso.ledger import runs
-from sayso.ledger.signals import Change
+from sayso.ledger.signals import EventSignal
 from sayso.runtime.locks import RunLocks
 from sayso.runtime.runner import RunnerContext
 
@@ -76,7 +76,7 @@ class LocalRunner:
                 self.nudge(run_id)
 
     async def _sweep(self) -> None:
-        def is_unattended(change: Change) -> bool:
+        def is_unattended(change: EventSignal) -> bool:
             return change.status == "queued" and change.heard and change.run not in self._tasks
 
         with self._context.ledger.signals.watch(None, is_unattended) as queued:

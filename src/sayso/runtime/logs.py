@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from sayso.ledger import Ledger
-from sayso.ledger.signals import Change
+from sayso.ledger.signals import EventSignal
 
 logger = logging.getLogger("sayso")
 
@@ -56,7 +56,7 @@ def configure(format: Format | None = None, level: Level = "info") -> None:
     logger.setLevel(level.upper())
 
 
-def _log(change: Change) -> None:
+def _log(change: EventSignal) -> None:
     subject = "Run" if change.type == "run" else f"A {change.type} of run"
     logger.log(
         logging.WARNING if change.status in ("failed", "unknown") else logging.INFO,
@@ -72,7 +72,7 @@ def _log(change: Change) -> None:
 def changes(ledger: Ledger) -> Iterator[None]:
     """Inside the block, log each change of status that this process commits."""
 
-    def note(change: Change) -> bool:
+    def note(change: EventSignal) -> bool:
         if change.status and not change.heard:
             _log(change)
         return False  # nothing is left for anyone to take

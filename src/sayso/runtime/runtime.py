@@ -15,7 +15,7 @@ from sayso.gate.loaded import Loadable, LoadedAgent
 from sayso.gate.proposals import AgentScope
 from sayso.ledger import Ledger, Tx, erasure, runs, statuses, tables, threads
 from sayso.ledger.runs import RunRow
-from sayso.ledger.signals import QUIET_SECONDS, Change
+from sayso.ledger.signals import QUIET_SECONDS, EventSignal
 from sayso.records import (
     Abort,
     AgentInfo,
@@ -33,7 +33,7 @@ from sayso.records import (
 from sayso.runtime import defaults, starting, streaming, upkeep
 from sayso.runtime.history import History
 from sayso.runtime.runner import Reach, Runner, RunnerContext
-from sayso.runtime.supervisor import Review, Supervisor
+from sayso.runtime.supervisor import ReviewFunction, Supervisor
 
 
 class Announcer(Protocol):
@@ -57,7 +57,7 @@ class Runtime(History):
         *,
         db: str | Path | None = None,
         deps: Any = None,
-        review: Review | None = None,
+        review: ReviewFunction | None = None,
         notify: Announcer | None = None,
         origin: str | None = None,
         advance: Reach = "all",
@@ -127,7 +127,7 @@ class Runtime(History):
         context: Mapping[str, Any] | None = None,
         if_paused: Literal["refuse", "abort"] = "refuse",
         model: str | None = None,
-        review: Review | None = None,
+        review: ReviewFunction | None = None,
         by: str | Reviewer | None = None,
         idempotency_key: str | None = None,
     ) -> Run:
@@ -316,7 +316,7 @@ def _runner_for(context: RunnerContext) -> Runner:
     return FleetRunner(context)
 
 
-def _is_stop(change: Change) -> bool:
+def _is_stop(change: EventSignal) -> bool:
     return change.type == "run" and change.status not in statuses.ACTIVE
 
 

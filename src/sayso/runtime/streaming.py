@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from functools import partial
 
 from sayso.ledger import Ledger, Tx, events, runs, statuses, tables
-from sayso.ledger.signals import Change
+from sayso.ledger.signals import EventSignal
 from sayso.ledger.transaction import Where
 from sayso.records import Event
 
@@ -26,18 +26,18 @@ async def stream(
     """
     where = [*where, *([tables.events.c.run == run_id] if run_id else [])]
 
-    def look(tx: Tx) -> tuple[Change, bool]:
+    def look(tx: Tx) -> tuple[EventSignal, bool]:
         stopped = run_id is not None and runs.status(tx, run_id) not in statuses.ACTIVE
-        return Change(tx.last_event(), "", "", None), stopped and not follow
+        return EventSignal(tx.last_event(), "", "", None), stopped and not follow
 
     with ledger.signals.watch(run_id, text=True) as watch:
         latest, stopped = await ledger.patiently(look)
-        signals: list[Change | Event] = [latest]
+        signals: list[EventSignal | Event] = [latest]
         while True:
             for signal in signals:
-                if not isinstance(signal, Change):
+                if not isinstance(signal, EventSignal):
                     yield signal
-                while isinstance(signal, Change) and after < signal.seq:
+                while isinstance(signal, EventSignal) and after < signal.seq:
                     batch, after = await ledger.patiently(
                         partial(events.read, where=where, after=after, until=signal.seq)
                     )
@@ -48,7 +48,7 @@ async def stream(
             signals = list(await watch.take(IDLE_SECONDS))
             if not signals and on_idle:
                 await on_idle()
-            if not signals or any(isinstance(each, Change) and each.type == "run" for each in signals):
+            if not signals or any(isinstance(each, EventSignal) and each.type == "run" for each in signals):
                 latest, stopped = await ledger.patiently(look)
                 # Text that came during that read belongs before the events that it found.
                 signals += [*watch.take_now(), latest]

@@ -9,19 +9,19 @@ from functools import partial
 
 from sayso.errors import Conflict, Forbidden
 from sayso.ledger import Ledger, runs, statuses
-from sayso.ledger.signals import QUIET_SECONDS, Change
+from sayso.ledger.signals import QUIET_SECONDS, EventSignal
 from sayso.records import Decision, Pause
 
 logger = logging.getLogger("sayso")
 
-Review = Callable[[Pause], Decision | Awaitable[Decision | None] | None]
+ReviewFunction = Callable[[Pause], Decision | Awaitable[Decision | None] | None]
 Decide = Callable[[str, Decision, str], Awaitable[object]]
 
 REMEMBERED = 10_000
 """How many pauses that were left to a person are kept from being offered twice."""
 
 
-async def offer(review: Review, pause: Pause, decide: Decide) -> None:
+async def offer(review: ReviewFunction, pause: Pause, decide: Decide) -> None:
     """Put one pause to `review`, and record what it says in its own name."""
     answer = review(pause) if inspect.iscoroutinefunction(review) else await asyncio.to_thread(review, pause)
     decision = await answer if inspect.isawaitable(answer) else answer
@@ -35,18 +35,18 @@ async def offer(review: Review, pause: Pause, decide: Decide) -> None:
 
 
 class Supervisor:
-    def __init__(self, ledger: Ledger, decide: Decide, review: Review | None) -> None:
+    def __init__(self, ledger: Ledger, decide: Decide, review: ReviewFunction | None) -> None:
         self._ledger = ledger
         self._decide = decide
         self._review = review
-        self._own: dict[str, Review] = {}
+        self._own: dict[str, ReviewFunction] = {}
         self._listening = ExitStack()
         self._listening.enter_context(ledger.signals.watch(None, self._note_end))
         self._offered: dict[str, None] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._nudged: set[str] = set()
 
-    def follow(self, run_id: str, review: Review | None = None) -> None:
+    def follow(self, run_id: str, review: ReviewFunction | None = None) -> None:
         """Offer the run's pauses until it ends, or waits only for people."""
         if review:
             self._own[run_id] = review
@@ -64,7 +64,7 @@ class Supervisor:
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
-    async def _follow(self, run_id: str, review: Review) -> None:
+    async def _follow(self, run_id: str, review: ReviewFunction) -> None:
         try:
             with self._ledger.signals.watch(run_id, lambda change: change.type in ("run", "pause")) as watch:
                 while True:
@@ -81,13 +81,13 @@ class Supervisor:
         finally:
             del self._tasks[run_id]
 
-    def _note_end(self, change: Change) -> bool:
+    def _note_end(self, change: EventSignal) -> bool:
         """A run with a review of its own may end in another process, while nothing here follows it."""
         if change.type == "run" and change.status not in statuses.UNFINISHED:
             self._own.pop(change.run, None)
         return False  # nothing is left for anyone to take
 
-    async def _offer(self, review: Review, pause: Pause) -> None:
+    async def _offer(self, review: ReviewFunction, pause: Pause) -> None:
         self._offered[pause.id] = None
         if len(self._offered) > REMEMBERED:
             del self._offered[next(iter(self._offered))]

@@ -15,10 +15,10 @@ from starlette.staticfiles import StaticFiles
 from sayso.errors import ConfigError, SaysoError
 from sayso.runtime import Runtime, ledger_of
 from sayso.server import failures
+from sayso.server.access import Service
 from sayso.server.credentials import Authenticate, Credentials, by_token
 from sayso.server.guard import Guard, origin_of
 from sayso.server.routes import agents, events, export, health, pauses, runs, threads
-from sayso.server.visit import Service
 
 _WEB = Path(__file__).with_name("web")
 _REFERENCE = Path(__file__).with_name("reference")

@@ -13,7 +13,7 @@ from sayso.errors import ConfigError, Conflict, Invalid, quoted
 from sayso.gate.loaded import Loadable
 from sayso.records import Reviewer, Run
 from sayso.runtime import Runtime, defaults
-from sayso.runtime.supervisor import Review
+from sayso.runtime.supervisor import ReviewFunction
 from sayso.terminal.desk import Desk
 from sayso.terminal.keyboard import Lines, Terminal, at_terminal
 from sayso.terminal.screen import plain_console
@@ -27,7 +27,7 @@ def run(
     *,
     interrupt: bool | Sequence[str] = False,
     review_plan: bool = False,
-    review: Review | None = None,
+    review: ReviewFunction | None = None,
     thread: str | None = None,
     context: Mapping[str, Any] | None = None,
     if_paused: Literal["refuse", "abort"] = "refuse",

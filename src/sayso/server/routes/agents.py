@@ -2,20 +2,20 @@
 
 from fastapi import APIRouter
 
+from sayso.server.access import Member
 from sayso.server.identity import Identity
 from sayso.server.lists import AgentList
-from sayso.server.visit import Member
 
 router = APIRouter(tags=["agents"])
 
 
 @router.get("/me")
-async def get_me(visit: Member) -> Identity:
+async def get_me(access: Member) -> Identity:
     """Whoever the credential stands for."""
-    return visit.who
+    return access.who
 
 
 @router.get("/agents")
-async def list_agents(visit: Member) -> AgentList:
+async def list_agents(access: Member) -> AgentList:
     """The agents, with their tools, workers and schemas."""
-    return AgentList.of(visit.runtime.agents)
+    return AgentList.of(access.runtime.agents)

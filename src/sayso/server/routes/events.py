@@ -16,9 +16,9 @@ from sayso.ledger import Tx, events, tables
 from sayso.records import Event, TextEvent
 from sayso.runtime import streaming
 from sayso.server import bounds
+from sayso.server.access import Access, Member
 from sayso.server.failures import documented
 from sayso.server.lists import EventList
-from sayso.server.visit import Member, Visit
 
 logger = logging.getLogger("sayso")
 router = APIRouter(tags=["events"])
@@ -27,11 +27,11 @@ _RECONNECT_MS = 1_000
 
 
 @router.get("/runs/{id}/events", responses=documented(404))
-async def list_events(visit: Member, id: str) -> EventList:
+async def list_events(access: Member, id: str) -> EventList:
     """All of the run's stored events, in order."""
 
     def read(tx: Tx) -> list[Event]:
-        visit.scope.thread_of(tx, tables.runs, id)
+        access.scope.thread_of(tx, tables.runs, id)
         found: list[Event] = []
         after, until = 0, tx.last_event()
         while after < until:
@@ -39,7 +39,7 @@ async def list_events(visit: Member, id: str) -> EventList:
             found += batch
         return found
 
-    return EventList.of(await visit.read(read))
+    return EventList.of(await access.read(read))
 
 
 @router.get(
@@ -49,39 +49,39 @@ async def list_events(visit: Member, id: str) -> EventList:
     responses={200: {"content": {"text/event-stream": {}}}, **documented(404)},
 )
 async def stream_events(
-    visit: Member,
+    access: Member,
     run: str | None = None,
     after: Annotated[int | None, Query(ge=0, lt=2**63, description="The last `seq` seen.")] = None,
     last_event_id: Annotated[int | None, Header(ge=0, lt=2**63, description="Overrides `after`.")] = None,
 ) -> EventSourceResponse:
     """Server-sent events, until you close the stream. One run replays from its start; all runs begin at now."""
     if run is not None:
-        await visit.find(tables.runs, run)
+        await access.find(tables.runs, run)
     if last_event_id is not None:
         after = last_event_id
     if after is None:
-        after = 0 if run else await visit.read(Tx.last_event)
-    return EventSourceResponse(_frames(visit, run, after), sep="\n")
+        after = 0 if run else await access.read(Tx.last_event)
+    return EventSourceResponse(_frames(access, run, after), sep="\n")
 
 
-async def _frames(visit: Visit, run: str | None, after: int) -> AsyncIterator[ServerSentEvent]:
+async def _frames(access: Access, run: str | None, after: int) -> AsyncIterator[ServerSentEvent]:
     yield ServerSentEvent(id=str(after), retry=_RECONNECT_MS)
-    where = [] if run else visit.scope.events()
+    where = [] if run else access.scope.events()
     in_sight: dict[str, bool] = {}
     checked = time.monotonic()
     try:
-        async with aclosing(streaming.stream(visit.ledger, run, after, follow=True, where=where)) as stream:
+        async with aclosing(streaming.stream(access.ledger, run, after, follow=True, where=where)) as stream:
             async for event in stream:
                 if time.monotonic() - checked > bounds.RECHECK_SECONDS:
-                    if await visit.service.credentials.identify(visit.request) != visit.who:
+                    if await access.service.credentials.identify(access.request) != access.who:
                         return
                     checked, in_sight = time.monotonic(), {}
                 if not isinstance(event, TextEvent):
                     in_sight[event.thread] = True
                 elif not run:  # text is not stored, so `where` misses it
                     if event.thread not in in_sight:
-                        in_sight[event.thread] = await visit.read(
-                            partial(visit.scope.sees, thread=event.thread)
+                        in_sight[event.thread] = await access.read(
+                            partial(access.scope.sees, thread=event.thread)
                         )
                     if not in_sight[event.thread]:
                         continue

@@ -15,8 +15,8 @@ from sqlalchemy import select
 from sayso.ledger import Tx, calls, pauses, tables
 from sayso.records import Call, Page, RunStatus
 from sayso.runtime.history import equal, run_filter
+from sayso.server.access import Member
 from sayso.server.scope import Conditions
-from sayso.server.visit import Member
 
 router = APIRouter(tags=["export"])
 
@@ -44,7 +44,7 @@ _FORMULA_OR_LONG_NUMBER = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20]|[\t\r\n
     responses={200: {"content": {media: {} for media in _MEDIA.values()}}},
 )
 async def export(
-    visit: Member,
+    access: Member,
     format: Literal["jsonl", "csv"] = "jsonl",
     run: str | None = None,
     thread: str | None = None,
@@ -53,8 +53,8 @@ async def export(
 ) -> StreamingResponse:
     """A line for each call of the runs that match, oldest first."""
     where = [*equal((_runs.id, run)), *run_filter(status, agent, thread)]
-    where += await visit.read(partial(visit.scope.threads, thread=_runs.thread))
-    first = await visit.read(partial(_page, where=where, cursor=None))
+    where += await access.read(partial(access.scope.threads, thread=_runs.thread))
+    first = await access.read(partial(_page, where=where, cursor=None))
 
     async def chunks(page: Page[Entry]) -> AsyncIterator[str]:
         if format == "csv":
@@ -63,7 +63,7 @@ async def export(
             yield _csv(map(_cells, page)) if format == "csv" else "".join(f"{json.dumps(e)}\n" for e in page)
             if page.next is None:
                 return
-            page = await visit.read(partial(_page, where=where, cursor=page.next))
+            page = await access.read(partial(_page, where=where, cursor=page.next))
 
     headers = {"Content-Disposition": f'attachment; filename="sayso-calls.{format}"'}
     return StreamingResponse(chunks(first), media_type=_MEDIA[format], headers=headers)

@@ -10,8 +10,8 @@ from sayso.ledger import Tx
 from sayso.records import Record
 from sayso.runtime import ledger_of
 from sayso.server import metrics
+from sayso.server.access import Access, needing
 from sayso.server.failures import documented
-from sayso.server.visit import Visit, needing
 
 router = APIRouter(tags=["health"])
 
@@ -36,6 +36,6 @@ async def check_readiness(request: Request) -> Health:
 
 
 @router.get("/metrics", response_class=PlainTextResponse, responses=documented(400, 401, 403, 429, 503))
-async def get_metrics(visit: Annotated[Visit, needing("metrics")]) -> PlainTextResponse:
+async def get_metrics(access: Annotated[Access, needing("metrics")]) -> PlainTextResponse:
     """For Prometheus. The figures come from the ledger, so every server gives the same."""
-    return PlainTextResponse(await visit.read(metrics.render), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return PlainTextResponse(await access.read(metrics.render), media_type=CONTENT_TYPE_PLAIN_0_0_4)

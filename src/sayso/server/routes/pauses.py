@@ -13,11 +13,11 @@ from sayso.ledger.pauses import Ask
 from sayso.records import Decision, Page, Pause, PauseStatus, ReasonKind
 from sayso.runtime.history import pause_filter
 from sayso.server import bounds
+from sayso.server.access import Cursor, Limit, Member
 from sayso.server.bodies import JsonRoute
 from sayso.server.failures import documented
 from sayso.server.identity import as_reviewer
 from sayso.server.lists import PauseList
-from sayso.server.visit import Cursor, Limit, Member
 
 router = APIRouter(prefix="/pauses", tags=["pauses"], route_class=JsonRoute)
 
@@ -29,7 +29,7 @@ _SEARCHED = (
 
 @router.get("")
 async def list_pauses(
-    visit: Member,
+    access: Member,
     status: Literal[PauseStatus, "all"] = "open",
     run: str | None = None,
     thread: str | None = None,
@@ -51,10 +51,10 @@ async def list_pauses(
 
     def read(tx: Tx) -> Page[Pause]:
         if run is None and thread is None:
-            return visit.scope.inbox(tx, where, limit, cursor)
-        return pauses.page(tx, [*where, *visit.scope.threads(tx, _pauses.thread)], limit, cursor)
+            return access.scope.inbox(tx, where, limit, cursor)
+        return pauses.page(tx, [*where, *access.scope.threads(tx, _pauses.thread)], limit, cursor)
 
-    return PauseList.of(await visit.read(read))
+    return PauseList.of(await access.read(read))
 
 
 def _mentions(word: str) -> ColumnElement[bool]:
@@ -63,18 +63,18 @@ def _mentions(word: str) -> ColumnElement[bool]:
 
 
 @router.get("/{id}", responses=documented(404))
-async def get_pause(visit: Member, id: str) -> Pause:
-    await visit.find(tables.pauses, id)
-    return await visit.runtime.pause(id)
+async def get_pause(access: Member, id: str) -> Pause:
+    await access.find(tables.pauses, id)
+    return await access.runtime.pause(id)
 
 
 @router.post("/{id}/decision", responses=documented(404, 409, 413, 415))
-async def decide(visit: Member, id: str, decision: Annotated[Decision, Body()]) -> Pause:
+async def decide(access: Member, id: str, decision: Annotated[Decision, Body()]) -> Pause:
     """Decide as whoever the credential says. The first decision wins, and a refused one leaves the pause open."""
-    reviewer = as_reviewer(visit.who)
-    pause = await visit.runtime.pause(id)
+    reviewer = as_reviewer(access.who)
+    pause = await access.runtime.pause(id)
     # Asked here too, since the answer to a late decision would tell a stranger who decided what.
-    if not await visit.read(lambda tx: visit.scope.sees(tx, pause.thread)):
+    if not await access.read(lambda tx: access.scope.sees(tx, pause.thread)):
         why = reviews.bar(Ask.of(pause), pause.started_by, reviewer)
         raise Forbidden(why or f"{reviewer.name} may not see this pause. Ask a reviewer.")
-    return await visit.runtime.decide(id, decision, by=reviewer)
+    return await access.runtime.decide(id, decision, by=reviewer)

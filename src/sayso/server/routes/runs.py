@@ -10,14 +10,14 @@ from sqlalchemy import Table
 
 from sayso.errors import Forbidden
 from sayso.ledger import Tx, runs, tables
-from sayso.records import Page, Request, Run, RunStatus
+from sayso.records import Page, Run, RunStatus, StrictRecord
 from sayso.runtime.history import run_filter
 from sayso.server import bounds
+from sayso.server.access import Access, Cursor, Limit, Member, Starter
 from sayso.server.bodies import JsonRoute
 from sayso.server.failures import documented
 from sayso.server.identity import require
 from sayso.server.lists import CallList, RunList
-from sayso.server.visit import Cursor, Limit, Member, Starter, Visit
 
 router = APIRouter(prefix="/runs", tags=["runs"], route_class=JsonRoute)
 
@@ -26,7 +26,7 @@ Wait = Annotated[
 ]
 
 
-class NewRun(Request):
+class NewRun(StrictRecord):
     """Who starts it is for the credential to say, and the model for the server."""
 
     model_config = ConfigDict(
@@ -55,36 +55,36 @@ class NewRun(Request):
 
 @router.post("", status_code=201, responses=documented(404, 409, 413, 415))
 async def start_run(
-    visit: Starter,
+    access: Starter,
     new: NewRun,
     idempotency_key: Annotated[str | None, Header(description="The same key gives the same run.")] = None,
     wait: Wait = 0,
 ) -> Run:
     """Start a run, on a new thread or on one of your own. Setting `context` takes the role of that name."""
     if new.context is not None:
-        require(visit.who, "context")
+        require(access.who, "context")
     context = new.context
     if new.thread is not None:
-        await _must_own(visit, tables.threads, new.thread)
-        if context is None and visit.who.context:  # so that a thread started under another is refused
-            context = (await visit.runtime.thread(new.thread)).context
-    run = await visit.runtime.start(
+        await _must_own(access, tables.threads, new.thread)
+        if context is None and access.who.context:  # so that a thread started under another is refused
+            context = (await access.runtime.thread(new.thread)).context
+    run = await access.runtime.start(
         new.agent,
         new.input,
         thread=new.thread,
         interrupt=new.interrupt,
         review_plan=new.review_plan,
-        context=(context or {}) | visit.who.context if visit.who.context else context,
+        context=(context or {}) | access.who.context if access.who.context else context,
         if_paused=new.if_paused,
-        by=visit.who.name,
+        by=access.who.name,
         idempotency_key=idempotency_key,
     )
-    return await _held(visit, run.id, wait) if wait else run
+    return await _held(access, run.id, wait) if wait else run
 
 
 @router.get("")
 async def list_runs(
-    visit: Member,
+    access: Member,
     status: RunStatus | None = None,
     agent: str | None = None,
     thread: str | None = None,
@@ -95,52 +95,52 @@ async def list_runs(
     where = run_filter(status, agent, thread)
 
     def read(tx: Tx) -> Page[Run]:
-        return runs.page(tx, [*where, *visit.scope.threads(tx, tables.runs.c.thread)], limit, cursor)
+        return runs.page(tx, [*where, *access.scope.threads(tx, tables.runs.c.thread)], limit, cursor)
 
-    return RunList.of(await visit.read(read))
+    return RunList.of(await access.read(read))
 
 
 @router.get("/{id}", responses=documented(404))
-async def get_run(visit: Member, id: str, wait: Wait = 0) -> Run:
+async def get_run(access: Member, id: str, wait: Wait = 0) -> Run:
     """The run, with its open pauses."""
-    await visit.find(tables.runs, id)
-    return await (_held(visit, id, wait) if wait else visit.runtime.run(id))
+    await access.find(tables.runs, id)
+    return await (_held(access, id, wait) if wait else access.runtime.run(id))
 
 
 @router.get("/{id}/calls", responses=documented(404))
-async def list_calls(visit: Member, id: str) -> CallList:
+async def list_calls(access: Member, id: str) -> CallList:
     """All of the run's calls in the order in which they were proposed, those of its workers included."""
-    await visit.find(tables.runs, id)
-    return CallList.of(await visit.runtime.calls(id))
+    await access.find(tables.runs, id)
+    return CallList.of(await access.runtime.calls(id))
 
 
 @router.post("/{id}/abort", responses=documented(404, 409))
-async def abort_run(visit: Starter, id: str) -> Run:
+async def abort_run(access: Starter, id: str) -> Run:
     """End one of your own runs. Nothing of it starts afterwards."""
-    await _must_own(visit, tables.runs, id)
-    return await visit.runtime.abort(id, by=visit.who.name)
+    await _must_own(access, tables.runs, id)
+    return await access.runtime.abort(id, by=access.who.name)
 
 
 @router.post("/{id}/resume", responses=documented(404, 409))
-async def resume_run(visit: Starter, id: str) -> Run:
+async def resume_run(access: Starter, id: str) -> Run:
     """Carry one of your own runs on after a failure. No tool is repeated."""
-    await _must_own(visit, tables.runs, id)
-    return await visit.runtime.resume(id)
+    await _must_own(access, tables.runs, id)
+    return await access.runtime.resume(id)
 
 
-async def _must_own(visit: Visit, table: Table, id: str) -> None:
-    if not await visit.read(lambda tx: visit.scope.owns(tx, visit.scope.thread_of(tx, table, id))):
+async def _must_own(access: Access, table: Table, id: str) -> None:
+    if not await access.read(lambda tx: access.scope.owns(tx, access.scope.thread_of(tx, table, id))):
         raise Forbidden(
             "Only whoever started this thread, or an admin, may do this. Decide its pause instead."
         )
 
 
-async def _held(visit: Visit, run: str, seconds: float) -> Run:
-    waiting = asyncio.create_task(visit.runtime.wait(run, seconds))
-    closing = asyncio.create_task(visit.service.closing.wait())
+async def _held(access: Access, run: str, seconds: float) -> Run:
+    waiting = asyncio.create_task(access.runtime.wait(run, seconds))
+    closing = asyncio.create_task(access.service.closing.wait())
     try:
         await asyncio.wait([waiting, closing], return_when=asyncio.FIRST_COMPLETED)
-        return waiting.result() if waiting.done() else await visit.runtime.run(run)
+        return waiting.result() if waiting.done() else await access.runtime.run(run)
     finally:
         waiting.cancel()
         closing.cancel()

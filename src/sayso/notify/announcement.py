@@ -17,7 +17,7 @@ _IN_GENERAL = {
 
 
 @dataclass(frozen=True)
-class Message:
+class Announcement:
     pause: Pause
     link: str
 

@@ -30,7 +30,7 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-class Invocation:
+class CommandLine:
     """One use of the command line."""
 
     def __init__(self) -> None:

@@ -34,7 +34,7 @@ class Service:
     """Set when the server stops taking requests, so that those which are held return."""
 
 
-class Visit:
+class Access:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.service: Service = request.app.state.sayso
@@ -55,18 +55,18 @@ class Visit:
 
 
 def needing(*roles: Role) -> Any:
-    """A dependency that gives the `Visit` of someone with one of these roles."""
+    """A dependency that gives the `Access` of someone with one of these roles."""
 
-    async def visit(request: Request, _documented: Annotated[object, Security(_BEARER)]) -> Visit:
+    async def access(request: Request, _documented: Annotated[object, Security(_BEARER)]) -> Access:
         require(request.scope[IDENTITY], *roles)
-        return Visit(request)
+        return Access(request)
 
-    return Depends(visit)
+    return Depends(access)
 
 
-Member = Annotated[Visit, needing("start", "review")]
-Starter = Annotated[Visit, needing("start")]
-Admin = Annotated[Visit, needing("admin")]
+Member = Annotated[Access, needing("start", "review")]
+Starter = Annotated[Access, needing("start")]
+Admin = Annotated[Access, needing("admin")]
 
 Limit = Annotated[int, Query(ge=1, le=bounds.PAGE_SIZE)]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
