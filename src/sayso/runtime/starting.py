@@ -36,7 +36,7 @@ class Start:
     by: str | None = None
     idempotency_key: str | None = None
 
-    def __context_init__(self) -> None:
+    def __post_init__(self) -> None:
         limits.check_json(self.input, "input", limits.INPUT_SIZE)
         limits.check_json(self.context, "context", limits.CONTEXT_SIZE)
         for name in ("by", "idempotency_key", "model"):
