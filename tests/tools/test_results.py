@@ -1,15 +1,17 @@
 import dataclasses
 import itertools
 import json
+from collections import deque
 from datetime import date
 from decimal import Decimal
 from enum import IntEnum
-from typing import Any
+from typing import Annotated, Any
 
 import pytest
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, Field, PlainSerializer, RootModel, SecretStr
 
 from sayso.limits import RESULT_SIZE, check_json
+from sayso.tools.calling import call
 from sayso.tools.results import to_content, to_json
 
 
@@ -63,6 +65,25 @@ def test_whatever_a_tool_returns_becomes_plain_json(value, plain):
     assert to_json(value) == plain
 
 
+class Grid:
+    """Like a broadcast NumPy array: small in memory, and far too large as a list."""
+
+    def __init__(self, *shape):
+        self.shape = shape
+
+    def __iter__(self):
+        return itertools.repeat(Grid(*self.shape[1:]) if self.shape[1:] else 1 / 3, self.shape[0])
+
+    def tolist(self):
+        raise MemoryError
+
+
+def doubled(value):
+    for _ in range(40):
+        value = [value, value]
+    return value
+
+
 def nested(depth):
     value = []
     for _ in range(depth):
@@ -79,12 +100,60 @@ def nested(depth):
         lambda: [10**3999] * 5_000,
         lambda: nested(5_000),
         itertools.count,
+        lambda: [0.1234567890123456] * 3_000_000,
+        lambda: "\0" * RESULT_SIZE,
+        lambda: ['"\n' * 400] * 20_000,
+        lambda: {(n, '"' * 500): None for n in range(10_000)},
+        lambda: deque(["x" * 1_000] * 20_000),
+        lambda: doubled("x" * 1_000),
+        lambda: Order(total=1, extra=doubled("x" * 1_000)),
+        lambda: Order(total=1, extra=itertools.count()),
+        lambda: RootModel[Any](doubled("x" * 1_000)),
+        lambda: Grid(10**6, 10**6),
     ],
 )
 def test_a_result_past_a_limit_is_cut_and_says_so(make):
     plain = to_json(make())
     check_json(plain, "result", RESULT_SIZE)
-    assert "[cut: " in json.dumps(plain)
+    text = json.dumps(plain, ensure_ascii=False)
+    assert "[cut: " in text
+    assert len(text) <= RESULT_SIZE
+
+
+def test_a_result_just_under_the_limit_is_kept_whole():
+    rows = [{"id": n, "price": n / 7, "note": "é\n" * 300} for n in range(10_400)]
+    assert 0.98 * RESULT_SIZE < len(json.dumps(rows, ensure_ascii=False)) < RESULT_SIZE
+    assert to_json(rows) == rows
+
+
+def test_a_model_that_is_cut_still_hides_what_its_serializers_hide():
+    class Statement(BaseModel):
+        lines: list[str]
+        card: Annotated[str, PlainSerializer(lambda number: number[-4:])]
+        scan: str = Field(exclude=True)
+
+    plain = to_json(Statement(lines=["x" * 1_000] * 20_000, card="4242424242424242", scan="x" * RESULT_SIZE))
+    assert plain.keys() == {"card", "lines"}
+    assert plain["card"] == "4242"
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_a_generator_runs_to_its_end_though_only_what_fits_is_held(is_async):
+    made = []
+
+    def pages():
+        for number in range(200):
+            made.append(number)
+            yield str(number % 10) * 1_000_000
+
+    async def async_pages():
+        for page in pages():
+            yield page
+
+    held = await call(async_pages if is_async else pages, is_async=is_async)
+    assert len(made) == 200
+    assert sum(map(len, held)) <= RESULT_SIZE
+    assert "[cut: " in to_json(held)[-1]
 
 
 def test_a_model_reads_text_as_it_is_and_other_values_as_json():

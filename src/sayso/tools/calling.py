@@ -6,10 +6,9 @@ import inspect
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
-from itertools import islice
 from typing import Any
 
-from sayso.tools.results import ENDLESS, MOST_YIELDED, to_json
+from sayso.tools.results import Yielded, to_json
 
 
 async def call(function: Callable[[], Any], *, is_async: bool) -> Any:
@@ -18,7 +17,7 @@ async def call(function: Callable[[], Any], *, is_async: bool) -> Any:
         value = function() if is_async else await _in_thread(function)
         if inspect.isawaitable(value):
             value = await value
-        return await _drain(value) if isinstance(value, AsyncIterator) else value
+        return await _collect_async(value) if isinstance(value, AsyncIterator) else value
     except SystemExit as error:
         raise RuntimeError(f"It called exit({error.code!r}).") from error
     except (Exception, asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
@@ -35,9 +34,7 @@ async def _in_thread(function: Callable[[], Any]) -> Any:
     def work() -> None:
         try:
             value = function()
-            outcome.set_result(
-                _capped(list(islice(value, MOST_YIELDED + 1))) if isinstance(value, Iterator) else value
-            )
+            outcome.set_result(_collect(value) if isinstance(value, Iterator) else value)
         except BaseException as error:
             # asyncio would take these for its own signals, and hang or stop.
             if isinstance(error, StopIteration | KeyboardInterrupt | GeneratorExit | asyncio.CancelledError):
@@ -50,14 +47,17 @@ async def _in_thread(function: Callable[[], Any]) -> Any:
     return await asyncio.wrap_future(outcome)
 
 
-async def _drain(source: AsyncIterator[Any]) -> list[Any]:
-    items = []
-    async for item in source:
-        items.append(item)
-        if len(items) > MOST_YIELDED:
+def _collect(source: Iterator[Any]) -> list[Any]:
+    yielded = Yielded()
+    for item in source:
+        if not yielded.add(item):
             break
-    return _capped(items)
+    return yielded.items
 
 
-def _capped(items: list[Any]) -> list[Any]:
-    return [*items[:MOST_YIELDED], ENDLESS] if len(items) > MOST_YIELDED else items
+async def _collect_async(source: AsyncIterator[Any]) -> list[Any]:
+    yielded = Yielded()
+    async for item in source:
+        if not yielded.add(item):
+            break
+    return yielded.items

@@ -1,22 +1,27 @@
-"""From whatever a tool returns to what the ledger stores, and from that to what a model reads."""
+"""Turns whatever a tool returns into the JSON that the ledger stores, and that into what a model reads."""
 
 import dataclasses
 import json
 import math
+from array import array
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
 from enum import Enum
+from json.encoder import encode_basestring
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 from pydantic_core import to_jsonable_python
 
 from sayso.limits import DEPTH, DIGITS, RESULT_SIZE, mend
 
 MOST_YIELDED = 100_000
 """Items taken from an iterator, which may have no end."""
-ENDLESS = f"[cut: more than {MOST_YIELDED:,} items]"
 
+_ENDLESS = f"[cut: more than {MOST_YIELDED:,} items]"
 _TOO_LONG = f"[cut: the result is over {RESULT_SIZE:,} characters]"
+_TOO_LARGE = f"[an integer of more than {DIGITS:,} digits]"
+_PIECE = 1_000
 _LARGEST: int = 10**DIGITS
 _MODEL_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -32,7 +37,7 @@ def to_content(value: Any) -> str | list[dict[str, Any]]:
         return _text(value)
     blocks = [_block(each) for each in value["content"]]
     structured = value.get("structuredContent")
-    if structured is not None and not any(_says(each, structured) for each in value["content"]):
+    if structured is not None and not any(_repeats(each, structured) for each in value["content"]):
         blocks.append({"type": "text", "text": _text(structured)})
     if any(each["type"] == "image" for each in blocks):
         return blocks
@@ -64,7 +69,7 @@ def _block(block: dict[str, Any]) -> dict[str, Any]:
     return {"type": "text", "text": _text(block)}
 
 
-def _says(block: dict[str, Any], structured: Any) -> bool:
+def _repeats(block: dict[str, Any], structured: Any) -> bool:
     """Servers are asked to repeat structured content as text, and the model need not read it twice."""
     text = block.get("text")
     if isinstance(structured, dict) and list(structured.values()) == [text]:
@@ -75,34 +80,59 @@ def _says(block: dict[str, Any], structured: Any) -> bool:
         return False
 
 
-class _Copy:
+class Yielded:
+    """Collects what a generator yields, as JSON. Items past the size limit are counted but not kept."""
+
     def __init__(self) -> None:
-        self.left = RESULT_SIZE - 20_000  # room for the remarks, one at each level
+        self.items: list[Any] = []
+        self._copy = _Copy()
+        self._count = 0
+
+    def add(self, item: Any) -> bool:
+        """Take one item, and say whether to ask the generator for another."""
+        self._count += 1
+        if self._count > MOST_YIELDED:
+            self.items.append(_ENDLESS)
+        elif self._copy.left > 0:
+            self.items.append(self._copy.of(item))
+        elif self.items[-1] is not _TOO_LONG:
+            self.items.append(_TOO_LONG)
+        return self._count <= MOST_YIELDED
+
+
+class _Copy:
+    """Copies one value, counting the characters that the copy takes as JSON text, and stops at the limit."""
+
+    def __init__(self) -> None:
+        self.left = RESULT_SIZE - 25_000  # room for the last item, and for a remark at each level
         self.above: list[int] = []
 
     def of(self, value: Any) -> Any:
-        self.left -= 2
+        kind = type(value)
+        if (
+            (kind is int and abs(value) < _LARGEST)
+            or (kind is float and math.isfinite(value))
+            or (kind is bool or value is None)
+        ):
+            self.left -= len(repr(value)) + 2  # with the comma or colon that follows, and its space
+            return value
         try:
-            return self._convert(value)
+            return self._string(value) if kind is str else self._convert(value)
         except Exception as error:
-            return self._string(f"[a {type(value).__name__} that cannot be shown: {type(error).__name__}]")
+            return self._string(f"[a {kind.__name__} that cannot be shown: {type(error).__name__}]")
 
     def _convert(self, value: Any) -> Any:
-        if value is None or isinstance(value, bool):
-            return value
-        if isinstance(value, Enum):
-            return self.of(value.value)
-        if isinstance(value, str):
-            return self._string(str.__str__(value))
-        if isinstance(value, int):
-            if abs(value) >= _LARGEST:
-                return self._string(f"[an integer of more than {DIGITS:,} digits]")
-            self.left -= value.bit_length() // 3
-            return int(value)
-        if isinstance(value, float):
-            return float(value) if math.isfinite(value) else self._string(json.dumps(value))
-        if isinstance(value, bytes | bytearray | memoryview):
-            return self._string(bytes(value[:RESULT_SIZE]).decode(errors="backslashreplace"))
+        if type(value) not in (list, dict):
+            if isinstance(value, Enum):
+                return self.of(value.value)
+            if isinstance(value, str):
+                return self._string(str.__str__(value))
+            if isinstance(value, int):
+                return self.of(int(value) if abs(value) < _LARGEST else _TOO_LARGE)
+            if isinstance(value, float):
+                return self.of(float(value) if math.isfinite(value) else json.dumps(value))
+            if isinstance(value, bytes | bytearray | memoryview):
+                return self._string(bytes(value[:RESULT_SIZE]).decode(errors="backslashreplace"))
         if id(value) in self.above:
             return self._string("[cut: it contains itself]")
         if len(self.above) >= DEPTH - 4:  # room for the records that wrap a result
@@ -114,6 +144,8 @@ class _Copy:
             self.above.pop()
 
     def _compound(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return self._array(value)
         if isinstance(value, Mapping):
             return self._object(value.items())
         if isinstance(value, Set):
@@ -121,46 +153,103 @@ class _Copy:
                 self._array(value),
                 key=lambda item: (0, item) if type(item) in (int, float) else (1, _text(item)),
             )
-        if isinstance(value, list | tuple | range | ValuesView | Iterator):
+        if isinstance(value, range | Iterator):
+            return self._array(value, most=MOST_YIELDED)
+        if isinstance(value, ValuesView | deque | array):
             return self._array(value)
         if isinstance(value, BaseModel):
-            try:
-                return self.of(value.model_dump(mode="json", warnings=False))
-            except ValueError:  # a field that pydantic cannot write, or a cycle
-                hidden = {name for name, field in type(value).model_fields.items() if field.exclude}
-                return self._object((name, item) for name, item in value if name not in hidden)
+            return self._model(value)
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            return self._object((each.name, getattr(value, each.name)) for each in dataclasses.fields(value))
-        if hasattr(value, "tolist"):  # NumPy's arrays and scalars
-            return self.of(value.tolist())
+            return self._object(_fields(value))
+        if hasattr(value, "tolist"):  # NumPy's arrays and scalars. A large array is read row by row.
+            is_large = math.prod(getattr(value, "shape", ())) > MOST_YIELDED
+            return self._array(value) if is_large else self.of(value.tolist())
         return self.of(to_jsonable_python(value, fallback=str))
 
-    def _string(self, text: str) -> str:
-        room = max(self.left, 100)
-        text = mend(text[: room + 1])
-        self.left -= len(text)
-        return text if len(text) <= room else text[:room] + _TOO_LONG
+    def _model(self, model: BaseModel) -> Any:
+        """Pydantic writes a field whole, however large it is. So one that cannot fit is copied here."""
+        sizes: dict[int, int] = {}
+        large = {name for name, item in model if _least_size(item, sizes) >= RESULT_SIZE}
+        if large and isinstance(model, RootModel):
+            return self.of(model.root)
+        try:
+            written = model.model_dump(mode="json", warnings=False, exclude=large or None)
+            if not large:
+                return self.of(written)
+        except ValueError:  # a field that pydantic cannot write, or a cycle
+            written, large = {}, {name for name, _ in model}
+        large -= {name for name, field in type(model).model_fields.items() if field.exclude}
+        return self._object([*written.items(), *((name, item) for name, item in model if name in large)])
 
-    def _array(self, items: Iterable[Any]) -> list[Any]:
+    def _string(self, text: str) -> str:
+        """Takes the text piece by piece, because an escaped character takes up to seven times its room."""
+        self.left -= 4
+        pieces = []
+        for start in range(0, len(text), _PIECE):
+            if start and self.left <= 0:
+                pieces.append(_TOO_LONG)
+                break
+            pieces.append(mend(text[start : start + _PIECE]))
+            self.left -= len(encode_basestring(pieces[-1])) - 2
+        return "".join(pieces)
+
+    def _array(self, items: Iterable[Any], most: int | None = None) -> list[Any]:
+        self.left -= 4
         copy: list[Any] = []
-        endless = isinstance(items, Iterator | range)
         try:
             for item in items:
-                if self.left <= 0 or (endless and len(copy) == MOST_YIELDED):
-                    return [*copy, _TOO_LONG if self.left <= 0 else ENDLESS]
+                if self.left <= 0 or len(copy) == most:
+                    copy.append(_TOO_LONG if self.left <= 0 else self._string(_ENDLESS))
+                    break
                 copy.append(self.of(item))
         except Exception as error:
             copy.append(self._string(f"[cut: reading the rest raised {type(error).__name__}]"))
         return copy
 
     def _object(self, pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+        self.left -= 4
         copy: dict[str, Any] = {}
         for key, item in pairs:
             if self.left <= 0:
-                return {**copy, "…": _TOO_LONG}
-            plain = self.of(key)
-            name = plain if isinstance(plain, str) else self._string(_text(plain))
+                copy["…"] = _TOO_LONG
+                break
+            left, name = self.left, self.of(key)
+            if not isinstance(name, str):
+                self.left = left  # it is stored as text, and counted as that
+                name = self._string(_text(name))
             if name in copy:  # 1 and "1" are two keys in Python
                 name += self._string(f" [{len(copy)}]")
             copy[name] = self.of(item)
         return copy
+
+
+def _fields(instance: Any) -> Iterator[tuple[str, Any]]:
+    return ((each.name, getattr(instance, each.name)) for each in dataclasses.fields(instance))
+
+
+def _least_size(value: Any, known: dict[int, int], depth: int = 0) -> int:
+    """The fewest characters that `value` can take as JSON, counted up to the limit. `known` spares repeats."""
+    if value is None or isinstance(value, int | float):
+        return 3
+    if isinstance(value, str | bytes | bytearray):
+        return len(value) + 4
+    if id(value) in known:
+        return known[id(value)]
+    if depth > DEPTH or isinstance(value, Iterator):
+        return RESULT_SIZE
+    parts: Iterable[Any] = ()
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        parts = value
+    elif isinstance(value, dict):
+        parts = value.values()
+    elif isinstance(value, BaseModel):
+        parts = (item for _, item in value)
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        parts = (item for _, item in _fields(value))
+    known[id(value)] = size = 4
+    for part in parts:
+        size += _least_size(part, known, depth + 1)
+        if size >= RESULT_SIZE:
+            break
+    known[id(value)] = size
+    return size
