@@ -21,6 +21,8 @@ DEPTH = 64
 """Levels of lists and objects in any JSON value."""
 DIGITS = 4_000
 """Digits in an integer, just under what Python agrees to print."""
+ATTEMPTS = 3
+"""How often an idempotent tool is started before a person is asked about it."""
 CALLS_PER_REPLY = 256
 WORKER_DEPTH = 16
 

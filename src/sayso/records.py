@@ -12,7 +12,7 @@ RunStatus = Literal["queued", "running", "paused", "done", "aborted", "failed"]
 CallKind = Literal["tool", "worker", "plan", "model", "question"]
 CallStatus = Literal[
     "waiting", "approved", "running", "done", "error",
-    "rejected", "denied", "answered", "expired", "cancelled", "unknown",
+    "rejected", "denied", "answered", "expired", "cancelled", "unknown", "released",
 ]  # fmt: skip
 PauseStatus = Literal["open", "decided", "superseded", "expired", "cancelled"]
 ReasonKind = Literal["interrupt", "action", "cost", "progress", "custom", "error", "unknown_outcome"]
@@ -185,6 +185,17 @@ class Action(Record):
     args: dict[str, Any]
 
 
+class External(Record):
+    """What is known about a caller who runs the call in a process of its own, such as an MCP client."""
+
+    collect_within: float
+    """Seconds for which an approval waits for the caller to claim it."""
+    waits_until: datetime | None = None
+    """When the caller stops waiting for a decision, or stopped, if it has said so. It then has to call again."""
+    cwd: str | None = None
+    """The folder from which the call's relative paths start."""
+
+
 class Call(Record):
     """One proposed action. `name` and `args` are what runs; `proposed` is what the model asked for."""
 
@@ -205,7 +216,11 @@ class Call(Record):
     message: str | None = None
     """Why the call did not run, or why its outcome is unknown."""
     late: dict[str, Any] | None = None
-    """The `status` and `result` that a runner reported after the call had been taken from it."""
+    """The `status` and `result` that were reported after the claim on the call had lapsed."""
+    external: External | None = None
+    """Set if the call's own caller runs it, and not sayso."""
+    deadline: datetime | None = None
+    """When an external call expires if it is `approved`, or its claim lapses if it is `running`."""
     created_at: datetime
     started_at: datetime | None = None
     ended_at: datetime | None = None
@@ -317,6 +332,8 @@ class Thread(Record):
     agent: str
     title: str
     """The start of its first input."""
+    name: str | None = None
+    """What its caller calls it, for a thread of an external agent."""
     started_by: str | None
     context: dict[str, Any]
     usage: Usage

@@ -39,15 +39,17 @@ async def test_a_short_soak_keeps_every_promise(tmp_path, own_postgres):
 def break_the_claim():
     """A tool is put on record as running only after it has run."""
     hurry()
-    claim, record = RunGate._claim, RunGate._record
+    claim, report = RunGate._claim, RunGate._report
 
-    async def skipped(self, call):
-        return (call, True) if call.kind == "tool" else await claim(self, call)
+    async def skipped(self, call, name):
+        if call.kind != "tool":
+            return await claim(self, call, name)
+        return call.model_copy(update={"status": "running", "claims": [name], "late": {"stored": call}})
 
-    async def late(self, call, result):
-        return await record(self, (await claim(self, call))[0], result)
+    async def late(self, call, name, *outcome):
+        return await report(self, await claim(self, call.late["stored"], name), name, *outcome)
 
-    RunGate._claim, RunGate._record = skipped, late
+    RunGate._claim, RunGate._report = skipped, late
 
 
 async def test_the_checker_catches_a_broken_claim(tmp_path, own_postgres):

@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
@@ -11,22 +10,21 @@ from functools import partial
 from typing import Any
 
 from sayso import limits
-from sayso.errors import SaysoError, UnknownOutcome
-from sayso.gate import screening
+from sayso.errors import SaysoError
+from sayso.gate import lifecycle, screening
 from sayso.gate.batch import side_by_side
+from sayso.gate.execution import run_tool
 from sayso.gate.meter import Meter
 from sayso.gate.proposals import AgentScope, Paused, Proposal
 from sayso.gate.screening import Change, Screened
-from sayso.ledger import Tx, calls, pauses, runs, threads
+from sayso.ledger import Tx, calls, pauses, runs
 from sayso.ledger.calls import CallRow
 from sayso.ledger.lease import Lease, Stopped
 from sayso.ledger.pauses import Ask
+from sayso.ledger.transaction import new_id
 from sayso.policy import ThreadState, is_idempotent, overspent
-from sayso.records import CallStatus, Pause, TextEvent
-from sayso.tools.results import to_json
-from sayso.tools.tool import Context, Result, Tool
-
-logger = logging.getLogger("sayso")
+from sayso.records import Pause, TextEvent
+from sayso.tools.tool import Context, Result, Tool, Unknown
 
 _STALE_SECONDS = 1
 _ASKED_INSIDE = (
@@ -128,7 +126,7 @@ class RunGate:
             await self._screen(scope, each, state) for each in proposals if state and each.key not in known
         ]
         for screened in new:  # what follows is a claim or the end of the advance, and either is a write
-            self.lease.defer_briefly(screened.store)
+            self.lease.defer_briefly(partial(lifecycle.propose, screened=screened))
         rows = known | {each.call.key: each.call for each in new}
         return [(rows[each.key], each.key not in known) for each in proposals]
 
@@ -203,73 +201,44 @@ class RunGate:
             self._effects[call.id].add_done_callback(lambda _: self._effects.pop(call.id))
         return await asyncio.shield(self._effects[call.id])
 
-    async def _claim(self, call: CallRow) -> tuple[CallRow, bool]:
-        """Commit that the call is running, before it does. Says whether this was the claim that counted."""
-        claimed = []
-
-        def claim(tx: Tx, call: CallRow) -> CallRow:
-            claimed.append(True)
-            return calls.move(tx, call, "running", epoch=self.run.epoch, started_at=tx.now, message=None)
-
-        return await self._change(call, claim), bool(claimed)
+    async def _claim(self, call: CallRow, claim: str) -> CallRow:
+        """This claim needs no deadline of its own: it lasts for as long as this advance holds the run."""
+        return await self._change(call, lambda tx, call: lifecycle.claim(tx, call, claim))
 
     async def _enter(self, tool: Tool, call: CallRow) -> CallRow:
         """A worker, a plan or a request has no effect of its own, so it can be left and entered again."""
-        if call.status == "approved":
-            call, _ = await self._claim(call)
-        if call.status != "running":
+        claim = call.claims[-1] if call.claims else new_id()
+        if not call.is_held_by(claim):
+            call = await self._claim(call, claim)
+        if not call.is_held_by(claim):
             return call
         result = await tool.run(copy.deepcopy(call.args), self._context(call))
-        return await self._change(call, lambda tx, call: _finish(tx, call, result))
+        return await self._change(call, lambda tx, call: lifecycle.report(tx, call, claim, result))
 
     async def _execute(self, scope: AgentScope, tool: Tool, call: CallRow) -> CallRow:
-        began = time.monotonic()
-        call, claimed = await self._claim(call)
-        if not claimed:
+        began, claim = time.monotonic(), new_id()
+        call = await self._claim(call, claim)
+        if not call.is_held_by(claim):
             return call
         if time.monotonic() - began > _STALE_SECONDS:
             await self.lease.flush()  # raises if this process was frozen, and has lost the run meanwhile
         try:
-            result = await tool.run(copy.deepcopy(call.args), self._context(call))
-        except Stopped:
-            raise
+            outcome = await run_tool(tool, call.args, self._context(call))
         except Paused:
             if self._repeatable(scope, tool, call):
                 raise
-            result = Result(_ASKED_INSIDE, error=True)
-        except UnknownOutcome as error:
-            pause = await self.lease.read(partial(pauses.latest, call=call))
-            return await self._change(call, screening.doubt(pause, tool, to_json(error.message)))
-        except (Exception, asyncio.CancelledError) as error:
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise  # the event loop is going down, and the outcome is unknown
-            logger.debug("The tool of call %s raised.", call.id, exc_info=True)
-            result = Result(f"{type(error).__name__}: {to_json(error)}", error=True)
-        return await self._record(call, result)
+            outcome = Result(_ASKED_INSIDE, error=True)
+        return await self._report(call, claim, outcome, tool)
 
-    async def _record(self, started: CallRow, result: Result) -> CallRow:
-        """Store what a tool did. This is true whoever has the run by now, so it alone is not fenced."""
+    async def _report(self, call: CallRow, claim: str, outcome: Result | Unknown, tool: Tool) -> CallRow:
+        """What a tool did is true whoever has the run by now, so this write alone does not need the lease."""
 
         def work(tx: Tx) -> CallRow:
-            tx.lock(started.thread)
-            call = calls.get(tx, started.id)
-            if call.epoch == started.epoch and call.status in ("done", "error"):
-                return call  # an earlier try was committed, and only its answer was lost
-            if call.version == started.version:
-                call = _finish(tx, call, result)
-                if self.with_result:
-                    self.with_result(tx, call)
-                return call
-            if threads.get(tx, call.thread).forgotten:
-                return call
-            # An abort only called it unknown for want of this result. Anything else is a person's to decide.
-            if call.status == "unknown" and call.epoch == started.epoch and call.message == calls.CUT_OFF:
-                return _finish(tx, call, result)
-            call = calls.add_late(tx, call, _status(result), result.value)
-            if call.status == "approved" and call.pause:  # a retry that has not begun, and need not now
-                cause = "The first attempt has reported its result since the retry was chosen."
-                return screening.doubt(pauses.latest(tx, call), None, cause)(tx, call)
-            return call
+            tx.lock(call.thread)
+            reported = lifecycle.report(tx, calls.get(tx, call.id), claim, outcome, tool)
+            if self.with_result and reported.ended_at:
+                self.with_result(tx, reported)
+            return reported
 
         return await self.ledger.patiently(work, write=True, brief=True)
 
@@ -282,12 +251,3 @@ class RunGate:
 
     def _context(self, call: CallRow) -> Context:
         return Context(copy.deepcopy(self.lease.thread.context), self._deps, call.id, call.run, call.thread)
-
-
-def _status(result: Result) -> CallStatus:
-    return "error" if result.error else "done"
-
-
-def _finish(tx: Tx, call: CallRow, result: Result) -> CallRow:
-    values = {"result": result.value, "artifact": result.artifact, "message": None, "ended_at": tx.now}
-    return calls.move(tx, call, _status(result), **values)

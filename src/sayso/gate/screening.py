@@ -132,11 +132,6 @@ class Screened:
     call: CallRow
     ask: Ask | None = None
 
-    def store(self, tx: Tx) -> None:
-        calls.add(tx, self.call)
-        if self.ask:
-            pauses.add(tx, self.call, self.ask)
-
 
 async def screen(
     call: CallRow,

@@ -129,7 +129,7 @@ def take(tx: Tx, request: Request, abandoned: frozenset[str] | None) -> Ticket |
 def finish(tx: Tx, call: CallRow) -> bool:
     """End the run of an allowed call that has its result, unless it was aborted or taken over meanwhile."""
     run = runs.get(tx, call.run)
-    if ours := call.pause is None and (run.status, run.epoch) == ("running", call.epoch):
+    if ours := call.pause is None and run.status == "running":
         runs.move(tx, run, "done", idempotency_key=None)
     return ours
 

@@ -3,7 +3,8 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from datetime import timedelta
+from typing import Any, Literal
 
 from sqlalchemy import Row, bindparam, or_, select
 
@@ -12,6 +13,11 @@ from sayso.ledger.transaction import Tx, as_dict
 from sayso.records import Call, CallStatus
 
 CUT_OFF = "The run ended while this tool was running."
+EXTERNAL_KEY = "call"
+"""The key of an external run's only call."""
+
+OnLapse = Literal["ask", "retry", "release"]
+"""What happens if a claim's deadline passes: a person is asked, the call may be claimed again, or it ends."""
 
 _calls = tables.calls.c
 PUBLIC = [column for column in tables.calls.c if column.name in Call.model_fields]
@@ -26,6 +32,7 @@ _EDITED = _EARLIER.where(
     _calls.proposed_digest == bindparam("digest"), _calls.digest != _calls.proposed_digest
 )
 _HAPPENED = _EARLIER.where(_SAME, or_(_calls.status == "done", _calls.status == "answered"))
+_OVERDUE = select(_calls.id).where(_calls.deadline <= bindparam("now")).limit(500)
 _RECENT = (
     select(*PUBLIC)
     .where(_calls.thread == bindparam("thread"))
@@ -44,8 +51,9 @@ class CallRow(Call):
     proposed_digest: str
     given: str
     """A digest of the call before validation."""
-    epoch: int | None = None
-    """The advance that last started it."""
+    claims: list[str] = []
+    """The name of each claim under which it was started, the latest last."""
+    on_lapse: OnLapse | None = None
     pause: str | None = None
     """Its latest pause."""
     artifact: bytes | None = None
@@ -63,6 +71,9 @@ class CallRow(Call):
     def attempted(self) -> bool:
         """A tool that was started once may have had its effect, whatever is decided afterwards."""
         return self.kind == "tool" and self.started_at is not None
+
+    def is_held_by(self, claim: str) -> bool:
+        return self.status == "running" and self.claims[-1:] == [claim]
 
 
 def _number(text: str) -> float | int:
@@ -88,6 +99,11 @@ def get(tx: Tx, id: str) -> CallRow:
     return CallRow.model_validate(tx.get(tables.calls, id))
 
 
+def lock(tx: Tx, id: str) -> CallRow:
+    tx.lock_thread_of(tables.calls, id)
+    return get(tx, id)
+
+
 def with_key(tx: Tx, run: str, key: str) -> CallRow | None:
     rows = tx.rows(_BY_KEY, run=run, key=key)
     return CallRow.model_validate(rows[0]) if rows else None
@@ -98,8 +114,16 @@ def move(tx: Tx, call: CallRow, status: CallStatus, **values: Any) -> CallRow:
     values["status"] = status
     if "args" in values:
         values["digest"] = digest(values.get("name", call.name), values["args"])
-    tx.update(tables.calls, call.id, values)
+    if call.external:  # a deadline belongs to one status
+        collect_by = tx.now + timedelta(seconds=call.external.collect_within)
+        values.setdefault("deadline", collect_by if status == "approved" else None)
     tx.emit(call.run, call.thread, "call", call.id, status)
+    return change(tx, call, **values)
+
+
+def change(tx: Tx, call: CallRow, **values: Any) -> CallRow:
+    """Store new values without an event. A change of status goes through `move`."""
+    tx.update(tables.calls, call.id, values)
     return call.model_copy(update=values)
 
 
@@ -108,11 +132,8 @@ def turn_down(tx: Tx, call: CallRow, status: CallStatus, message: str | None) ->
     return move(tx, call, "unknown" if call.attempted else status, message=message, ended_at=tx.now)
 
 
-def add_late(tx: Tx, call: CallRow, status: CallStatus, result: Any) -> CallRow:
-    late = {"late": {"status": status, "result": result}}
-    tx.update(tables.calls, call.id, late)
-    tx.emit(call.run, call.thread, "call", call.id, call.status)
-    return call.model_copy(update=late)
+def overdue(tx: Tx) -> list[str]:
+    return [row["id"] for row in tx.rows(_OVERDUE, now=tx.now)]
 
 
 def unsettled(tx: Tx, run: str) -> list[CallRow]:

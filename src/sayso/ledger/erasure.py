@@ -13,7 +13,7 @@ _calls, _pauses, _runs = tables.calls.c, tables.pauses.c, tables.runs.c
 def erase(tx: Tx, thread: str) -> None:
     for table in (tables.messages, tables.checkpoints, tables.notices):
         tx.execute(table.delete().where(table.c.thread == thread))
-    threads.change(tx, thread, title="", context={}, forgotten=True)
+    threads.change(tx, thread, title="", name=None, context={}, forgotten=True)
     tx.execute(
         tables.runs.update()
         .where(_runs.thread == thread)
@@ -24,7 +24,7 @@ def erase(tx: Tx, thread: str) -> None:
     for call in tx.execute(listed).all():
         # A call that neither paused nor ran may bear a name that the model made up, which is content.
         action: dict[str, Any] = {"name": call.name if call.pause or call.started_at else "", "args": {}}
-        blank = dict.fromkeys(["result", "message", "late", "artifact"])
+        blank = dict.fromkeys(["result", "message", "late", "artifact", "external"])
         blank |= dict.fromkeys(["said", "digest", "proposed_digest", "given"], "")
         tx.update(tables.calls, call.id, {**action, **blank, "proposed": action, "key": call.id})
 

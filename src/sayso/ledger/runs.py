@@ -5,12 +5,19 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from sayso.ledger import pauses, statuses, tables
+from sayso.ledger import calls, pauses, statuses, tables
+from sayso.ledger.calls import CallRow
 from sayso.ledger.transaction import Tx, Where, as_dict
 from sayso.records import Page, Pause, Run, RunStatus
 
 _runs = tables.runs.c
 _STATUS = select(_runs.status).where(_runs.id == bindparam("id"))
+_FOLLOWS: dict[str, RunStatus] = {
+    "waiting": "paused",
+    "unknown": "paused",
+    "approved": "queued",
+    "running": "running",
+}
 
 
 class RunRow(Run):
@@ -28,6 +35,8 @@ class RunRow(Run):
     """`usage.replies` when a person last let the run go on over budget."""
     idempotency_key: str | None = None
     request_digest: str | None = None
+    external: bool = False
+    """The run is one call that its own caller runs. No runner takes it, and its status follows that call."""
 
 
 def add(tx: Tx, run: RunRow) -> None:
@@ -63,11 +72,20 @@ def move(tx: Tx, run: RunRow, status: RunStatus, **values: Any) -> RunRow:
 
 
 def wake(tx: Tx, run: RunRow) -> None:
-    """See to it that the run is advanced after this transaction."""
-    if run.status == "paused":
+    """See to it that the run goes on after this transaction."""
+    if run.external and (call := calls.with_key(tx, run.id, calls.EXTERNAL_KEY)):
+        follow_call(tx, call, run)
+    elif run.status == "paused":
         move(tx, run, "queued")
     elif run.status == "running":
         tx.update(tables.runs, run.id, {"again": True})
+
+
+def follow_call(tx: Tx, call: CallRow, run: RunRow | None = None) -> RunRow:
+    """Give the run of an external call the status that matches the call's."""
+    run = run or get(tx, call.run)
+    status = "done" if call.ended_at else _FOLLOWS[call.status]
+    return run if run.ended_at or run.status == status else move(tx, run, status)
 
 
 def record(tx: Tx, id: str) -> Run:

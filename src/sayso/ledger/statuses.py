@@ -6,15 +6,15 @@ _NEVER_RUNS = {"rejected", "denied", "answered", "expired", "cancelled", "error"
 
 MOVES: dict[str, dict[str, set[str]]] = {
     "run": {
-        "queued": {"running", "aborted"},
+        "queued": {"running", "paused", "done", "aborted"},  # only an external run skips "running"
         "running": {"running", "queued", "paused", "done", "aborted", "failed"},
-        "paused": {"queued", "aborted"},
+        "paused": {"queued", "done", "aborted"},
         "failed": {"queued", "aborted"},
     },
     "call": {
         "waiting": {"waiting", "approved"} | _NEVER_RUNS,
         "approved": {"approved", "running", "waiting", "unknown", "denied", "expired", "cancelled", "error"},
-        "running": {"running", "done", "error", "unknown", "cancelled"},
+        "running": {"running", "approved", "done", "error", "unknown", "cancelled", "released"},
         "unknown": {"unknown", "approved", "answered", "done", "error"},
     },
     "pause": {"open": {"decided", "superseded", "expired", "cancelled"}},

@@ -17,6 +17,7 @@ from sqlalchemy import (
     Text,
     TextClause,
     TypeDecorator,
+    false,
     text,
 )
 
@@ -72,6 +73,7 @@ def _partial(name: str, *columns: str, where: TextClause) -> Index:
 
 
 REFUSED = text("status IN ('rejected', 'unknown')")
+OPEN_EXTERNAL = text("external AND ended_at IS NULL")
 
 metadata = MetaData()
 
@@ -91,6 +93,8 @@ threads = Table(
     _required("last_run"),
     _required("forgotten", Boolean),
     _required("created_at", Instant),
+    Column("name", Text),
+    _partial("sayso_threads_name", "name", where=text("name IS NOT NULL")),
     Index("sayso_threads_id", "id", unique=True),
     Index("sayso_threads_started_by", "started_by", "seq"),
 )
@@ -123,6 +127,8 @@ runs = Table(
     _required("request", Json),
     Column("input", Json),
     Column("output", Json),
+    Column("external", Boolean, nullable=False, server_default=false()),
+    _partial("sayso_runs_open_external", "started_by", where=OPEN_EXTERNAL),
     Index("sayso_runs_id", "id", unique=True),
     Index("sayso_runs_thread", "thread", "seq"),
     Index("sayso_runs_status", "status", "seq"),
@@ -142,7 +148,7 @@ calls = Table(
     _required("path", Json),
     _required("round", Integer),
     _required("status"),
-    Column("epoch", Integer),
+    Column("epoch", Integer),  # unused, but runners of format 1 write it while they drain
     Column("pause", Text),
     _required("digest"),
     _required("proposed_digest"),
@@ -158,6 +164,11 @@ calls = Table(
     Column("result", Json),
     Column("late", Json),
     Column("artifact", LargeBinary),
+    Column("claims", Json, nullable=False, server_default="[]"),
+    Column("on_lapse", Text),
+    Column("deadline", Instant),
+    Column("external", Json),
+    _partial("sayso_calls_deadline", "deadline", where=text("deadline IS NOT NULL")),
     Index("sayso_calls_id", "id", unique=True),
     Index("sayso_calls_key", "run", "key", unique=True),
     Index("sayso_calls_thread", "thread", "seq"),

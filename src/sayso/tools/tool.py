@@ -41,6 +41,13 @@ class Result:
 
 
 @dataclass(frozen=True)
+class Unknown:
+    """A tool was started, and nobody can tell whether it took effect."""
+
+    cause: str
+
+
+@dataclass(frozen=True)
 class Tool:
     name: str
     description: str
