@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 from sayso.agents.agent import Agent
 from sayso.cli.command_line import CommandLine
 from sayso.policy import Budget, Policy
-from sayso.policy.budget import dollars
-from sayso.policy.explain import Clause, Fate, explain
+from sayso.policy.breakpoints import dollars
+from sayso.policy.explain import RuleSummary, ToolSummary, explain
 from sayso.policy.functions import name_of
 from sayso.records import AgentInfo, Record, ToolInfo
 from sayso.terminal import wording
@@ -19,7 +19,7 @@ class Explained(Record):
 
     path: list[str]
     model: str | None
-    tools: list[Fate]
+    tools: list[ToolSummary]
     budgets: list[Budget]
     repeats: int | None
     breakpoints: list[str]
@@ -94,24 +94,24 @@ def _section(agent: Explained) -> Iterator[str]:
     yield ""
 
 
-def _tools(fates: Sequence[Fate]) -> Iterator[str]:
-    width = max((len(fate.name) for fate in fates), default=0)
-    for fate in fates:
-        rules = [rule for rule in fate.rules if rule.when or _terms(rule)]
+def _tools(tools: Sequence[ToolSummary]) -> Iterator[str]:
+    width = max((len(tool.name) for tool in tools), default=0)
+    for tool in tools:
+        rules = [rule for rule in tool.rules if rule.when or _terms(rule)]
         rows = [f"{rule.then:5}  {_clause(rule)}" for rule in rules]
         otherwise = "Otherwise: " if any(rule.when for rule in rules) else ""
-        rows.append(f"{fate.then:5}  {otherwise}{fate.why}" + (" Idempotent." if fate.idempotent else ""))
+        rows.append(f"{tool.then:5}  {otherwise}{tool.why}" + (" Idempotent." if tool.idempotent else ""))
         for place, row in enumerate(rows):
-            yield f"  {'' if place else fate.name:{width}}  {row}"
+            yield f"  {'' if place else tool.name:{width}}  {row}"
 
 
-def _clause(rule: Clause) -> str:
+def _clause(rule: RuleSummary) -> str:
     text = f"When {rule.when}" if rule.when else "Always"
     text += f": {rule.reason}" if rule.reason else ""
     return text + (f" ({'; '.join(terms)})" if (terms := _terms(rule)) else "")
 
 
-def _terms(rule: Clause) -> list[str]:
+def _terms(rule: RuleSummary) -> list[str]:
     terms = [f"facts from {rule.facts}"] if rule.facts else []
     if rule.reviewers or rule.approvals > 1:
         terms.append(wording.demand(rule.approvals, rule.reviewers))

@@ -1,4 +1,4 @@
-"""Lengths of time as people write them in settings."""
+"""Reads and writes lengths of time in the notation of the settings, such as "1h30m"."""
 
 import re
 from datetime import timedelta
@@ -31,7 +31,7 @@ def as_duration(given: object) -> timedelta:
 Duration = Annotated[timedelta, BeforeValidator(as_duration)]
 
 
-def spell(duration: timedelta) -> str:
+def format_duration(duration: timedelta) -> str:
     """A duration in the notation that `as_duration` reads."""
     left, text = duration.total_seconds(), ""
     for unit in "dhm":

@@ -44,7 +44,7 @@ class Expression:
             parts[::2] = (part.replace("/", "* 1.0 /") for part in parts[::2])
             self._program = _environment(checking=False).compile("".join(parts), disable_check=True)
         except RuntimeError as error:
-            raise ValueError(_complaint(str(error), code)) from None
+            raise ValueError(_readable_error(str(error), code)) from None
         if gives not in ("BOOL", "DYN"):
             raise ValueError(f"gives {gives.lower()}, not true or false. Compare it with something.")
         self.reads: dict[str, set[str]] = {}
@@ -53,7 +53,7 @@ class Expression:
             self.reads.setdefault(variable, set()).update([field] if field else [])
 
     def holds(self, values: Mapping[str, Any]) -> bool:
-        result = self._program.eval(data={name: _faithful(values[name], name) for name in self.reads})
+        result = self._program.eval(data={name: _to_cel(values[name], name) for name in self.reads})
         value = result.value()
         if result.type().name() == "ERROR":
             problem = re.sub(r"^[A-Z_]+: ", "", value).replace("Key not found in map :", "there is no field")
@@ -110,12 +110,12 @@ def _as_numbers(apply: Callable[[Fraction, Fraction], Any], *operands: Any) -> A
     return result if isinstance(result, bool) else float(result)
 
 
-def _faithful(value: Any, where: str) -> Any:
+def _to_cel(value: Any, where: str) -> Any:
     """The value as CEL takes it. Refuses what CEL would misread, which could otherwise slip past a rule."""
     if isinstance(value, Mapping):
-        return {_faithful(key, where): _faithful(item, f"{where}.{key}") for key, item in value.items()}
+        return {_to_cel(key, where): _to_cel(item, f"{where}.{key}") for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_faithful(item, where) for item in value]
+        return [_to_cel(item, where) for item in value]
     if isinstance(value, str) and ("\0" in value or mend(value) != value):
         raise ValueError(f"{where} holds a NUL or half of a surrogate pair, which CEL cannot read")
     if isinstance(value, Decimal):
@@ -127,8 +127,8 @@ def _faithful(value: Any, where: str) -> Any:
     return value
 
 
-def _complaint(error: str, code: str) -> str:
-    """CEL's first complaint, with its pointer to the spot, and a hint where one is known."""
+def _readable_error(error: str, code: str) -> str:
+    """CEL's first error, with its pointer to the spot, and a hint where one is known."""
     first = error.split("ERROR: ")[1] if "ERROR: " in error else error
     text = re.sub(r"^<input>:(\d+):(\d+):", r"line \1, column \2:", first)
     text = re.sub(r" \(in container ''\)| \[[A-Z_]+\]$", "", text).rstrip()

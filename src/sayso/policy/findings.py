@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from sayso.limits import CONTEXT_SIZE, NOTE_SIZE, check_json, mend
 from sayso.policy.expression import compiled
@@ -17,12 +17,14 @@ from sayso.records import Reason
 from sayso.tools.schema import with_decimals
 from sayso.tools.tool import Context
 
+T = TypeVar("T")
+
 log = logging.getLogger("sayso.policy")
 
 
 @dataclass(frozen=True)
 class Finding:
-    """What came of trying one rule on a call."""
+    """The result of evaluating one rule on a call: whether it holds, or why that could not be told."""
 
     rule: Rule
     holds: bool = False
@@ -31,21 +33,24 @@ class Finding:
 
 
 async def try_rules(
-    rules: Sequence[Rule], call: Candidate, state: ThreadState, context: Context
+    rules: Sequence[Rule],
+    call: Candidate,
+    state: ThreadState,
+    context: Context,
+    given_facts: Mapping[str, Any] | None = None,
 ) -> list[Finding]:
-    """Try each rule. A facts function that several of them share is called once."""
+    """Evaluate each rule. A facts function is called once, or not at all if `given_facts` stand in for it."""
 
     async def look_up(function: Function) -> dict[str, Any] | str:
+        if given_facts is not None:
+            return as_facts(given_facts)
         try:
             return as_facts(await invoke(bind(function, call, state, context, {})))
         except Exception as error:
             log.debug("The facts function %s failed", name_of(function), exc_info=True)
             return f"{name_of(function)} could not look up the facts: {cause(error)}"
 
-    functions: list[Function] = []
-    for rule in rules:
-        if rule.facts is not None and rule.facts not in functions:
-            functions.append(rule.facts)
+    functions = distinct(rule.facts for rule in rules if rule.facts is not None)
     found = await asyncio.gather(*map(look_up, functions))
     findings = []
     for rule in rules:
@@ -95,3 +100,12 @@ async def try_breakpoint(function: Function, call: Candidate, state: ThreadState
         name = name_of(function)
         message = f"The breakpoint {name} failed: {cause(error)}."
         return Reason(kind="error", message=message, detail={"failed": name})
+
+
+def distinct(items: Iterable[T]) -> tuple[T, ...]:
+    """The items without repeats, in their order. They need not be hashable."""
+    kept: list[T] = []
+    for item in items:
+        if item not in kept:
+            kept.append(item)
+    return tuple(kept)

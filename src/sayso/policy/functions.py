@@ -42,7 +42,7 @@ def parameters(function: Function) -> list[Parameter]:
 
 def wants_context(parameter: Parameter) -> bool:
     hint = parameter.annotation
-    if isinstance(hint, str):  # postponed, and perhaps of a name that is imported for type checkers alone
+    if isinstance(hint, str):  # not evaluated, since the name may be imported for type checkers alone
         return re.fullmatch(r"['\"]?(sayso\.)?Context( \| None)?['\"]?", hint) is not None
     return is_context(hint)
 
@@ -92,7 +92,7 @@ def bind(
 
 
 async def invoke(function: Callable[[], Any]) -> Any:
-    """What the function returns, sync or async. Short of being cancelled, raises only an `Exception`."""
+    """Call a sync or async function. Unless the caller is cancelled, any failure is an `Exception`."""
     limit = asyncio.timeout(TIME_LIMIT)
     try:
         async with limit:

@@ -1,4 +1,4 @@
-"""How a policy names tools: bare, with globs, or as `server:tool`."""
+"""Matches tools against the names in a policy, each a tool's name, a glob or `server:tool`."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase

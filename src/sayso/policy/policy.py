@@ -1,77 +1,34 @@
-"""An agent's policy, as its author writes it."""
+"""`Policy`: an agent's settings, with the methods that verify them and try them on a call."""
 
 import asyncio
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
-
-from sayso.policy.budget import Budget
-from sayso.policy.durations import Duration
-from sayso.policy.findings import try_rule
-from sayso.policy.functions import Function, as_facts, name_of
-from sayso.policy.judge import assess, custom_reasons, judge, rules_for
-from sayso.policy.names import Names
+from sayso.policy.judge import assess
 from sayso.policy.prices import Price
 from sayso.policy.rule import Rule
-from sayso.policy.table import Table, refusal
-from sayso.policy.verdict import RECENT, Candidate, ThreadState, Verdict
+from sayso.policy.settings import Budget, PolicySettings
+from sayso.policy.table import refusal
+from sayso.policy.verdict import RECENT, Candidate, Then, ThreadState, Verdict
 from sayso.policy.verify import problems
 from sayso.records import Call, ToolInfo, Usage
 from sayso.tools.tool import Context
 
 
-def _takes_call_and_state(function: Function) -> Function:
-    try:
-        inspect.signature(function).bind(None, None)
-    except TypeError:
-        raise ValueError(f"{name_of(function)} should take two parameters, (call, state).") from None
-    return function
-
-
-def _not_one_rule(rules: Any) -> Any:
-    if isinstance(rules, Rule):  # pydantic would iterate over its fields
-        raise ValueError("should be a list.")
-    return rules
-
-
-class Policy(Table):
+class Policy(PolicySettings):
     """What an agent may do unasked. Of all that match a call, the strictest wins: deny, ask, allow.
 
-    Names are bare, with globs; `server:tool` names an MCP server's tool exactly.
+    A tool is named by its name or a glob, or as `server:tool` to pick one MCP server's tool.
     """
-
-    default: Literal["allow", "ask", "deny"] = "allow"
-    """Applies only where no list and no rule matches."""
-    allow: Names = ()
-    ask: Names = ()
-    deny: Names = ()
-    idempotent: Names = ()
-    """Tools that are safe to run again, unasked, when a crash leaves their outcome unknown."""
-    timeout: Duration | None = None
-    """How long a tool may run. Past that its outcome is unknown, or an error if the tool is `idempotent`."""
-    timeouts: dict[str, Duration] = Field(default_factory=dict)
-    """Limits for single tools, by name or glob, which come before `timeout`."""
-    rules: Annotated[tuple[Rule, ...], BeforeValidator(_not_one_rule)] = ()
-    budget: Budget | None = None
-    prices: dict[str, Price] = Field(default_factory=dict)
-    """By model name, `provider:name` or glob. These come before the prices that genai-prices lists."""
-    repeats: int | None = Field(default=None, ge=2, le=RECENT, strict=True)
-    """Pause a call that is proposed this often, if the earlier ones all had the same result."""
-    breakpoints: tuple[Annotated[Function, AfterValidator(_takes_call_and_state)], ...] = ()
-    """Each `fn(call, state)` returns a reason to pause, or `None`."""
-    max_steps: int = Field(default=100, ge=1, strict=True)
-    """Model replies in one run, after which it fails."""
 
     if TYPE_CHECKING:
 
         def __init__(
             self,
             *,
-            default: Literal["allow", "ask", "deny"] = "allow",
+            default: Then = "allow",
             allow: Sequence[str] = (),
             ask: Sequence[str] = (),
             deny: Sequence[str] = (),
@@ -115,16 +72,6 @@ class Policy(Table):
         state = ThreadState(
             usage=usage or Usage(), recent=tuple(recent)[-RECENT:], context=dict(context or {})
         )
-        given = Context(context=state.context, deps=deps)
-
-        async def verdict() -> Verdict:
-            if facts is None:
-                return await assess(call, [self], state, given)
-            findings = [
-                await try_rule(rule, call, state, given, as_facts(facts) if rule.facts else {})
-                for rule in rules_for(call, [self])
-            ]
-            return judge(call, [self], state, findings, await custom_reasons(call, [self], state))
-
+        verdict = assess(call, [self], state, Context(context=state.context, deps=deps), facts)
         with ThreadPoolExecutor(1) as thread:  # the caller's own thread may be running a loop already
-            return thread.submit(asyncio.run, verdict()).result()
+            return thread.submit(asyncio.run, verdict).result()

@@ -67,7 +67,7 @@ def measure(
             + written * (price.input if price.cache_write is None else price.cache_write)
             + received * price.output
         ) / 1e6
-    elif model and (listed := _listing(model, provider)):
+    elif model and (listed := _listed_price(model, provider)):
         from genai_prices import Usage as Counts
 
         counts = Counts(
@@ -96,7 +96,7 @@ def _own_price(model: str | None, provider: str | None, prices: Mapping[str, Pri
 
 
 @lru_cache(maxsize=1024)
-def _listing(model: str, provider: str | None) -> tuple[Any, Any] | None:
+def _listed_price(model: str, provider: str | None) -> tuple[Any, Any] | None:
     """The provider and model in genai-prices. A provider's price never stands in for another's."""
     from genai_prices.data_snapshot import get_snapshot
 

@@ -1,16 +1,17 @@
 """A rule: which calls it is about, what it looks up, when it holds, and who then has to agree."""
 
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field, ValidationInfo, field_validator
 
 from sayso.errors import quoted, suggest
-from sayso.policy.durations import as_duration
+from sayso.policy.durations import Duration
 from sayso.policy.expression import compiled
-from sayso.policy.functions import Function, parameters
+from sayso.policy.functions import Function, name_of, parameters
 from sayso.policy.names import Names
 from sayso.policy.table import Table
+from sayso.policy.verdict import Then
 from sayso.records import Review, Usage
 
 
@@ -26,12 +27,12 @@ class Rule(Table):
     """Looks up what the reviewer needs to know, as a dict. It is called again just before the call starts."""
     when: str | Function | None = None
     """CEL over `args`, `facts`, `context` and `usage`, or a function that returns a bool."""
-    then: Literal["allow", "ask", "deny"] = "ask"
+    then: Then = "ask"
     reason: str | None = None
     reviewers: Names = ()
     """Only members of these groups decide, and never whoever started the run."""
     approvals: int = Field(default=1, ge=1, le=100, strict=True)
-    expires_after: timedelta | None = None
+    expires_after: Duration | None = None
 
     def __init__(
         self,
@@ -39,7 +40,7 @@ class Rule(Table):
         *,
         facts: Function | None = None,
         when: str | Function | None = None,
-        then: Literal["allow", "ask", "deny"] = "ask",
+        then: Then = "ask",
         reason: str | None = None,
         reviewers: str | list[str] | tuple[str, ...] = (),
         approvals: int = 1,
@@ -62,7 +63,7 @@ class Rule(Table):
 
     @property
     def needs_facts(self) -> bool:
-        """Whether it takes the facts to tell if the rule holds."""
+        """Whether the condition reads the facts, so that it cannot be evaluated without them."""
         return self.when is not None and "facts" in _reads(self.when)
 
     @field_validator("when", mode="before")
@@ -86,17 +87,17 @@ class Rule(Table):
             parameters(facts)
         return facts
 
-    @field_validator("expires_after", mode="before")
-    @classmethod
-    def _as_duration(cls, given: Any) -> timedelta | None:
-        return None if given is None else as_duration(given)
-
     @field_validator("reviewers", "approvals", "expires_after")
     @classmethod
     def _only_where_it_asks(cls, value: Any, info: ValidationInfo) -> Any:
         if info.data.get("then", "ask") != "ask" and value not in ((), 1, None):
             raise ValueError('has no effect unless then = "ask". Remove it, or change then.')
         return value
+
+
+def condition(rule: Rule) -> str:
+    """A rule's `when` as one line of text, which is empty if it has none."""
+    return f"{name_of(rule.when)} holds" if callable(rule.when) else " ".join((rule.when or "").split())
 
 
 def _reads(when: str | Function) -> dict[str, set[str]]:

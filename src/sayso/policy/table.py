@@ -1,4 +1,4 @@
-"""Settings that read the same from Python and from a table of `sayso.toml`."""
+"""The base class of settings that can be given in Python or as a table of `sayso.toml`, with the same errors."""
 
 from collections.abc import Mapping
 from typing import Any, get_args

@@ -1,4 +1,4 @@
-"""What a policy is given, and what it answers."""
+"""What a policy is given (a call and the state of its thread), and the verdict that it answers with."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,6 +6,8 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from sayso.records import Call, CallKind, Reason, Review, TopUp, Usage
+
+Then = Literal["allow", "ask", "deny"]
 
 RECENT = 50
 """How many of a thread's latest calls a policy can see, which keeps a verdict's cost flat."""
@@ -21,7 +23,7 @@ class Candidate:
     path: tuple[str, ...] = ()
     server: str | None = None
     schema: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """Of the arguments, where it is known."""
+    """The JSON Schema of the arguments, where it is known."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class ThreadState:
 class Verdict:
     """What happens to a call, and every reason that applies."""
 
-    then: Literal["allow", "ask", "deny"]
+    then: Then
     reasons: tuple[Reason, ...] = ()
     reviews: tuple[Review, ...] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)

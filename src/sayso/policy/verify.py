@@ -1,40 +1,37 @@
 """Checks a policy against an agent's tools, so that a misspelt name cannot switch a safeguard off."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from sayso.errors import quoted, suggest
 from sayso.policy.expression import compiled
 from sayso.policy.functions import SUPPLIED, name_of, needed_arguments
 from sayso.policy.names import matches
 from sayso.policy.rule import Rule
+from sayso.policy.settings import PolicySettings
 from sayso.records import ToolInfo
-
-if TYPE_CHECKING:
-    from sayso.policy.policy import Policy
 
 
 def problems(
-    policy: "Policy", own: Sequence[ToolInfo], below: Sequence[ToolInfo]
+    policy: PolicySettings, own: Sequence[ToolInfo], below: Sequence[ToolInfo]
 ) -> Iterator[tuple[str, str]]:
     """The dotted path of each setting that cannot work with these tools, and what is wrong with it."""
     for setting in ("allow", "ask", "deny", "idempotent", "timeouts"):
-        lent = setting in ("ask", "deny", "timeouts")
-        if problem := _unmatched(getattr(policy, setting), own, below, lent=lent):
+        inherited = setting in ("ask", "deny", "timeouts")
+        if problem := _unmatched(getattr(policy, setting), own, below, inherited=inherited):
             yield setting, problem
     for place, rule in enumerate(policy.rules):
-        lent = rule.then != "allow"
-        if problem := _unmatched(rule.tool, own, below, lent=lent):
+        inherited = rule.then != "allow"
+        if problem := _unmatched(rule.tool, own, below, inherited=inherited):
             yield f"rules.{place}.tool", problem
-        elif tools := [tool for tool in (*own, *(below if lent else ())) if matches(rule.tool, tool)]:
+        elif tools := [tool for tool in (*own, *(below if inherited else ())) if matches(rule.tool, tool)]:
             for setting, problem in _unknown_arguments(rule, tools):
                 yield f"rules.{place}.{setting}", problem
 
 
 def _unmatched(
-    patterns: Iterable[str], own: Sequence[ToolInfo], below: Sequence[ToolInfo], lent: bool
+    patterns: Iterable[str], own: Sequence[ToolInfo], below: Sequence[ToolInfo], inherited: bool
 ) -> str:
-    tools = [*own, *below] if lent else own
+    tools = [*own, *below] if inherited else own
     sentences = []
     for pattern in patterns:
         if pattern == "*" or any(matches([pattern], tool) for tool in tools):
@@ -52,7 +49,7 @@ def _unmatched(
 
 def _unknown_arguments(rule: Rule, tools: Sequence[ToolInfo]) -> Iterator[tuple[str, str]]:
     schemas = [tool.args_schema for tool in tools]
-    if any("properties" not in schema or schema.keys() & _OPEN or _takes_more(schema) for schema in schemas):
+    if any(map(_takes_any_argument, schemas)):
         return
     known = {name for schema in schemas for name in schema["properties"]}
     owner = f"{quoted(tools[0].name)} has no" if len(tools) == 1 else "none of this rule's tools has an"
@@ -66,8 +63,8 @@ def _unknown_arguments(rule: Rule, tools: Sequence[ToolInfo]) -> Iterator[tuple[
                 yield setting, problem + suggest(name, [*known, *SUPPLIED])
 
 
-_OPEN = {"allOf", "anyOf", "oneOf", "$ref", "patternProperties"}
-
-
-def _takes_more(schema: dict[str, object]) -> bool:
-    return schema.get("additionalProperties", False) is not False
+def _takes_any_argument(schema: dict[str, object]) -> bool:
+    composed = schema.keys() & {"allOf", "anyOf", "oneOf", "$ref", "patternProperties"}
+    return (
+        bool(composed) or "properties" not in schema or schema.get("additionalProperties", False) is not False
+    )

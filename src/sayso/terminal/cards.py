@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from sayso.policy.budget import dollars
+from sayso.policy.breakpoints import dollars
 from sayso.records import Action, Pause, Reason
 from sayso.terminal import wording
 from sayso.terminal.text import label, literal, one_line, short, spell, trail, visible

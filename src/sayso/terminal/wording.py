@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from sayso.policy.budget import dollars
+from sayso.policy.breakpoints import dollars
 from sayso.records import Action, Call, Pause, Usage, Vote
 from sayso.terminal.text import counted, label, literal, moment, one_line, relative, spell
 
