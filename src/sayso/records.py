@@ -95,10 +95,14 @@ class Approve(StrictRecord):
 class Edit(StrictRecord):
     """Run the call with `args`, the whole object, and for a hand-over with the worker `name`."""
 
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a body that it has to build later
+
     type: Literal["edit"] = "edit"
     args: dict[str, Any] | None = None
     name: str | None = None
     note: str | None = None
+    exact: bool = False
+    """`args` came from a preview. If the tool would get anything else, the edit is refused."""
 
 
 class Reject(StrictRecord):

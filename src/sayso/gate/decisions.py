@@ -15,7 +15,8 @@ from sayso.ledger.calls import CallRow
 from sayso.ledger.pauses import Ask
 from sayso.ledger.runs import RunRow
 from sayso.policy import ThreadState, Verdict, assess
-from sayso.records import Decision, Pause, Reviewer, ToolInfo, TopUp, Vote
+from sayso.records import Action, Decision, Edit, Pause, Reviewer, ToolInfo, TopUp, Vote
+from sayso.tools.arguments import differences
 from sayso.tools.results import to_json
 from sayso.tools.schema import check_args
 from sayso.tools.tool import Context
@@ -48,7 +49,9 @@ async def decide(
     """Record a decision and queue its run, in one transaction. Returns the pause as it is then, and its run."""
     ballot = _Ballot(_vote(decision, by))
     if decision.type == "edit":
-        ballot = await _check_edit(ledger, pause_id, ballot.vote, find_scope, deps)
+        pause, ballot = await _check_edit(ledger, pause_id, ballot.vote, find_scope, deps)
+        if decision.exact and pause.status == "open":
+            _require_unchanged(pause.shown.args if decision.args is None else decision.args, ballot.vote.args)
 
     def work(tx: Tx) -> tuple[Pause, RunRow]:
         pause = pauses.lock(tx, pause_id)
@@ -57,10 +60,30 @@ async def decide(
 
     pause, run = await ledger.write(work, brief=True)
     if pause.status == "expired":  # raised here, so that the expiry itself is committed
-        raise Conflict(
-            f"This pause expired at {_when(pause.expires_at)}, so its call will not run.", code="expired"
-        )
+        raise _expired(pause)
     return pause, run
+
+
+async def preview(
+    ledger: Ledger, pause_id: str, edit: Edit, by: Reviewer, find_scope: ScopeFinder, deps: Any = None
+) -> Action:
+    """What would run after this edit. It raises what `decide` would raise, and records nothing."""
+    pause, ballot = await _check_edit(ledger, pause_id, _vote(edit, by), find_scope, deps)
+    if pause.status == "expired" or endings.is_overdue(pause):
+        raise _expired(pause)
+    if pause.status != "open":
+        raise await ledger.read(lambda tx: _too_late(tx, pause, runs.get(tx, pause.run)))
+    return Action(name=ballot.vote.name or pause.shown.name, args=ballot.vote.args or {})
+
+
+def _require_unchanged(previewed: Any, converted: Any) -> None:
+    if changed := list(differences(previewed, converted))[:20]:
+        raise Conflict(
+            f"The tool would get another value for {', '.join(map(quoted, changed))} than the one that you "
+            "confirmed, so nothing was recorded. Check the edit again.",
+            code="edit_changed",
+            fields=dict.fromkeys(changed, "has changed since the preview"),
+        )
 
 
 def _vote(decision: Decision, by: Reviewer) -> Vote:
@@ -84,7 +107,7 @@ def _vote(decision: Decision, by: Reviewer) -> Vote:
 
 async def _check_edit(
     ledger: Ledger, pause_id: str, vote: Vote, find_scope: ScopeFinder, deps: Any
-) -> _Ballot:
+) -> tuple[Pause, _Ballot]:
     """Validate an edit and put it to the policy, which may take a while, so outside any transaction."""
 
     def look(tx: Tx) -> tuple[Pause, AgentScope | None, ThreadState | None]:
@@ -112,16 +135,16 @@ async def _check_edit(
     if pause.status != "open":  # all that is left is to tell a repeat from a conflict
         with suppress(Invalid):
             vote = converted()
-        return _Ballot(vote)
+        return pause, _Ballot(vote)
     _admit(pause, vote)
     vote = converted()
     if not (scope and state and tool):
-        return _Ballot(vote, offered[name])
+        return pause, _Ballot(vote, offered[name])
     context = Context(state.context, deps, pause.call.id, pause.run, pause.thread)
     verdict = await assess(screening.candidate(scope, tool, vote.args or {}), scope.policies, state, context)
     if verdict.then == "deny":
         raise Forbidden(f"The policy denies the edited call. {screening.denial(verdict)}", code="denied")
-    return _Ballot(vote, tool.info, verdict)
+    return pause, _Ballot(vote, tool.info, verdict)
 
 
 def _admit(pause: Pause, vote: Vote) -> None:
@@ -272,6 +295,12 @@ def _too_late(tx: Tx, pause: Pause, run: RunRow) -> Conflict:
     newer = calls.get(tx, pause.call.id).pause
     instead = f" Pause {newer} took its place." if newer != pause.id else ""
     return Conflict(f"{cause}, which superseded this pause.{instead}")
+
+
+def _expired(pause: Pause) -> Conflict:
+    return Conflict(
+        f"This pause expired at {_when(pause.expires_at)}, so its call will not run.", code="expired"
+    )
 
 
 def _when(instant: datetime | None) -> str:

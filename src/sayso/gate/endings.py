@@ -1,5 +1,7 @@
 """How a run or a pause ends other than by an answer. Each function expects its thread to be locked."""
 
+from datetime import UTC, datetime
+
 from sayso.ledger import Tx, calls, pauses, runs
 from sayso.ledger.runs import RunRow
 from sayso.limits import NOTE_SIZE, mend
@@ -25,9 +27,13 @@ def cancel_calls(tx: Tx, run: RunRow) -> None:
         calls.turn_down(tx, call, "cancelled", calls.CUT_OFF if cut_off else call.message)
 
 
+def is_overdue(pause: Pause) -> bool:
+    return pause.status == "open" and pause.expires_at is not None and pause.expires_at <= datetime.now(UTC)
+
+
 def expire(tx: Tx, pause: Pause) -> bool:
     """Close the pause if its deadline has passed, and say whether it had."""
-    if pause.status != "open" or pause.expires_at is None or tx.now < pause.expires_at:
+    if not is_overdue(pause):
         return False
     pauses.close(tx, pause, "expired")
     calls.turn_down(tx, calls.get(tx, pause.call.id), "expired", None)

@@ -18,6 +18,7 @@ from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import QUIET_SECONDS, EventSignal
 from sayso.records import (
     Abort,
+    Action,
     AgentInfo,
     Approve,
     Decision,
@@ -205,6 +206,15 @@ class Runtime(History):
         )
         self._carry_on(run)
         return decided
+
+    async def preview(self, pause: str, edit: Edit, *, by: str | Reviewer | None = None) -> Action:
+        """What would run after this edit, with the tool's defaults and conversions. Nothing is recorded.
+
+        It raises what `decide` would. To run just what it returned, decide with `Edit(…, exact=True)`.
+        """
+        if not isinstance(edit, Edit):
+            raise Invalid(f"{quoted(edit)} is not an edit. Give one such as sayso.Edit(args=…).")
+        return await decisions.preview(self._ledger, pause, edit, _reviewer(by), self._scope, self._deps)
 
     async def abort(self, run: str, *, by: str | Reviewer | None = None) -> Run:
         """End a run. Nothing of it starts afterwards. A tool that is running finishes, and is recorded."""

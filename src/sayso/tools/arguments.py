@@ -64,12 +64,12 @@ class Arguments:
                 if given is args:
                     raise refusal(error.fields | unknown) from None
                 shown = self._as_written(args, given, error)
-                if not any(_differences(self._as_written(shown, self._read(shown)[1], error), shown)):
+                if not any(differences(self._as_written(shown, self._read(shown)[1], error), shown)):
                     return shown
                 raise refusal(dict.fromkeys(error.fields, _UNSTEADY)) from None
             if unknown:
                 raise refusal(unknown)
-            changed = list(_differences(given, shown))
+            changed = list(differences(given, shown))
             if not changed:
                 return shown
             check_shape(shown)
@@ -79,7 +79,7 @@ class Arguments:
     def parse(self, args: dict[str, Any]) -> BaseModel:
         """The values that validated arguments stand for. Raises `Invalid` if they are no longer those."""
         parsed, shown = self._read(args)
-        if (changed := list(_differences(args, shown))) and any(_differences(args, self.validate(args))):
+        if (changed := list(differences(args, shown))) and any(differences(args, self.validate(args))):
             raise refusal(dict.fromkeys(changed, _UNSTEADY))
         return parsed
 
@@ -213,14 +213,14 @@ def _key(key: Any) -> str:
     return plain if isinstance(plain, str) else json.dumps(plain)
 
 
-def _differences(one: Any, other: Any, path: Path = ()) -> Iterator[str]:
+def differences(one: Any, other: Any, path: Path = ()) -> Iterator[str]:
     """Where two JSON values differ. Unlike `==`, this tells 1 from 1.0 and from true."""
     if isinstance(one, dict) and isinstance(other, dict):
         for key in one | other:
-            yield from _differences(one.get(key, HIDDEN), other.get(key, HIDDEN), (*path, key))
+            yield from differences(one.get(key, HIDDEN), other.get(key, HIDDEN), (*path, key))
     elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
         for index, item in enumerate(one):
-            yield from _differences(item, other[index], (*path, index))
+            yield from differences(item, other[index], (*path, index))
     elif type(one) is not type(other) or one != other:
         yield dotted(path)
 

@@ -10,10 +10,10 @@ from sayso.errors import Forbidden
 from sayso.gate import reviews
 from sayso.ledger import Tx, pauses, tables
 from sayso.ledger.pauses import Ask
-from sayso.records import Decision, Page, Pause, PauseStatus, ReasonKind
+from sayso.records import Action, Decision, Edit, Page, Pause, PauseStatus, ReasonKind, Reviewer
 from sayso.runtime.history import pause_filter
 from sayso.server import bounds
-from sayso.server.access import Cursor, Limit, Member
+from sayso.server.access import Access, Cursor, Limit, Member
 from sayso.server.bodies import JsonRoute
 from sayso.server.failures import documented
 from sayso.server.identity import as_reviewer
@@ -71,10 +71,21 @@ async def get_pause(access: Member, id: str) -> Pause:
 @router.post("/{id}/decision", responses=documented(404, 409, 413, 415))
 async def decide(access: Member, id: str, decision: Annotated[Decision, Body()]) -> Pause:
     """Decide as whoever the credential says. The first decision wins, and a refused one leaves the pause open."""
+    return await access.runtime.decide(id, decision, by=await _reviewer_of(access, id))
+
+
+@router.post("/{id}/preview", responses=documented(404, 409, 413, 415))
+async def preview_edit(access: Member, id: str, edit: Edit) -> Action:
+    """What would run after this edit, or the error that the decision would get. Nothing is recorded."""
+    return await access.runtime.preview(id, edit, by=await _reviewer_of(access, id))
+
+
+async def _reviewer_of(access: Access, id: str) -> Reviewer:
+    """Who is asking, provided that they may see the pause."""
     reviewer = as_reviewer(access.who)
     pause = await access.runtime.pause(id)
     # Asked here too, since the answer to a late decision would tell a stranger who decided what.
     if not await access.read(lambda tx: access.scope.sees(tx, pause.thread)):
         why = reviews.bar(Ask.of(pause), pause.started_by, reviewer)
         raise Forbidden(why or f"{reviewer.name} may not see this pause. Ask a reviewer.")
-    return await access.runtime.decide(id, decision, by=reviewer)
+    return reviewer
