@@ -9,7 +9,7 @@ import sayso
 from sayso.testing import ScriptedModel
 
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["sayso.runtime", "sayso.agents.templates.loaded", "sayso.testing"])
+_forks.set_forkserver_preload(["sayso.runtime", "sayso.agents.templates.template_agent", "sayso.testing"])
 
 
 def tools(effects):

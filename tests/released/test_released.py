@@ -8,7 +8,7 @@ import pytest
 
 import sayso
 from sayso import examples
-from sayso.agents.templates import TEMPLATES
+from sayso.agents.settings import TEMPLATES
 from sayso.config import Config
 from sayso.server.settings import Settings
 

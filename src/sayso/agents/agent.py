@@ -1,75 +1,24 @@
-"""An agent, as its author writes it. Nothing here imports LangChain before the agent is loaded."""
+"""`sayso.Agent`. LangChain is imported only when an agent is loaded."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from sayso import limits
-from sayso.agents.templates import TEMPLATES
-from sayso.errors import ConfigError, quoted, suggest
-from sayso.policy import Policy
+from sayso.agents.settings import AgentSettings
 
 if TYPE_CHECKING:
-    from langchain_core.language_models import BaseChatModel
-
     from sayso.agents.templates.workers import Worker
-
-Model: TypeAlias = "str | BaseChatModel | Mapping[str, Any]"
-Problems = Iterator[tuple[str, str]]
-
-_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-"""What every provider takes as a tool's name, which is how a model sees a worker."""
 
 
 @dataclass(frozen=True, eq=False)
-class Agent:
+class Agent(AgentSettings):
     """A name, a template or your own graph, a model, tools or workers, and a policy.
 
     A setting that cannot work raises `ConfigError`: here, or when a `Runtime` opens and sees the tools.
     """
 
-    name: str
-    _: KW_ONLY
-    model: "Model | None" = None
-    """A `provider:name` string, a LangChain chat model, or a table of settings."""
-    tools: Sequence[Any] = ()
-    """Functions, LangChain tools and `McpServer`s."""
-    workers: Sequence["Agent"] = ()
-    """The agents that a Meta template hands tasks to."""
-    template: str = "react"
-    prompt: str = ""
-    """Standing instructions, which every role reads before its own prompt."""
-    policy: Policy = field(default_factory=Policy)
-    parallel: bool = True
-    """Whether the calls of one reply run at the same time, or one by one and in order."""
-    description: str = ""
-    """What the agent is for. A supervisor picks its workers by this."""
-    graph: Any = None
-    """Your own LangGraph graph, in place of a template."""
-    prompts: Mapping[str, str] = field(default_factory=dict)
-    """By role, in place of the template's own."""
-    models: Mapping[str, "Model"] = field(default_factory=dict)
-    """By role, in place of `model`."""
-    pass_mark: float = 0.7
-    """The lowest score with which a critic passes an answer."""
-    rounds: int = 3
-    """Answers that a critic scores in one run. The last is returned, passed or not."""
-    max_replans: int = 2
-    """New plans in one run after a step has failed or was refused."""
-    examples: Sequence[str] = ()
-    """Inputs that a front end offers to try."""
-
-    def __post_init__(self) -> None:
-        if problems := dict(_mistyped(self)) or dict(_mismatched(self)):
-            lines = (f"Agent {quoted(self.name)}: {path}: {problem}" for path, problem in problems.items())
-            raise ConfigError("\n".join(lines), fields=problems)
-        # Copies, so that no later change to the caller's lists gets past these checks or makes a cycle.
-        for name in ("tools", "workers", "examples"):
-            object.__setattr__(self, name, tuple(getattr(self, name)))
-        for name in ("prompts", "models"):
-            object.__setattr__(self, name, dict(getattr(self, name)))
+    workers: Sequence["Agent"] = field(default=(), kw_only=True)
 
     async def load(self, stack: AsyncExitStack) -> "Worker":
         """Connect the tools and check the policy against them. A `Runtime` does this when it opens."""
@@ -77,106 +26,7 @@ class Agent:
             from sayso.agents.langgraph import own_graph
 
             return await own_graph.load(self, stack)
-        from sayso.agents.templates import loaded
+        from sayso.agents.templates import template_agent
 
-        return await loaded.load(self, stack)
-
-
-def _mistyped(agent: Agent) -> Problems:
-    name, mark = agent.name, agent.pass_mark
-    if not (isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= limits.NAME_SIZE):
-        yield "name", f"should be 1 to {limits.NAME_SIZE} printable characters."
-    for setting, valid, expected in [
-        ("model", agent.model is None or _is_model(agent.model), _A_MODEL),
-        ("tools", _is_list(agent.tools, object), "a list of functions, LangChain tools or MCP servers"),
-        ("workers", _is_list(agent.workers, Agent), "a list of agents"),
-        ("template", isinstance(agent.template, str), "the name of a template"),
-        ("prompt", isinstance(agent.prompt, str), "text"),
-        ("policy", isinstance(agent.policy, Policy), "a sayso.Policy(…)"),
-        ("parallel", isinstance(agent.parallel, bool), "true or false"),
-        ("description", isinstance(agent.description, str), "text"),
-        ("prompts", isinstance(agent.prompts, Mapping), "a table of texts by role"),
-        ("models", isinstance(agent.models, Mapping), "a table of models by role"),
-        ("pass_mark", type(mark) in (int, float) and 0 <= mark <= 1, "a number from 0 to 1"),
-        ("rounds", type(agent.rounds) is int and agent.rounds >= 1, "a whole number, 1 or more"),
-        (
-            "max_replans",
-            type(agent.max_replans) is int and agent.max_replans >= 0,
-            "a whole number, 0 or more",
-        ),
-        ("examples", _is_list(agent.examples, str), "a list of texts"),
-    ]:
-        if not valid:
-            yield setting, f"should be {expected}."
-
-
-_A_MODEL = 'a name such as "openai:gpt-5", or a LangChain chat model'
-
-
-def _is_model(model: object) -> bool:
-    return isinstance(model, str | Mapping) or (hasattr(model, "ainvoke") and not isinstance(model, type))
-
-
-def _is_list(value: object, of: type) -> bool:
-    return isinstance(value, list | tuple) and all(isinstance(each, of) for each in value)
-
-
-def _mismatched(agent: Agent) -> Problems:
-    if agent.graph is not None:
-        for setting in ("tools", "workers", "prompt", "prompts", "models"):
-            if getattr(agent, setting):
-                yield setting, "has no effect beside graph, which brings its own. Leave it out."
-        if agent.template != "react":
-            yield "template", "an agent has a template or a graph, not both. Leave one out."
-    elif agent.template not in TEMPLATES:
-        yield (
-            "template",
-            f"there is no template {quoted(agent.template)}.{suggest(agent.template, TEMPLATES)}",
-        )
-    else:
-        yield from _role_problems(agent)
-        yield from _worker_problems(agent)
-
-
-def _role_problems(agent: Agent) -> Problems:
-    roles = TEMPLATES[agent.template].roles
-    for setting in ("prompts", "models"):
-        for role, value in getattr(agent, setting).items():
-            if role not in roles:
-                yield f"{setting}.{role}", f"{agent.template} has no such role.{suggest(str(role), roles)}"
-            elif setting == "prompts" and not isinstance(value, str):
-                yield f"prompts.{role}", "should be text."
-            elif setting == "models" and not _is_model(value):
-                yield f"models.{role}", f"should be {_A_MODEL}."
-    if agent.model is None and any(role not in agent.models for role in roles):
-        yield "model", f"is required. Give {_A_MODEL}."
-
-
-def _worker_problems(agent: Agent) -> Problems:
-    if not TEMPLATES[agent.template].has_workers:
-        if agent.workers:
-            yield (
-                "workers",
-                f'{agent.template} takes tools. For workers, use the template "meta" or "planner-meta".',
-            )
-        return
-    if agent.tools:
-        yield "tools", f"{agent.template} takes workers. Give these tools to one of them."
-    if not agent.workers:
-        yield "workers", f"{agent.template} needs at least one worker."
-    names = [worker.name for worker in agent.workers]
-    for name in names:
-        if not _TOOL_NAME.fullmatch(name):
-            yield "workers", f"rename {quoted(name)}: a worker's name is up to 64 letters, digits, _ and -."
-        elif names.count(name) > 1:
-            yield "workers", f"two workers are named {quoted(name)}. List it once, or rename one."
-    level, depth = set(agent.workers), 1
-    while level:
-        if any(worker.name == agent.name for worker in level):
-            yield (
-                "workers",
-                f"{quoted(agent.name)} is among its own workers, which is a cycle. Remove or rename it.",
-            )
-        if depth > limits.WORKER_DEPTH:
-            yield "workers", f"are nested more than {limits.WORKER_DEPTH} levels deep. Flatten the tree."
-        level, depth = {below for worker in level for below in worker.workers}, depth + 1
+        workers = {each.name: await each.load(stack) for each in self.workers}
+        return await template_agent.load(self, workers, stack)

@@ -6,7 +6,7 @@ from decimal import ROUND_HALF_UP, Context
 from fractions import Fraction
 
 from sayso.agents.agent import Agent
-from sayso.agents.templates import TEMPLATES
+from sayso.agents.settings import TEMPLATES
 from sayso.examples.arithmetic import Number
 from sayso.examples.calculator_model import CalculatorModel
 from sayso.policy import Policy

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 
-from sayso.agents.templates.plans import MOST_STEPS
+from sayso.agents.templates.planning import MOST_STEPS
 from sayso.examples.arithmetic import NUMBER, Number, Unreadable, literal, number, operation, read
-from sayso.examples.offline import OfflineModel, Outcome, propose, this_turn
+from sayso.examples.offline import OfflineModel, Outcome, this_turn
+from sayso.testing import call, reply
 
 _TOOLS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mult", ast.Div: "div"}
 _STEP = re.compile(r"(?:.*?\b(x[0-9]+)\s*=)?(.*)", re.DOTALL)
@@ -20,11 +21,8 @@ _SCOPE = (
 )
 
 
-class _Next(Exception):
-    """Ends the working with the reply that is due: a call, or why there is no way on."""
-
-    def __init__(self, reply: AIMessage) -> None:
-        self.reply = reply
+class _NeedsCalls(Exception):
+    """The next result is missing. The arguments are the text and the calls of the reply that asks for it."""
 
 
 class _Stuck(Exception):
@@ -38,14 +36,14 @@ class CalculatorModel(OfflineModel):
         try:
             if role is None:
                 return AIMessage(f"The answer is {self._solve(task.text, outcomes)}")
-            briefing = json.loads(task.text)
-            if role in _DESK:
-                return AIMessage(_DESK[role](briefing))
-            working = _Working(self.tool_names, outcomes, _reported(briefing))
-            name, value = working.step(briefing["your_step"], len(briefing.get("steps_done", ())) + 1)
+            summary = json.loads(task.text)
+            if role in _WITHOUT_TOOLS:
+                return AIMessage(_WITHOUT_TOOLS[role](summary))
+            evaluator = _Evaluator(self.tool_names, outcomes, _reported(summary))
+            name, value = evaluator.step(summary["your_step"], len(summary.get("steps_done", ())) + 1)
             return AIMessage(f"{name} = {value}")
-        except _Next as due:
-            return due.reply
+        except _NeedsCalls as needed:
+            return reply(*needed.args)
         except Unreadable as problem:
             return AIMessage(f"FAILED: {problem}" if role else _cannot_read(problem))
         except _Stuck as problem:
@@ -53,17 +51,17 @@ class CalculatorModel(OfflineModel):
 
     def _solve(self, task: str, outcomes: list[Outcome]) -> Number:
         plans = [each for each in outcomes if each.name == "plan"]
-        working = _Working(self.tool_names, outcomes[len(plans) :], {})
+        evaluator = _Evaluator(self.tool_names, outcomes[len(plans) :], {})
         if "plan" not in self.tool_names or len(_split(read(task))) < 2:
-            return working.solve(read(task), task)
+            return evaluator.solve(read(task), task)
         if not (plans and plans[-1].worked):
             refused = [(each.args["steps"], each.text.partition("Reason: ")[2]) for each in plans]
-            raise _Next(propose("This takes a few steps.", ("plan", {"steps": _plan(task, refused)})))
+            raise _NeedsCalls("This takes a few steps.", call("plan", steps=_plan(task, refused)))
         steps = re.findall(r"^[0-9]+\. (.*)", plans[-1].text, re.MULTILINE)
-        return [working.step(step, place) for place, step in enumerate(steps, 1)][-1][1]
+        return [evaluator.step(step, place) for place, step in enumerate(steps, 1)][-1][1]
 
 
-class _Working:
+class _Evaluator:
     """Goes through an expression, taking the results so far in order, until it comes to one that is missing."""
 
     def __init__(self, tools: Sequence[str], outcomes: Iterable[Outcome], known: dict[str, Number]) -> None:
@@ -80,9 +78,7 @@ class _Working:
             return self._value(tree)
         if operation(root.left) and operation(root.right):
             left, right = self._hand_over(self._spell(root.left), self._spell(root.right))
-            return self._hand_over(self._spell(ast.BinOp(ast.Constant(left), root.op, ast.Constant(right))))[
-                0
-            ]
+            tree, text = ast.BinOp(ast.Constant(left), root.op, ast.Constant(right)), None
         return self._hand_over(text or self._spell(tree))[0]
 
     def _value(self, node: ast.expr) -> Number:
@@ -91,19 +87,19 @@ class _Working:
             return self._known[ast.unparse(node).lstrip("+")] if value is None else value
         a, b = self._value(due.left), self._value(due.right)
         said = f"Working out {ast.unparse(ast.BinOp(ast.Constant(a), due.op, ast.Constant(b)))}."
-        return self._results(said, (_TOOLS[type(due.op)], {"a": a, "b": b}))[0]
+        return self._results(said, call(_TOOLS[type(due.op)], a=a, b=b))[0]
 
     def _spell(self, node: ast.expr) -> str:
         return re.sub(r"x[0-9]+", lambda name: str(self._known[name[0]]), ast.unparse(node))
 
     def _hand_over(self, *tasks: str) -> list[Number]:
         worker = self._tools[0]
-        return self._results(f"This is for {worker}.", *((worker, {"task": task}) for task in tasks))
+        return self._results(f"This is for {worker}.", *(call(worker, task=task) for task in tasks))
 
-    def _results(self, said: str, *calls: tuple[str, dict[str, Any]]) -> list[Number]:
+    def _results(self, said: str, *calls: ToolCall) -> list[Number]:
         outcomes = [outcome for _, outcome in zip(calls, self._outcomes, strict=False)]
         if not outcomes:
-            raise _Next(propose(said, *calls))
+            raise _NeedsCalls(said, *calls)
         return [_number_in(outcome) for outcome in outcomes]
 
 
@@ -150,38 +146,38 @@ def _cannot_read(problem: Unreadable) -> str:
     return f"I cannot read that. {problem} {_SCOPE}"
 
 
-def _reported(briefing: dict[str, Any]) -> dict[str, Number]:
-    reports = (step["report"].partition(" = ") for step in briefing.get("steps_done", ()))
+def _reported(summary: dict[str, Any]) -> dict[str, Number]:
+    reports = (step["report"].partition(" = ") for step in summary.get("steps_done", ()))
     return {name: number(value) for name, _, value in reports if re.fullmatch(r"x[0-9]+", name)}
 
 
-def _planner(briefing: dict[str, Any]) -> str:
-    if "steps_done" in briefing:  # arithmetic has no second way round a step that failed
-        return json.dumps({"answer": _writer(briefing)})
-    refused = [(each["args"]["steps"], each.get("reason") or "") for each in briefing.get("actions", ())]
+def _planner(summary: dict[str, Any]) -> str:
+    if "steps_done" in summary:  # arithmetic has no second way round a step that failed
+        return json.dumps({"answer": _writer(summary)})
+    refused = [(each["args"]["steps"], each.get("reason") or "") for each in summary.get("actions", ())]
     try:
-        if (value := literal(read(briefing["task"]))) is not None:
+        if (value := literal(read(summary["task"]))) is not None:
             return json.dumps({"answer": f"The answer is {value}"})
-        return json.dumps({"steps": _plan(briefing["task"], refused)})
+        return json.dumps({"steps": _plan(summary["task"], refused)})
     except Unreadable as problem:
         return json.dumps({"answer": _cannot_read(problem)})
     except _Stuck as problem:
         return json.dumps({"answer": f"I could not finish. {problem}"})
 
 
-def _writer(briefing: dict[str, Any]) -> str:
+def _writer(summary: dict[str, Any]) -> str:
     report = (
-        briefing["steps_done"][-1]["report"] if "steps_done" in briefing else "FAILED: No plan was accepted."
+        summary["steps_done"][-1]["report"] if "steps_done" in summary else "FAILED: No plan was accepted."
     )
     if report.startswith("FAILED: "):
         return f"I could not finish. {report.removeprefix('FAILED: ')}"
     return f"The answer is {report.partition(' = ')[2]}"
 
 
-def _critic(briefing: dict[str, Any]) -> str:
+def _critic(summary: dict[str, Any]) -> str:
     """Checks the answer against the last result, and not against the task, which a reviewer may have amended."""
-    claimed = re.findall(rf"^The answer is (-?{NUMBER})$", briefing.get("answer", ""))
-    results = [each["result"] for each in briefing.get("actions", ()) if "result" in each]
+    claimed = re.findall(rf"^The answer is (-?{NUMBER})$", summary.get("answer", ""))
+    results = [each["result"] for each in summary.get("actions", ()) if "result" in each]
     if not (claimed and results):
         return json.dumps(
             {"score": 1, "feedback": "The answer claims nothing that a tool should have given."}
@@ -191,5 +187,4 @@ def _critic(briefing: dict[str, Any]) -> str:
     return json.dumps({"score": 0, "feedback": f"The last result was {results[-1]}, not {claimed[0]}."})
 
 
-_DESK = {"planner": _planner, "writer": _writer, "critic": _critic}
-"""The roles that reply from a briefing, with no tools."""
+_WITHOUT_TOOLS = {"planner": _planner, "writer": _writer, "critic": _critic}

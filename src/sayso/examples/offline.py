@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage, ToolMessage
-from langchain_core.messages.tool import tool_call, tool_call_chunk
+from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -24,7 +24,6 @@ class Outcome:
     text: str
     """The result, or why there is none."""
     worked: bool
-    edited: bool
 
 
 class OfflineModel(BaseChatModel):
@@ -82,11 +81,6 @@ class OfflineModel(BaseChatModel):
         yield ChatGenerationChunk(message=AIMessageChunk(content="", tool_call_chunks=calls, **about))
 
 
-def propose(said: str, *calls: tuple[str, dict[str, Any]]) -> AIMessage:
-    """A reply with calls, each given as its name and arguments."""
-    return AIMessage(said, tool_calls=[tool_call(name=name, args=args, id=None) for name, args in calls])
-
-
 def this_turn(messages: Sequence[BaseMessage]) -> tuple[BaseMessage, list[Outcome]]:
     """The latest task, and what has come of each call since, in order. A critic's feedback is not a task."""
     start = max(
@@ -101,5 +95,5 @@ def this_turn(messages: Sequence[BaseMessage]) -> tuple[BaseMessage, list[Outcom
         elif isinstance(message, ToolMessage) and (call := proposed.get(message.tool_call_id)):
             edited = message.text.startswith("[A reviewer changed")
             text = message.text.partition("\n")[2] if edited else str(message.text)
-            outcomes.append(Outcome(call["name"], call["args"], text, message.status != "error", edited))
+            outcomes.append(Outcome(call["name"], call["args"], text, message.status != "error"))
     return messages[start], outcomes

@@ -7,8 +7,9 @@ from langchain_core.messages import AIMessage, BaseMessage
 from platformdirs import user_data_path
 
 from sayso.agents.agent import Agent
-from sayso.examples.offline import OfflineModel, Outcome, propose, this_turn
+from sayso.examples.offline import OfflineModel, Outcome, this_turn
 from sayso.policy import Budget, Policy
+from sayso.testing import call, reply
 
 _FACTS = {
     "Mercury": "Mercury is the smallest planet, and goes round the Sun in 88 days.",
@@ -66,9 +67,9 @@ class ResearcherModel(OfflineModel):
         for topic in topics:
             tried = [each for each in outcomes if each.args["topic"] == topic]
             if not tried:
-                return propose(f"Looking up {topic}.", ("lookup_fact", {"topic": topic}))
+                return reply(f"Looking up {topic}.", call("lookup_fact", topic=topic))
             if tried[-1].text == _UNKNOWN and len(tried) < _TRIES:
-                return propose("Nothing yet. Trying again.", ("lookup_fact", {"topic": topic}))
+                return reply("Nothing yet. Trying again.", call("lookup_fact", topic=topic))
         return AIMessage("\n".join({each.args["topic"]: each.text for each in outcomes}.values()))
 
 
@@ -80,7 +81,7 @@ def _delete(text: str, outcomes: list[Outcome]) -> AIMessage:
     if not names:
         return AIMessage(f"Which file? The samples are {', '.join(_SAMPLES)}.")
     said = f"Deleting {', '.join(names)} from {sample_folder()}."
-    return propose(said, *(("delete_file", {"name": name}) for name in names))
+    return reply(said, *(call("delete_file", name=name) for name in names))
 
 
 def _topics(text: str) -> list[str]:

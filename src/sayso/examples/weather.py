@@ -9,7 +9,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from sayso.agents.agent import Agent
 from sayso.agents.langgraph.toolbox import toolbox
-from sayso.examples.offline import OfflineModel, propose, this_turn
+from sayso.examples.offline import OfflineModel, this_turn
+from sayso.testing import call, reply
 
 SKIES = {
     "London": (14, "rain"),
@@ -48,8 +49,8 @@ def graph(tools: tuple[Any, ...] = (get_weather, get_stock_price)) -> StateGraph
         return {"messages": [await model.ainvoke(state["messages"])]}
 
     def should_continue(state: MessagesState) -> Literal["toolbox", "output"]:
-        reply = state["messages"][-1]
-        has_calls = isinstance(reply, AIMessage) and (reply.tool_calls or reply.invalid_tool_calls)
+        last = state["messages"][-1]
+        has_calls = isinstance(last, AIMessage) and (last.tool_calls or last.invalid_tool_calls)
         return "toolbox" if has_calls else "output"
 
     def output(state: MessagesState) -> Output:
@@ -75,13 +76,13 @@ class WeatherModel(OfflineModel):
             return AIMessage("\n".join(lines))
         cities = _named(task.text, SKIES) or re.findall(r"(?i:weather (?:in|for|at)) (\w+)", task.text)
         symbols = _named(task.text, PRICES) or re.findall(r"(?i:price (?:of|for)) (\w+)", task.text)
-        calls = [("get_weather", {"city": each}) for each in cities]
-        calls += [("get_stock_price", {"symbol": each}) for each in symbols]
+        calls = [call("get_weather", city=each) for each in cities]
+        calls += [call("get_stock_price", symbol=each) for each in symbols]
         if not calls:
             return AIMessage(
                 f"Ask about the weather in {', '.join(SKIES)}, or the price of {', '.join(PRICES)}."
             )
-        return propose("I will look that up.", *calls)
+        return reply("I will look that up.", *calls)
 
 
 def _named(text: str, known: dict[str, Any]) -> list[str]:

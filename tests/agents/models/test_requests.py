@@ -7,7 +7,7 @@ import pytest
 from langgraph.graph import START, MessagesState, StateGraph
 
 import sayso
-from sayso.agents import models
+from sayso.agents.models import requests
 from sayso.testing import ScriptedModel
 from tests.agents.graphs.runs import decided, resumed, started
 
@@ -50,7 +50,7 @@ def refusal(status):
 
 @pytest.fixture
 def agent(provider, effects, monkeypatch):
-    monkeypatch.setattr(models, "_backoff", lambda attempt: 0)
+    monkeypatch.setattr(requests, "_backoff", lambda attempt: 0)
 
     def pay(amount: int) -> str:
         """Pay."""
@@ -151,7 +151,7 @@ async def test_a_provider_that_stays_down_fails_the_run_and_resume_repeats_no_to
 ):
     provider.replies.append(completion("", '{"amount": 1}'))
     run = await started(agent(), sqlite_db, interrupt=True)
-    provider.replies += [fault] * models.ATTEMPTS
+    provider.replies += [fault] * requests.ATTEMPTS
     run = await decided(agent(api_key=KEY, timeout=60 if fault else 0.3), sqlite_db, run, sayso.Approve())
     assert (run.status, run.error.code) == ("failed", "model_error")
     assert (str(fault["status"]) if fault else "timed out") in run.error.message
@@ -165,7 +165,9 @@ async def test_a_provider_that_stays_down_fails_the_run_and_resume_repeats_no_to
 @pytest.mark.parametrize(
     "name", ["openai:gpt-4o", "anthropic:claude-haiku-4-5", "google:gemini-2.5-flash", "ollama:qwen3"]
 )
-@pytest.mark.parametrize(("status", "attempts"), [(401, 1), (429, models.ATTEMPTS), (500, models.ATTEMPTS)])
+@pytest.mark.parametrize(
+    ("status", "attempts"), [(401, 1), (429, requests.ATTEMPTS), (500, requests.ATTEMPTS)]
+)
 async def test_only_a_passing_fault_is_tried_again(name, status, attempts, agent, provider, sqlite_db):
     provider.replies += [refusal(status)] * 20
     run = await started(agent(name), sqlite_db)

@@ -72,7 +72,7 @@ def _one_leg(template, effects, db, pause, results):
 def in_new_process(template, effects, db, pause):
     """Start the run, or approve `pause`, in a process that has seen nothing of it, and give the run as JSON."""
     forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload([__name__, "sayso.agents.templates.loaded", "sayso.runtime.local"])
+    forks.set_forkserver_preload([__name__, "sayso.agents.templates.template_agent", "sayso.runtime.local"])
     results = forks.SimpleQueue()
     process = forks.Process(target=_one_leg, args=(template, effects, db, pause, results))
     process.start()

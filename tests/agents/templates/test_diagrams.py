@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from sayso.agents.templates import TEMPLATES
+from sayso.agents.settings import TEMPLATES
 from sayso.agents.templates.graphs import wired
 
 PAGE = Path(__file__).parents[3] / "docs" / "templates.md"

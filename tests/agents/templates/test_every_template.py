@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 import sayso
-from sayso.agents.templates import TEMPLATES
+from sayso.agents.settings import TEMPLATES
 from tests.agents.templates.driving import drive, in_new_process, names, play, recording_calculator
 
 pytestmark = pytest.mark.parametrize("template", TEMPLATES)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import sayso
-from sayso.agents.templates import TEMPLATES
+from sayso.agents.settings import TEMPLATES
 from sayso.testing import ScriptedModel, call
 from tests.agents.templates.driving import briefing, drive, names, play, recording_calculator, send_tool
 

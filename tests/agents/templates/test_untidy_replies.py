@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
 import sayso
-from sayso.agents.templates import TEMPLATES
+from sayso.agents.settings import TEMPLATES
 from tests.agents.templates.driving import names, play, send_tool
 
 STYLES = {

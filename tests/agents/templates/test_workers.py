@@ -4,7 +4,7 @@ import pytest
 from langgraph.graph import START, MessagesState, StateGraph
 
 import sayso
-from sayso.agents.templates import TEMPLATES
+from sayso.agents.settings import TEMPLATES
 from sayso.examples import calculator
 from sayso.testing import ScriptedModel, call
 from tests.agents.templates.driving import drive, names, play, recording_calculator, send_tool

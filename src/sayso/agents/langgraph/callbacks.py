@@ -20,7 +20,8 @@ from langgraph.types import Interrupt
 from sayso.agents import models
 from sayso.agents.langgraph.running import pausing
 from sayso.agents.langgraph.saver import active, from_thread
-from sayso.agents.models.metering import Listener, Speaker, count, name_calls, replies
+from sayso.agents.models.replies import count, name_calls, replies
+from sayso.agents.models.streaming import ArgumentChecker, TextStreamer
 from sayso.errors import ConfigError, quoted
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope
@@ -37,7 +38,7 @@ in_tool: ContextVar[str | None] = ContextVar("sayso_in_tool", default=None)
 def handlers(gate: RunGate, scope: AgentScope, *, offline: bool) -> list[BaseCallbackHandler]:
     """The handlers for one pass through a graph."""
     requests = _RequestsAndTools(gate, scope, offline)
-    listener = Speaker(gate, scope) if gate.ledger.wants_text(gate.run.id) else Listener()
+    listener = TextStreamer(gate, scope) if gate.ledger.wants_text(gate.run.id) else ArgumentChecker()
     return [_AsyncRequests(requests), requests, listener, _CaughtPauses()]
 
 

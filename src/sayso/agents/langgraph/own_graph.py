@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
@@ -21,6 +21,7 @@ from sayso.agents.langgraph.saver import ActiveGraph, Saver
 from sayso.agents.langgraph.snapshot import ROOT
 from sayso.agents.langgraph.tool_calls import PARALLEL
 from sayso.agents.langgraph.transcript import Transcript, missing_results
+from sayso.agents.settings import AgentSettings
 from sayso.errors import ConfigError, Invalid, SaysoError, quoted
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope, Paused
@@ -29,9 +30,6 @@ from sayso.ledger.messages import MAIN
 from sayso.records import AgentInfo, Run
 from sayso.tools.loading import load_tools
 from sayso.tools.tool import Tool
-
-if TYPE_CHECKING:
-    from sayso.agents.agent import Agent
 
 MODEL = "sayso_model"
 """In `configurable`: the agent's model, or the run's, for a graph that leaves the choice to them."""
@@ -42,7 +40,7 @@ _DROPPED = (
 )
 
 
-async def load(agent: "Agent", stack: AsyncExitStack) -> "OwnGraph":
+async def load(agent: AgentSettings, stack: AsyncExitStack) -> "OwnGraph":
     try:
         graph = _compiled(agent.graph)
         contents = GraphContents.of(graph)
@@ -70,7 +68,9 @@ def _compiled(graph: Any) -> Graph:
 
 
 class OwnGraph:
-    def __init__(self, agent: "Agent", graph: Graph, io: InputOutput, tools: Mapping[str, Tool]) -> None:
+    def __init__(
+        self, agent: AgentSettings, graph: Graph, io: InputOutput, tools: Mapping[str, Tool]
+    ) -> None:
         self._agent, self._graph, self._io = agent, graph, io
         self._scope = AgentScope((agent.name,), (agent.policy,), tools)
         self._blocking = is_blocking(graph)

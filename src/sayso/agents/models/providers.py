@@ -27,7 +27,7 @@ class _Provider:
     defaults: dict[str, Any] = field(default_factory=dict)
 
 
-# `models.request` does the retrying, and the clients' own would multiply it.
+# `requests.request` does the retrying, and the clients' own would multiply it.
 _PROVIDERS = {
     "anthropic": _Provider(
         "langchain_anthropic",

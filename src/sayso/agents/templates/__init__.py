@@ -1,25 +1,4 @@
-"""The seven templates. This page says what each consists of, and `graphs` how it is wired."""
+"""The seven built-in templates. Start at `graphs`, which shows the nodes and edges of each.
 
-from dataclasses import dataclass
-
-
-@dataclass(frozen=True)
-class Template:
-    roles: tuple[str, ...]
-    """Each can have its own model and prompt."""
-    plans: bool = False
-
-    @property
-    def has_workers(self) -> bool:
-        return "supervisor" in self.roles
-
-
-TEMPLATES = {
-    "react": Template(("agent",)),
-    "react-critic": Template(("agent", "critic")),
-    "planner-executor": Template(("planner", "executor", "writer"), plans=True),
-    "planner-executor-critic": Template(("planner", "executor", "writer", "critic"), plans=True),
-    "meta": Template(("supervisor",)),
-    "planner-meta": Template(("planner", "supervisor", "writer"), plans=True),
-    "hybrid": Template(("agent",), plans=True),
-}
+The nodes are in `loop`, `planning` and `critic`, and what they tell a model is in `prompts` and `summaries`.
+"""

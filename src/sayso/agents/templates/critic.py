@@ -6,25 +6,26 @@ from typing import Any
 from langchain_core.messages import HumanMessage
 
 from sayso.agents.templates import prompts
-from sayso.agents.templates.forms import fill_in
-from sayso.agents.templates.job import Job, Progress, counted
-from sayso.agents.templates.wiring import Exit
+from sayso.agents.templates.summaries import ask_for_json
+from sayso.agents.templates.task import AgentTask, Exit, State, counted
 from sayso.errors import Invalid
 
 
-async def score(job: Job, state: Progress) -> Exit:
-    lane, at = job.lane, state["at"]
-    update: Progress = {"misreads": [], "turns": counted(state, "critic")}
-    if not lane.holds(at):
-        verdict, update = await fill_in(job, state, "critic", _read, answer=lane.records[at - 1].content)
+async def score(task: AgentTask, state: State) -> Exit:
+    chat, at = task.conversation, state["at"]
+    update: State = {"misreads": [], "turns": counted(state, "critic")}
+    if not chat.holds(at):
+        verdict, update = await ask_for_json(
+            task, state, "critic", _read, answer=chat.records[at - 1].content
+        )
         if verdict is None:
             return "malformed", update
-        _remark(job, *verdict)
-        await job.gate.lease.flush()  # for whoever watches: the next request may be slow
+        _store_score(task, *verdict)
+        await task.gate.lease.flush()  # for whoever watches: the next request may be slow
     update["at"] = at + 1
-    if lane.natives[at] is not None:
-        return "low score", update | {"round": job.new_round()}
-    return "passed" if lane.records[at].detail["passed"] else "last round", update
+    if chat.originals[at] is not None:
+        return "low score", update | {"round": task.new_round()}
+    return "passed" if chat.records[at].detail["passed"] else "last round", update
 
 
 def _read(reply: dict[str, Any]) -> tuple[float, str]:
@@ -40,11 +41,13 @@ def _read(reply: dict[str, Any]) -> tuple[float, str]:
     return float(score), feedback
 
 
-def _remark(job: Job, score: float, feedback: str) -> None:
-    """The model sees the remark only if it has to try again."""
-    number = 1 + sum(each.role == "critic" for each in job.lane.records[job.opening :])
-    passed = score >= job.agent.pass_mark
-    record = job.record("critic", feedback, detail={"score": score, "passed": passed, "round": number})
-    again = not passed and number < job.agent.rounds
+def _store_score(task: AgentTask, score: float, feedback: str) -> None:
+    """People see every score. The model is sent the feedback only if it has to try again."""
+    number = 1 + sum(each.role == "critic" for each in task.conversation.records[task.start :])
+    passed = score >= task.agent.pass_mark
+    record = task.record("critic", feedback, detail={"score": score, "passed": passed, "round": number})
+    again = not passed and number < task.agent.rounds
     text = prompts.FEEDBACK.format(score=score, feedback=record.content)
-    job.lane.append(record, HumanMessage(text, response_metadata={"critic": number}) if again else None)
+    task.conversation.append(
+        record, HumanMessage(text, response_metadata={"critic": number}) if again else None
+    )

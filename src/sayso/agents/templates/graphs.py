@@ -1,78 +1,55 @@
-"""How each template is wired. The names of the nodes are part of the stored format."""
+"""The nodes and edges of each template. The names of the nodes are part of the stored format."""
 
 from functools import cache, partial
 
 from langgraph.graph import END
 
-from sayso.agents.templates import critic, hybrid, loop, planner, steps
-from sayso.agents.templates.wiring import Wired, Wiring
+from sayso.agents.langgraph.strides import StridingGraph, Wiring
+from sayso.agents.templates import critic, loop, planning
+from sayso.agents.templates.task import State
 
-REACT: Wiring = {
-    "agent": (partial(loop.think, "agent"), {"calls": "tools", "answer": END}),
-    "tools": (loop.act, {"results": "agent"}),
-}
 
-REACT_CRITIC: Wiring = {
-    "agent": (partial(loop.think, "agent"), {"calls": "tools", "answer": "critic"}),
-    "tools": (loop.act, {"results": "agent"}),
-    "critic": (critic.score, {"low score": "agent", "passed": END, "last round": END, "malformed": "critic"}),
-}
+def _loop(role: str, calls: str, *, answer: str = END) -> Wiring:
+    """The model of `role` replies, and the node `calls` runs what it asks for, until it answers."""
+    return {
+        role: (partial(loop.think, role), {"calls": calls, "answer": answer}),
+        calls: (loop.act, {"results": role}),
+    }
 
-PLANNER_EXECUTOR: Wiring = {
-    "planner": (planner.plan, {"steps": "plan", "answer": END, "malformed": "planner"}),
-    "plan": (planner.propose, {"accepted": "executor", "replan": "planner", "given up": "writer"}),
-    "executor": (
-        partial(steps.think, "executor"),
-        {"calls": "tools", "next step": "executor", "replan": "planner", "finished": "writer"},
-    ),
-    "tools": (steps.act, {"results": "executor"}),
-    "writer": (planner.write, {"answer": END}),
-}
 
-PLANNER_EXECUTOR_CRITIC: Wiring = {
-    **PLANNER_EXECUTOR,
-    "planner": (planner.plan, {"steps": "plan", "answer": "critic", "malformed": "planner"}),
-    "writer": (planner.write, {"answer": "critic"}),
-    "critic": (
-        critic.score,
-        {"low score": "planner", "passed": END, "last round": END, "malformed": "critic"},
-    ),
-}
+def _planned(role: str, calls: str, *, answer: str = END) -> Wiring:
+    """A planner lists steps, `role` carries out each in a loop of its own, and a writer answers."""
+    after_reply = {"calls": calls, "next step": role, "replan": "planner", "finished": "writer"}
+    return {
+        "planner": (planning.plan, {"steps": "plan", "answer": answer, "malformed": "planner"}),
+        "plan": (planning.propose, {"accepted": role, "replan": "planner", "given up": "writer"}),
+        role: (partial(planning.think_in_step, role), after_reply),
+        calls: (planning.act_in_step, {"results": role}),
+        "writer": (planning.write, {"answer": answer}),
+    }
 
-META: Wiring = {
-    "supervisor": (partial(loop.think, "supervisor"), {"calls": "workers", "answer": END}),
-    "workers": (loop.act, {"results": "supervisor"}),
-}
 
-PLANNER_META: Wiring = {
-    "planner": (planner.plan, {"steps": "plan", "answer": END, "malformed": "planner"}),
-    "plan": (planner.propose, {"accepted": "supervisor", "replan": "planner", "given up": "writer"}),
-    "supervisor": (
-        partial(steps.think, "supervisor"),
-        {"calls": "workers", "next step": "supervisor", "replan": "planner", "finished": "writer"},
-    ),
-    "workers": (steps.act, {"results": "supervisor"}),
-    "writer": (planner.write, {"answer": END}),
-}
+def _critic(*, again: str) -> Wiring:
+    exits = {"low score": again, "passed": END, "last round": END, "malformed": "critic"}
+    return {"critic": (critic.score, exits)}
 
-HYBRID: Wiring = {
-    "agent": (hybrid.think, {"calls": "tools", "steps": "plan", "answer": END}),
-    "tools": (loop.act, {"results": "agent"}),
-    "plan": (hybrid.propose, {"accepted": "agent", "refused": "agent"}),
-}
 
-_WIRINGS = {
-    "react": REACT,
-    "react-critic": REACT_CRITIC,
-    "planner-executor": PLANNER_EXECUTOR,
-    "planner-executor-critic": PLANNER_EXECUTOR_CRITIC,
-    "meta": META,
-    "planner-meta": PLANNER_META,
-    "hybrid": HYBRID,
+_WIRINGS: dict[str, Wiring] = {
+    "react": _loop("agent", "tools"),
+    "react-critic": {**_loop("agent", "tools", answer="critic"), **_critic(again="agent")},
+    "planner-executor": _planned("executor", "tools"),
+    "planner-executor-critic": {**_planned("executor", "tools", answer="critic"), **_critic(again="planner")},
+    "meta": _loop("supervisor", "workers"),
+    "planner-meta": _planned("supervisor", "workers"),
+    "hybrid": {
+        "agent": (planning.think_or_plan, {"calls": "tools", "steps": "plan", "answer": END}),
+        "tools": (loop.act, {"results": "agent"}),
+        "plan": (planning.propose_own_plan, {"accepted": "agent", "refused": "agent"}),
+    },
 }
 
 
 @cache
-def wired(template: str) -> Wired:
-    """One graph serves every agent of a template: all that is particular to an agent comes with the `Job`."""
-    return Wired(_WIRINGS[template], replayable=(loop.think, loop.act))
+def wired(template: str) -> StridingGraph:
+    """One graph serves every agent of a template. What differs between them comes in the `AgentTask`."""
+    return StridingGraph(State, _WIRINGS[template], replayable=(loop.think, loop.act))

@@ -1,4 +1,4 @@
-"""A worker as its supervisor sees it: a tool that takes a task."""
+"""Turns a worker into a tool that takes a task, which is how its supervisor sees it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,7 +29,7 @@ _SCHEMA = {
 
 
 class Worker(LoadedAgent, Protocol):
-    """A loaded agent. Any can take a task from another."""
+    """An agent that is ready to run. Every such agent can take a task from a supervisor."""
 
     async def work(self, gate: RunGate, scope: AgentScope, task: str, name: str) -> str:
         """Continue the task that goes by `name` in the thread, and return the answer, or raise `Paused`."""
@@ -42,7 +42,7 @@ class Worker(LoadedAgent, Protocol):
 
 
 def scope_below(above: AgentScope, worker: Worker, path: Sequence[str]) -> AgentScope | None:
-    """The scope at `path`, which starts with the worker's name, under the agent that sits in `above`."""
+    """The scope at `path`, which starts with the worker's name, under the supervisor whose scope is `above`."""
     own = worker.scope(path)
     return own and AgentScope((*above.path, *own.path), (*above.policies, *own.policies), own.tools)
 

@@ -1,8 +1,7 @@
-"""Conversations, kept in the ledger and not in graph state, so that a step costs the same however many came before."""
+"""The templates' conversations. They are in the ledger and not in graph state, so that late steps cost no more."""
 
 import base64
 import json
-from collections import OrderedDict
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -16,87 +15,89 @@ from sayso.ledger.lease import Lease
 from sayso.ledger.transaction import new_id
 from sayso.records import Message
 
-_MOST_LANES = 256
+_MOST_CONVERSATIONS = 256
 _MOST_BYTES = 32_000_000
 
 
 @dataclass
-class Rows:
-    """A conversation, as people read it and as the model does."""
+class Messages:
+    """The messages of a conversation, both as records for people and as LangChain's objects for the model."""
 
     records: list[Message] = field(default_factory=list)
-    natives: list[BaseMessage | None] = field(default_factory=list)
+    originals: list[BaseMessage | None] = field(default_factory=list)
     """For each record, the message as it came, or `None` if the model is not to see it."""
     sent: list[BaseMessage] = field(default_factory=list)
-    """`natives` without its gaps."""
-    openings: dict[str, int] = field(default_factory=dict)
+    """`originals` without its gaps."""
+    starts: dict[str, int] = field(default_factory=dict)
     """The position of each run's first message."""
     size: int = 0
 
-    def add(self, record: Message, native: BaseMessage | None) -> None:
-        self.openings.setdefault(record.run, len(self.records))
+    def add(self, record: Message, original: BaseMessage | None) -> None:
+        self.starts.setdefault(record.run, len(self.records))
         self.records.append(record)
-        self.natives.append(native)
-        if native is not None:
-            self.sent.append(native)
+        self.originals.append(original)
+        if original is not None:
+            self.sent.append(original)
 
 
-class Lane(Rows):
+class Conversation(Messages):
     """A conversation during one advance: what is stored, and what the next write will store."""
 
-    def __init__(self, lease: Lease, name: str, stored: Rows) -> None:
-        super().__init__(stored.records[:], stored.natives[:], stored.sent[:], dict(stored.openings))
+    def __init__(self, lease: Lease, name: str, stored: Messages) -> None:
+        super().__init__(stored.records[:], stored.originals[:], stored.sent[:], dict(stored.starts))
         self.name = name
         self._lease = lease
 
-    def append(self, record: Message, native: BaseMessage | None) -> None:
-        row = record, None if native is None else _encode(native)
+    def append(self, record: Message, original: BaseMessage | None) -> None:
+        row = record, None if original is None else _encode(original)
         thread, name, position = self._lease.run.thread, self.name, len(self.records)
         self._lease.defer(lambda tx: messages.append(tx, thread, name, position, [row]))
-        self.add(record, native)
+        self.add(record, original)
 
     def holds(self, position: int) -> bool:
-        """True for a node that runs again: its message was stored, and its checkpoint was not."""
+        """Whether there is a message at `position`. A node that runs again finds its own message this way."""
         return position < len(self.records)
 
 
-class Lanes:
-    """One agent's recent conversations.
+class ConversationCache:
+    """Spares one agent from reading its recent conversations again at each advance.
 
     Between advances it keeps only rows that it has read from the ledger, which never change. What an advance
     appends is dropped with it and read back by the next, so a lost write or another process cannot mislead it.
     """
 
     def __init__(self) -> None:
-        self._stored: OrderedDict[tuple[str, str], Rows] = OrderedDict()
+        self._stored: dict[tuple[str, str], Messages] = {}
         self._size = 0
 
-    async def open(self, gate: RunGate, name: str) -> Lane:
-        lanes: dict[str, Lane] = gate.kept[self]
-        if name not in lanes:
-            lanes[name] = Lane(gate.lease, name, await self._read(gate, name))
-        return lanes[name]
+    async def open(self, gate: RunGate, name: str) -> Conversation:
+        opened: dict[str, Conversation] = gate.kept[self]
+        if name not in opened:
+            opened[name] = Conversation(gate.lease, name, await self._read(gate, name))
+        return opened[name]
 
     def forget(self, thread: str) -> None:
         for key in [key for key in self._stored if key[0] == thread]:
             self._take(key)
 
-    async def _read(self, gate: RunGate, name: str) -> Rows:
+    async def _read(self, gate: RunGate, name: str) -> Messages:
         key = gate.run.thread, name
         rows = self._take(key)
         unread = partial(messages.read, thread=gate.run.thread, lane=name, start=len(rows.records))
-        for record, native in await gate.ledger.read(unread, brief=bool(rows.records)):
-            rows.add(record, None if native is None else _decode(native))
-            rows.size += len(record.content) + len(native or b"")
+        for record, original in await gate.ledger.read(unread, brief=bool(rows.records)):
+            rows.add(record, None if original is None else _decode(original))
+            rows.size += len(record.content) + len(original or b"")
         self._take(key)  # an advance that was ending may have put its own there meanwhile
-        while self._stored and (len(self._stored) >= _MOST_LANES or self._size + rows.size > _MOST_BYTES):
+        while self._stored and (
+            len(self._stored) >= _MOST_CONVERSATIONS or self._size + rows.size > _MOST_BYTES
+        ):
             self._take(next(iter(self._stored)))
         self._stored[key] = rows
         self._size += rows.size
         return rows
 
-    def _take(self, key: tuple[str, str]) -> Rows:
-        rows = self._stored.pop(key, None) or Rows()
+    def _take(self, key: tuple[str, str]) -> Messages:
+        rows = self._stored.pop(key, None) or Messages()
         self._size -= rows.size
         return rows
 

@@ -1,21 +1,22 @@
-"""An agent of a template, ready to run."""
+"""An agent that is built on a template, as the runtime and a supervisor use it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, SystemMessage
 
 from sayso.agents import models
 from sayso.agents.langgraph import running
-from sayso.agents.templates import TEMPLATES, loop, prompts
-from sayso.agents.templates.briefing import last_answer
-from sayso.agents.templates.cast import Cast
+from sayso.agents.models.roles import RoleModels
+from sayso.agents.settings import TEMPLATES, AgentSettings
+from sayso.agents.templates import loop, prompts
+from sayso.agents.templates.conversations import ConversationCache
 from sayso.agents.templates.graphs import wired
-from sayso.agents.templates.job import Job, changed, fresh
-from sayso.agents.templates.lanes import Lanes
-from sayso.agents.templates.plans import PLAN
+from sayso.agents.templates.planning import PLAN
+from sayso.agents.templates.summaries import last_answer
+from sayso.agents.templates.task import AgentTask, first_state, template_change
 from sayso.agents.templates.workers import Worker, as_tool, scope_below, tool_info
 from sayso.errors import ConfigError, Invalid, quoted
 from sayso.gate.gate import RunGate
@@ -26,47 +27,47 @@ from sayso.records import AgentInfo, Run, ToolInfo
 from sayso.tools.loading import load_tools
 from sayso.tools.tool import Tool
 
-if TYPE_CHECKING:
-    from sayso.agents.agent import Agent
 
-
-async def load(agent: "Agent", stack: AsyncExitStack) -> "Templated":
-    workers = {worker.name: await worker.load(stack) for worker in agent.workers}
+async def load(agent: AgentSettings, workers: Mapping[str, Worker], stack: AsyncExitStack) -> Worker:
     try:
         tools = await load_tools([*agent.tools, *map(as_tool, workers.values())], stack)
         if agent.template == "hybrid" and PLAN.name in tools:
             raise ConfigError(
                 f"hybrid writes its plans with a tool called {quoted(PLAN.name)}. Rename yours."
             )
-        below = [tool for worker in workers.values() for tool in _reach(worker.info)]
+        below = [tool for worker in workers.values() for tool in _all_tools(worker.info)]
         agent.policy.verify([tool.info for tool in tools.values()], below)
     except ConfigError as error:
         error.message = f"Agent {quoted(agent.name)}: {error.message}"
         error.args = (error.message,)
         raise
-    return Templated(agent, tools, workers)
+    return TemplateAgent(agent, tools, workers)
 
 
-def _reach(agent: AgentInfo) -> Iterator[ToolInfo]:
+def _all_tools(agent: AgentInfo) -> Iterator[ToolInfo]:
     yield from agent.tools
     for worker in agent.workers:
         yield tool_info(worker)
-        yield from _reach(worker)
+        yield from _all_tools(worker)
 
 
-class Templated:
-    def __init__(self, agent: "Agent", tools: Mapping[str, Tool], workers: Mapping[str, Worker]) -> None:
+class TemplateAgent:
+    def __init__(
+        self, agent: AgentSettings, tools: Mapping[str, Tool], workers: Mapping[str, Worker]
+    ) -> None:
         self._agent = agent
         self._workers = workers
         self._scope = AgentScope((agent.name,), (agent.policy,), tools)
         self._wired = wired(agent.template)
-        self._cast = Cast(agent)
-        self._lanes = Lanes()
+        roles = TEMPLATES[agent.template].roles
+        self._models = RoleModels({role: agent.models.get(role, agent.model) for role in roles})
+        self._prompts = {role: SystemMessage(prompts.system(agent, role)) for role in roles}
+        self._cache = ConversationCache()
 
     @property
     def info(self) -> AgentInfo:
         agent = self._agent
-        described = dict(map(models.describe, self._cast.specs.values()))
+        described = dict(map(models.describe, self._models.specs.values()))
         workers = [worker.info for worker in self._workers.values()]
         return AgentInfo(
             name=agent.name,
@@ -92,8 +93,8 @@ class Templated:
         return input
 
     def connect(self, model: str | None) -> None:
-        for role in self._cast.specs:
-            self._cast.model(role, model)
+        for role in self._models.specs:
+            self._models.get(role, model)
         for worker in self._workers.values():
             worker.connect(model)
 
@@ -110,15 +111,16 @@ class Templated:
         answer, passed = await self._do(gate, scope, task, name)
         return f"{prompts.NOT_PASSED}\n{answer}" if passed is False else answer
 
-    async def _do(self, gate: RunGate, scope: AgentScope, task: str, name: str) -> tuple[str, bool | None]:
-        lane = await self._lanes.open(gate, name)
-        job = Job(gate, scope, self._agent, self._cast, self._lanes, lane)
-        if gate.run.id not in lane.openings:
-            await loop.close_open_calls(job)
-            lane.append(job.record("user", task), HumanMessage(task))
+    async def _do(self, gate: RunGate, scope: AgentScope, text: str, name: str) -> tuple[str, bool | None]:
+        """The answer to the task `text`, and whether the critic passed it."""
+        conversation = await self._cache.open(gate, name)
+        task = AgentTask(gate, scope, self._agent, self._models, self._prompts, self._cache, conversation)
+        if gate.run.id not in conversation.starts:
+            await loop.close_open_calls(task)
+            conversation.append(task.record("user", text), HumanMessage(text))
             await gate.lease.flush()  # an abort during the first request must not lose what was asked
-        await self._wired.run(job, fresh(gate.run.id, self._agent.template, job.opening + 1))
-        written = lane.records[job.opening :]
+        await self._wired.run(task, name, first_state(gate.run.id, self._agent.template, task.start + 1))
+        written = conversation.records[task.start :]
         if (answer := last_answer(written)) is None:
             raise ConfigError(
                 f"{quoted(self._agent.name)} ended with no answer. If its template has changed, put the old one "
@@ -134,7 +136,7 @@ class Templated:
 
     async def task_obstacle(self, ledger: Ledger, run: Run, name: str) -> str | None:
         state = await running.read_state(self._wired.graph, ledger, run.thread, name)
-        if state.get("run") == run.id and (cause := changed(self._agent, state)):
+        if state.get("run") == run.id and (cause := template_change(self._agent, state)):
             return cause
         if cause := await running.obstacle(self._wired.graph, ledger, run.thread, name, run.id):
             return cause
@@ -147,6 +149,6 @@ class Templated:
         return None
 
     async def forget(self, thread: str) -> None:
-        self._lanes.forget(thread)
+        self._cache.forget(thread)
         for worker in self._workers.values():
             await worker.forget(thread)

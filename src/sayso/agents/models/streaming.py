@@ -1,53 +1,25 @@
-"""What a model's reply cost, and its text on the way to whoever listens."""
+"""Callbacks that follow a reply while it streams."""
 
 import asyncio
 import json
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, TypeVar
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGenerationChunk, GenerationChunk, LLMResult
 from langgraph.constants import TAG_NOSTREAM
 
+from sayso.agents.models.replies import MALFORMED, replies
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope
-from sayso.policy.prices import measure
 
 T = TypeVar("T")
 
-MALFORMED = "sayso_malformed"
-"""Set in the `response_metadata` of a reply whose arguments were not JSON as they came."""
 
-
-def count(gate: RunGate, scope: AgentScope, reply: AIMessage, *, model: str | None, offline: bool) -> None:
-    """Add one reply to the run's usage. `model` is the name to price it by if it gives none itself."""
-    about = reply.response_metadata
-    usage = measure(
-        reply.usage_metadata,
-        model=about.get("model_name") or about.get("model") or model,
-        provider=about.get("model_provider"),
-        prices={name: price for policy in reversed(scope.policies) for name, price in policy.prices.items()},
-        estimated=offline,
-    )
-    gate.meter.spend(scope, usage)
-
-
-def name_calls(reply: AIMessage) -> None:
-    """Give an id to each call that came with none, or no result could be matched to it."""
-    for call in (*reply.tool_calls, *reply.invalid_tool_calls):
-        call["id"] = call["id"] or f"call_{uuid4().hex[:24]}"
-
-
-def replies(response: LLMResult) -> list[AIMessage]:
-    found = (getattr(each, "message", None) for choices in response.generations for each in choices)
-    return [each for each in found if isinstance(each, AIMessage)]
-
-
-class Listener(BaseCallbackHandler):
-    """Sees streamed arguments before LangChain has mended them, and marks a reply that needed it."""
+class ArgumentChecker(BaseCallbackHandler):
+    """Marks a reply whose streamed arguments were not whole JSON before LangChain completed them."""
 
     run_inline = ignore_chain = ignore_chat_model = True
 
@@ -79,8 +51,8 @@ def _is_json(text: str) -> bool:
     return True
 
 
-class Speaker(Listener):
-    """Has models stream, and passes their text to the gate."""
+class TextStreamer(ArgumentChecker):
+    """Also makes the model stream, and passes its text on to whoever follows the run."""
 
     def __init__(self, gate: RunGate, scope: AgentScope) -> None:
         super().__init__()
