@@ -214,6 +214,8 @@ class Call(Record):
     name: str
     args: dict[str, Any]
     proposed: Action
+    edited: bool = False
+    """A reviewer changed the call. Without that, `args` differs from `proposed` only by the tool's own doing."""
     said: str = ""
     """What the model wrote beside the call."""
     result: Any = None

@@ -128,18 +128,18 @@ def needs_more(amount: int, currency: str):
 
 
 def offers_more(amount: int, currency: str = "usd"):
-    return amount
+    raise AssertionError
 
 
 @pytest.mark.parametrize(
-    ("function", "status"), [(needs_more, "error"), (offers_more, "done"), (None, "error")]
+    ("function", "status"), [(needs_more, "error"), (offers_more, "waiting"), (None, "error")]
 )
 async def test_approved_call_is_checked_against_the_tool_as_it_is_now(db, effects, function, status):
     if function:
         function.__name__ = "pay"
     after = sayso.Agent("shop", model=ScriptedModel(PAY), tools=[function] if function else [])
     assert await after_a_deploy(db, shop(effects, PAY, ask=["pay"]), after, Approve()) == [status]
-    assert ("did not run" in results(after)[0]) == (status == "error")
+    assert status == "waiting" or "did not run" in results(after)[0]
 
 
 async def test_call_is_asked_again_if_the_tool_would_now_change_a_shown_value(db, effects):

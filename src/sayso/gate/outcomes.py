@@ -21,17 +21,13 @@ def spell(action: Action | Call) -> str:
     return f"{action.name}({json.dumps(action.args, ensure_ascii=False)})"
 
 
-def was_edited(call: Call) -> bool:
-    return (call.name, call.args) != (call.proposed.name, call.proposed.args)
-
-
 def has_result(call: Call) -> bool:
     return call.status in ("done", "answered") or (call.status == "error" and call.started_at is not None)
 
 
 def remark(call: Call) -> str | None:
     """A line that says what a reviewer changed, if anything."""
-    if not was_edited(call):
+    if not call.edited:
         return None
     return f"[A reviewer changed this call from {spell(call.proposed)} to {spell(call)}.]"
 

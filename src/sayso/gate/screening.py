@@ -1,6 +1,6 @@
 """Validation and the policy, applied to a call: when it is proposed, and once more just before it starts."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -18,9 +18,13 @@ from sayso.ledger.runs import RunRow
 from sayso.ledger.transaction import new_id
 from sayso.policy import RECENT, Candidate, ThreadState, Verdict, assess, is_idempotent, needs_history
 from sayso.records import Action, CallStatus, Pause, Reason, ToolInfo, Vote
+from sayso.tools.arguments import HIDDEN
+from sayso.tools.schema import Path, dotted
 from sayso.tools.tool import Context, Tool
 
 Change = Callable[[Tx, CallRow], CallRow]
+Decline = Callable[[CallRow, Pause | None], Awaitable[None]]
+"""Leaves a call that cannot run here as it was shown to another runner, and raises. It returns if there is none."""
 
 
 def read_state(tx: Tx, run: RunRow, scope: AgentScope) -> ThreadState:
@@ -182,6 +186,24 @@ def _repeat(call: CallRow, earlier: CallRow, idempotent: bool) -> Reason | None:
     return Reason(kind="progress", message=message, detail={"earlier": earlier.id})
 
 
+def misfit(call: CallRow, tool: Tool | None) -> str | None:
+    """Why this tool cannot run the stored call at all, or `None` if it can."""
+    try:
+        _converted(call, tool)
+    except Invalid as error:
+        return error.message
+    return None
+
+
+def _converted(call: CallRow, tool: Tool | None) -> dict[str, Any]:
+    if tool is None or tool.kind != call.kind:
+        raise Invalid(f"The agent no longer has {quoted(call.name)}.")
+    try:
+        return validated(tool, call.args)
+    except Invalid as error:
+        raise Invalid(f"Its arguments are no longer valid. {error.message}") from None
+
+
 async def recheck(
     call: CallRow,
     pause: Pause | None,
@@ -189,53 +211,70 @@ async def recheck(
     tool: Tool | None,
     state: ThreadState,
     context: Context,
+    decline: Decline | None = None,
 ) -> Change | None:
-    """What to do in place of starting an approved call, if it is no longer what was approved."""
-
-    def turn_down(status: CallStatus, message: str) -> Change:
-        return lambda tx, call: calls.turn_down(tx, call, status, limits.mend(message))
-
-    def ask_again(ask: Ask, carry: Vote | None = None, **changes: Any) -> Change:
-        return lambda tx, call: pauses.ask_again(tx, call, ask, carry, **changes)
-
-    if tool is None or tool.kind != call.kind:
-        return turn_down("error", f"The agent no longer has {quoted(call.name)}.")
+    """Check an approved call just before it starts. Returns what to do instead, or `None` if it may start."""
     try:
-        args = validated(tool, call.args)
+        args = _converted(call, tool)
     except Invalid as error:
-        return turn_down("error", f"Its arguments are no longer valid. {error.message}")
+        if decline:
+            await decline(call, pause)
+        return partial(calls.turn_down, status="error", message=limits.mend(error.message))
+    assert tool is not None
+    decided = pause if pause and pause.status != "superseded" else None  # a top-up is no decision on the call
+    unseen = list(_unseen(args, call.args))
+    if unseen and decline:
+        await decline(call, pause)
     verdict = await assess(candidate(scope, tool, args), scope.policies, state, context)
     if verdict.then == "deny":
-        return turn_down("denied", denial(verdict))
-    if pause is None or pause.status == "superseded":  # the policy or a top-up let it go, and no person
-        if any(reason.kind not in ("cost", "progress") for reason in verdict.reasons):
-            return ask_again(new_ask(scope, tool, verdict), args=args)
-    else:
-        ask = replace(Ask.of(pause), tool=tool.info)
-        if not _keeps(args, call.args):
-            converted = Reason(kind="action", message="The tool reads the approved arguments as these.")
-            return ask_again(replace(ask, reasons=[converted, *ask.reasons]), args=args)
-        if again := reviews.reopened(ask, verdict, pause, pause.decisions, edited=call.edited):
-            return ask_again(*again)
-    return None if args == call.args else partial(_complete, args=args)
+        return partial(calls.turn_down, status="denied", message=limits.mend(denial(verdict)))
+    if decided and unseen:
+        return partial(
+            _ask_again, ask=_ask_about(unseen, call, decided, new_ask(scope, tool, verdict)), args=args
+        )
+    if decided:
+        ask = replace(Ask.of(decided), tool=tool.info)
+        if again := reviews.reopened(ask, verdict, decided, decided.decisions, edited=call.edited):
+            return partial(_ask_again, ask=again[0], carry=again[1], args=args)
+    elif any(reason.kind not in ("cost", "progress") for reason in verdict.reasons):
+        return partial(_ask_again, ask=new_ask(scope, tool, verdict), args=args)
+    return None if args == call.args else partial(calls.convert, args=args)
 
 
-def _complete(tx: Tx, call: CallRow, args: dict[str, Any]) -> CallRow:
-    """Put the defaults that a tool has gained on record, without making them look like a reviewer's edit."""
-    proposed = {
-        "proposed": Action(name=call.name, args=args),
-        "proposed_digest": calls.digest(call.name, args),
-    }
-    return calls.move(tx, call, call.status, args=args, **({} if call.edited else proposed))
-
-
-def _keeps(converted: Any, shown: Any) -> bool:
-    """Whether every value that was shown is unchanged. A tool may have gained defaults since."""
+def _unseen(converted: Any, shown: Any, path: Path = ()) -> Iterator[str]:
+    """The paths at which the tool would get something that was not shown. 5, 5.0 and "5" read the same."""
     if isinstance(converted, dict) and isinstance(shown, dict):
-        return all(key in converted and _keeps(converted[key], value) for key, value in shown.items())
-    if isinstance(converted, list) and isinstance(shown, list):
-        return len(converted) == len(shown) and all(map(_keeps, converted, shown))
-    return bool(converted == shown)
+        for key in converted | shown:
+            yield from _unseen(converted.get(key, HIDDEN), shown.get(key, HIDDEN), (*path, key))
+    elif isinstance(converted, list) and isinstance(shown, list) and len(converted) == len(shown):
+        for index, item in enumerate(converted):
+            yield from _unseen(item, shown[index], (*path, index))
+    elif converted != shown and not (type(shown) in (int, float) and converted == str(shown)):
+        yield dotted(path)
+
+
+def _ask_about(unseen: list[str], call: CallRow, earlier: Pause, today: Ask) -> Ask:
+    """The question about arguments that nobody has seen, under today's rules."""
+    names = ", ".join(map(quoted, unseen[:10])) + (", …" if len(unseen) > 10 else "")
+    only_toggled = all(reason.kind == "interrupt" for reason in earlier.reasons)
+    reason = Reason(
+        kind="interrupt" if only_toggled else "action",  # whoever could decide the toggle's pause still can
+        message=f"The tool would get a value for {names} that was not shown when this call was decided.",
+        detail={"unseen": unseen[:100]},
+    )
+    # Neither an edit nor a second attempt may need less review than the call did at first.
+    kept = earlier.reviews if call.edited or call.attempted else []
+    return replace(today, reasons=[reason, *today.reasons], reviews=[*dict.fromkeys([*kept, *today.reviews])])
+
+
+def _ask_again(tx: Tx, call: CallRow, ask: Ask, args: dict[str, Any], carry: Vote | None = None) -> CallRow:
+    if call.attempted and not any(reason.kind == "unknown_outcome" for reason in ask.reasons):
+        ask = replace(ask, reasons=[_unknown("This call was started before."), *ask.reasons])
+    return pauses.ask_again(tx, calls.convert(tx, call, args), ask, carry)
+
+
+def _unknown(cause: str) -> Reason:
+    return Reason(kind="unknown_outcome", message=f"{cause} It may or may not have taken effect.")
 
 
 def doubt(pause: Pause | None, tool: Tool | None, cause: str) -> Change:
@@ -243,7 +282,6 @@ def doubt(pause: Pause | None, tool: Tool | None, cause: str) -> Change:
 
     def change(tx: Tx, call: CallRow) -> CallRow:
         ask = Ask.of(pause) if pause else Ask(tool.info if tool else ToolInfo(name=call.name), ())
-        reason = Reason(kind="unknown_outcome", message=f"{cause} It may or may not have taken effect.")
-        return pauses.ask_again(tx, call, replace(ask, reasons=[reason]), message=cause)
+        return pauses.ask_again(tx, call, replace(ask, reasons=[_unknown(cause)]), message=cause)
 
     return change

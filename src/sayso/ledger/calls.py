@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Literal
 
+from pydantic import model_validator
 from sqlalchemy import Row, bindparam, or_, select
 
 from sayso.ledger import statuses, tables
@@ -20,7 +21,9 @@ OnLapse = Literal["ask", "retry", "release"]
 """What happens if a claim's deadline passes: a person is asked, the call may be claimed again, or it ends."""
 
 _calls = tables.calls.c
-PUBLIC = [column for column in tables.calls.c if column.name in Call.model_fields]
+PUBLIC = [column for column in tables.calls.c if column.name in Call.model_fields] + [
+    (_calls.digest != _calls.proposed_digest).label("edited")
+]
 _IN_RUN = tables.calls.select().where(_calls.run == bindparam("run"))
 _BY_KEY = _IN_RUN.where(_calls.key == bindparam("key"))
 _UNSETTLED = _IN_RUN.where(_calls.ended_at.is_(None)).order_by(_calls.seq)
@@ -49,6 +52,7 @@ class CallRow(Call):
     round: int
     digest: str
     proposed_digest: str
+    """What `digest` would be if no reviewer had edited the call."""
     given: str
     """A digest of the call before validation."""
     claims: list[str] = []
@@ -58,14 +62,15 @@ class CallRow(Call):
     """Its latest pause."""
     artifact: bytes | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_edited(cls, row: dict[str, Any]) -> dict[str, Any]:
+        return row | {"edited": row["digest"] != row["proposed_digest"]}
+
     @property
     def version(self) -> tuple[object, ...]:
         """Differs between two readings of a call if anything was done with it in between."""
         return self.status, self.pause, self.started_at, self.ended_at
-
-    @property
-    def edited(self) -> bool:
-        return self.digest != self.proposed_digest
 
     @property
     def attempted(self) -> bool:
@@ -91,7 +96,7 @@ def digest(name: str, args: Mapping[str, Any]) -> str:
 
 
 def add(tx: Tx, call: CallRow) -> None:
-    tx.insert(tables.calls, dict(call))
+    tx.insert(tables.calls, {name: value for name, value in call if name != "edited"})
     tx.emit(call.run, call.thread, "call", call.id, call.status)
 
 
@@ -112,8 +117,6 @@ def with_key(tx: Tx, run: str, key: str) -> CallRow | None:
 def move(tx: Tx, call: CallRow, status: CallStatus, **values: Any) -> CallRow:
     statuses.check("call", call.status, status)
     values["status"] = status
-    if "args" in values:
-        values["digest"] = digest(values.get("name", call.name), values["args"])
     if call.external:  # a deadline belongs to one status
         collect_by = tx.now + timedelta(seconds=call.external.collect_within)
         values.setdefault("deadline", collect_by if status == "approved" else None)
@@ -123,8 +126,17 @@ def move(tx: Tx, call: CallRow, status: CallStatus, **values: Any) -> CallRow:
 
 def change(tx: Tx, call: CallRow, **values: Any) -> CallRow:
     """Store new values without an event. A change of status goes through `move`."""
+    if "args" in values:
+        values["digest"] = digest(values.get("name", call.name), values["args"])
     tx.update(tables.calls, call.id, values)
-    return call.model_copy(update=values)
+    changed = vars(call) | values
+    return call.model_copy(update=values | {"edited": changed["digest"] != changed["proposed_digest"]})
+
+
+def convert(tx: Tx, call: CallRow, args: dict[str, Any]) -> CallRow:
+    """Store the arguments as the tool reads them today. That is no edit, and `proposed` stays as it was."""
+    unedited = {} if call.edited else {"proposed_digest": digest(call.name, args)}
+    return change(tx, call, args=args, **unedited)
 
 
 def turn_down(tx: Tx, call: CallRow, status: CallStatus, message: str | None) -> CallRow:

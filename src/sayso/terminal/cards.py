@@ -58,7 +58,7 @@ def _rows(pause: Pause) -> Iterator[Row]:
     yield from (("Facts", line) for line in _fields(pause.facts))
     yield from _subject(pause)
     for change in wording.changes(call.proposed, pause.shown):
-        yield "Edited", Text(change)
+        yield "Edited" if call.edited else "Changed", Text(change)
     for reason in pause.reasons:
         yield "Why", Text(one_line(reason.message), "yellow")
         yield from (("Why", line) for line in _figures(reason))

@@ -139,7 +139,7 @@ def _outputs(call: CallRow, id: str, key: str) -> list[Output]:
     own = [each for each in _messages(outputs, key) if each.tool_call_id == id]
     for message in own:
         message.name = call.name
-        if outcomes.was_edited(call):
+        if call.edited:
             message.content = answer(call, id).content
     return outputs if own else [answer(call, id), *outputs]
 

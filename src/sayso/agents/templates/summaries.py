@@ -82,7 +82,7 @@ async def _actions(task: AgentTask, run: str) -> list[dict[str, Any]]:
 def _action(call: Call, worker: str) -> dict[str, Any]:
     action: dict[str, Any] = {"worker": worker} if worker else {}
     action |= {"call": call.name, "args": _cut(call.args), "status": call.status}
-    if outcomes.was_edited(call):
+    if call.edited:
         action["changed_by_reviewer_from"] = {"call": call.proposed.name, "args": _cut(call.proposed.args)}
     if not outcomes.has_result(call):
         action["reason"] = call.message
