@@ -51,6 +51,17 @@ class Forbidden(SaysoError):
     code = "forbidden"
 
 
+class TooMany(SaysoError):
+    """A caller is past a limit on its rate or on its open calls. Nothing was changed."""
+
+    code = "too_many"
+
+    def __init__(self, message: str, *, retry_after: int = 1, **more: Any):
+        super().__init__(message, **more)
+        self.retry_after = retry_after
+        """Seconds after which it is worth trying again."""
+
+
 class LedgerError(SaysoError):
     """The ledger cannot be opened, read or written. Nothing runs meanwhile."""
 

@@ -23,6 +23,8 @@ DIGITS = 4_000
 """Digits in an integer, just under what Python agrees to print."""
 ATTEMPTS = 3
 """How often an idempotent tool is started before a person is asked about it."""
+OPEN_CALLS = 5_000
+"""Unfinished calls of one external caller."""
 CALLS_PER_REPLY = 256
 WORKER_DEPTH = 16
 

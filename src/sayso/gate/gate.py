@@ -4,7 +4,7 @@ import asyncio
 import copy
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -48,8 +48,6 @@ class RunGate:
         self.ledger = lease.ledger
         self.run = lease.run
         self.meter = Meter(lease)
-        self.with_result: Callable[[Tx, CallRow], object] | None = None
-        """Done in the transaction that stores a tool's result, which saves a commit. It is not fenced."""
         self.kept: defaultdict[Hashable, dict[str, Any]] = defaultdict(dict)
         """What agents have in hand during this advance, each under a key of its own. It goes with the gate."""
         self._deps = deps
@@ -235,10 +233,7 @@ class RunGate:
 
         def work(tx: Tx) -> CallRow:
             tx.lock(call.thread)
-            reported = lifecycle.report(tx, calls.get(tx, call.id), claim, outcome, tool)
-            if self.with_result and reported.ended_at:
-                self.with_result(tx, reported)
-            return reported
+            return lifecycle.report(tx, calls.get(tx, call.id), claim, outcome, tool)
 
         return await self.ledger.patiently(work, write=True, brief=True)
 

@@ -15,6 +15,8 @@ from sayso.ledger.calls import CallRow, OnLapse
 from sayso.records import CallStatus
 from sayso.tools.tool import Result, Tool, Unknown
 
+UNCOLLECTED = "Its caller did not come back for it in time."
+
 
 def propose(tx: Tx, screened: Screened) -> None:
     """Store a new call with its verdict, and open its pause if it has to wait for a person."""
@@ -67,7 +69,7 @@ def enforce_deadline(tx: Tx, call: CallRow) -> CallRow:
     if call.deadline is None or tx.now < call.deadline:
         return call
     if not call.attempted:
-        call = calls.turn_down(tx, call, "expired", "Its caller did not come back for it in time.")
+        call = calls.turn_down(tx, call, "expired", UNCOLLECTED)
     elif call.status == "approved":
         call = _doubt(tx, call, "This tool was started once, and its caller did not come back to retry it.")
     elif call.on_lapse == "release":

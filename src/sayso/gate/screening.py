@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from sayso import limits
 from sayso.errors import Invalid, SaysoError, quoted, suggest
@@ -19,7 +19,7 @@ from sayso.ledger.transaction import new_id
 from sayso.policy import RECENT, Candidate, ThreadState, Verdict, assess, is_idempotent, needs_history
 from sayso.records import Action, CallStatus, Pause, Reason, ToolInfo, Vote
 from sayso.tools.arguments import HIDDEN
-from sayso.tools.schema import Path, dotted
+from sayso.tools.schema import Path, check_args, dotted
 from sayso.tools.tool import Context, Tool
 
 Change = Callable[[Tx, CallRow], CallRow]
@@ -47,6 +47,16 @@ def candidate(scope: AgentScope, tool: Tool, args: dict[str, Any]) -> Candidate:
 
 def tool_for(scope: AgentScope, proposal: Proposal, name: str) -> Tool | None:
     return proposal.tool if proposal.tool and name == proposal.name else scope.tools.get(name)
+
+
+def described_tool(info: ToolInfo) -> Tool:
+    """A tool of which only the description and the schema are known, because its caller runs it."""
+
+    async def run(args: dict[str, Any], context: Context) -> NoReturn:
+        raise AssertionError("Only its caller can run this tool.")
+
+    validate = partial(check_args, info.schema) if info.schema else dict
+    return Tool(info.name, info.description, info.schema, validate, run)
 
 
 def validated(tool: Tool, args: Any) -> dict[str, Any]:

@@ -9,8 +9,7 @@ from mcp import MCPError, types
 
 from sayso.errors import Invalid
 from sayso.gate import outcomes
-from sayso.ledger.calls import CallRow
-from sayso.ledger.runs import RunRow
+from sayso.gate.caller import ExternalCall
 from sayso.tools.connection import Connection, Progress, to_result
 from sayso.tools.results import to_json
 from sayso.tools.schema import check_args
@@ -37,13 +36,8 @@ async def relay(connection: Connection, name: str, args: dict[str, Any], progres
     return replace(to_result(answer), artifact=kept.encode())
 
 
-def final(run: RunRow, call: CallRow | None, listed: types.Tool | None) -> types.CallToolResult:
+def final(call: ExternalCall, listed: types.Tool | None) -> types.CallToolResult:
     """The answer to a call that is over. Raises the server's own `MCPError`, if that was its answer."""
-    if call is None or not call.ended_at:
-        state = (
-            "The outcome of this call is unknown." if call and call.attempted else "This call did not run."
-        )
-        return refusal(f"{state} {run.error.message if run.error else 'Its run was stopped.'}")
     remark = outcomes.remark(call)
     if call.artifact:
         kept = json.loads(call.artifact)
@@ -70,17 +64,17 @@ def final(run: RunRow, call: CallRow | None, listed: types.Tool | None) -> types
     return refusal(f"A reviewer answered in place of the tool: {text}")
 
 
-def pending(call: CallRow | None, link: str | None) -> types.CallToolResult:
+def pending(call: ExternalCall, link: str | None) -> types.CallToolResult:
     """An error, so that no client takes the call for done."""
-    if call is None or call.pause is None or call.status not in ("waiting", "unknown"):
+    if call.pause is None:
         return refusal(f"This call has no result yet. To get it, {_AGAIN}.")
     if call.status == "unknown":
         state = f"The outcome of this call is unknown, and a person's decision is pending. {call.message}"
     else:
         state = "Approval is pending: this call has not run, and waits for a person."
-    where = f"at {link}" if link else f"in their terminal, where `sayso inbox` lists it as {call.pause}"
+    where = f"at {link}" if link else f"in their terminal, where `sayso inbox` lists it as {call.pause.id}"
     answer = refusal(f"{state} Tell the user, who can review it {where} . Once they have decided, {_AGAIN}.")
-    answer.meta = {"sayso/pause": call.pause}
+    answer.meta = {"sayso/pause": call.pause.id}
     return answer
 
 

@@ -1,29 +1,25 @@
-"""An open gateway: its servers, the requests that it is seeing to, and the sweep."""
+"""Takes each request of an MCP client through the gate, and runs it on its server once it is claimed."""
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any, Self
 
 from mcp import MCPError, types
 
-from sayso import limits
-from sayso.errors import LedgerError, quoted, suggest
+from sayso.errors import quoted, suggest
+from sayso.gate.caller import CallRequest, Claim, ExternalCall, obtain
+from sayso.gate.execution import run_tool
+from sayso.gate.external import ExternalAgent, ExternalGate
 from sayso.gateway import answers
 from sayso.gateway.catalog import Catalog
 from sayso.gateway.gateway import Gateway, Link, OnPause
-from sayso.gateway.locks import Locks
-from sayso.gateway.sweep import sweep
-from sayso.gateway.tickets import Request
-from sayso.gateway.visit import Visit
 from sayso.ledger import Ledger
 from sayso.runtime import Runtime, ledger_of, upkeep
 from sayso.tools.connection import Progress
-
-logger = logging.getLogger("sayso")
-
-SWEEP_SECONDS = 1.0
+from sayso.tools.tool import Context, Result
 
 
 class Desk:
@@ -31,12 +27,14 @@ class Desk:
         self, gateway: Gateway, ledger: Ledger, catalog: Catalog, link: Link, on_pause: OnPause | None
     ) -> None:
         self.catalog = catalog
-        self._gateway = gateway
+        self._agent = ExternalAgent(
+            "gateway", gateway.origin, gateway.policy, gateway.collect_within, gateway.idle, overlap=True
+        )
+        self._hold = gateway.hold
         self._ledger = ledger
         self._link = link
         self._on_pause = on_pause
-        self._locks = Locks(ledger)
-        self._tasks: dict[asyncio.Task[None], asyncio.Event] = {}
+        self._tasks: dict[asyncio.Task[ExternalCall], asyncio.Event] = {}
         self._closing = False
 
     @classmethod
@@ -48,11 +46,8 @@ class Desk:
         async with AsyncExitStack() as stack:
             servers = await stack.enter_async_context(AsyncExitStack())
             desk = cls(gateway, ledger_of(runtime), Catalog(gateway, servers), link, on_pause)
-            stack.push_async_callback(desk._locks.close)
             await stack.enter_async_context(upkeep.draining_on_sigterm(desk._drain))
             stack.push_async_callback(desk._drain)
-            stop = asyncio.Event()
-            desk._begin(desk._keep_sweeping(stop), stop)
             yield desk
 
     async def call(
@@ -63,41 +58,49 @@ class Desk:
         if connection is None:
             hint = suggest(name, (each.name for each in self.catalog.offered()))
             raise MCPError(types.INVALID_PARAMS, f"There is no tool named {quoted(name)}.{hint}")
-        limits.check_json(args, "args", limits.ARGS_SIZE)
-        request = Request(self._gateway, caller, connection.server, name, args)
-        visit = Visit(self._ledger, self._locks, request, connection, progress, left)
+        server = connection.server
+        gate = ExternalGate(
+            self._ledger,
+            self._agent,
+            caller,
+            tools=connection.tools,
+            place=[server.name, server.url, server.command, server.args, server.cwd],
+            waits_until=datetime.now(UTC) + self._hold,
+            left=left,
+        )
+
+        async def relay(args: dict[str, Any], context: Context) -> Result:
+            return await answers.relay(connection, name, args, progress)
+
+        request = CallRequest(name=name, args=args, request=f"{caller} calls {name} over MCP.")
+        tool = replace(connection.tools[name], run=relay)
+
+        async def attend() -> ExternalCall:
+            got = await obtain(gate, request, self._hold.total_seconds(), left, self._on_pause)
+            if isinstance(got, Claim):
+                return await got.report(await run_tool(tool, got.action.args, Context(call_id=got.call.id)))
+            if left.is_set() and not got.ended_at:
+                await gate.leave(got.id)
+            return got
+
+        if self._closing:
+            left.set()
         # In a task of its own, so that a caller who leaves cuts no effect and no write short.
-        self._begin(visit.attend(self._on_pause), left)
+        task = asyncio.create_task(attend())
+        self._tasks[task] = left
+        task.add_done_callback(self._tasks.pop)
         try:
-            run, call = await visit.outcome
+            call = await asyncio.shield(task)
         except asyncio.CancelledError:
             left.set()
             raise
-        if run.ended_at or (call and call.ended_at):
-            return answers.final(run, call, connection.listed.get(name))
-        return answers.pending(call, self._link(call.pause) if call and call.pause else None)
-
-    def _begin(self, work: Coroutine[Any, Any, None], stop: asyncio.Event) -> None:
-        if self._closing:
-            stop.set()
-        task = asyncio.create_task(work)
-        self._tasks[task] = stop
-        task.add_done_callback(self._tasks.pop)
-
-    async def _keep_sweeping(self, stop: asyncio.Event) -> None:
-        while not stop.is_set():
-            try:
-                await sweep(self._gateway, self._ledger, self._locks, self.catalog)
-                await asyncio.wait_for(stop.wait(), SWEEP_SECONDS)
-            except TimeoutError:
-                pass
-            except LedgerError as error:
-                logger.warning("%s", error)
-                await asyncio.sleep(SWEEP_SECONDS)
+        if call.ended_at:
+            return answers.final(call, connection.listed.get(name))
+        return answers.pending(call, self._link(call.pause.id) if call.pause else None)
 
     async def _drain(self) -> None:
         self._closing = True
-        for stop in self._tasks.values():
-            stop.set()
+        for left in self._tasks.values():
+            left.set()
         while self._tasks:
             await asyncio.wait(list(self._tasks))

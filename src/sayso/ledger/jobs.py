@@ -92,7 +92,8 @@ def queue_of(origin: str, agent: str) -> str:
 
 def defer(tx: Tx, run_id: str) -> None:
     run = runs.get(tx, run_id)
-    tx.rows(_DEFER, queue=queue_of(run.origin, run.agent), run=run.id)
+    if not run.external:
+        tx.rows(_DEFER, queue=queue_of(run.origin, run.agent), run=run.id)
 
 
 def follow_runs(tx: Tx) -> None:

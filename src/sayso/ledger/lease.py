@@ -25,15 +25,11 @@ class Stopped(Exception):
 class Lease:
     """Each write first checks, in its own transaction, that the run is still this advance's to write."""
 
-    def __init__(
-        self, ledger: Ledger, run: RunRow, thread: ThreadRow, opening: Callable[[Tx], object] | None = None
-    ) -> None:
+    def __init__(self, ledger: Ledger, run: RunRow, thread: ThreadRow) -> None:
         self.ledger = ledger
         self.run = run
         self.thread = thread
         """Like `run`, as it was when the advance began."""
-        self.opening = opening
-        """For a run that is not stored yet: stores it in the first write, or raises `Stopped`."""
         self.failure: Exception | None = None
         """What made a write fail. Deferred work was lost with it, so nothing may be written on top."""
         self._deferred: dict[Hashable, Callable[[Tx], object]] = {}
@@ -76,10 +72,6 @@ class Lease:
         if self._timer:
             await self.flush()
 
-    def release(self) -> None:
-        """Write nothing more, since the run has ended."""
-        self.failure = Stopped()
-
     async def flush(self) -> None:
         await self.write(lambda tx: None)
 
@@ -100,8 +92,6 @@ class Lease:
 
     async def _write(self, work: Callable[[Tx], T]) -> T:
         def fenced(tx: Tx) -> T:
-            if self.opening:
-                self.opening(tx)
             tx.lock(self.run.thread)
             if tx.one(tables.runs, _FENCE, self.run.id) != {"epoch": self.run.epoch, "status": "running"}:
                 raise Stopped
@@ -121,6 +111,5 @@ class Lease:
             except Exception as error:
                 self.failure = error
                 raise
-            self.opening = None
             self._unstored -= unstored
             return result

@@ -1,17 +1,27 @@
 """Runs."""
 
+import json
 from collections.abc import Collection
+from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from sayso.ledger import calls, pauses, statuses, tables
 from sayso.ledger.calls import CallRow
-from sayso.ledger.transaction import Tx, Where, as_dict
-from sayso.records import Page, Pause, Run, RunStatus
+from sayso.ledger.transaction import Tx, Where, as_dict, new_id
+from sayso.records import Page, Pause, Run, RunStatus, Usage
+
+REQUEST_SIZE = 1_000
+"""Characters of a run's input that its pauses repeat."""
 
 _runs = tables.runs.c
+IN_QUEUE = _runs.status.in_(statuses.ACTIVE) & ~_runs.external
+"""The runs that wait for a runner or are with one."""
 _STATUS = select(_runs.status).where(_runs.id == bindparam("id"))
+_OPEN_EXTERNAL = select(func.count().label("open")).where(
+    tables.OPEN_EXTERNAL, _runs.started_by == bindparam("caller")
+)
 _FOLLOWS: dict[str, RunStatus] = {
     "waiting": "paused",
     "unknown": "paused",
@@ -37,6 +47,14 @@ class RunRow(Run):
     request_digest: str | None = None
     external: bool = False
     """The run is one call that its own caller runs. No runner takes it, and its status follows that call."""
+
+
+def draft(*, input: Any, thread: str | None, **values: Any) -> RunRow:
+    """The row of a queued run, on a new thread if it names none. Nothing is stored."""
+    text = input if isinstance(input, str) else json.dumps(input, ensure_ascii=False)
+    fresh = {"id": new_id(), "status": "queued", "usage": Usage(), "created_at": datetime.now(UTC)}
+    given = {"input": input, "request": text[:REQUEST_SIZE], "thread": thread or new_id()}
+    return RunRow.model_validate(fresh | given | values)
 
 
 def add(tx: Tx, run: RunRow) -> None:
@@ -107,7 +125,11 @@ def page(tx: Tx, where: Where, limit: int | None = None, cursor: str | None = No
     return tx.page(tables.runs.select().where(*where), tables.runs, build, limit, cursor, newest_first=True)
 
 
+def count_open_external(tx: Tx, caller: str) -> int:
+    return int(tx.rows(_OPEN_EXTERNAL, caller=caller)[0]["open"])
+
+
 def active(tx: Tx, origin: str, agents: Collection[str]) -> list[str]:
     """The runs of these agents that wait for an advance or are in one, oldest first."""
-    mine = _runs.status.in_(statuses.ACTIVE), _runs.origin == origin, _runs.agent.in_(agents)
+    mine = IN_QUEUE, _runs.origin == origin, _runs.agent.in_(agents)
     return [id for _, id in sorted(tx.execute(select(_runs.seq, _runs.id).where(*mine)))]

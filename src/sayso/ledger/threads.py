@@ -2,17 +2,35 @@
 
 from typing import Any
 
+from sayso.errors import Conflict
 from sayso.ledger import tables
+from sayso.ledger.runs import RunRow
 from sayso.ledger.transaction import Tx, Where
-from sayso.records import Page, Thread
+from sayso.records import Page, Thread, TopUp
 
 
 class ThreadRow(Thread):
     origin: str
 
 
-def add(tx: Tx, thread: ThreadRow) -> None:
-    tx.insert(tables.threads, dict(thread))
+def take_run(
+    tx: Tx, run: RunRow, *, new: bool, context: dict[str, Any] | None = None, name: str | None = None
+) -> None:
+    """Make the run the latest of its thread. A `new` thread is stored first, with this context and name."""
+    if not new:
+        return change(tx, run.thread, last_run=run.id)
+    shared = {key: getattr(run, key) for key in ("agent", "origin", "started_by", "usage", "created_at")}
+    own = {"id": run.thread, "name": name, "title": run.request[:200], "context": context or {}}
+    blank = {"top_up": TopUp(), "remembered": [], "forgotten": False}
+    return tx.insert(tables.threads, shared | own | blank | {"last_run": run.id})
+
+
+def check_context(thread: ThreadRow, context: dict[str, Any] | None) -> None:
+    if context is not None and context != thread.context:
+        raise Conflict(
+            "A thread's context is fixed when it starts. Leave it out, or start a new thread.",
+            code="context_fixed",
+        )
 
 
 def get(tx: Tx, id: str) -> ThreadRow:

@@ -27,15 +27,14 @@ async def advance(
     work: Work,
     stopping: asyncio.Event,
     deps: Any = None,
-    lease: Lease | None = None,
 ) -> RunStatus | None:
     """Advance a run whose lock the caller holds. Returns its new status, or `None` if that was not ours to set.
 
     Once `stopping` is set, running tools finish and the run goes back to the queue. A `LedgerError` leaves the
-    run as a crash would. Only a run that is not stored yet comes with its `lease`.
+    run as a crash would.
     """
     with ledger.signals.watch(run_id, _is_abort) as aborts:
-        lease = lease or await Lease.take(ledger, run_id)
+        lease = await Lease.take(ledger, run_id)
         if lease is None:
             return None
         gate = RunGate(lease, deps)

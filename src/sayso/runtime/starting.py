@@ -11,13 +11,8 @@ from sayso.errors import Conflict, Invalid, quoted, suggest
 from sayso.gate import endings
 from sayso.ledger import Tx, pauses, runs, threads
 from sayso.ledger.runs import RunRow
-from sayso.ledger.threads import ThreadRow
-from sayso.ledger.transaction import new_id
 from sayso.policy.names import matches
-from sayso.records import AgentInfo, ToolInfo, TopUp, Usage
-
-REQUEST_SIZE = 1_000
-"""Characters of a run's input that its pauses repeat."""
+from sayso.records import AgentInfo, ToolInfo
 
 
 @dataclass(frozen=True)
@@ -92,45 +87,10 @@ def start(tx: Tx, request: Start) -> str:
             return earlier.id
     if request.thread is not None:
         _make_way(tx, request, request.thread)
-    return add_run(tx, request, idempotency_key=key, request_digest=digest).id
-
-
-def draft_run(tx: Tx, request: Start, **values: Any) -> RunRow:
-    """The row of a queued run. Nothing is stored."""
-    text = request.input if isinstance(request.input, str) else json.dumps(request.input, ensure_ascii=False)
-    return RunRow.model_validate(
-        vars(request)
-        | values
-        | {
-            "id": new_id(),
-            "thread": request.thread or new_id(),
-            "status": "queued",
-            "request": text[:REQUEST_SIZE],
-            "started_by": request.by,
-            "usage": Usage(),
-            "created_at": tx.now,
-        }
-    )
-
-
-def add_run(tx: Tx, request: Start, **values: Any) -> RunRow:
-    """Queue a run, on a new thread if it names none, whatever else is going on in its thread."""
-    run = draft_run(tx, request, **values)
-    if request.thread is None:
-        shared = {
-            name: getattr(run, name) for name in ("agent", "origin", "started_by", "usage", "created_at")
-        }
-        fresh = {"context": request.context or {}, "top_up": TopUp(), "remembered": [], "forgotten": False}
-        threads.add(
-            tx,
-            ThreadRow.model_validate(
-                shared | fresh | {"id": run.thread, "title": run.request[:200], "last_run": run.id}
-            ),
-        )
-    else:
-        threads.change(tx, run.thread, last_run=run.id)
+    run = runs.draft(**vars(request) | {"idempotency_key": key}, started_by=request.by, request_digest=digest)
+    threads.take_run(tx, run, new=request.thread is None, context=request.context)
     runs.add(tx, run)
-    return run
+    return run.id
 
 
 def _make_way(tx: Tx, request: Start, thread_id: str) -> None:
@@ -143,11 +103,7 @@ def _make_way(tx: Tx, request: Start, thread_id: str) -> None:
             "Continue it with that agent, or start a new thread.",
             code="other_agent",
         )
-    if request.context is not None and request.context != thread.context:
-        raise Conflict(
-            "A thread's context is fixed when it starts. Leave it out, or start a new thread.",
-            code="context_fixed",
-        )
+    threads.check_context(thread, request.context)
     last = runs.get(tx, thread.last_run)
     waiting = pauses.open_in(tx, [last.id])
     if (waiting or last.status == "paused") and request.if_paused == "abort":

@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from sayso.errors import LedgerError
-from sayso.gate import endings
-from sayso.ledger import Ledger, Tx, pauses
+from sayso.gate import endings, lifecycle
+from sayso.ledger import Ledger, Tx, calls, pauses
 
 logger = logging.getLogger("sayso")
 
@@ -18,14 +18,18 @@ DEADLINE_SECONDS = 0.5
 
 
 async def expire_overdue(ledger: Ledger) -> None:
-    """Safe in any number of processes at once: each pause is looked at again under its lock."""
+    """Safe in any number of processes at once: each pause and call is looked at again under its lock."""
 
     def expire(tx: Tx, id: str) -> None:
         endings.expire(tx, pauses.lock(tx, id))
 
-    while overdue := await ledger.read(pauses.overdue):
-        for id in overdue:
-            await ledger.write(partial(expire, id=id))
+    def lapse(tx: Tx, id: str) -> None:
+        lifecycle.enforce_deadline(tx, calls.lock(tx, id))
+
+    for find, settle in ((pauses.overdue, expire), (calls.overdue, lapse)):
+        while overdue := await ledger.read(find, brief=True):
+            for id in overdue:
+                await ledger.write(partial(settle, id=id))
 
 
 async def keep_deadlines(ledger: Ledger) -> None:

@@ -7,7 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 from sqlalchemy import BigInteger, func, select, type_coerce
 
-from sayso.ledger import Tx, pauses, statuses, tables
+from sayso.ledger import Tx, pauses, runs, tables
 
 DECISION_BUCKETS = (1, 5, 15, 60, 300, 900, 3_600, 14_400, 86_400, 604_800)
 """In seconds: from a script to a week."""
@@ -40,7 +40,7 @@ class _Figures:
         )
 
     def _queue(self) -> Iterator[Metric]:
-        query = select(_runs.status, func.count()).where(_runs.status.in_(statuses.ACTIVE))
+        query = select(_runs.status, func.count()).where(runs.IN_QUEUE)
         counts = dict(self.tx.execute(query.group_by(_runs.status)).all())
         yield GaugeMetricFamily("sayso_queue_depth", "Runs that wait for a runner.", counts.get("queued", 0))
         yield GaugeMetricFamily(
