@@ -50,6 +50,8 @@ class RunGate:
         self.meter = Meter(lease)
         self.kept: defaultdict[Hashable, dict[str, Any]] = defaultdict(dict)
         """What agents have in hand during this advance, each under a key of its own. It goes with the gate."""
+        self.decline: screening.Decline | None = None
+        """Set by a runner that can leave a call to another."""
         self._deps = deps
         self._effects: dict[str, asyncio.Task[CallRow]] = {}
         self._closed = False
@@ -177,7 +179,7 @@ class RunGate:
         if pause and tool and tool.refresh:
             await tool.refresh()
             tool = screening.tool_for(scope, proposal, call.name)
-        return await screening.recheck(call, pause, scope, tool, state, self._context(call))
+        return await screening.recheck(call, pause, scope, tool, state, self._context(call), self.decline)
 
     async def _change(self, call: CallRow, change: Change) -> CallRow:
         """Apply `change`, unless the call has moved on since it was read."""

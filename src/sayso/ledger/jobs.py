@@ -26,8 +26,15 @@ _DEFER = text("""
 _FINISH = text("""
     SELECT procrastinate_finish_job_v1(id, 'succeeded', true) FROM procrastinate_jobs WHERE lock = :run
 """)
+# Procrastinate's own fetch cannot pass over the jobs that a worker has declined.
 _FETCH = text(f"""
-    SELECT {_TAKEN} FROM procrastinate_fetch_job_v2(CAST(:queues AS varchar[]), :worker) WHERE id IS NOT NULL
+    WITH oldest AS MATERIALIZED (
+        SELECT id AS job FROM procrastinate_jobs
+        WHERE status = 'todo' AND queue_name = ANY(CAST(:queues AS text[])) AND lock <> ALL(CAST(:but AS text[]))
+        ORDER BY priority DESC, id LIMIT :most FOR UPDATE SKIP LOCKED
+    )
+    UPDATE procrastinate_jobs SET status = 'doing', worker_id = :worker FROM oldest WHERE id = job
+    RETURNING {_TAKEN}
 """).columns(*_JOB)
 _FETCH_RUN = text(f"""
     UPDATE procrastinate_jobs SET status = 'doing', worker_id = :worker
@@ -61,6 +68,18 @@ _PRUNE = text(f"""
     FOR UPDATE SKIP LOCKED
 """)
 _REVIVE = text(_RETRY.format("worker_id IS NULL"))
+
+# On the same connection it holds a lock for each queue that it serves, and then one for the queue ''.
+_QUEUE_KEY = "hashtext(current_schema() || {}) & 2147483647"
+_ANNOUNCE = text(f"SELECT pg_advisory_lock_shared({_QUEUE_KEY.format(':queue')}, CAST(:worker AS integer))")
+_SERVES = f"""EXISTS (
+    SELECT FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2 AND CAST(objid AS bigint) = id
+    AND CAST(classid AS bigint) = {_QUEUE_KEY}
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+)"""
+_WORKERS = text(f"""
+    SELECT id FROM procrastinate_workers WHERE {_SERVES.format(":queue")} OR NOT {_SERVES.format("''")}
+""")
 
 
 class Job(NamedTuple):
@@ -105,12 +124,9 @@ def follow_runs(tx: Tx) -> None:
                 defer(tx, event["run"])
 
 
-def fetch(tx: Tx, worker: int, queues: list[str], most: int) -> list[Job]:
-    """Take the jobs that have waited longest."""
-    taken: list[Job] = []
-    while len(taken) < most and (rows := tx.rows(_FETCH, worker=worker, queues=queues)):
-        taken.append(Job(**rows[0]))
-    return taken
+def fetch(tx: Tx, worker: int, queues: list[str], most: int, but: list[str]) -> list[Job]:
+    """Take the jobs that have waited longest, except those of the runs in `but`."""
+    return sorted(Job(**row) for row in tx.rows(_FETCH, worker=worker, queues=queues, most=most, but=but))
 
 
 def fetch_run(tx: Tx, worker: int, run: str) -> list[Job]:
@@ -135,6 +151,17 @@ def register(tx: Tx) -> int:
 def unregister(tx: Tx, worker: int) -> None:
     give_back(tx, worker, ())
     tx.execute(text("SELECT procrastinate_unregister_worker_v1(:worker)"), {"worker": worker})
+
+
+def announce(session: Connection, worker: int, queues: list[str]) -> None:
+    """Say which queues the worker serves, for as long as this session lasts."""
+    for queue in [*queues, ""]:
+        session.execute(_ANNOUNCE, {"worker": worker, "queue": queue})
+
+
+def workers(tx: Tx, queue: str) -> list[str]:
+    """The workers that serve the queue. One that is still connecting, or reconnecting, is taken to."""
+    return [str(id) for id in tx.execute(_WORKERS, {"queue": queue}).scalars()]
 
 
 def beat(session: Connection, worker: int) -> None:

@@ -12,7 +12,9 @@ from sayso.ledger import Tx, jobs
 from sayso.ledger.jobs import Job
 from sayso.ledger.lease import Stopped
 from sayso.ledger.postgres import Postgres
+from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import EventSignal, Watch
+from sayso.runtime.declining import Declines
 from sayso.runtime.heartbeat import Heartbeat
 from sayso.runtime.runner import RunnerContext
 
@@ -47,10 +49,12 @@ class FleetRunner:
         self._ledger.hooks += [self._check_holder, jobs.follow_runs]
         if self._context.reach != "none" and self._queues:
             self._worker = await self._ledger.write(jobs.register)
+            agents = (each.info for each in self._context.agents.values())
+            self._declines = Declines(str(self._worker), agents, self._runners)
             self._dispatcher = asyncio.create_task(self._serve())
 
     def nudge(self, run_id: str) -> None:
-        if self._context.reach == "own":
+        if self._context.reach == "own" and self._dispatcher and run_id not in self._declines:
             self._wanted.add(run_id)
             self._prompt()
 
@@ -62,6 +66,9 @@ class FleetRunner:
             self._prompt()
             await self._dispatcher
 
+    async def _runners(self, run: RunRow) -> list[str]:
+        return await self._ledger.read(partial(jobs.workers, queue=jobs.queue_of(run.origin, run.agent)))
+
     def _prompt(self) -> None:
         if self._prompts:
             self._prompts.put(_LOOK)
@@ -71,7 +78,8 @@ class FleetRunner:
             return self._context.reach == "all" and (change.type, change.status) == ("run", "queued")
 
         prompt = partial(asyncio.get_running_loop().call_soon_threadsafe, self._prompt)
-        heartbeat = Heartbeat(cast(Postgres, self._ledger.database), self._worker, prompt)
+        served = self._queues if self._context.reach == "all" else []
+        heartbeat = Heartbeat(cast(Postgres, self._ledger.database), self._worker, served, prompt)
         heartbeat.start()
         try:
             with self._ledger.signals.watch(None, is_work) as self._prompts:
@@ -105,7 +113,8 @@ class FleetRunner:
             await write(partial(jobs.give_back, worker=self._worker, keep=list(self._tasks)))
         while (room := min(context.concurrency - len(self._tasks), BATCH)) and not context.stopping.is_set():
             if context.reach == "all":
-                taken = await write(partial(jobs.fetch, worker=self._worker, queues=self._queues, most=room))
+                fetch = partial(jobs.fetch, worker=self._worker, queues=self._queues, most=room)
+                taken = await write(partial(fetch, but=self._declines.runs()))
                 self._begin(taken)
                 if len(taken) < room:
                     return
@@ -134,7 +143,7 @@ class FleetRunner:
 
     async def _advance(self, run_id: str) -> None:
         try:
-            if await self._context.advance(run_id) == "queued":
+            if await self._context.advance(run_id, self._declines) == "queued":
                 self.nudge(run_id)
         except Stopped:
             logger.info("Run %s has passed to another runner.", run_id, extra={"run": run_id})

@@ -23,10 +23,13 @@ GONE_SECONDS = 3.0
 class Heartbeat(threading.Thread):
     """In a thread and on a connection of its own, so that a busy runner is not taken for a dead one."""
 
-    def __init__(self, database: Postgres, worker: int, on_revival: Callable[[], object]) -> None:
+    def __init__(
+        self, database: Postgres, worker: int, queues: list[str], on_revival: Callable[[], object]
+    ) -> None:
         super().__init__(name="sayso-heartbeat", daemon=True)
         self._database = database
         self._worker = worker
+        self._queues = queues
         self._on_revival = on_revival
         self._stopped = threading.Event()
 
@@ -43,6 +46,7 @@ class Heartbeat(threading.Thread):
                 self._stopped.wait(BEAT_SECONDS)
 
     def _beat(self, session: Connection) -> None:
+        jobs.announce(session, self._worker, self._queues)
         steady_since = last = time.monotonic()
         while not self._stopped.is_set():
             jobs.beat(session, self._worker)

@@ -2,12 +2,17 @@
 
 import asyncio
 import logging
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from sayso.errors import LedgerError
 from sayso.ledger import runs
+from sayso.ledger.jobs import queue_of
+from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import EventSignal
+from sayso.ledger.transaction import new_id
+from sayso.runtime.declining import Declines
 from sayso.runtime.locks import RunLocks
 from sayso.runtime.runner import RunnerContext
 
@@ -25,14 +30,20 @@ class LocalRunner:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._nudged: set[str] = set()
         self._sweeper: asyncio.Task[None] | None = None
+        self._name = new_id()
+        self._presence = ExitStack()
+        self._declines = Declines(self._name, (each.info for each in context.agents.values()), self._runners)
 
     async def start(self) -> None:
         if self._context.reach == "all" and self._context.agents:
+            for agent in self._context.agents:
+                queue = queue_of(self._context.origin, agent)
+                self._presence.enter_context(self._locks.present(queue, self._name))
             await self._pick_up()
             self._sweeper = asyncio.create_task(self._sweep())
 
     def nudge(self, run_id: str) -> None:
-        if self._context.reach == "none" or self._context.stopping.is_set():
+        if self._context.reach == "none" or self._context.stopping.is_set() or run_id in self._declines:
             return
         self._nudged.add(run_id)
         if run_id not in self._tasks:
@@ -43,20 +54,26 @@ class LocalRunner:
         return self._tasks.get(run_id)
 
     async def drain(self) -> None:
+        self._presence.close()
         if self._sweeper:
             self._sweeper.cancel()
         await asyncio.gather(*filter(None, [self._sweeper]), *self._tasks.values(), return_exceptions=True)
+
+    async def _runners(self, run: RunRow) -> list[str]:
+        return await asyncio.to_thread(self._locks.runners, queue_of(run.origin, run.agent))
 
     async def _drive(self, run_id: str) -> None:
         context = self._context
         try:
             async with self._slots:
-                while run_id in self._nudged and not context.stopping.is_set():
+                while (
+                    run_id in self._nudged and run_id not in self._declines and not context.stopping.is_set()
+                ):
                     self._nudged.discard(run_id)
                     with self._locks.hold(run_id) as held:
                         if not held:
                             return
-                        await context.advance(run_id)
+                        await context.advance(run_id, self._declines)
                     # Whoever decided while the lock was held could not take it, and relies on this look.
                     status = await context.ledger.read(partial(runs.status, id=run_id), brief=True)
                     if status == "queued":

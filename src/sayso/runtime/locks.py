@@ -1,4 +1,4 @@
-"""A run's lock on one machine: an OS file lock, which a dead process drops."""
+"""OS file locks, which a dead process drops. On one machine they say who has a run, and which runners are up."""
 
 import os
 from collections.abc import Iterator
@@ -15,21 +15,38 @@ class RunLocks:
         self._folder = ledger_file.with_name(f"{ledger_file.name}.locks")
 
     @contextmanager
-    def hold(self, run_id: str) -> Iterator[bool]:
-        """Says whether the lock was free. It never waits: the holder looks again before it leaves."""
+    def hold(self, name: str, *, wait: bool = False) -> Iterator[bool]:
+        """Says whether the lock was free. Nobody waits for a run's: its holder looks again before it leaves."""
         try:
             self._folder.mkdir(exist_ok=True)
-            descriptor = os.open(self._folder / run_id, os.O_RDWR | os.O_CREAT, 0o666)
+            descriptor = os.open(self._folder / name, os.O_RDWR | os.O_CREAT, 0o666)
         except OSError as error:
             raise LedgerError(f"Cannot lock a run in {self._folder}: {error.strerror}.") from None
         with ExitStack() as stack:
             stack.callback(os.close, descriptor)
-            if held := lock_descriptor(descriptor, blocking=False):
+            if held := lock_descriptor(descriptor, blocking=wait):
                 # Closing alone would leave it locked for as long as a child that a tool has forked lives.
                 stack.callback(unlock_descriptor, descriptor)
             yield held
 
-    def discard(self, run_id: str) -> None:
+    @contextmanager
+    def present(self, queue: str, runner: str) -> Iterator[None]:
+        """Inside the block, `runners` lists this runner."""
+        with self.hold(f"{queue}.{runner}", wait=True):
+            try:
+                yield
+            finally:
+                self.discard(f"{queue}.{runner}")
+
+    def runners(self, queue: str) -> list[str]:
+        """The live runners that serve this queue."""
+        live = []
+        for file in self._folder.glob(f"{queue}.*"):
+            with self.hold(file.name) as is_dead:
+                live += [] if is_dead else [file.suffix[1:]]
+        return live
+
+    def discard(self, name: str) -> None:
         """Only for a run that has ended for good: two processes could hold its lock afterwards."""
         with suppress(OSError):
-            (self._folder / run_id).unlink()
+            (self._folder / name).unlink()

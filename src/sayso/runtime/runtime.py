@@ -33,6 +33,7 @@ from sayso.records import (
 )
 from sayso.runtime import defaults, starting, streaming, upkeep
 from sayso.runtime.history import History
+from sayso.runtime.obstacles import obstacle
 from sayso.runtime.runner import Reach, Runner, RunnerContext
 from sayso.runtime.supervisor import ReviewFunction, Supervisor
 
@@ -267,12 +268,7 @@ class Runtime(History):
         where = [tables.runs.c.status.in_(statuses.UNFINISHED), tables.runs.c.origin == self.origin]
         found = {}
         for run in await self._ledger.read(lambda tx: runs.page(tx, where)):
-            agent = self._agents.get(run.agent)
-            if (
-                cause := await agent.obstacle(self._ledger, run)
-                if agent
-                else f"The agent {quoted(run.agent)} is gone."
-            ):
+            if cause := await obstacle(self._ledger, run, self._agents.get(run.agent)):
                 found[run.id] = cause
         return found
 
