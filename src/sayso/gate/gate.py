@@ -6,14 +6,15 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from sayso import limits
 from sayso.errors import SaysoError
 from sayso.gate import lifecycle, screening
 from sayso.gate.batch import side_by_side
-from sayso.gate.execution import run_tool
+from sayso.gate.execution import Outcome, run_tool
 from sayso.gate.meter import Meter
 from sayso.gate.proposals import AgentScope, Paused, Proposal
 from sayso.gate.screening import Change, Screened
@@ -22,9 +23,9 @@ from sayso.ledger.calls import CallRow
 from sayso.ledger.lease import Lease, Stopped
 from sayso.ledger.pauses import Ask
 from sayso.ledger.transaction import new_id
-from sayso.policy import ThreadState, is_idempotent, overspent
+from sayso.policy import ThreadState, is_idempotent, overspent, time_limit
 from sayso.records import Pause, TextEvent
-from sayso.tools.tool import Context, Result, Tool, Unknown
+from sayso.tools.tool import Context, Result, Tool
 
 _STALE_SECONDS = 1
 _ASKED_INSIDE = (
@@ -40,6 +41,13 @@ async def _allowed(args: dict[str, Any], context: Context) -> Result:
 _MODEL = Tool("model", "The next request to the model.", {"type": "object"}, dict, _allowed, kind="model")
 
 
+class RunningTool(NamedTuple):
+    name: str
+    time_limit: timedelta | None
+    task: asyncio.Task[CallRow]
+    """Ends once the tool's outcome is on record."""
+
+
 class RunGate:
     """The gate of one advance of one run. Submitting a call again continues it, and never repeats it."""
 
@@ -53,7 +61,7 @@ class RunGate:
         self.decline: screening.Decline | None = None
         """Set by a runner that can leave a call to another."""
         self._deps = deps
-        self._effects: dict[str, asyncio.Task[CallRow]] = {}
+        self._running: dict[str, RunningTool] = {}
         self._closed = False
 
     async def submit(
@@ -104,10 +112,10 @@ class RunGate:
             TextEvent(run=run.id, thread=run.thread, path=list(scope.path), parent=scope.parent, text=text)
         )
 
-    async def close(self) -> None:
-        """Start nothing more, and wait until the tools that are running have finished and are on record."""
+    def close(self) -> list[RunningTool]:
+        """Start nothing more. Returns the tools that are still running."""
         self._closed = True
-        await asyncio.gather(*self._effects.values(), return_exceptions=True)
+        return list(self._running.values())
 
     # From a proposal to a row
 
@@ -144,8 +152,8 @@ class RunGate:
 
     async def _settle(self, scope: AgentScope, proposal: Proposal, call: CallRow, fresh: bool) -> CallRow:
         while not call.ended_at:
-            if effect := self._effects.get(call.id):
-                call = await asyncio.shield(effect)
+            if running := self._running.get(call.id):
+                call = await asyncio.shield(running.task)
             elif fresh and call.status == "waiting":
                 raise Paused
             elif not fresh and (change := await self._review(scope, proposal, call)):
@@ -170,12 +178,12 @@ class RunGate:
                 raise Paused
             # Either it was decided this instant, and `_change` will find that, or its run failed and was resumed.
             return lambda tx, call: pauses.ask_again(tx, call, Ask.of(pause))
-        if (
-            call.attempted
-            and call.status != "approved"
-            and not (tool and self._repeatable(scope, tool, call))
-        ):
-            return screening.doubt(pause, tool, "The process stopped while this tool was running.")
+        if call.attempted and call.status != "approved":
+            if not (tool and self._is_idempotent(scope, tool, call)):
+                return screening.doubt(pause, tool, "The process stopped while this tool was running.")
+            if len(call.claims) >= limits.ATTEMPTS:
+                cause = f"This tool was started {len(call.claims)} times, and its process stopped before it finished."
+                return screening.doubt(pause, tool, f"{cause} The tool itself may be the cause.")
         if pause and tool and tool.refresh:
             await tool.refresh()
             tool = screening.tool_for(scope, proposal, call.name)
@@ -196,10 +204,12 @@ class RunGate:
         if call.kind != "tool":
             return await self._enter(tool, call)
         # In a task of its own, so that nothing that happens to the graph can cut an effect short.
-        if call.id not in self._effects:
-            self._effects[call.id] = asyncio.create_task(self._execute(scope, tool, call))
-            self._effects[call.id].add_done_callback(lambda _: self._effects.pop(call.id))
-        return await asyncio.shield(self._effects[call.id])
+        if call.id not in self._running:
+            limit = time_limit(screening.candidate(scope, tool, call.args), scope.policies)
+            task = asyncio.create_task(self._execute(scope, tool, call, limit))
+            task.add_done_callback(lambda _: self._running.pop(call.id))
+            self._running[call.id] = RunningTool(call.name, limit, task)
+        return await asyncio.shield(self._running[call.id].task)
 
     async def _claim(self, call: CallRow, claim: str) -> CallRow:
         """This claim needs no deadline of its own: it lasts for as long as this advance holds the run."""
@@ -215,22 +225,38 @@ class RunGate:
         result = await tool.run(copy.deepcopy(call.args), self._context(call))
         return await self._change(call, lambda tx, call: lifecycle.report(tx, call, claim, result))
 
-    async def _execute(self, scope: AgentScope, tool: Tool, call: CallRow) -> CallRow:
+    async def _execute(
+        self, scope: AgentScope, tool: Tool, call: CallRow, limit: timedelta | None
+    ) -> CallRow:
         began, claim = time.monotonic(), new_id()
         call = await self._claim(call, claim)
         if not call.is_held_by(claim):
             return call
         if time.monotonic() - began > _STALE_SECONDS:
             await self.lease.flush()  # raises if this process was frozen, and has lost the run meanwhile
+
+        async def report_late(running: asyncio.Task[Outcome]) -> None:
+            await self._report(call, claim, await running, tool)
+
+        idempotent = self._is_idempotent(scope, tool, call)
         try:
-            outcome = await run_tool(tool, call.args, self._context(call))
+            outcome = await run_tool(
+                tool,
+                call.args,
+                self._context(call),
+                idempotent=idempotent,
+                time_limit=limit,
+                on_overrun=lambda running: self.ledger.late_reports.add(report_late(running)),
+            )
         except Paused:
-            if self._repeatable(scope, tool, call):
+            if idempotent:
+                # It has not killed its process, so the tries that led here do not count against it.
+                self.lease.defer(lambda tx: calls.change(tx, call, claims=[]))
                 raise
             outcome = Result(_ASKED_INSIDE, error=True)
         return await self._report(call, claim, outcome, tool)
 
-    async def _report(self, call: CallRow, claim: str, outcome: Result | Unknown, tool: Tool) -> CallRow:
+    async def _report(self, call: CallRow, claim: str, outcome: Outcome, tool: Tool) -> CallRow:
         """What a tool did is true whoever has the run by now, so this write alone does not need the lease."""
 
         def work(tx: Tx) -> CallRow:
@@ -239,7 +265,7 @@ class RunGate:
 
         return await self.ledger.patiently(work, write=True, brief=True)
 
-    def _repeatable(self, scope: AgentScope, tool: Tool, call: CallRow) -> bool:
+    def _is_idempotent(self, scope: AgentScope, tool: Tool, call: CallRow) -> bool:
         return is_idempotent(screening.candidate(scope, tool, call.args), scope.policies)
 
     def _state(self, tx: Tx, scope: AgentScope) -> ThreadState:

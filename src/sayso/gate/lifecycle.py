@@ -45,7 +45,11 @@ def report(tx: Tx, call: CallRow, name: str, outcome: Result | Unknown, tool: To
     """
     call = enforce_deadline(tx, call)
     if isinstance(outcome, Unknown):
-        return _doubt(tx, call, outcome.cause, tool) if call.is_held_by(name) else call
+        if not call.is_held_by(name):
+            return call
+        if outcome.ask_if_unreviewed or ((pause := pauses.latest(tx, call)) and pause.status == "decided"):
+            return _doubt(tx, call, outcome.cause, tool)
+        return calls.turn_down(tx, call, "unknown", outcome.cause)
     status: CallStatus = "error" if outcome.error else "done"
     latest = call.claims[-1:] == [name]
     if (latest and call.status in ("done", "error")) or (call.ended_at and _is_forgotten(tx, call)):

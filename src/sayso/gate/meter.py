@@ -1,5 +1,7 @@
 """Counts a run's model replies and their cost, for its limits and its record."""
 
+from collections.abc import Callable
+
 from sayso.errors import SaysoError, quoted
 from sayso.gate.proposals import AgentScope
 from sayso.ledger import Tx, tables, threads
@@ -35,11 +37,20 @@ class Meter:
         self.thread += usage
         for level in _levels(scope):
             self._steps[level] = self._steps.get(level, 0) + 1
+        self._lease.defer(self.storing(), "usage")
+        self._lease.flush_soon()  # an abort during the next request would lose it
+
+    @property
+    def has_spent(self) -> bool:
+        """Whether a model has replied during this advance."""
+        return self.run != self._lease.run.usage
+
+    def storing(self) -> Callable[[Tx], None]:
+        """The write that stores the figures as they are at this moment."""
         run, of_run, of_thread = self._lease.run, {"usage": self.run, "steps": dict(self._steps)}, self.thread
 
         def store(tx: Tx) -> None:
             tx.update(tables.runs, run.id, of_run)
             threads.change(tx, run.thread, usage=of_thread)
 
-        self._lease.defer(store, "usage")
-        self._lease.flush_soon()  # an abort during the next request would lose it
+        return store

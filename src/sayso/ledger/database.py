@@ -21,7 +21,7 @@ class Database(Protocol):
     file: Path | None
     """Its file, or `None` for a server, which many machines can share."""
     patience: float
-    """Seconds for which an outage is waited out, by a tool's result and by whoever waits for a run."""
+    """Seconds for which an outage is waited out by whoever waits for a run."""
 
     async def run(self, work: Callable[[], T], *, write: bool, brief: bool = False) -> T:
         """Call `work` without holding up the event loop. `brief` work is a few statements by key."""
@@ -31,6 +31,9 @@ class Database(Protocol):
 
     def lock(self, connection: Connection, key: str) -> None:
         """Keep other writers that lock `key` out until this transaction ends."""
+
+    def touch(self, connection: Connection) -> None:
+        """Make this transaction's commit write to disk, without changing any data."""
 
     def add_events(self, connection: Connection, events: Sequence[Mapping[str, Any]]) -> int:
         """Store a transaction's events, to commit in the order of their `seq`, and return the last one's."""

@@ -6,8 +6,9 @@ from typing import TypeVar
 
 from sqlalchemy import bindparam, select
 
+from sayso.errors import LedgerError
 from sayso.ledger import runs, statuses, tables, threads
-from sayso.ledger.ledger import Ledger
+from sayso.ledger.ledger import Ledger, UncertainCommit
 from sayso.ledger.runs import RunRow
 from sayso.ledger.threads import ThreadRow
 from sayso.ledger.transaction import Tx
@@ -32,6 +33,8 @@ class Lease:
         """Like `run`, as it was when the advance began."""
         self.failure: Exception | None = None
         """What made a write fail. Deferred work was lost with it, so nothing may be written on top."""
+        self.is_patient: Callable[[], bool] = lambda: False
+        """Whether to wait out a failing ledger, rather than lose the deferred work and leave the run as it is."""
         self._deferred: dict[Hashable, Callable[[Tx], object]] = {}
         self._order = asyncio.Lock()
         self._unstored = 0
@@ -79,7 +82,7 @@ class Lease:
         """A few look-ups by key, which see all that was deferred briefly."""
         if self._unstored:
             await self.flush()
-        return await self.ledger.read(work, brief=True)
+        return await self.ledger.patiently(work, brief=True, retry_if=self.retries)
 
     def _flush_unattended(self) -> None:
         self._timer = None
@@ -107,9 +110,13 @@ class Lease:
             if timer:
                 timer.cancel()
             try:
-                result = await self.ledger.write(fenced, brief=True)
+                result = await self.ledger.patiently(fenced, write=True, brief=True, retry_if=self.retries)
             except Exception as error:
                 self.failure = error
                 raise
             self._unstored -= unstored
             return result
+
+    def retries(self, error: LedgerError) -> bool:
+        """Whether a read or write that failed like this is tried again."""
+        return self.is_patient() and not isinstance(error, UncertainCommit)

@@ -1,11 +1,11 @@
-"""The ledger's door: transactions in, signals out."""
+"""`Ledger` runs transactions on the database, and tells this process about the events that they commit."""
 
 import asyncio
 import logging
 import sqlite3
-from collections.abc import AsyncIterator, Awaitable, Callable
+import time
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -15,6 +15,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from sayso.errors import LedgerError
 from sayso.ledger import tables
 from sayso.ledger.database import Database, connect
+from sayso.ledger.late import LateReports
 from sayso.ledger.migrations import is_current, upgrade
 from sayso.ledger.signals import EventSignal, Signals
 from sayso.ledger.transaction import Tx
@@ -23,12 +24,21 @@ from sayso.records import TextEvent
 T = TypeVar("T")
 logger = logging.getLogger("sayso")
 
+HOLD_SECONDS = 600.0
+"""How long a write is tried again when giving up would lose a tool's result or a model's reply."""
+PROBE_SECONDS = 1.0
+"""How long a successful `check_ready` stands. Anyone may ask for one, and each costs a commit."""
+
 _events = tables.events.c
 _CHANGES = (
     select(_events.seq, _events.run, _events.type, _events.status)
     .where(_events.seq > bindparam("after"))
     .order_by(_events.seq)
 )
+
+
+class UncertainCommit(LedgerError):
+    """The connection failed during the commit, so the write may have been stored."""
 
 
 class Ledger:
@@ -39,6 +49,9 @@ class Ledger:
         self.signals = Signals()
         self.hooks: list[Callable[[Tx], None]] = []
         """Each runs last in every write, and may add rows for what it finds in `tx.events`."""
+        self.late_reports = LateReports()
+        self._held_writes: dict[object, LedgerError] = {}
+        self._ready_until = 0.0
 
     @classmethod
     @asynccontextmanager
@@ -52,6 +65,7 @@ class Ledger:
             try:
                 yield ledger
             finally:
+                await ledger.late_reports.close()
                 ledger.signals.wake_all()  # whoever still waits would hear nothing more
                 listening.cancel()
                 await asyncio.wait([listening])
@@ -69,35 +83,67 @@ class Ledger:
 
     async def write(self, work: Callable[[Tx], T], *, brief: bool = False) -> T:
         """All of `work` is on disk when this returns. If `work` raises, none of it is."""
+        committing = False
 
         def transact() -> tuple[T, list[EventSignal]]:
+            nonlocal committing
             with self.database.transaction(write=True) as connection:
                 tx = Tx(self.database, connection)
                 result = work(tx)
                 for hook in self.hooks:
                     hook(tx)
-                return result, tx.store_events()
+                signals = tx.store_events()
+                committing = True
+                return result, signals
 
-        result, changes = await self._run(transact, write=True, brief=brief)
-        for change in changes:
-            self.signals.publish(change)
+        try:
+            result, signals = await self._run(transact, write=True, brief=brief)
+        except LedgerError as error:
+            self._ready_until = 0.0
+            if committing and self.database.file is None:
+                raise UncertainCommit(error.message) from None
+            raise
+        for signal in signals:
+            self.signals.publish(signal)
         return result
 
-    async def patiently(self, work: Callable[[Tx], T], *, write: bool = False, brief: bool = False) -> T:
-        """A read, or a write that is safe to repeat, which waits out an outage of the database."""
-        attempt: Callable[..., Awaitable[T]] = partial(self.write if write else self.read, brief=brief)
-        try:
-            return await attempt(work)
-        except LedgerError:
-            from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_exponential
+    async def patiently(
+        self,
+        work: Callable[[Tx], T],
+        *,
+        write: bool = False,
+        brief: bool = False,
+        retry_if: Callable[[LedgerError], bool] = lambda _: True,
+    ) -> T:
+        """A read or a write that waits out an outage or a full disk, for as long as `retry_if` agrees.
 
-            again = AsyncRetrying(
-                retry=retry_if_exception_type(LedgerError),
-                stop=stop_after_delay(self.database.patience),
-                wait=wait_exponential(0.1, max=2),
-                reraise=True,
-            )
-            return await again(attempt, work)
+        A write has to be safe to repeat, unless `retry_if` refuses an `UncertainCommit`.
+        """
+        give_up_at = time.monotonic() + (HOLD_SECONDS if write else self.database.patience)
+        key, delay = object(), 0.05
+        try:
+            while True:
+                try:
+                    return await (self.write if write else self.read)(work, brief=brief)
+                except LedgerError as error:
+                    if time.monotonic() >= give_up_at or not retry_if(error):
+                        raise
+                    if write:
+                        if not self._held_writes:
+                            logger.warning("%s The write is held, and will be tried again.", error)
+                        self._held_writes[key] = error
+                await asyncio.sleep(delay := min(2 * delay, 2))
+        finally:
+            self._held_writes.pop(key, None)
+
+    async def check_ready(self) -> None:
+        """Raise `LedgerError` unless the ledger takes writes. A full disk still answers reads."""
+        if held := next(iter(self._held_writes.values()), None):
+            raise LedgerError(held.message)  # a small write may fit where that one does not
+        await self.read(Tx.last_event)
+        if time.monotonic() >= self._ready_until:
+            await self.write(lambda tx: self.database.touch(tx.connection))
+            self._ready_until = time.monotonic() + PROBE_SECONDS
 
     async def scrub(self) -> None:
         await self._run(self.database.scrub, write=True)

@@ -165,6 +165,9 @@ class Postgres:
             turn = self._turns.setdefault(key, threading.RLock())
         self._local.turns.enter_context(turn)
 
+    def touch(self, connection: Connection) -> None:
+        connection.exec_driver_sql("SELECT txid_current()")
+
     def add_events(self, connection: Connection, events: Sequence[Mapping[str, Any]]) -> int:
         values = {"events": json.dumps(events, default=tables.microseconds)}
         self._await_turn("sayso events")

@@ -112,6 +112,10 @@ class Sqlite:
     def lock(self, connection: Connection, key: str) -> None:
         """A write transaction already has the whole file."""
 
+    def touch(self, connection: Connection) -> None:
+        version = connection.exec_driver_sql("PRAGMA user_version").scalar_one()
+        connection.exec_driver_sql(f"PRAGMA user_version = {version:d}")
+
     def add_events(self, connection: Connection, events: Sequence[Mapping[str, Any]]) -> int:
         for event in events:
             prepared.run(connection, _ADD_EVENT, event)

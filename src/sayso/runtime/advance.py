@@ -1,9 +1,10 @@
-"""The one operation by which a run moves: continue it until it pauses or ends."""
+"""`advance` continues a run until it pauses or ends. Nothing else makes a run go on."""
 
 import asyncio
 import contextvars
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from sayso.errors import LedgerError, SaysoError, quoted
@@ -16,6 +17,11 @@ from sayso.ledger.signals import EventSignal
 from sayso.records import RunStatus
 
 logger = logging.getLogger("sayso")
+
+LET_GO_SECONDS = 2.0
+"""How long an aborted run keeps its slot for a tool that is still running."""
+SHUTDOWN_SECONDS = 300.0
+"""How long a shutdown waits for a running tool, unless the tool's own time limit is longer."""
 
 Answer = tuple[Any, bool | None]
 Work = Callable[[RunGate], Awaitable[Answer]]
@@ -33,47 +39,81 @@ async def advance(
     Once `stopping` is set, running tools finish and the run goes back to the queue. A `LedgerError` leaves the
     run as a crash would.
     """
-    with ledger.signals.watch(run_id, _is_abort) as aborts:
+    with ledger.signals.watch(run_id, _has_ended) as endings_seen:
         lease = await Lease.take(ledger, run_id)
         if lease is None:
             return None
         gate = RunGate(lease, deps)
+        # The next advance would have to pay for the model's replies again.
+        lease.is_patient = lambda: gate.meter.has_spent and not stopping.is_set()
 
         async def run() -> Answer:
             return await work(gate)
 
         # In an empty context, so that a run started from inside some graph is not taken for its subgraph.
-        task = asyncio.create_task(run(), context=contextvars.Context())
-        ends: list[asyncio.Task[Any]] = [
-            task,
-            asyncio.create_task(aborts.take()),
-            asyncio.create_task(stopping.wait()),
-        ]
+        graph = asyncio.create_task(run(), context=contextvars.Context())
+        ended, stopped = asyncio.create_task(endings_seen.take()), asyncio.create_task(stopping.wait())
         try:
-            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+            await _first_of(graph, ended, stopped)
         finally:
-            for each in ends:
-                each.cancel()
-            await asyncio.gather(gate.close(), *ends, return_exceptions=True)
+            try:
+                await _wind_down(gate, graph, ended, stopped)
+            finally:
+                ended.cancel()
+                stopped.cancel()
 
-    if task.cancelled():
+    if graph.cancelled() or not graph.done():
         outcome: Answer | BaseException = Stopped() if stopping.is_set() else RuntimeError("it was cancelled")
     else:
-        outcome = task.exception() or task.result()
-    if isinstance(outcome, LedgerError):
-        raise outcome
+        outcome = graph.exception() or graph.result()
     try:
+        if isinstance(outcome, LedgerError):
+            raise outcome
         return await lease.write(lambda tx: _end(tx, run_id, outcome))
     except Stopped:
         return None
-    except LedgerError:
+    except LedgerError as error:
+        if error is lease.failure and lease.retries(error):  # it was held for as long as a write may be
+            return await _salvage(gate, error)
+        if gate.meter.has_spent:
+            with suppress(LedgerError):
+                await _salvage(gate, None)
         raise
     except Exception as error:  # something could not be stored, and would not be the next time either
-        return await _fail_plainly(lease, error)
+        return await _salvage(gate, error)
 
 
-def _is_abort(change: EventSignal) -> bool:
-    return (change.type, change.status) == ("run", "aborted")
+def _has_ended(signal: EventSignal) -> bool:
+    """A run is only done during an advance if another runner has taken it over."""
+    return signal.type == "run" and signal.status in ("aborted", "done")
+
+
+async def _first_of(*futures: asyncio.Future[Any], seconds: float | None = None) -> None:
+    await asyncio.wait(futures, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+
+
+async def _wind_down(
+    gate: RunGate, graph: asyncio.Task[Answer], ended: asyncio.Task[Any], stopped: asyncio.Task[Any]
+) -> None:
+    """Stop the graph and wait for its tools. After an abort or in a shutdown, that wait has an end."""
+    graph.cancel()
+    tools = gate.close()
+    if graph.done() and not tools:
+        return
+    finished = asyncio.gather(graph, *(tool.task for tool in tools), return_exceptions=True)
+    await _first_of(finished, ended, stopped)
+    limits = [tool.time_limit.total_seconds() for tool in tools if tool.time_limit]
+    await _first_of(finished, ended, seconds=max([SHUTDOWN_SECONDS, *limits]))
+    await _first_of(finished, seconds=LET_GO_SECONDS)
+    for tool in gate.close():
+        gate.ledger.late_reports.add(tool.task, delays_shutdown=True)
+        logger.warning(
+            "Run %s has been stopped, but its tool %s is still running. The run's slot is freed, and the result "
+            "will be recorded if the tool finishes before this process stops.",
+            gate.run.id,
+            quoted(tool.name),
+            extra={"run": gate.run.id},
+        )
 
 
 def _end(tx: Tx, run_id: str, outcome: Answer | BaseException) -> RunStatus:
@@ -100,9 +140,15 @@ def _end(tx: Tx, run_id: str, outcome: Answer | BaseException) -> RunStatus:
     return "failed"
 
 
-async def _fail_plainly(lease: Lease, error: Exception) -> RunStatus | None:
-    def work(tx: Tx) -> RunStatus | None:
-        run = runs.lock(tx, lease.run.id)
-        return _end(tx, run.id, error) if (run.epoch, run.status) == (lease.run.epoch, "running") else None
+async def _salvage(gate: RunGate, error: Exception | None) -> RunStatus | None:
+    """After the lease has failed, store what the replies cost. With an `error`, also fail the run."""
+    store_usage = gate.meter.storing()
 
-    return await lease.ledger.write(work)
+    def work(tx: Tx) -> RunStatus | None:
+        run = runs.lock(tx, gate.run.id)
+        if (run.epoch, run.status) != (gate.run.epoch, "running"):
+            return None
+        store_usage(tx)
+        return _end(tx, run.id, error) if error else None
+
+    return await gate.ledger.write(work)

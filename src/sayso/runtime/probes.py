@@ -8,7 +8,6 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from sayso.errors import ConfigError, SaysoError
-from sayso.ledger import Tx
 from sayso.runtime.runtime import Runtime, ledger_of
 
 ANSWER_SECONDS = 5
@@ -21,7 +20,7 @@ def probes(runtime: Runtime, host: str, port: int) -> Iterator[None]:
 
     async def check(path: str) -> HTTPStatus:
         if path == "/readyz":
-            await ledger_of(runtime).read(Tx.last_event)
+            await ledger_of(runtime).check_ready()
         return HTTPStatus.OK if path in ("/healthz", "/readyz") else HTTPStatus.NOT_FOUND
 
     class Handler(BaseHTTPRequestHandler):

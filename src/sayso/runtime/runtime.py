@@ -299,6 +299,7 @@ class Runtime(History):
     async def _drain(self) -> None:
         self._context.stopping.set()
         await asyncio.shield(self._runner.drain())
+        await self._context.ledger.late_reports.close()
         await self._supervisor.close()
 
 

@@ -1,4 +1,4 @@
-"""Calling a user's code so that it blocks nothing and cannot take the process down."""
+"""Calls a user's function so that it does not block the event loop, and nothing that it raises stops it."""
 
 import asyncio
 import contextvars
@@ -9,6 +9,9 @@ from concurrent.futures import Future
 from typing import Any
 
 from sayso.tools.results import Yielded, to_json
+
+TIME_IS_UP = "The tool has run past its time limit."
+"""Cancelling a `call` with this message stops an async function, but still waits for a sync one."""
 
 
 async def call(function: Callable[[], Any], *, is_async: bool) -> Any:
@@ -44,7 +47,12 @@ async def _in_thread(function: Callable[[], Any]) -> Any:
     threading.Thread(
         target=contextvars.copy_context().run, args=[work], name="sayso-tool", daemon=True
     ).start()
-    return await asyncio.wrap_future(outcome)
+    try:
+        return await asyncio.wrap_future(outcome)
+    except asyncio.CancelledError as cancelled:
+        if cancelled.args != (TIME_IS_UP,):
+            raise
+    return await asyncio.wrap_future(outcome)  # a thread cannot be stopped, so what it does is worth knowing
 
 
 def _collect(source: Iterator[Any]) -> list[Any]:

@@ -45,6 +45,8 @@ class Unknown:
     """A tool was started, and nobody can tell whether it took effect."""
 
     cause: str
+    ask_if_unreviewed: bool = True
+    """If false, only a call that a person approved waits for one. Any other ends, and the model is told."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from sayso.ledger import Tx
 from sayso.records import Record
 from sayso.runtime import ledger_of
 from sayso.server import metrics
@@ -30,8 +29,8 @@ async def check_health() -> Health:
 @router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses=documented(503))
 async def check_readiness(request: Request) -> Health:
-    """The Runtime is open and its ledger answers. This needs no credential."""
-    await ledger_of(request.app.state.sayso.runtime).read(Tx.last_event)
+    """The Runtime is open and its ledger can be written. This needs no credential."""
+    await ledger_of(request.app.state.sayso.runtime).check_ready()
     return Health()
 
 
