@@ -18,6 +18,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from sayso.agents import models
+from sayso.agents.langgraph.reply_checks import ReplyChecks
 from sayso.agents.langgraph.running import pausing
 from sayso.agents.langgraph.saver import active, from_thread
 from sayso.agents.models.replies import count, name_calls, replies
@@ -39,7 +40,7 @@ def handlers(gate: RunGate, scope: AgentScope, *, offline: bool) -> list[BaseCal
     """The handlers for one pass through a graph."""
     requests = _RequestsAndTools(gate, scope, offline)
     listener = TextStreamer(gate, scope) if gate.ledger.wants_text(gate.run.id) else ArgumentChecker()
-    return [_AsyncRequests(requests), requests, listener, _CaughtPauses()]
+    return [_AsyncRequests(requests), requests, listener, ReplyChecks(gate, scope), _CaughtPauses()]
 
 
 async def stopping(task: str, work: Awaitable[T], asked: list[Interrupt[Any]] | None = None) -> T:

@@ -14,6 +14,7 @@ from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command, Interrupt
 
 from sayso.agents.langgraph.callbacks import TASK, in_tool, stopping
+from sayso.agents.langgraph.reply_checks import known_defect
 from sayso.agents.langgraph.saver import Saver, active, current
 from sayso.errors import ConfigError
 from sayso.gate import outcomes, screening
@@ -61,6 +62,8 @@ async def settle(
     (gate, scope), task = current(), task_of(config)
     asked: list[Interrupt[Any]] = []
     proposals = [replace(each.proposal, tool=_bound(each, task, asked, messages_key)) for each in wanted]
+    defects = (each.proposal.defect or known_defect(gate, each.runtime.tool_call_id) for each in wanted)
+    proposals = [replace(each, defect=defect) for each, defect in zip(proposals, defects, strict=True)]
     parallel = config["configurable"].get(PARALLEL, True)
     rows = await stopping(task, gate.submit(scope, proposals, parallel=parallel), asked)
     return [

@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 from pydantic import ValidationError
 
+from sayso.agents.models.finish_reasons import unfinished
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope, Proposal
 from sayso.policy.prices import measure
@@ -15,11 +16,6 @@ MALFORMED = "sayso_malformed"
 """Set in the `response_metadata` of a reply whose arguments were not JSON as they came."""
 _NOT_JSON = "The arguments in this reply are not a JSON object. Send the call again."
 UNREADABLE = "Your last reply was dropped and nothing ran: the arguments of a call have to be a JSON object."
-_CUT_OFF = {
-    "length", "max_tokens", "model_context_window_exceeded", "incomplete", "content_filter", "refusal",
-    "safety", "recitation", "malformed_function_call",
-}  # fmt: skip
-"""How providers say that a reply ended before the model had finished it."""
 
 
 def proposals(reply: AIMessage, key: str) -> list[tuple[str, Proposal]]:
@@ -39,11 +35,8 @@ def proposals(reply: AIMessage, key: str) -> list[tuple[str, Proposal]]:
 
 def defect_of(reply: AIMessage) -> str | None:
     """Why no call of the reply may run. The arguments do not show it, as LangChain completes half-written JSON."""
-    for field in ("finish_reason", "stop_reason", "done_reason", "status"):
-        if (reason := str(reply.response_metadata.get(field)).lower()) in _CUT_OFF:
-            return (
-                f"The reply was cut off ({reason}), so its arguments may be incomplete. Send a shorter one."
-            )
+    if problem := unfinished(reply):
+        return f"The reply {problem.kind} ({problem.reason}), so its arguments may be incomplete. Send a shorter one."
     return _NOT_JSON if reply.response_metadata.get(MALFORMED) else None
 
 

@@ -13,6 +13,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import merge_configs
 from pydantic import SecretStr
 
+from sayso.agents.models.finish_reasons import CUT_OFF, unfinished
 from sayso.agents.models.providers import describe
 from sayso.agents.models.replies import UNREADABLE, count, is_unreadable, name_calls
 from sayso.agents.models.streaming import ArgumentChecker, TextStreamer
@@ -32,12 +33,14 @@ async def request(
     model: Runnable[Any, Any],
     messages: Sequence[BaseMessage],
     *,
-    stream_text: bool = True,
+    has_tools: bool,
+    stream_text: bool,
 ) -> AIMessage:
-    """The model's reply, counted. Raises `Paused` on a spent budget, and `SaysoError` if no reply comes.
+    """The model's reply, counted. Raises `Paused` on a spent budget, and `SaysoError` if no whole reply comes.
 
     `model` is a chat model, with or without tools bound. `key` names the request within the run, so that a
-    budget pause is found again when the node runs again.
+    budget pause is found again when the node runs again. A model that `has_tools` may be cut off in a call: that
+    reply is returned, so that the gate refuses its calls and tells the model.
     """
     await gate.step(scope, key)
     client = getattr(model, "bound", model)
@@ -70,11 +73,17 @@ async def request(
         attempt += 1
     count(gate, scope, reply, model=name, offline=offline)
     name_calls(reply)
+    problem = unfinished(reply, type(client).__name__, vars(client))
+    has_calls = has_tools and (reply.tool_calls or reply.invalid_tool_calls)
+    if problem and not (problem.kind == CUT_OFF and has_calls):
+        raise SaysoError(problem.explain(name), code="model_error")
     return reply
 
 
 def _is_passing(error: BaseException) -> bool:
     """Whether the same request may well succeed in a moment."""
+    if _is_from_another_loop(error):
+        return True
     if isinstance(error, ModelError):
         return error.is_retryable
     if isinstance(status := getattr(error, "status_code", None), int):
@@ -82,6 +91,14 @@ def _is_passing(error: BaseException) -> bool:
     # By name, because the clients are built on two different HTTP libraries.
     is_transport = any(kind.__name__ == "TransportError" for kind in type(error).__mro__)
     return is_transport or isinstance(error, TimeoutError | ConnectionError)
+
+
+def _is_from_another_loop(error: BaseException | None) -> bool:
+    """The client took a connection that was opened on another event loop, and has dropped it since."""
+    if error is None:
+        return False
+    stale = isinstance(error, RuntimeError) and "event loop" in str(error).lower()
+    return stale or _is_from_another_loop(error.__cause__)
 
 
 def _wait(error: Exception, attempt: int) -> float:

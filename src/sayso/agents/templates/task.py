@@ -112,7 +112,9 @@ class AgentTask:
     ) -> AIMessage:
         """One reply from the model of `role`. With `stream`, whoever follows the run sees its text come."""
         model, sent = self.models.get(role, self.gate.run.model, tools), [self.prompts[role], *messages]
-        return await request(self.gate, self.scope, key, model, sent, stream_text=stream)
+        return await request(
+            self.gate, self.scope, key, model, sent, has_tools=bool(tools), stream_text=stream
+        )
 
     def record(self, role: Any, content: str, **fields: Any) -> Message:
         """A message of this task, in the form that people read."""
