@@ -111,7 +111,7 @@ def _mistyped(agent: AgentSettings) -> Problems:
             yield setting, f"should be {expected}."
 
 
-_A_MODEL = 'a name such as "openai:gpt-5", or a LangChain chat model'
+_A_MODEL = 'a name such as "openai:gpt-6.2-sol", or a LangChain chat model'
 
 
 def _is_model(model: object) -> bool:

@@ -19,7 +19,7 @@ from sayso.errors import ConfigError, Conflict
 
 STARTER = """\
 # The offline model is made of rules, knows only arithmetic and needs no key.
-# For a real one, write its provider and name: model = "anthropic:claude-sonnet-4-5"
+# For a real one, write its provider and name: model = "anthropic:claude-sonnet-5-5"
 model = { import = "sayso.examples.calculator:model" }
 
 [agents.calculator]

@@ -67,7 +67,7 @@ def resolve(model: Model) -> BaseChatModel:
         return model
     if not isinstance(model, str | Mapping):
         raise ConfigError(
-            f'A model is a name such as "openai:gpt-5" or a LangChain chat model, not a {type(model).__name__}.'
+            f'A model is a name such as "openai:gpt-6.2-sol" or a LangChain chat model, not a {type(model).__name__}.'
         )
     label = describe(model)[0]
     settings = {} if isinstance(model, str) else {key: value for key, value in model.items() if key != "name"}
@@ -82,7 +82,7 @@ def _connect(label: str, settings: dict[str, Any]) -> BaseChatModel:
     prefix = prefix.lower().removesuffix("_genai")  # LangChain's name for Google
     if not name:
         raise ConfigError(
-            f'write it as provider:name, such as "openai:gpt-5". Providers: {", ".join(_PROVIDERS)}.'
+            f'write it as provider:name, such as "openai:gpt-6.2-sol". Providers: {", ".join(_PROVIDERS)}.'
         )
     if (provider := _PROVIDERS.get(prefix)) is None:
         raise ConfigError(f"there is no provider {quoted(prefix)}.{suggest(prefix, _PROVIDERS)}")
