@@ -1,4 +1,4 @@
-"""`sayso init`."""
+"""`sayso init`: writes a first `sayso.toml`, either a starter or a gateway for the servers of an MCP client."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from sayso.cli.command_line import CommandLine
-from sayso.config import ledger_beside
+from sayso.config import Config, ledger_beside
 from sayso.errors import ConfigError, Conflict
 
 STARTER = """\
@@ -56,7 +56,7 @@ FromOption = Annotated[
     typer.Option(
         "--from",
         metavar="FILE",
-        help="An MCP client's JSON settings. Its servers are started, to list their tools.",
+        help="An MCP client's settings. Its servers are started, to list their tools.",
     ),
 ]
 
@@ -75,64 +75,90 @@ async def init(cli: CommandLine, source: FromOption = None) -> None:
         return
     _write(cli.file, STARTER, 0o666)
     where = "" if cli.file == Path("sayso.toml") else f" --config {shlex.quote(str(cli.file))}"
-    cli.emit(
-        {"file": str(cli.file.resolve())},
-        f'Wrote {cli.file}. Try it, with no key:\n\n  sayso run calculator "84/2+1"{where}',
-    )
+    ledgers, moved = _change_of_ledger(cli)
+    lines = [*moved, f'Wrote {cli.file}. Try it, with no key:\n\n  sayso run calculator "84/2+1"{where}']
+    cli.emit({"file": str(cli.file.resolve()), **ledgers}, "\n".join(lines))
 
 
-async def _adopt(cli: CommandLine, source: Path) -> None:
-    from sayso.cli import adoption
+async def _adopt(cli: CommandLine, path: Path) -> None:
+    import tomlkit
 
-    key, entries = adoption.read(source)
-    found = await adoption.discover(entries, source, cli.file)
-    usable = [each for each in found if not each.problem]
-    left_out = {each.label: each.problem for each in found if each.problem}
+    from sayso.cli.adoption.clients import read_client_file
+    from sayso.cli.adoption.gateway_settings import adopt, client_settings, sayso_toml
+    from sayso.cli.adoption.restrictions import Restrictions
+
+    source = read_client_file(path)
+    restrictions = Restrictions(source)
+    servers, left_out = await adopt(source, restrictions, cli.file)
     reasons = [f"Left out {name}: {problem}" for name, problem in left_out.items()]
-    if not usable:
+    if not servers:
         raise ConfigError(
-            "\n".join([f"{source}: none of its servers can be used, so nothing was written.", *reasons])
+            "\n".join([f"{path}: none of its servers can be used, so nothing was written.", *reasons])
         )
-    settings = adoption.settings(usable)
-    _write(cli.file, settings, 0o600)  # env and headers often hold keys
+    _write(cli.file, sayso_toml(servers), 0o600)  # env and headers often hold keys
 
-    variables = {name: spelt for each in usable for name, spelt in each.variables().items()}
-    snippet = {key: {"sayso": _client_entry(cli, variables)}}
+    snippet = client_settings(source, servers, _gateway_command(cli))
+    ledgers, moved = _change_of_ledger(cli)
     lines = [
         line
-        for each in usable
-        for line in (each.name, *(f"  {then:5}  {name}" for name, then in each.verdicts().items()))
+        for each in servers
+        for line in (each.name, *(f"  {then:5}  {name}" for name, then in each.verdicts.items()))
     ]
     lines += [
         *reasons,
         "",
         f"Wrote {cli.file}. Read its policy: a tool is allowed only on its server's word that it is read-only.",
     ]
-    if any(each.table.keys() & {"env", "headers"} for each in usable):
+    if any(each.table.keys() & {"env", "headers"} for each in servers):
         lines.append("It holds copies of env and headers, so keep it out of version control.")
+    if source.client in ("claude-desktop", "cursor", "vscode", "other"):
+        lines.append("What you switched off in the client's own window is not in its file. Deny that too.")
+    if source.project is None and any("command" in each.table for each in servers):
+        lines.append(f"A server with no cwd of its own starts in {source.folder}, wherever the client is.")
     lines += [
-        f"In {source}, put this in place of {', '.join(each.label for each in usable)}, and restart the client.",
+        *moved,
+        f"In {path}, put this in place of {', '.join(each.label for each in servers)}, and restart the client.",
         "A server that stays listed there is not behind the gateway.",
+        *(f"Add sayso to the allowed servers in {file} too." for file in restrictions.allowlists()),
         "",
-        json.dumps(snippet, indent=2, ensure_ascii=False),
+        tomlkit.dumps(snippet)
+        if source.client == "codex"
+        else json.dumps(snippet, indent=2, ensure_ascii=False),
     ]
-    tools = {each.name: each.verdicts() for each in usable}
+    tools = {each.name: each.verdicts for each in servers}
     cli.emit(
-        {"file": str(cli.file.resolve()), "servers": tools, "left_out": left_out, "client": snippet},
+        {
+            "file": str(cli.file.resolve()),
+            "servers": tools,
+            "left_out": left_out,
+            "client": snippet,
+            **ledgers,
+        },
         "\n".join(lines),
     )
 
 
-def _client_entry(cli: CommandLine, variables: dict[str, str]) -> dict[str, Any]:
-    """With absolute paths, since a client starts the gateway in some other folder and with a bare PATH."""
+def _gateway_command(cli: CommandLine) -> dict[str, Any]:
+    """Its paths are absolute, since a client starts the gateway in some other folder and with a bare PATH."""
     script = shutil.which("sayso", path=sysconfig.get_path("scripts"))
     command, *args = [script] if script else [sys.executable, "-P", "-m", "sayso"]
     args += ["gateway", "--config", str(cli.file.resolve()), "--open"]
     if (db := cli.config.db) != str(ledger_beside(cli.file)):
         local = Path(db.removeprefix("sqlite:///")).expanduser()
         args += ["--db", db if db.startswith("postgres") else str(local.resolve())]
-    environment = {name: os.environ[name] for name in _DESKTOP if name in os.environ} | variables
-    return {"command": command, "args": args} | ({"env": environment} if environment else {})
+    environment = {name: os.environ[name] for name in _DESKTOP if name in os.environ}
+    return {"command": command, "args": args, "env": environment}
+
+
+def _change_of_ledger(cli: CommandLine) -> tuple[dict[str, str], list[str]]:
+    """The JSON fields and the lines that tell of the new file's own ledger, unless --db or SAYSO_DB overrides it."""
+    if (new := cli.config.db) != str(ledger_beside(cli.file)):
+        return {}, []
+    fields, lines = {"ledger": new}, [f"Commands that read {cli.file} use a ledger of its own, {new}."]
+    if Path(old := Config(None).db).is_file() and old != new:
+        fields["previous_ledger"] = old
+        lines.append(f"Earlier runs and pauses stay in the other one: sayso inbox --db {shlex.quote(old)}")
+    return fields, lines
 
 
 def _head(file: Path) -> str:

@@ -89,6 +89,7 @@ class McpTable(Table):
 class GatewayTable(Table):
     servers: tuple[str, ...] = ()
     policy: Part | None = None
+    only: dict[str, tuple[str, ...]] = {}
     hold: Any = None
     collect_within: Any = None
     idle: Any = None

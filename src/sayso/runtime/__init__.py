@@ -1,5 +1,6 @@
 """`Runtime`, and the two ways to advance runs: on one machine, and across many."""
 
-from sayso.runtime.runtime import Runtime, agents_of, ledger_of
+import lazy_loader
 
-__all__ = ["Runtime", "agents_of", "ledger_of"]
+# The names in __init__.pyi load on first use, so that reading `defaults` does not import SQLAlchemy.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

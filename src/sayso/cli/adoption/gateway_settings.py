@@ -1,0 +1,134 @@
+"""Starts a client's servers to list their tools, and writes the settings that put a gateway in front of them."""
+
+import asyncio
+import glob
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from sayso.cli.adoption.clients import ClientFile
+from sayso.cli.adoption.entries import Entry, Translation, read_entry
+from sayso.cli.adoption.restrictions import Restrictions
+from sayso.config.section import Section
+from sayso.errors import ConfigError
+from sayso.records import ToolInfo
+from sayso.tools.mcp import McpServer
+
+_SLACK_SECONDS = 60
+"""What a client has to wait on top of a server's own time: the gateway's start, or its hold of a paused call."""
+_POLICY = """
+# Move names between allow, ask and deny. Denied tools are hidden, and a tool in no list asks.
+# The tools under allow are those that their server calls read-only. That is its own claim: check each one.
+"""
+_ONLY = (
+    "The client used only these tools. Any other of the same server is denied, also one that it gets later."
+)
+
+
+@dataclass
+class Server:
+    """One of the client's servers, as the gateway will have it."""
+
+    label: str
+    """Its name in the client's file."""
+    name: str
+    entry: Entry
+    table: dict[str, Any]
+    """Its `[mcp.NAME]`."""
+    variables: dict[str, str]
+    verdicts: dict[str, str] = field(default_factory=dict)
+    """For each tool, by the name that the gateway gives it: "allow", "ask" or "deny"."""
+
+
+async def adopt(
+    source: ClientFile, restrictions: Restrictions, file: Path
+) -> tuple[list[Server], dict[str, str]]:
+    """The servers that a gateway with its settings in `file` can have, and why each other one is left out."""
+    names: set[str] = set()
+
+    async def start(label: str, written: Any) -> tuple[Server, list[ToolInfo]] | str:
+        name = re.sub(r"[^A-Za-z0-9_-]+", "-", label).strip("-") or "server"
+        while name in names:
+            name += "_"
+        names.add(name)
+        try:
+            entry = read_entry(written)
+            restrictions.check(label, entry)
+            translated = Translation(entry, source, file.resolve().parent)
+            server = Server(label, name, entry, translated.table, translated.variables)
+            return server, await _list_tools(server, file)
+        except ConfigError as error:
+            return error.message
+
+    servers: list[Server] = []
+    left_out: dict[str, str] = {}
+    results = await asyncio.gather(*(start(label, written) for label, written in source.servers.items()))
+    for label, result in zip(source.servers, results, strict=True):
+        if isinstance(result, str):
+            left_out[label] = result
+            continue
+        server, tools = result
+        if any(tool.name in earlier.verdicts for tool in tools for earlier in servers):
+            server.table["prefix"] = f"{server.name}_"
+        prefix = server.table.get("prefix", "")
+        server.verdicts = {prefix + tool.name: _verdict(server, tool, restrictions) for tool in tools}
+        servers.append(server)
+    for label, project in source.elsewhere.items():
+        if label not in source.servers:
+            left_out[label] = f"It belongs to the project {project}. Run `sayso init` there."
+    return servers, left_out
+
+
+async def _list_tools(server: Server, file: Path) -> list[ToolInfo]:
+    settings = Section(file, server.table, f"mcp.{server.name}").value
+    settings["cwd"] = file.resolve().parent / Path(settings.get("cwd", "")).expanduser()
+    async with McpServer(server.name, **settings).connect() as connection:
+        return [each.info for each in connection.tools.values()]
+
+
+def _verdict(server: Server, tool: ToolInfo, restrictions: Restrictions) -> str:
+    said = restrictions.verdicts(server.label, server.entry, tool.name)
+    if "deny" in said:
+        return "deny"
+    return "allow" if tool.annotations.get("readOnlyHint") is True and "ask" not in said else "ask"
+
+
+def sayso_toml(servers: list[Server]) -> str:
+    """The tables of a `sayso.toml` for these servers."""
+    policy: dict[str, Any] = {"default": "ask"}
+    for then in ("allow", "ask", "deny"):
+        policy[then] = tomlkit.array().multiline(True)
+        for each in servers:
+            names = (name for name, verdict in each.verdicts.items() if verdict == then)
+            policy[then].extend(f"{each.name}:{glob.escape(name)}".replace("${", "$${") for name in names)
+    gateway: dict[str, Any] = {"servers": [each.name for each in servers]}
+    for each in servers:
+        if (allowlist := each.entry.allowlist) is not None:
+            only = gateway.setdefault("only", tomlkit.table().add(tomlkit.comment(_ONLY)))
+            only[each.name] = [each.table.get("prefix", "") + name for name in allowlist]
+    tables = {"mcp": {each.name: each.table for each in servers}, "gateway": gateway}
+    return tomlkit.dumps(tables) + _POLICY + tomlkit.dumps({"gateway": {"policy": policy}})
+
+
+def client_settings(source: ClientFile, servers: list[Server], entry: dict[str, Any]) -> dict[str, Any]:
+    """What takes the servers' place in the client's file. `entry` has the gateway's command, args and env."""
+    variables = {name: spelt for each in servers for name, spelt in each.variables.items()}
+    # A client that gave up sooner than its servers do would cut their calls short.
+    call = _SLACK_SECONDS + round(max(each.table.get("timeout", McpServer.timeout) for each in servers))
+    start = _SLACK_SECONDS + round(max(each.table.get("start_timeout", 0) for each in servers))
+    by_client: dict[str, dict[str, Any]] = {
+        "codex": {"env_vars": list(variables), "startup_timeout_sec": start, "tool_timeout_sec": call},
+        "copilot": {"type": "local", "tools": ["*"], "timeout": call * 1000},
+        "gemini": {"timeout": call * 1000},
+        "vscode": {"type": "stdio"},
+    }
+    entry = entry | by_client.get(source.client, {})
+    if source.client != "codex":
+        entry["env"] = entry["env"] | variables
+    settings: dict[str, Any] = {"sayso": {key: value for key, value in entry.items() if value}}
+    for key in reversed(source.keys):
+        settings = {key: settings}
+    return settings
