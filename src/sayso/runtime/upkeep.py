@@ -47,8 +47,7 @@ _drains: list[Callable[[], Awaitable[None]]] = []
 @asynccontextmanager
 async def draining_on_sigterm(drain: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
     """Where SIGTERM would kill the process outright, let running tools finish first. Other handlers are kept."""
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    if not on_main_thread or not (_drains or signal.getsignal(signal.SIGTERM) is signal.SIG_DFL):
+    if not _may_set_handler():
         yield
         return
     loop = asyncio.get_running_loop()
@@ -68,5 +67,12 @@ async def draining_on_sigterm(drain: Callable[[], Awaitable[None]]) -> AsyncIter
         yield
     finally:
         _drains.remove(drain)
-        if not _drains and getattr(signal.getsignal(signal.SIGTERM), "__module__", None) == __name__:
+        if not _drains and _may_set_handler():
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _may_set_handler() -> bool:
+    """A handler of ours may be left over, since the loop of `sayso.run` can move off the main thread."""
+    handler = signal.getsignal(signal.SIGTERM)
+    is_free = handler is signal.SIG_DFL or getattr(handler, "__module__", None) == __name__
+    return is_free and threading.current_thread() is threading.main_thread()

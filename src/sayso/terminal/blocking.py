@@ -1,10 +1,9 @@
 """`sayso.run`: one run from start to stop, for scripts and notebooks."""
 
 import asyncio
-import contextvars
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Literal
@@ -14,6 +13,7 @@ from sayso.gate.loaded import Loadable
 from sayso.records import Reviewer, Run
 from sayso.runtime import Runtime, defaults
 from sayso.runtime.supervisor import ReviewFunction
+from sayso.terminal import event_loop
 from sayso.terminal.desk import Desk
 from sayso.terminal.keyboard import Lines, Terminal, at_terminal
 from sayso.terminal.screen import plain_console
@@ -76,47 +76,26 @@ def run(
                 return await Desk(runtime, console, Terminal(console), person).attend(started.id)
             return await runtime.wait(started.id)
 
-    return _beside_this_loop(work) if _in_a_loop() else asyncio.run(work())
-
-
-def _in_a_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
+    if event_loop.running_loop() is None:
+        return event_loop.run(work(), meanwhile=lambda done: None)
+    return _beside_this_loop(work)
 
 
 def _beside_this_loop(work: Callable[[Read], Coroutine[Any, Any, Run]]) -> Run:
-    """Do the work on another thread. This one reads for it, since a notebook's `input` works only here."""
+    """Another thread does the work. This one reads for it, since a notebook's `input` works only here."""
     requests: SimpleQueue[Future[str] | None] = SimpleQueue()
-    started: Future[asyncio.Task[Run]] = Future()
 
     async def read() -> str:
         line: Future[str] = Future()
         requests.put(line)
         return await asyncio.wrap_future(line)
 
-    async def main() -> Run:
-        task = asyncio.create_task(work(read))
-        started.set_result(task)
-        return await task
-
-    with ThreadPoolExecutor(1, "sayso-run") as thread:
-        done = thread.submit(contextvars.copy_context().run, asyncio.run, main())
+    def read_until(done: Future[Run]) -> None:
         done.add_done_callback(lambda _: requests.put(None))
-        try:
-            while line := requests.get():
-                try:
-                    line.set_result(input())
-                except (
-                    EOFError,
-                    KeyboardInterrupt,
-                    NotImplementedError,
-                ):  # the last: a notebook run in batch
-                    line.set_exception(EOFError())
-        except BaseException:
-            task = started.result()
-            task.get_loop().call_soon_threadsafe(task.cancel)
-            raise
-    return done.result()
+        while line := requests.get():
+            try:
+                line.set_result(input())
+            except (EOFError, KeyboardInterrupt, NotImplementedError):  # the last: a notebook run in batch
+                line.set_exception(EOFError())
+
+    return event_loop.run(work(read), meanwhile=read_until)

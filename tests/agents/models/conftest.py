@@ -12,10 +12,15 @@ class Provider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Exchange)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.replies, self.requests, self.headers = [], [], []
+        self.keeps_connections = False
         self.closing = threading.Event()
 
 
 class Exchange(BaseHTTPRequestHandler):
+    def setup(self):
+        super().setup()
+        self.protocol_version = "HTTP/1.1" if self.server.keeps_connections else "HTTP/1.0"
+
     def do_POST(self):
         self.server.requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
         self.server.headers.append(self.headers)
@@ -23,11 +28,13 @@ class Exchange(BaseHTTPRequestHandler):
             self.server.closing.wait()
             return
         body = reply["response"]
+        body = (body if isinstance(body, str) else json.dumps(body)).encode()
         self.send_response(reply.get("status", 200))
         self.send_header("content-type", reply.get("content_type", "application/json"))
         self.send_header("retry-after", "0")
+        self.send_header("content-length", str(len(body)))
         self.end_headers()
-        self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
+        self.wfile.write(body)
 
     def log_message(self, *args):
         pass

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import threading
 import warnings
 from collections import Counter
 from collections.abc import Awaitable
@@ -147,7 +146,7 @@ class _AsyncRequests(BaseCallbackHandler):
 
 
 def _is_on_loop() -> bool:
-    return threading.get_ident() == active().loop_thread
+    return active().is_on_loop()
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -1,7 +1,6 @@
 """LangGraph's checkpointer interface, over the snapshot of whichever graph is under way."""
 
 import asyncio
-import threading
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
@@ -49,7 +48,10 @@ class ActiveGraph:
     stopped: dict[str, Exception] = field(default_factory=dict)
     """By task, the pause that a node has met."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
-    loop_thread: int = field(default_factory=threading.get_ident)
+
+    def is_on_loop(self) -> bool:
+        """False in the thread of a synchronous node. The loop itself may move to another thread."""
+        return asyncio._get_running_loop() is self.loop
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -92,7 +94,7 @@ def from_thread(work: Coroutine[Any, Any, T]) -> T:
     """Do `work` on the run's event loop, for code in a synchronous node."""
     try:
         active_graph = active()
-        if threading.get_ident() == active_graph.loop_thread:
+        if active_graph.is_on_loop():
             raise ConfigError(
                 "An async node called invoke(), which would block every run in this process. "
                 "Use `await ….ainvoke()`, or make the node a plain function."
