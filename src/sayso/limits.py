@@ -25,6 +25,19 @@ ATTEMPTS = 3
 """How often an idempotent tool is started before a person is asked about it."""
 OPEN_CALLS = 5_000
 """Unfinished calls of one external caller."""
+LINE_SIZE = 100_000
+"""Characters in a line of shell that a rule reads. Past any limit on a line or a path, the call asks."""
+LINE_OPERATORS = 2_000
+"""Pipes, opening parentheses and here-documents in a line, quoted or not."""
+LINE_COMMANDS = 500
+LINE_WORDS = 10_000
+LINE_DEPTH = 16
+"""Levels of substitutions, and of commands that run commands."""
+PATTERN_SIZE = 2_000
+"""Characters in one pattern of a command."""
+PATH_SIZE = 4_096
+PATH_LOOKUPS = 20_000
+"""Paths that are resolved, and names that globs are tried on, for one call."""
 CALLS_PER_REPLY = 256
 WORKER_DEPTH = 16
 

@@ -331,6 +331,14 @@ class Run(Record):
     ended_at: datetime | None = None
 
 
+class AllowedCommand(Record):
+    """A pattern of commands that a reviewer has allowed one tool to run, for the rest of a thread."""
+
+    tool: list[str]
+    """Its agent's path followed by its name."""
+    pattern: str
+
+
 class Thread(Record):
     """One conversation."""
 

@@ -1,6 +1,7 @@
 """`sayso check` and `sayso backtest`."""
 
 import io
+import json
 
 import pytest
 
@@ -111,3 +112,28 @@ def test_backtest_refuses_what_it_cannot_try(sayso, tmp_path, file, says):
     (tmp_path / "sayso.toml").write_text("[agents.airline.policy]\nrepeats = 3")
     done = sayso("backtest", file, "--agent", "airline", input=b"\n")
     assert (done.status, says in done.err) == (1, True)
+
+
+def test_commands_and_paths_are_explained_and_backtested_from_the_folder_of_the_settings(sayso, project):
+    (project.folder / "coding.py").write_text("def shell(command: str): ...\ndef write(path: str): ...\n")
+    project.file.write_text("""
+        model = { import = "shop:model" }
+        [agents.coder]
+        tools = ["coding:shell", "coding:write"]
+        [agents.coder.policy]
+        default = "ask"
+        rules = [
+            { commands = ["ls *", "!ls -R *"], then = "allow" },
+            { tool = "write", paths = "src/**", then = "allow" },
+        ]
+    """)
+    said = " ".join(sayso("check").out.split())
+    assert 'shell allow When each command matches "ls *" but not "ls -R *" ask Otherwise:' in said
+    assert 'write allow When each path matches "src/**" ask Otherwise:' in said
+
+    calls = [("shell", {"command": "ls"}), ("shell", {"command": "ls; make"})]
+    calls += [("write", {"path": str(project.folder / name)}) for name in ("src/a", "src/../a")]
+    runs = line(*(message for name, args in calls for message in step(name, args=json.dumps(args))))
+    report = sayso("backtest", "-", "--agent", "coder", "--json", input=runs).json
+    assert (report["calls"], report["pauses"]) == (4, 2)
+    assert '"make"' in report["examples"][0]["reasons"][0]["message"]

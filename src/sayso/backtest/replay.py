@@ -9,7 +9,7 @@ from sayso.backtest.report import EXAMPLES, Example, Gap, Report, ToolCount
 from sayso.policy import RECENT, Candidate, Policy, Rule, ThreadState, Verdict, overspent
 from sayso.policy.findings import try_rule
 from sayso.policy.functions import name_of
-from sayso.policy.judge import custom_reasons, judge, rules_for
+from sayso.policy.judge import custom_reasons, judge, match_rules
 from sayso.policy.names import matches
 from sayso.records import Call, Usage
 from sayso.tools.tool import Context
@@ -67,7 +67,11 @@ class _Replay:
             for call in step.calls:
                 asked = call.proposed
                 candidate = replace(
-                    self.named(asked.name), args=asked.args, kind=call.kind, path=tuple(call.path)
+                    self.named(asked.name),
+                    args=asked.args,
+                    kind=call.kind,
+                    path=tuple(call.path),
+                    cwd=call.external.cwd if call.external else None,
                 )
                 self.count(recording, candidate, await self.verdict(candidate, state))
             self.recent.extend(step.calls)
@@ -104,12 +108,12 @@ class _Replay:
         below = call.path[1:]
         policies = [self.policies.get(below[:depth], Policy()) for depth in range(len(below) + 1)]
         findings = []
-        for rule in rules_for(call, policies):
-            if not rule.needs_facts:
-                findings.append(await try_rule(rule, call, state, Context(context=state.context), {}))
+        for each in await match_rules(call, policies, state):
+            if not (each.may_hold and each.rule.needs_facts):
+                findings.append(await try_rule(each, call, state, Context(context=state.context), {}))
             else:
-                self.gaps["facts", _unknown(rule)] += 1
-                policies[-1] = _at_best(policies[-1], rule)
+                self.gaps["facts", _unknown(each.rule)] += 1
+                policies[-1] = _at_best(policies[-1], each.rule)
         return judge(call, policies, state, findings, await custom_reasons(call, policies, state))
 
     def count(self, recording: Recording, call: Candidate, verdict: Verdict) -> None:

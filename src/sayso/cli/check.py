@@ -6,10 +6,12 @@ from tempfile import TemporaryDirectory
 
 from sayso.agents.agent import Agent
 from sayso.cli.command_line import CommandLine
+from sayso.errors import quoted
 from sayso.policy import Budget, Policy
 from sayso.policy.breakpoints import dollars
 from sayso.policy.explain import RuleSummary, ToolSummary, explain
 from sayso.policy.functions import name_of
+from sayso.policy.matching import split_exceptions
 from sayso.records import AgentInfo, Record, ToolInfo
 from sayso.terminal import wording
 
@@ -97,22 +99,42 @@ def _section(agent: Explained) -> Iterator[str]:
 def _tools(tools: Sequence[ToolSummary]) -> Iterator[str]:
     width = max((len(tool.name) for tool in tools), default=0)
     for tool in tools:
-        rules = [rule for rule in tool.rules if rule.when or _terms(rule)]
+        rules = [rule for rule in tool.rules if _conditions(rule) or _terms(rule)]
         rows = [f"{rule.then:5}  {_clause(rule)}" for rule in rules]
-        otherwise = "Otherwise: " if any(rule.when for rule in rules) else ""
+        otherwise = "Otherwise: " if any(map(_conditions, rules)) else ""
         rows.append(f"{tool.then:5}  {otherwise}{tool.why}" + (" Idempotent." if tool.idempotent else ""))
         for place, row in enumerate(rows):
             yield f"  {'' if place else tool.name:{width}}  {row}"
 
 
 def _clause(rule: RuleSummary) -> str:
-    text = f"When {rule.when}" if rule.when else "Always"
+    text = f"When {' and '.join(conditions)}" if (conditions := _conditions(rule)) else "Always"
     text += f": {rule.reason}" if rule.reason else ""
     return text + (f" ({'; '.join(terms)})" if (terms := _terms(rule)) else "")
+
+
+def _conditions(rule: RuleSummary) -> list[str]:
+    how_many = "each" if rule.then == "allow" else "any"
+    where = f" in {rule.argument}" if rule.argument else ""
+    conditions = []
+    if rule.commands:
+        conditions.append(f"{how_many} command{where} matches {_patterns(rule.commands)}")
+    if rule.paths:
+        conditions.append(
+            f"{how_many} path{' in it' if rule.commands else where} matches {_patterns(rule.paths)}"
+        )
+    return conditions + ([rule.when] if rule.when else [])
+
+
+def _patterns(patterns: Sequence[str]) -> str:
+    wanted, excepted = (", ".join(map(quoted, each)) for each in split_exceptions(patterns))
+    return wanted + (f" but not {excepted}" if excepted else "")
 
 
 def _terms(rule: RuleSummary) -> list[str]:
     terms = [f"facts from {rule.facts}"] if rule.facts else []
     if rule.reviewers or rule.approvals > 1:
         terms.append(wording.demand(rule.approvals, rule.reviewers))
+    if not rule.remember:
+        terms.append("asks every time")
     return terms + ([f"expires after {rule.expires_after}"] if rule.expires_after else [])

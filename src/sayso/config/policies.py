@@ -7,14 +7,18 @@ from sayso.config.schema import GatewayTable, PolicyTable, RuleTable
 from sayso.config.section import Section
 from sayso.errors import suggest
 from sayso.policy import Candidate, Policy, Rule
+from sayso.policy.paths import in_home
 
 
 def read_policy(section: Section) -> Policy:
     table = section.read(PolicyTable)
     rules = [_rule(section[f"rules.{index}"], rule) for index, rule in enumerate(table.rules)]
     breakpoints = [imported(section["breakpoints"], path) for path in table.breakpoints]
+    settings = dict(table.model_extra or {})
+    if isinstance(folder := settings.get("folder", ""), str):
+        settings["folder"] = section.file.resolve().parent / in_home(folder)
     with section.naming_errors():
-        return Policy(**table.model_extra or {}, rules=rules, breakpoints=breakpoints)
+        return Policy(**settings, rules=rules, breakpoints=breakpoints)
 
 
 def narrowed(policy: Policy, section: Section, gateway: GatewayTable) -> Policy:

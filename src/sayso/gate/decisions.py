@@ -141,7 +141,8 @@ async def _check_edit(
     if not (scope and state and tool):
         return pause, _Ballot(vote, offered[name])
     context = Context(state.context, deps, pause.call.id, pause.run, pause.thread)
-    verdict = await assess(screening.candidate(scope, tool, vote.args or {}), scope.policies, state, context)
+    edited = screening.candidate(scope, tool, vote.args or {}, pause.call.external)
+    verdict = await assess(edited, scope.policies, state, context)
     if verdict.then == "deny":
         raise Forbidden(f"The policy denies the edited call. {screening.denial(verdict)}", code="denied")
     return pause, _Ballot(vote, tool.info, verdict)

@@ -17,7 +17,7 @@ from sayso.ledger.pauses import Ask
 from sayso.ledger.runs import RunRow
 from sayso.ledger.transaction import new_id
 from sayso.policy import RECENT, Candidate, ThreadState, Verdict, assess, is_idempotent, needs_history
-from sayso.records import Action, CallStatus, Pause, Reason, ToolInfo, Vote
+from sayso.records import Action, CallStatus, External, Pause, Reason, ToolInfo, Vote
 from sayso.tools.arguments import HIDDEN
 from sayso.tools.schema import Path, check_args, dotted
 from sayso.tools.tool import Context, Tool
@@ -41,8 +41,11 @@ def read_state(tx: Tx, run: RunRow, scope: AgentScope) -> ThreadState:
     )
 
 
-def candidate(scope: AgentScope, tool: Tool, args: dict[str, Any]) -> Candidate:
-    return Candidate(tool.name, args, tool.kind, scope.path, tool.server, tool.schema)
+def candidate(
+    scope: AgentScope, tool: Tool, args: dict[str, Any], external: External | None = None
+) -> Candidate:
+    cwd = external.cwd if external else None
+    return Candidate(tool.name, args, tool.kind, scope.path, tool.server, tool.schema, cwd)
 
 
 def tool_for(scope: AgentScope, proposal: Proposal, name: str) -> Tool | None:
@@ -164,7 +167,7 @@ async def screen(
 
     if earlier and earlier.status == "rejected" and call.kind != "model":
         return settled("rejected", earlier.message)
-    subject = candidate(scope, tool, call.args)
+    subject = candidate(scope, tool, call.args, call.external)
     if call.kind == "question":
         verdict = Verdict("ask", (Reason(kind="interrupt", message="The agent has a question."),))
     else:
@@ -235,7 +238,7 @@ async def recheck(
     unseen = list(_unseen(args, call.args))
     if unseen and decline:
         await decline(call, pause)
-    verdict = await assess(candidate(scope, tool, args), scope.policies, state, context)
+    verdict = await assess(candidate(scope, tool, args, call.external), scope.policies, state, context)
     if verdict.then == "deny":
         return partial(calls.turn_down, status="denied", message=limits.mend(denial(verdict)))
     if decided and unseen:

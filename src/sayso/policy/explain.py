@@ -8,21 +8,26 @@ from sayso.policy.functions import name_of
 from sayso.policy.judge import is_idempotent, judge, rules_for
 from sayso.policy.names import Named, matches
 from sayso.policy.policy import Policy
-from sayso.policy.rule import Rule, condition
+from sayso.policy.rule import Rule, condition, has_patterns
 from sayso.policy.verdict import Candidate, Then, ThreadState
-from sayso.records import Record
+from sayso.policy.verify import can_match
+from sayso.records import Record, ToolInfo
 
 
 class RuleSummary(Record):
     """A rule that names the tool, as `sayso check` shows it."""
 
     then: Then
+    commands: list[str]
+    paths: list[str]
+    argument: str | None
     when: str | None
     reason: str | None
     facts: str | None
     reviewers: list[str]
     approvals: int
     expires_after: str | None
+    remember: bool
 
 
 class ToolSummary(Record):
@@ -43,8 +48,10 @@ class ToolSummary(Record):
 def explain(tool: Named, policies: Sequence[Policy]) -> ToolSummary:
     """What `policies` do to a tool or a worker. The root agent's policy is first and its own agent's last."""
     call = Candidate(tool.name, {}, server=tool.server)
-    rules = rules_for(call, policies)
-    unconditional = [rule for rule in rules if rule.when is None]
+    rules = [
+        rule for rule in rules_for(call, policies) if not isinstance(tool, ToolInfo) or can_match(rule, tool)
+    ]
+    unconditional = [rule for rule in rules if rule.when is None and not has_patterns(rule)]
     unlimited = [policy.model_copy(update={"budget": None}) for policy in policies]
     verdict = judge(call, unlimited, ThreadState(), [Finding(rule, holds=True) for rule in unconditional])
     if verdict.reasons:
@@ -66,6 +73,10 @@ def explain(tool: Named, policies: Sequence[Policy]) -> ToolSummary:
 def _summary(rule: Rule) -> RuleSummary:
     return RuleSummary(
         then=rule.then,
+        commands=list(rule.commands),
+        paths=list(rule.paths),
+        argument=rule.argument,
+        remember=rule.remember,
         when=condition(rule) or None,
         reason=rule.reason,
         facts=None if rule.facts is None else name_of(rule.facts),

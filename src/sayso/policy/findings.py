@@ -4,13 +4,14 @@ import asyncio
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
 from sayso.limits import CONTEXT_SIZE, NOTE_SIZE, check_json, mend
 from sayso.policy.expression import compiled
 from sayso.policy.functions import Function, as_facts, bind, cause, invoke, name_of
+from sayso.policy.matching import Match
 from sayso.policy.rule import Rule
 from sayso.policy.verdict import Candidate, ThreadState
 from sayso.records import Reason
@@ -30,10 +31,20 @@ class Finding:
     holds: bool = False
     error: str | None = None
     facts: Mapping[str, Any] = field(default_factory=dict)
+    match: Match | None = None
+    """What its `commands` and `paths` make of the call, if it has any."""
+    by_reviewer: bool = False
+    """The rule is not in the policy, but stands for the commands that reviewers allowed in this thread."""
+
+    @property
+    def may_hold(self) -> bool:
+        """Whether it is worth looking up the rule's facts and evaluating its condition."""
+        match = self.match
+        return self.error is None and (match is None or bool(match.hits or match.possible))
 
 
 async def try_rules(
-    rules: Sequence[Rule],
+    findings: Sequence[Finding],
     call: Candidate,
     state: ThreadState,
     context: Context,
@@ -50,22 +61,29 @@ async def try_rules(
             log.debug("The facts function %s failed", name_of(function), exc_info=True)
             return f"{name_of(function)} could not look up the facts: {cause(error)}"
 
-    functions = distinct(rule.facts for rule in rules if rule.facts is not None)
+    functions = distinct(
+        each.rule.facts for each in findings if each.may_hold and each.rule.facts is not None
+    )
     found = await asyncio.gather(*map(look_up, functions))
-    findings = []
-    for rule in rules:
-        facts = {} if rule.facts is None else found[functions.index(rule.facts)]
+    tried = []
+    for each in findings:
+        facts = (
+            found[functions.index(each.rule.facts)] if each.may_hold and each.rule.facts is not None else {}
+        )
         if isinstance(facts, str):
-            findings.append(Finding(rule, error=facts))
+            tried.append(replace(each, error=facts))
         else:
-            findings.append(await try_rule(rule, call, state, context, facts))
-    return findings
+            tried.append(await try_rule(each, call, state, context, facts))
+    return tried
 
 
 async def try_rule(
-    rule: Rule, call: Candidate, state: ThreadState, context: Context, facts: Mapping[str, Any]
+    finding: Finding, call: Candidate, state: ThreadState, context: Context, facts: Mapping[str, Any]
 ) -> Finding:
-    """Try one rule on facts that are already known."""
+    """Evaluate one rule's condition on facts that are already known."""
+    if not finding.may_hold:
+        return finding
+    rule = finding.rule
     try:
         if rule.when is None:
             holds = True
@@ -79,8 +97,8 @@ async def try_rule(
                 raise ValueError(f"it returned {type(holds).__name__}, not True or False")
     except Exception as error:
         log.debug("A rule's condition failed", exc_info=True)
-        return Finding(rule, error=cause(error), facts=facts)
-    return Finding(rule, holds=holds, facts=facts)
+        return replace(finding, error=cause(error), facts=facts)
+    return replace(finding, holds=holds, facts=facts)
 
 
 async def try_breakpoint(function: Function, call: Candidate, state: ThreadState) -> Reason | None:

@@ -4,20 +4,26 @@
 make the verdict stricter: its `default`, its `allow` list and its allow rules play no part.
 """
 
+import asyncio
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from sayso.errors import quoted
-from sayso.limits import mend
+from sayso.policy import reasons
 from sayso.policy.breakpoints import no_progress, overspent
 from sayso.policy.findings import Finding, distinct, try_breakpoint, try_rules
-from sayso.policy.functions import name_of, parameters
+from sayso.policy.functions import cause, parameters
+from sayso.policy.matching import match_rule
 from sayso.policy.names import matches
-from sayso.policy.rule import Rule, condition
+from sayso.policy.parts import CallParts, Part
+from sayso.policy.rule import Rule, has_patterns
 from sayso.policy.settings import PolicySettings
-from sayso.policy.verdict import Candidate, ThreadState, Verdict
+from sayso.policy.verdict import Candidate, Then, ThreadState, Verdict
 from sayso.records import Reason
 from sayso.tools.tool import Context
 
@@ -35,8 +41,8 @@ async def assess(
     facts: Mapping[str, Any] | None = None,
 ) -> Verdict:
     """Evaluate the call's rules and judge it. A user's function that fails gives a pause, not an exception."""
-    rules = rules_for(call, policies)
-    findings = await try_rules(rules, call, state, context, facts) if rules else []
+    findings = await match_rules(call, policies, state)
+    findings = await try_rules(findings, call, state, context, facts) if findings else []
     return judge(call, policies, state, findings, await custom_reasons(call, policies, state))
 
 
@@ -46,6 +52,38 @@ def rules_for(call: Candidate, policies: Sequence[PolicySettings]) -> list[Rule]
         return []
     inherited = [rule for policy in policies[:-1] for rule in policy.rules if rule.then != "allow"]
     return [rule for rule in (*inherited, *policies[-1].rules) if matches(rule.tool, call)]
+
+
+async def match_rules(
+    call: Candidate, policies: Sequence[PolicySettings], state: ThreadState
+) -> list[Finding]:
+    """A finding for each rule that is about this call, with its patterns matched and its condition still open."""
+    rules = rules_for(call, policies)
+    findings = [Finding(rule) for rule in rules]
+    if allowed := [each.pattern for each in state.allowed_commands if each.tool == [*call.path, call.name]]:
+        for argument in distinct(rule.argument for rule in rules if rule.commands) or [None]:
+            findings.append(
+                Finding(Rule(commands=allowed, argument=argument, then="allow"), by_reviewer=True)
+            )
+    if not any(has_patterns(each.rule) for each in findings):
+        return findings
+
+    def matched() -> Iterator[Finding]:
+        parts_in = cache(partial(CallParts, call))
+        for each in findings:
+            owner = next(
+                (one for one in policies if any(rule is each.rule for rule in one.rules)), policies[-1]
+            )
+            try:
+                if not has_patterns(each.rule):
+                    yield each
+                elif match := match_rule(each.rule, parts_in(owner.folder or Path())):
+                    yield replace(each, match=match)
+            except (ValueError, OSError) as error:
+                if not each.by_reviewer:
+                    yield replace(each, error=cause(error))
+
+    return await asyncio.to_thread(list, matched())  # it reads the disk
 
 
 async def custom_reasons(
@@ -66,38 +104,50 @@ def judge(
 ) -> Verdict:
     """The verdict, as a pure function of the call, the thread and what the user's functions answered."""
     if _on_deny_list(call, policies):
-        return Verdict("deny", (_action(f"{quoted(call.name)} is on the policy's deny list."),))
+        return Verdict("deny", (reasons.action(f"{quoted(call.name)} is on the policy's deny list."),))
     facts = _merged_facts(findings)
-    if denials := [each.rule for each in findings if each.holds and each.rule.then == "deny"]:
-        return Verdict("deny", distinct(_action(_why(rule, call)) for rule in denials), facts=facts)
-    default = _default(call, policies[-1], findings)
-    if default == "deny":
-        message = f"The policy denies by default, and nothing in it allows this call to {quoted(call.name)}."
-        return Verdict("deny", (_action(message),), facts=facts)
+    if denials := [each for each in findings if each.rule.then == "deny" and _surely_holds(each)]:
+        return Verdict("deny", distinct(reasons.rule_holds(each, call) for each in denials), facts=facts)
+    own = [each for each in findings if not each.by_reviewer and each.rule in policies[-1].rules]
+    default, uncovered = _default(call, policies[-1], own)
+    if default == "deny" and not any(each.rule.then == "ask" and _surely_holds(each) for each in own):
+        return Verdict("deny", (reasons.default_denies(call, uncovered),), facts=facts)
 
+    # What reviewers have allowed for the thread: the tool as a whole, or some of this call's commands.
+    by_reviewer = [each for each in findings if each.by_reviewer]
+    allowed = {part for each in by_reviewer if each.match for part in each.match.hits}
     remembered = call.kind in _TOOL_KINDS and (*call.path, call.name) in state.remembered
-    reasons = [] if remembered else list(_reasons_by_name(call, policies, state, default))
+    remembered = remembered or _uncovered(by_reviewer) == []
+
+    found = [] if remembered else list(_reasons_by_name(call, policies, state))
+    if default == "deny":  # an ask rule has matched one part, so a person decides on the others too
+        found.append(reasons.not_allowed(uncovered))
+    elif default == "ask" and not remembered and (left := _uncovered([*own, *by_reviewer])) != []:
+        found.append(reasons.default_asks(left))
     asking = []
     for each in findings:
-        if each.error is not None:
-            message = f"A rule could not be checked ({_label(each.rule)}): {each.error}."
-            reasons.append(
-                Reason(kind="error", message=mend(message), detail={"failed": _identity(each.rule)})
+        if each.by_reviewer:
+            continue
+        if doubts := list(reasons.doubts(each)):
+            found += doubts
+            asking.append(each.rule)
+        if each.holds and each.rule.then == "ask":
+            is_lifted = remembered or (
+                each.match is not None and allowed.issuperset([*each.match.hits, *each.match.possible])
             )
-            asking.append(each.rule)
-        elif each.holds and each.rule.then == "ask" and (each.rule.review or not remembered):
-            reasons.append(_action(_why(each.rule, call)))
-            asking.append(each.rule)
-    reasons += overspent(policies, state)
+            if each.rule.review or not each.rule.remember or not is_lifted:
+                found.append(reasons.rule_holds(each, call))
+                asking.append(each.rule)
+    found += overspent(policies, state)
     repeats = min((policy.repeats for policy in policies if policy.repeats), default=None)
     if repeats and call.kind in _BREAKPOINT_KINDS and (loop := no_progress(call, state.recent, repeats)):
-        reasons.append(loop)
-    reasons += custom
-    if not reasons:
+        found.append(loop)
+    found += custom
+    if not found:
         return Verdict("allow", facts=facts)
     return Verdict(
         "ask",
-        distinct(reasons),
+        distinct(found),
         reviews=distinct(rule.review for rule in asking if rule.review),
         facts=facts,
         expires_after=min((rule.expires_after for rule in asking if rule.expires_after), default=None),
@@ -136,17 +186,39 @@ def _on_deny_list(call: Candidate, policies: Sequence[PolicySettings]) -> bool:
     return call.kind in _TOOL_KINDS and any(matches(policy.deny, call) for policy in policies)
 
 
-def _default(call: Candidate, own: PolicySettings, findings: Sequence[Finding]) -> str:
-    """The agent's default, or "allow" if one of its own lists or rules matches, so that none applies."""
+def _surely_holds(finding: Finding) -> bool:
+    return finding.holds and (finding.match is None or bool(finding.match.hits))
+
+
+def _default(
+    call: Candidate, own: PolicySettings, findings: Sequence[Finding]
+) -> tuple[Then, list[Part] | None]:
+    """The agent's default and the parts that it applies to, or "allow" if its lists and rules leave none."""
     if own.default == "allow" or call.kind not in _TOOL_KINDS or matches((*own.allow, *own.ask), call):
-        return "allow"
-    if any((each.holds or each.error is not None) and each.rule in own.rules for each in findings):
-        return "allow"
-    return own.default
+        return "allow", None
+    for each in findings:  # a rule that is about the whole call, or that makes it ask since it cannot tell
+        if each.error is not None or (each.match.unreadable if each.match else each.holds):
+            return "allow", None
+    uncovered = _uncovered(findings)
+    return "allow" if uncovered == [] else own.default, uncovered
+
+
+def _uncovered(findings: Sequence[Finding]) -> list[Part] | None:
+    """The parts of the call that none of these rules matches, or `None` if no rule is about its parts."""
+    left: dict[tuple[str, ...], dict[Part, Part]] = {}
+    for each in findings:
+        if match := each.match:
+            missed = [*match.missed, *match.unreadable, *([] if each.holds else match.hits)]
+            before = left.get(match.subject, {part: part for part in missed})
+            # Of the rules that miss a part, one that can say why gives its words.
+            left[match.subject] = {
+                part: part if part.why else before[part] for part in missed if part in before
+            }
+    return min((list(parts.values()) for parts in left.values()), key=len, default=None)
 
 
 def _reasons_by_name(
-    call: Candidate, policies: Sequence[PolicySettings], state: ThreadState, default: str
+    call: Candidate, policies: Sequence[PolicySettings], state: ThreadState
 ) -> Iterator[Reason]:
     """The reasons that hold for every call of a name, which is why "always allow" lifts them."""
     if call.kind == "plan" and state.review_plan:
@@ -160,26 +232,7 @@ def _reasons_by_name(
     elif state.interrupt and matches(state.interrupt, call):
         yield Reason(kind="interrupt", message=f"{toggle} is on for {quoted(call.name)}.")
     if any(matches(policy.ask, call) for policy in policies):
-        yield _action(f"{quoted(call.name)} is on the policy's ask list.")
-    if default == "ask":
-        yield _action("The policy asks by default.")
-
-
-def _why(rule: Rule, call: Candidate) -> str:
-    if rule.reason:
-        return rule.reason
-    verb = "denies" if rule.then == "deny" else "asks about"
-    return f"A rule {verb} {quoted(call.name)}" + (f" when {condition(rule)}." if rule.when else ".")
-
-
-def _label(rule: Rule) -> str:
-    label = f"it would {rule.then}"
-    return label + (f": {rule.reason}" if rule.reason else f" when {condition(rule)}" if rule.when else "")
-
-
-def _identity(rule: Rule) -> str:
-    """Text that tells which rule failed. The error cannot serve, as its text can differ each time."""
-    return _label(rule) + (f", with facts from {name_of(rule.facts)}" if rule.facts else "")
+        yield reasons.action(f"{quoted(call.name)} is on the policy's ask list.")
 
 
 def _merged_facts(findings: Sequence[Finding]) -> dict[str, Any]:
@@ -193,7 +246,3 @@ def _merged_facts(findings: Sequence[Finding]) -> dict[str, Any]:
         for key, found in values.items()
         for number, value in enumerate(sorted(distinct(found), key=json.dumps), 1)
     }
-
-
-def _action(message: str) -> Reason:
-    return Reason(kind="action", message=message)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sayso.policy.judge import assess
@@ -41,6 +42,7 @@ class Policy(PolicySettings):
             repeats: int | None = None,
             breakpoints: Sequence[Callable[[Candidate, ThreadState], Any]] = (),
             max_steps: int = 100,
+            folder: str | Path | None = None,
         ) -> None: ...
 
     def verify(self, tools: Iterable[ToolInfo], below: Iterable[ToolInfo] = ()) -> None:
@@ -62,13 +64,14 @@ class Policy(PolicySettings):
         deps: Any = None,
         usage: Usage | None = None,
         recent: Iterable[Call] = (),
+        cwd: str | Path | None = None,
     ) -> Verdict:
         """The verdict on one call, for a unit test. The tool does not run, and `args` are taken as given.
 
         `name` may be `server:tool`. `facts`, if given, stand in for what the rules would look up.
         """
         server, _, name = name.rpartition(":")
-        call = Candidate(name, dict(args or {}), server=server or None)
+        call = Candidate(name, dict(args or {}), server=server or None, cwd=None if cwd is None else str(cwd))
         state = ThreadState(
             usage=usage or Usage(), recent=tuple(recent)[-RECENT:], context=dict(context or {})
         )

@@ -6,23 +6,33 @@ from typing import Any
 from pydantic import Field, ValidationInfo, field_validator
 
 from sayso.errors import quoted, suggest
+from sayso.policy.commands import pattern_words
 from sayso.policy.durations import Duration
 from sayso.policy.expression import compiled
 from sayso.policy.functions import Function, name_of, parameters
 from sayso.policy.names import Names
+from sayso.policy.paths import check_path_pattern
 from sayso.policy.table import Table
 from sayso.policy.verdict import Then
 from sayso.records import Review, Usage
 
 
 class Rule(Table):
-    """If a call is to `tool` and `when` holds, `then` applies. A rule that cannot be evaluated pauses.
+    """If a call is to `tool`, matches `commands` and `paths`, and `when` holds, `then` applies.
+
+    A rule that cannot be evaluated pauses the call.
 
     `facts`, and `when` as a function, may be sync or async. Their parameters are filled by name: any of the
     tool's arguments, or `args`, `call`, `context`, `facts`, `state`, `usage`; or by the type `sayso.Context`.
     """
 
     tool: Names = Field(default=("*",), min_length=1)
+    commands: Names = ()
+    """Patterns such as "git log *", for the commands in a line of shell. A leading `!` makes an exception."""
+    paths: Names = ()
+    """Patterns such as "src/**", for the files that a call or its commands name."""
+    argument: str | None = Field(default=None, min_length=1)
+    """The argument that holds the line or, for a rule with `paths` alone, the path."""
     facts: Function | None = None
     """Looks up what the reviewer needs to know, as a dict. It is called again just before the call starts."""
     when: str | Function | None = None
@@ -33,11 +43,16 @@ class Rule(Table):
     """Only members of these groups decide, and never whoever started the run."""
     approvals: int = Field(default=1, ge=1, le=100, strict=True)
     expires_after: Duration | None = None
+    remember: bool = Field(default=True, strict=True)
+    """If false, the rule still asks after a reviewer has allowed the tool or the command for the thread."""
 
     def __init__(
         self,
         tool: str | list[str] | tuple[str, ...] = "*",
         *,
+        commands: str | list[str] | tuple[str, ...] | None = None,
+        paths: str | list[str] | tuple[str, ...] | None = None,
+        argument: str | None = None,
         facts: Function | None = None,
         when: str | Function | None = None,
         then: Then = "ask",
@@ -45,11 +60,15 @@ class Rule(Table):
         reviewers: str | list[str] | tuple[str, ...] = (),
         approvals: int = 1,
         expires_after: str | float | timedelta | None = None,
+        remember: bool = True,
         **unknown: Any,
     ) -> None:
+        patterns = {
+            name: each for name, each in (("commands", commands), ("paths", paths)) if each is not None
+        }
         super().__init__(
-            tool=tool, facts=facts, when=when, then=then, reason=reason,
-            reviewers=reviewers, approvals=approvals, expires_after=expires_after, **unknown,
+            tool=tool, argument=argument, facts=facts, when=when, then=then, reason=reason, **patterns,
+            reviewers=reviewers, approvals=approvals, expires_after=expires_after, remember=remember, **unknown,
         )  # fmt: skip
 
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
@@ -65,6 +84,27 @@ class Rule(Table):
     def needs_facts(self) -> bool:
         """Whether the condition reads the facts, so that it cannot be evaluated without them."""
         return self.when is not None and "facts" in _reads(self.when)
+
+    @field_validator("commands", "paths")
+    @classmethod
+    def _are_patterns(cls, patterns: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        # An empty list would otherwise read as no list, and the rule would match every call.
+        if all(each.startswith("!") for each in patterns):
+            raise ValueError(
+                'needs a pattern that is no exception, such as "*" for any command or "**" for any file.'
+            )
+        for pattern in patterns:
+            (pattern_words if info.field_name == "commands" else check_path_pattern)(
+                pattern.removeprefix("!")
+            )
+        return patterns
+
+    @field_validator("argument")
+    @classmethod
+    def _goes_with_patterns(cls, argument: str | None, info: ValidationInfo) -> str | None:
+        if argument and info.data.get("commands") == info.data.get("paths") == ():
+            raise ValueError("has no effect without commands or paths.")
+        return argument
 
     @field_validator("when", mode="before")
     @classmethod
@@ -87,12 +127,16 @@ class Rule(Table):
             parameters(facts)
         return facts
 
-    @field_validator("reviewers", "approvals", "expires_after")
+    @field_validator("reviewers", "approvals", "expires_after", "remember")
     @classmethod
     def _only_where_it_asks(cls, value: Any, info: ValidationInfo) -> Any:
-        if info.data.get("then", "ask") != "ask" and value not in ((), 1, None):
+        if info.data.get("then", "ask") != "ask" and value != cls.model_fields[str(info.field_name)].default:
             raise ValueError('has no effect unless then = "ask". Remove it, or change then.')
         return value
+
+
+def has_patterns(rule: Rule) -> bool:
+    return bool(rule.commands or rule.paths)
 
 
 def condition(rule: Rule) -> str:

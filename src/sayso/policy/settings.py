@@ -1,13 +1,15 @@
 """The fields of a policy. They stand apart from `Policy` so that the code behind its methods can read them."""
 
 import inspect
+from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from sayso.policy.durations import Duration
 from sayso.policy.functions import Function, name_of
 from sayso.policy.names import Names
+from sayso.policy.paths import in_home
 from sayso.policy.prices import Price
 from sayso.policy.rule import Rule
 from sayso.policy.table import Table
@@ -63,3 +65,12 @@ class PolicySettings(Table):
     """Each `fn(call, state)` returns a reason to pause, or `None`."""
     max_steps: int = Field(default=100, ge=1, strict=True)
     """Model replies in one run, after which it fails."""
+    folder: Path | None = Field(default=None, validate_default=True)
+    """The project's folder, from which rules' `paths` start. By default it is the working folder."""
+
+    @field_validator("folder")
+    @classmethod
+    def _is_absolute(cls, folder: Path | None, info: ValidationInfo) -> Path | None:
+        if folder is None and not any(rule.paths for rule in info.data.get("rules", ())):
+            return None
+        return Path(in_home(str(folder or ""))).absolute()

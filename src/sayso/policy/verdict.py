@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Literal
 
-from sayso.records import Call, CallKind, Reason, Review, TopUp, Usage
+from sayso.records import AllowedCommand, Call, CallKind, Reason, Review, TopUp, Usage
 
 Then = Literal["allow", "ask", "deny"]
 
@@ -24,6 +24,8 @@ class Candidate:
     server: str | None = None
     schema: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The JSON Schema of the arguments, where it is known."""
+    cwd: str | None = None
+    """The folder from which the call's relative paths start, if it is not the project's."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class ThreadState:
     """The tools that are always allowed, each as its agent's path followed by its name."""
     interrupt: bool | tuple[str, ...] = False
     review_plan: bool = False
+    allowed_commands: tuple[AllowedCommand, ...] = ()
 
 
 @dataclass(frozen=True)

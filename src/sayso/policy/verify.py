@@ -6,6 +6,7 @@ from sayso.errors import quoted, suggest
 from sayso.policy.expression import compiled
 from sayso.policy.functions import SUPPLIED, name_of, needed_arguments
 from sayso.policy.names import matches
+from sayso.policy.parts import has_files
 from sayso.policy.rule import Rule
 from sayso.policy.settings import PolicySettings
 from sayso.records import ToolInfo
@@ -26,6 +27,16 @@ def problems(
         elif tools := [tool for tool in (*own, *(below if inherited else ())) if matches(rule.tool, tool)]:
             for setting, problem in _unknown_arguments(rule, tools):
                 yield f"rules.{place}.{setting}", problem
+
+
+def can_match(rule: Rule, tool: ToolInfo) -> bool:
+    """Whether the tool may have the argument that the rule's `commands` or `paths` are about."""
+    if _takes_any_argument(tool.args_schema):
+        return True
+    arguments = tool.args_schema["properties"]
+    if rule.argument or rule.commands:
+        return (rule.argument or "command") in arguments
+    return not rule.paths or has_files(tool.name, arguments)
 
 
 def _unmatched(
@@ -53,6 +64,13 @@ def _unknown_arguments(rule: Rule, tools: Sequence[ToolInfo]) -> Iterator[tuple[
         return
     known = {name for schema in schemas for name in schema["properties"]}
     owner = f"{quoted(tools[0].name)} has no" if len(tools) == 1 else "none of this rule's tools has an"
+    if not any(can_match(rule, tool) for tool in tools):
+        name = rule.argument or ("command" if rule.commands else "path")
+        setting = "argument" if rule.argument else "commands" if rule.commands else "paths"
+        yield (
+            setting,
+            f"{owner} argument {quoted(name)}. Name the right one in argument.{suggest(name, known)}",
+        )
     if isinstance(rule.when, str):
         for name in sorted(compiled(rule.when).reads.get("args", set()) - known):
             yield "when", f"{owner} argument {quoted(name)}.{suggest(name, known)}"

@@ -1,0 +1,98 @@
+"""The patterns in a rule's `commands`, such as "git log *", and the commands that they match."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from sayso import limits
+from sayso.errors import quoted
+from sayso.policy.sequences import sequence_matches
+from sayso.policy.shell.line import Command, Word
+from sayso.policy.shell.words import read_word
+
+
+@lru_cache(maxsize=4096)
+def pattern_words(pattern: str) -> tuple[Word, ...]:
+    """The words of a pattern, which is quoted as in a shell. Raises `ValueError` if it is not one command."""
+
+    def refuse(_: int = 0) -> int:
+        raise ValueError(
+            f"{quoted(pattern)} is not one plain command. Give each command a pattern of its own, and put "
+            "quotes around any of $ ` | & ; < > ( ) that is part of a word."
+        )
+
+    if len(pattern) > limits.PATTERN_SIZE:
+        raise ValueError(f"{quoted(pattern)} is over the limit of {limits.PATTERN_SIZE:,} characters.")
+    words: list[Word] = []
+    rest = pattern.strip()
+    while rest or not words:
+        word = read_word(rest, 0, refuse)
+        if not word.end or not (word.known or word.glob):
+            refuse()
+        words.append(word)
+        rest = rest[word.end :].lstrip(" \t")
+    return tuple(words)
+
+
+def covers(pattern: str, words: Sequence[Word]) -> bool:
+    """The narrow reading, for allowing: the program as written, and one word for a `*` that is not the last."""
+
+    def fits(wanted: Word, word: Word) -> bool:
+        leaves_folder = wanted.glob not in (None, "*", "?*") and ".." in word.text.split("/")
+        return _same(wanted, word) and not leaves_folder
+
+    *first, last = pattern_words(pattern)
+    return sequence_matches([*first, None if last.glob == "*" else last], words, fits)
+
+
+def catches(pattern: str, words: Sequence[Word], *, guessing: bool = False) -> bool:
+    """The wide reading, for asking and denying: the program in any folder, and any words for each lone `*`.
+
+    With `guessing`, a word that is not known yet may turn out to be whatever makes the pattern match.
+    """
+
+    def is_open(word: Word) -> bool:
+        return guessing and (not word.known or word.glob is not None)
+
+    def fits(wanted: Word, word: Word) -> bool:
+        if wanted is first and "/" not in wanted.text:
+            wanted, word = _program(wanted), _program(word)
+        if not is_open(word):
+            return _same(wanted, word)
+        if not word.known or word.glob is None:
+            return True
+        if wanted.glob is None:
+            return fnmatchcase(wanted.text, word.glob)
+        return all(one == other for one, other in zip(_prefix(wanted.glob), _prefix(word.glob), strict=False))
+
+    first, *_ = wanted_words = pattern_words(pattern)
+    return sequence_matches(
+        [None if each.glob == "*" else each for each in wanted_words], words, fits, is_open
+    )
+
+
+def patterns_for(command: Command) -> tuple[str, ...]:
+    """Patterns to offer a reviewer: exactly this command, and its program or subcommand with any arguments."""
+    texts = [word.text for word in command.words]
+    if command.obstacle or not texts or any(word.glob for word in command.words):
+        return ()
+    has_subcommand = len(texts) > 1 and re.fullmatch(r"[a-z][a-z-]*", texts[1])
+    exact = shlex.join(texts)
+    wider = shlex.join(texts[: 2 if has_subcommand else 1]) + " *"
+    return (exact, wider) if len(exact) + 2 <= limits.PATTERN_SIZE else ()
+
+
+def _same(wanted: Word, word: Word) -> bool:
+    return fnmatchcase(word.text, wanted.glob) if wanted.glob else word.text == wanted.text
+
+
+def _program(word: Word) -> Word:
+    name, glob = (text and text.rpartition("/")[2].lower() for text in (word.text, word.glob))
+    return replace(word, text=name or "", glob=glob)
+
+
+def _prefix(glob: str) -> str:
+    return re.split(r"[*?\[]", glob, maxsplit=1)[0]

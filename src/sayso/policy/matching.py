@@ -1,0 +1,173 @@
+"""Matches a rule's `commands` and `paths` against the parts of a call.
+
+An allow rule reads its patterns narrowly and an ask or deny rule widely, so that doubt leads to the stricter
+verdict. A pattern that starts with `!` is an exception, and is read the other way.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from sayso import limits
+from sayso.errors import quoted
+from sayso.policy.commands import catches, covers, pattern_words
+from sayso.policy.parts import CallCommand, CallParts, Part
+from sayso.policy.patches import patched_files
+from sayso.policy.rule import Rule
+from sayso.policy.shell.line import Word
+
+
+@dataclass
+class Match:
+    """What a rule's patterns make of each part of a call."""
+
+    subject: tuple[str, ...]
+    """What the parts are. Rules with the same subject can share the work of allowing a call."""
+    hits: list[Part] = field(default_factory=list)
+    missed: list[Part] = field(default_factory=list)
+    possible: list[Part] = field(default_factory=list)
+    """The missed commands that an ask or deny rule would hit for some value of their unknown words."""
+    unreadable: list[Part] = field(default_factory=list)
+
+
+def match_rule(rule: Rule, parts: CallParts) -> Match | None:
+    """`None` if the call has nothing that the rule is about. Raises `ValueError` if that cannot be told."""
+    matcher = _Matcher(rule, parts)
+    if rule.commands:
+        return matcher.line(rule.argument or "command")
+    # A line of shell can name a file too, but `paths` alone never allows a command.
+    if not rule.argument and parts.has_line("command"):
+        if rule.then == "allow":
+            return None
+        line, files = matcher.line("command"), matcher.files()
+        return files if files and files.hits else line
+    return matcher.files()
+
+
+def split_exceptions(patterns: Sequence[str]) -> tuple[list[str], list[str]]:
+    return [each for each in patterns if each[0] != "!"], [each[1:] for each in patterns if each[0] == "!"]
+
+
+class _Matcher:
+    def __init__(self, rule: Rule, parts: CallParts) -> None:
+        self.rule, self.parts, self.disk = rule, parts, parts.disk
+        self.commands, self.excepted_commands = split_exceptions(rule.commands or ["*"])
+        self.paths, self.excepted_paths = split_exceptions(rule.paths)
+
+    def files(self) -> Match | None:
+        argument = [self.rule.argument] if self.rule.argument else []
+        match = Match(("files", *argument))
+        for part, paths in self.parts.files(argument):
+            if paths is None:
+                match.unreadable.append(replace(part, why="the glob may reach into any folder"))
+                continue
+            if self.rule.then == "allow":
+                telling = next((path for path in paths if not self.allows_path(path)), None)
+            else:
+                telling = next(filter(self.catches_path, paths), None)
+            if telling and (real := self.disk.real(telling)) != self.parts.cwd / part.text:
+                part = replace(part, why=f"it leads to {quoted(real)}")
+            is_hit = (telling is None) == (self.rule.then == "allow")
+            (match.hits if is_hit else match.missed).append(part)
+        return match if match.hits or match.missed or match.unreadable else None
+
+    def line(self, argument: str) -> Match | None:
+        if not self.parts.has_line(argument):
+            return None
+        commands, unreadable = self.parts.commands(argument)
+        match = Match(("commands", argument), unreadable=unreadable)
+        for each in commands:
+            (self.allow_command if self.rule.then == "allow" else self.catch_command)(each, match)
+        return match if commands or unreadable else None
+
+    def allow_command(self, each: CallCommand, match: Match) -> None:
+        words = each.command.words
+        pattern = next((pattern for pattern in self.commands if covers(pattern, words)), None)
+        if each.command.obstacle or pattern is None:
+            match.missed.append(each.part)
+        elif why := self.objection(each, pattern):
+            match.missed.append(replace(each.part, why=why))
+        else:
+            match.hits.append(each.part)
+
+    def objection(self, each: CallCommand, pattern: str) -> str | None:
+        """Why a command that fits an allowed pattern is not allowed all the same."""
+        command = each.command
+        if not self.paths:
+            if any(word.glob for word in command.words):
+                return "the files that its glob stands for are not known"
+            return self.exception_to(command.words)
+        spelt_out = {place for place, word in enumerate(pattern_words(pattern)) if not word.glob}
+        for folder in each.folders:
+            if folder is None:
+                return "the folder that it runs in is not known"
+            words = self.parts.words(command, folder)
+            if any(word.text[:1] == "-" and word not in command.words for word in words):
+                return "its glob matches a file that would be read as an option"
+            if not covers(pattern, words):
+                return "its glob stands for other words than the pattern has"
+            if why := self.exception_to(words):
+                return why
+            named = [word for place, word in enumerate(words) if place and place not in spelt_out]
+            if any(len(word.text) > limits.PATH_SIZE // 2 for word in named):
+                return "one of its words is too long to check as a path"
+            paths = list(self.parts.paths_in([*named, *command.reads], folder))
+            # A command may use its folder without naming it, as `grep -r` does.
+            if not paths or not self.allows_path(folder, ["**"]):
+                paths.insert(0, folder)
+            for path in paths:
+                if not self.allows_path(path):
+                    return f"it reaches {quoted(self.disk.real(path))}"
+        return None
+
+    def exception_to(self, words: Sequence[Word]) -> str | None:
+        excepted = next((pattern for pattern in self.excepted_commands if catches(pattern, words)), None)
+        return excepted and f"the rule makes an exception of {quoted(excepted)}"
+
+    def catch_command(self, each: CallCommand, match: Match) -> None:
+        command, part = each.command, replace(each.part, why=None)
+        is_sure = any(catches(pattern, command.words) for pattern in self.commands)
+        may_match = is_sure or any(
+            catches(pattern, command.words, guessing=True) for pattern in self.commands
+        )
+        if not command.obstacle and any(covers(pattern, command.words) for pattern in self.excepted_commands):
+            may_match = False
+        if may_match and self.paths:
+            path = next(filter(self.catches_path, self.named_paths(each)), None)
+            may_match = path is not None
+            part = replace(part, why=f"it reaches {quoted(self.disk.real(path))}") if path else part
+        (match.hits if may_match and is_sure else match.missed).append(part)
+        if may_match and not is_sure:
+            match.possible.append(replace(part, why="one of its words is not known until the line runs"))
+
+    def named_paths(self, each: CallCommand) -> list[Path]:
+        """Every path that the command may use, as far as its words tell."""
+        command, paths = each.command, []
+        everything = replace(command, words=[*command.words[1:], *command.reads, *command.writes])
+        for folder in filter(None, each.folders):
+            words = [
+                word
+                for word in self.parts.words(everything, folder)
+                if len(word.text) <= limits.PATH_SIZE // 2
+            ]
+            paths += list(self.parts.paths_in(words, folder)) or [folder]
+            if command.program in ("apply_patch", "applypatch", "patch", "git"):
+                for text in (*command.input, *command.words):
+                    with suppress(ValueError):  # most words are no patch
+                        paths += [folder / path for file in patched_files(text.text) for path in file.paths]
+        return paths
+
+    def allows_path(self, path: Path, also: Sequence[str] = ()) -> bool:
+        project = self.parts.project
+        return all(
+            any(self.disk.covers(pattern, project, place) for pattern in (*self.paths, *also))
+            for place in self.disk.destinations(path)
+        ) and not any(self.disk.catches(pattern, project, path) for pattern in self.excepted_paths)
+
+    def catches_path(self, path: Path) -> bool:
+        project = self.parts.project
+        return any(self.disk.catches(pattern, project, path) for pattern in self.paths) and not all(
+            any(self.disk.covers(pattern, project, place) for pattern in self.excepted_paths)
+            for place in self.disk.destinations(path)
+        )

@@ -1,0 +1,249 @@
+"""Splits a call into the parts that rules match: the commands of its line of shell, or the files that it names."""
+
+import os
+import re
+import shlex
+from bisect import bisect
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from pathlib import Path
+from urllib.parse import unquote
+
+from sayso import limits
+from sayso.policy.commands import patterns_for
+from sayso.policy.patches import looks_like_patch, patched_files
+from sayso.policy.paths import WILDCARD, Disk, in_home
+from sayso.policy.shell.line import Command, Line, Word
+from sayso.policy.verdict import Candidate
+
+# The names that Claude Code, Codex, Gemini CLI and the MCP filesystem server use.
+_PATH_ARGUMENTS = ("file_path", "path", "paths", "notebook_path", "absolute_path", "dir_path")
+_FOLDER_ARGUMENTS = ("dir_path", "workdir", "cwd", "directory")
+_PATCH_TOOL = "apply_patch"
+_SEARCH_TOOLS = {
+    "Glob": "pattern", "glob": "pattern", "read_many_files": "include", "Grep": None, "LS": None,
+    "grep_search": None, "search_file_content": None, "grep_files": None, "list_directory": None,
+}  # fmt: skip
+"""The tools that use the current folder if they are given none, each with its argument that holds globs."""
+_ARGV_SHELL = re.compile(r"(?:/usr)?(?:/bin/)?(?:ba|z)?sh -l?c")
+_MOST_FOLDERS = 16
+
+
+@dataclass(frozen=True)
+class Part:
+    """One command or one path, and where it stands in the call's arguments."""
+
+    argument: str
+    index: int | None
+    """Which item of the argument it is in, if that is a list."""
+    start: int
+    end: int
+    text: str
+    why: str | None = field(default=None, compare=False)
+    """What a person could not tell from the text, such as where a link leads."""
+    patterns: tuple[str, ...] = field(default=(), compare=False)
+    """For a command, the patterns that a reviewer might allow it with."""
+
+
+@dataclass(frozen=True)
+class CallCommand:
+    part: Part
+    command: Command
+    folders: Sequence[Path | None]
+    """Each folder that it may run in, as a `cd` before it may fail. `None` is one that is not known."""
+
+
+class CallParts:
+    """The parts of one call. A method raises `ValueError` if the arguments are not what it expects."""
+
+    def __init__(self, call: Candidate, project: Path) -> None:
+        self.call, self.project, self.disk = call, project, Disk()
+        self.cwd = project / (call.cwd or "")
+        self._lines: dict[str, tuple[list[CallCommand], list[Part]]] = {}
+
+    def has_line(self, argument: str) -> bool:
+        is_patch = self.call.name == _PATCH_TOOL and argument == "command"
+        return self.call.args.get(argument) is not None and not is_patch
+
+    def commands(self, argument: str) -> tuple[list[CallCommand], list[Part]]:
+        """The commands in an argument that is a line of shell or a list of words, and its unreadable parts."""
+        if argument not in self._lines:
+            self._lines[argument] = self._read_line(argument)
+        return self._lines[argument]
+
+    def files(self, arguments: Sequence[str]) -> list[tuple[Part, list[Path] | None]]:
+        """Each file in these arguments, or in the usual ones, with the paths that it may mean if that is known."""
+        name = self.call.name
+        patches = _patch_arguments(name)
+        files: list[tuple[Part, list[Path] | None]] = []
+        for argument in arguments or _file_arguments(name):
+            may_be_patch = not re.search("path|file|dir|source|destination", argument)
+            if not arguments and argument == "diff" and not isinstance(self.call.args.get(argument), str):
+                continue  # many tools have a switch of that name
+            for part in self._texts(argument):
+                if argument in patches and part.text == name:  # as in ["apply_patch", "*** Begin Patch…"]
+                    continue
+                if argument in patches or (may_be_patch and looks_like_patch(part.text)):
+                    for start, end, paths in patched_files(part.text):
+                        meanings = [each for path in paths for each in _meanings(self._folder(), path)]
+                        files.append(
+                            (replace(part, start=start, end=end, text=part.text[start:end]), meanings)
+                        )
+                else:
+                    files.append((part, _meanings(self.cwd, part.text)))
+        if name in _SEARCH_TOOLS and not arguments:
+            files = files or [(Part("path", None, 0, 0, str(self.cwd)), [self.cwd])]
+            if globs := _SEARCH_TOOLS[name]:
+                folders = [folder for _, meanings in files for folder in meanings or ()]
+                files = [(part, self._searched(part.text, folders)) for part in self._texts(globs)] or files
+        return files
+
+    def words(self, command: Command, folder: Path) -> list[Word]:
+        """The command's words, with the files in the place of each glob that matches any."""
+        words: list[Word] = []
+        for word in command.words:
+            text, glob = word.text, word.glob
+            if not word.known:
+                text, glob = os.path.expandvars(text), glob and os.path.expandvars(glob)
+            if word.in_home or not word.known:
+                glob = glob and in_home(glob)
+            found = self.disk.expand(glob, folder) if glob else []
+            words += [Word(each, word.start, word.end, word.known) for each in found] or [word]
+        return words
+
+    def paths_in(self, words: Sequence[Word], folder: Path) -> Iterator[Path]:
+        """Whatever in these words a command might take as a path, as in `x`, `--file=x` and `-fx`."""
+        for word in words:
+            text = _value(word)
+            if value := text.partition("=")[2]:
+                yield folder / (value if word.known else in_home(value))
+            if not (option := re.match(r"-[A-Za-z0-9]*", text)):
+                yield folder / text
+                continue
+            for start in (0, *range(2, min(option.end() + 1, len(text)))):
+                rest = text[start:]
+                if ".." in rest or (start and "/" in rest) or self.disk.exists(folder / rest):
+                    yield folder / rest
+
+    def _texts(self, argument: str) -> list[Part]:
+        value = self.call.args.get(argument)
+        is_list = isinstance(value, list | tuple)
+        texts = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        if not all(isinstance(text, str) for text in texts):
+            raise ValueError(f"the argument {argument} is not text or a list of texts")
+        return [
+            Part(argument, index if is_list else None, 0, len(text), text) for index, text in enumerate(texts)
+        ]
+
+    def _folder(self) -> Path:
+        """The folder that a command or a patch starts in."""
+        named = {part.text for argument in _FOLDER_ARGUMENTS for part in self._texts(argument) if part.text}
+        if len(named) > 1:
+            raise ValueError("the call names more than one folder to run in")
+        return self.cwd / in_home(named.pop()) if named else self.cwd
+
+    def _searched(self, glob: str, folders: Sequence[Path]) -> list[Path] | None:
+        """The folder where a search tool's glob starts, and what it matches short of a `**`."""
+        fixed = re.split(r"[*?\[{(\\]", glob, maxsplit=1)[0]
+        if re.search(r"\.\.|\\|[{,(|][/~.]?[,}]|[{,(|][/~]|\[\.", glob[len(fixed) :]):
+            return None
+        start = fixed if fixed == glob else fixed[: fixed.rfind("/") + 1]
+        found = [each for folder in folders for each in _meanings(folder, start)]
+        if WILDCARD.search(before := in_home(glob.partition("**")[0])):
+            found += [folder / each for folder in folders for each in self.disk.expand(before, folder)]
+        return found
+
+    def _read_line(self, argument: str) -> tuple[list[CallCommand], list[Part]]:
+        from sayso.policy.shell.reader import (
+            read_line,  # tree-sitter loads only for the policies that need it
+        )
+
+        items = self._texts(argument)
+        if len(items) == 3 and _ARGV_SHELL.fullmatch(f"{items[0].text} {items[1].text}"):
+            items, is_argv = items[2:], False
+        else:
+            is_argv = not isinstance(self.call.args[argument], str)
+        # The quotes around the first word keep it from being read as a keyword or an assignment.
+        texts = [item.text for item in items]
+        if is_argv:
+            texts = [
+                shlex.quote(text) if place or "=" not in text else _in_quotes(text)
+                for place, text in enumerate(texts)
+            ]
+        source = " ".join(texts)
+        ends = list(accumulate(len(text) + 1 for text in texts))
+
+        def part(start: int, end: int, text: str, why: str | None) -> Part:
+            item = items[min(bisect(ends, start), len(items) - 1)]
+            return replace(item, text=text, why=why, **({} if is_argv else {"start": start, "end": end}))  # type: ignore[arg-type]
+
+        line = read_line(source)
+        commands = [
+            CallCommand(
+                replace(part(each.start, each.end, each.text, each.obstacle), patterns=patterns_for(each)),
+                each,
+                folders,
+            )
+            for each, folders in zip(line.commands, self._folders(line), strict=True)
+            if each.words or each.obstacle
+        ]
+        return commands, [part(start, end, source[start:end], why) for start, end, why in line.unreadable[:1]]
+
+    def _folders(self, line: Line) -> Iterator[list[Path | None]]:
+        folders: list[Path | None] = [self._folder()]
+        moves = ("cd", "chdir", "pushd", "popd", "source", ".")
+        if line.has_loop and any(command.program in moves for command in line.commands):
+            folders.append(None)
+        for command in line.commands:
+            yield folders
+            if command.program not in moves:
+                continue
+            targets = [word for word in command.words[1:] if word.text not in ("-L", "-P", "--")]
+            is_plain = (
+                command.program in ("cd", "pushd") and len(targets) == 1 and targets[0].text[:1] not in "-+"
+            )
+            reached: list[Path | None] = (
+                [] if is_plain and targets[0].known and not targets[0].glob else [None]
+            )
+            with suppress(ValueError):  # the same path fails again where a rule looks at the `cd` itself
+                for folder in filter(None, folders):
+                    target = folder / (_value(targets[0]) if targets else in_home("~"))
+                    reached += [Path(os.path.normpath(target)), self.disk.real(target)]
+            folders = list(dict.fromkeys([*folders, *(reached or [None])]))
+            if len(folders) > _MOST_FOLDERS:
+                folders = [*folders[:_MOST_FOLDERS], None]
+
+
+def has_files(tool: str, arguments: Collection[str]) -> bool:
+    """Whether a rule's `paths` can find a file in a call with these arguments, without being told where."""
+    return tool in _SEARCH_TOOLS or any(name in arguments for name in ("command", *_file_arguments(tool)))
+
+
+def _file_arguments(tool: str) -> tuple[str, ...]:
+    """The arguments in which a rule's `paths` look for files, unless the rule names one."""
+    of_a_move = ("source", "destination") if "file" in tool.lower() else ()
+    return (*_PATH_ARGUMENTS, *of_a_move, *_patch_arguments(tool))
+
+
+def _patch_arguments(tool: str) -> tuple[str, ...]:
+    return ("patch", "diff", "command", "input") if tool == _PATCH_TOOL else ("patch", "diff")
+
+
+def _value(word: Word) -> str:
+    """A word as the command gets it. For one that is not known, the guess goes by this process's variables."""
+    text = word.text if word.known else os.path.expandvars(word.text)
+    return in_home(text) if word.in_home or not word.known else text
+
+
+def _meanings(folder: Path, path: str) -> list[Path]:
+    """A path as it is written, and as a tool reads it that trims it, drops an `@` or takes it for a URL."""
+    if len(path) > limits.PATH_SIZE:
+        raise ValueError(f"a path is over the limit of {limits.PATH_SIZE:,} characters")
+    cleaned = unquote(re.sub("^(?:@/*|file://(?:localhost)?)", "", path.strip()))
+    return [folder / in_home(each) for each in dict.fromkeys([path, path.strip(), cleaned])]
+
+
+def _in_quotes(text: str) -> str:
+    return "'" + text.replace("'", "'\\''") + "'"

@@ -1,0 +1,81 @@
+"""Lists the files that a patch touches, in the format of Codex's `apply_patch` or as a unified diff."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sayso.errors import quoted
+
+_STARTS_AS_PATCH = re.compile(r"\s*(?:\*\*\* Begin Patch|diff |--- |Index: |From ).*\n")
+_CODEX_FILE = re.compile(r"\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)")
+_CODEX_MARK = re.compile(r"\*\*\* (?:Begin Patch|End Patch|End of File)\s*")
+_DIFF_FILE = re.compile(r"(?:\+\+\+|---|Index:|(?:rename|copy) (?:from|to|old|new)) ([^\t\r]+)")
+_GIT_HEADER = re.compile(r"diff --git (a/(.+) b/\2|(\S+) (\S+))\r?")
+_HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+")
+
+
+class PatchedFile(NamedTuple):
+    start: int
+    end: int
+    paths: tuple[str, ...]
+    """Each path that the name may mean."""
+
+
+def looks_like_patch(text: str) -> bool:
+    return _STARTS_AS_PATCH.match(text) is not None
+
+
+def patched_files(patch: str) -> list[PatchedFile]:
+    """Every file that is changed, made, removed or moved. Raises `ValueError` if that cannot be told."""
+    rows = list(re.finditer(r".+", patch))
+    is_codex = any(row[0].strip() == "*** Begin Patch" for row in rows[:2])
+    files = list(_codex_files(rows) if is_codex else _diff_files(rows))
+    if not files:
+        raise ValueError("the patch names no file")
+    return files
+
+
+def _codex_files(rows: list[re.Match[str]]) -> Iterator[PatchedFile]:
+    for row in rows:
+        if name := _CODEX_FILE.match(row[0]):
+            yield PatchedFile(row.start() + name.start(1), row.start() + name.end(1), (name[1],))
+        elif row[0].startswith(("***", "diff ")) and not _CODEX_MARK.fullmatch(row[0]):
+            raise _unclear(row[0])
+
+
+def _diff_files(rows: list[re.Match[str]]) -> Iterator[PatchedFile]:
+    old_rows_left = 0
+    for place, row in enumerate(rows):
+        text = row[0]
+        if hunk := _HUNK.match(text):
+            old_rows_left = int(hunk[1] or 1)
+        elif old_rows_left and text[0] in " -" and not _opens_pair(rows[place : place + 2]):
+            old_rows_left -= 1  # a removed "-- comment" looks like a header
+        elif header := _GIT_HEADER.fullmatch(text):
+            names = [f"a/{header[2]}"] if header[2] else [header[3], header[4]]
+            paths = tuple(path for name in names for path in _meanings(name))
+            yield PatchedFile(row.start() + header.start(1), row.start() + header.end(1), paths)
+        elif name := _DIFF_FILE.match(text.lstrip()):  # `patch` accepts a diff that is indented
+            if name[1] != "/dev/null":
+                start = row.start() + text.index(name[1], name.start(1))
+                paths = _meanings(name[1], has_prefix=not text.startswith(("rename", "copy")))
+                yield PatchedFile(start, start + len(name[1]), paths)
+        elif re.match(r"\s*(?:\*\*\* |diff --git )|(?:new file mode|new mode|index \S+) 120000", text):
+            raise _unclear(text)  # another format, names that cannot be told apart, or a link
+
+
+def _opens_pair(rows: list[re.Match[str]]) -> bool:
+    return [row[0][:4] for row in rows] == ["--- ", "+++ "]
+
+
+def _meanings(name: str, has_prefix: bool = True) -> tuple[str, ...]:
+    """A name without git's `a/` or `b/` may lose its first folder or keep it, depending on the tool."""
+    if name.startswith('"'):
+        raise _unclear(name)
+    shorter = name.partition("/")[2] if has_prefix else ""
+    whole = (shorter,) if shorter and name.startswith(("a/", "b/")) else (name, shorter or name)
+    return (*whole, *(each.split(" ")[0] for each in whole))  # `patch` takes what follows a space as a date
+
+
+def _unclear(row: str) -> ValueError:
+    return ValueError(f"the effect of the patch's line {quoted(row)} is not clear")

@@ -1,0 +1,1 @@
+"""Reads a line of shell into the commands that it would run. Nothing here runs one."""

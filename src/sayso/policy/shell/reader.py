@@ -1,0 +1,372 @@
+"""Finds every command in a line of shell.
+
+tree-sitter-bash gives the structure: where each command and each substitution is. It is made for editors, and
+splits some words and here-documents in another way than bash does. So the words of each command are read again
+here, and every character of the line has to be accounted for. Whatever is left over is reported as unreadable.
+"""
+
+import re
+from dataclasses import dataclass, replace
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from sayso import limits
+from sayso.policy.shell.line import Command, Line, Unreadable, Word
+from sayso.policy.shell.words import read_word
+from sayso.policy.shell.wrappers import wrapped_commands, wrapped_scripts, wrapper_obstacle
+
+_BASH = Language(tree_sitter_bash.language())
+
+# Types of node in tree-sitter's grammar.
+_SIMPLE = {
+    "command", "declaration_command", "unset_command", "variable_assignment", "variable_assignments",
+    "file_redirect", "herestring_redirect", "file_descriptor", "<<", "<<-", "[",
+}  # fmt: skip
+_GROUPS = {
+    "program", "list", "pipeline", "subshell", "compound_statement", "negated_command", "redirected_statement",
+    "heredoc_redirect", "test_command", "if_statement", "elif_clause", "else_clause", "while_statement",
+    "do_group", "for_statement", "c_style_for_statement", "case_statement", "case_item", "function_definition",
+    "ERROR",
+}  # fmt: skip
+_SUBSTITUTIONS = {"command_substitution", "process_substitution", "expansion", "arithmetic_expansion"}
+_OPERATORS = {";", "&", "&&", "||", "|", "|&", "(", ")", ";;", ";&", ";;&"}
+_KEYWORDS = {
+    "if", "then", "elif", "else", "fi", "while", "until", "do", "done", "{", "}", "!", "in", "esac",
+    "for", "select", "case", "function",
+}  # fmt: skip
+_NEVER_ALLOWED = {
+    "for_statement": "the loop sets a variable",
+    "c_style_for_statement": "the loop sets a variable",
+    "case_statement": "it is a case statement",
+    "function_definition": "it defines a function",
+}
+
+_SETS_VARIABLES = {
+    "alias", "declare", "enable", "export", "getopts", "hash", "let", "local", "mapfile", "read", "readarray",
+    "readonly", "typeset", "unset",
+}  # fmt: skip
+_BLANKS = re.compile(r"(?:[ \t]|\\\n)*")
+_REDIRECTION = re.compile(r"\d{0,4}([<>]&[ \t]*-|<<<|<<-?|>>|>\||[<>]&|<>|[<>](?!\())|(&>>?)")
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(?:\[[^\]]*\])?\+?=", re.ASCII)
+_DELIMITER = re.compile(r"""\\?[\w.-]+|'[\w. -]+'|"[\w. -]+\"""")
+_BACKTICKS = re.compile(r"`((?:\\.|[^`\\])*)`", re.DOTALL)
+_EMBEDDED = re.compile(r"\\.|(\$\((?!\()|`|[<>]\()", re.DOTALL)
+_UNCLEAR = "shells may read it in different ways"
+
+
+def read_line(source: str) -> Line:
+    """Never raises: a line that is past a limit, or is not shell, comes back with `unreadable` parts."""
+    line = Line()
+    try:
+        if len(source) > limits.LINE_SIZE:
+            raise _PastLimit(f"{limits.LINE_SIZE:,} characters")
+        # tree-sitter's time to recover from an error grows with the square of their number.
+        if sum(map(source.count, ("|", "(", "<<"))) > limits.LINE_OPERATORS:
+            raise _PastLimit(f"{limits.LINE_OPERATORS:,} pipes, parentheses and here-documents")
+        _Reader(source, _Place(line, 0, len(source), exact=True, depth=0)).read()
+    except _PastLimit as limit:
+        line.unreadable.append(Unreadable(0, len(source), f"it is over the limit of {limit}"))
+    line.commands.sort(key=lambda command: command.start)
+    return line
+
+
+class _PastLimit(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where a piece of shell stands in the whole line."""
+
+    line: Line
+    start: int
+    end: int
+    exact: bool
+    """False if quotes were removed from the piece, so that all of it is placed at the word that holds it."""
+    depth: int
+
+    def span(self, start: int, end: int) -> tuple[int, int]:
+        return (self.start + start, self.start + end) if self.exact else (self.start, self.end)
+
+
+class _Reader:
+    """Reads one piece of shell: the line itself, a substitution in it, or a script that it hands to a shell."""
+
+    def __init__(self, source: str, place: _Place) -> None:
+        self.source, self.place, self.line = source, place, place.line
+        self.at = 0
+        """Everything before this position has been accounted for."""
+        self.commands: list[Command] = []
+        self.heredocs: list[tuple[Command, Word, bool]] = []
+        """Those whose body follows the next newline: its command, its delimiter, and whether tabs are dropped."""
+        self.substitution_ends: dict[int, int] = {}
+
+    def read(self) -> None:
+        _check_depth(self.place.depth)
+        # With one byte for each character, tree-sitter's offsets are those of the text.
+        root = Parser(_BASH).parse(self.source.encode("ascii", "replace")).root_node
+        if root.has_error or "\0" in self.source:
+            self.unreadable(0, len(self.source), "it cannot be parsed as shell")
+        nodes = [root]
+        while nodes:
+            node = nodes.pop()
+            if node.type in _SUBSTITUTIONS and (
+                opening := re.compile(r"[$`<>]").search(self.source, node.start_byte)
+            ):
+                self.substitution_ends[opening.start()] = node.end_byte
+            nodes += node.children
+        self.walk(root)
+        self.skip_to(len(self.source))
+        if self.heredocs:
+            self.unreadable(self.heredocs[0][1].start, len(self.source), "a here-document has no end")
+        for command in self.commands:
+            self.add(command, self.place.depth)
+
+    # The structure
+
+    def walk(self, root: Node) -> None:
+        nodes = [root]
+        while nodes:
+            node = nodes.pop()
+            start, end = node.start_byte, node.end_byte
+            self.skip_to(start)
+            if end <= self.at:
+                continue
+            if node.type in _GROUPS and node.child_count:
+                if node.type in _NEVER_ALLOWED:
+                    self.new_command(start, end).obstacle = _NEVER_ALLOWED[node.type]
+                self.line.has_loop |= node.type == "do_group"
+                nodes += reversed(node.children)
+            elif node.type in _SIMPLE:
+                if start < self.at:
+                    self.unreadable(start, end)
+                self.simple_command()
+            elif node.type in ("[[", "(("):
+                self.expression(node)
+            else:
+                self.token(node)
+
+    def token(self, node: Node) -> None:
+        """An operator, a keyword, or a word of a `for`, a `case` or a function's name."""
+        start, end = node.start_byte, node.end_byte
+        if start == self.at and node.type in _OPERATORS:
+            self.at = end
+            return
+        self.word()
+        in_header = node.parent is not None and node.parent.type in (*_NEVER_ALLOWED, "case_item")
+        if self.at != end or not (node.type in _KEYWORDS or in_header):
+            self.unreadable(start, end)
+            self.at = max(self.at, end)
+
+    def expression(self, opening: Node) -> None:
+        """A `[[ … ]]` or a `(( … ))`, which can set variables and evaluate their values as code."""
+        closing: Node | None = opening
+        while closing and closing.type not in ("]]", "))"):
+            closing = closing.next_sibling
+        self.at = (closing or opening).end_byte
+        self.new_command(opening.start_byte, self.at).obstacle = "it evaluates an expression"
+        if not closing or (opening.type == "[[" and self.source[opening.end_byte] not in " \t\n"):
+            self.unreadable(opening.start_byte, self.at)
+        self.embedded(opening.end_byte, self.at)
+
+    def skip_to(self, position: int) -> None:
+        """Pass over blanks, comments and the bodies of here-documents. Nothing else may lie between commands."""
+        while self.at < position or self.source.startswith(("\n", " ", "\t", "\\\n", "#"), self.at):
+            if self.source[self.at] == "\n":
+                self.at += 1
+                while self.heredocs:
+                    self.heredoc_body(*self.heredocs.pop(0))
+            elif self.source[self.at] == "#":
+                self.at = self.end_of_row()
+            elif not self.skip_blanks():
+                self.unreadable(self.at, position)
+                self.at = position
+
+    def skip_blanks(self) -> bool:
+        start = self.at
+        self.at = blanks.end() if (blanks := _BLANKS.match(self.source, start)) else start
+        return self.at > start
+
+    def end_of_row(self) -> int:
+        end = self.source.find("\n", self.at)
+        return len(self.source) if end < 0 else end
+
+    # One command
+
+    def simple_command(self) -> None:
+        start = end = self.at
+        command = self.new_command(start, start)
+        words_end_here = False
+        while not self.source.startswith("#", self.at):
+            begin = self.at
+            if redirection := _REDIRECTION.match(self.source, begin):
+                self.redirection(command, redirection)
+                words_end_here |= bool(redirection[2])  # to a POSIX shell, the & of &> ends the command
+            elif word := self.word():
+                if words_end_here:
+                    self.unreadable(begin, self.at)
+                if assignment := _ASSIGNMENT.match(self.source, begin, self.at):
+                    self.array(assignment.end())
+                if assignment and not command.words:
+                    command.obstacle = "it sets a variable"
+                else:
+                    command.words.append(self.placed(word))
+            else:
+                break
+            end = self.at
+            self.skip_blanks()
+        if command.program in (_KEYWORDS - {"!"}) | {"[[", "coproc"} or self.source.startswith("(", self.at):
+            self.unreadable(start, end)
+        command.text, command.end = self.source[start:end], self.place.span(start, end)[1]
+
+    def array(self, start: int) -> None:
+        """Pass over the values in `name=(a b)`, if they begin at `start`."""
+        if self.at == start and self.source.startswith("(", start):
+            self.at += 1
+            while self.skip_to(self.at) or self.word():  # type: ignore[func-returns-value]
+                pass
+            self.at += self.source.startswith(")", self.at)
+
+    def redirection(self, command: Command, found: re.Match[str]) -> None:
+        operator, self.at = found[1] or found[2], found.end()
+        if operator.endswith("-") and operator != "<<-":  # it closes a descriptor
+            return
+        self.skip_blanks()
+        target = None if self.source.startswith("#", self.at) else self.word()
+        if target is None:
+            self.unreadable(found.start(), self.at)
+            return
+        if operator in ("<<", "<<-"):
+            self.heredocs.append((command, target, operator == "<<-"))
+        elif operator == "<<<":
+            command.input.append(self.placed(target))
+        elif operator == "<":
+            command.reads.append(self.placed(target))
+        elif not re.fullmatch("[0-9]+" if operator.endswith("&") else "/dev/null", target.text):
+            command.writes.append(self.placed(target))
+
+    def heredoc_body(self, command: Command, delimiter: Word, drops_tabs: bool) -> None:
+        start, written = self.at, self.source[delimiter.start : delimiter.end]
+        tabs = r"\t*" if drops_tabs else ""
+        last = re.compile(rf"^{tabs}{re.escape(delimiter.text)}$\n?", re.MULTILINE).search(self.source, start)
+        end, self.at = last.span() if last else (len(self.source), len(self.source))
+        body, is_quoted = self.source[start:end], written != delimiter.text
+        if not last or not _DELIMITER.fullmatch(written) or (not is_quoted and "\\\n" in body):
+            self.unreadable(delimiter.start, self.at)
+        known = is_quoted or not re.search(r"[$`\\]", body)
+        if not known:
+            self.embedded(start, end)
+        command.input.append(self.placed(Word(body, start, end, known)))
+
+    def word(self) -> Word | None:
+        word = read_word(self.source, self.at, self.substitution)
+        if word.end == word.start:
+            return None
+        self.at, written = word.end, self.source[word.start : word.end]
+        is_descriptor = self.source.startswith(("<", ">"), word.end) and re.fullmatch(r"\d+|\{.*\}", written)
+        # bash runs the $(…) in 'a[$(…)]' wherever it takes that text as a number or as a variable's name.
+        is_subscript = re.search(r"\w\[(?:\$\(|`)", word.text)
+        joins_rows = "\\\n" in written and re.search(r"(?:^[^'\"]*|\$)\\\n(?![ \t])", written)
+        if is_descriptor or is_subscript or joins_rows:
+            self.unreadable(word.start, word.end)
+        return word
+
+    # Commands inside words
+
+    def substitution(self, start: int) -> int:
+        """Read the substitution or the `${…}` that begins at `start`, and return where it ends."""
+        source = self.source
+        if ticks := _BACKTICKS.match(source, start):
+            if '\\"' in ticks[1]:  # it is a quote or not, depending on the quotes around the backticks
+                self.unreadable(*ticks.span())
+            self.nested(re.sub(r"\\([$`\\])", r"\1", ticks[1]), *self.place.span(*ticks.span()))
+            return ticks.end()
+        end = self.substitution_ends.get(start, 0)
+        if end < start + 3 or source[start] == "`":
+            end = source.find(")", start) + 1 or len(source)
+            self.unreadable(start, end)
+        if source.startswith("(", start + 1) and not source.startswith("$((", start):
+            self.nested(source[start + 2 : end - 1], *self.place.span(start + 2, end - 1))
+            return end
+        # Quotes inside an expansion move its end, `${ …; }` and `${x@P}` run commands, and so can `$((…) )`.
+        inside = source[start + 2 : end - 1]
+        is_arithmetic = source.startswith("$((", start)
+        if (
+            re.search(r"['\\\n]|^[\s|]|@P", inside)
+            or inside.count('"') % 2
+            or (is_arithmetic and ";" in inside)
+        ):
+            self.unreadable(start, end)
+        self.embedded(start + 2, end)
+        return end
+
+    def embedded(self, start: int, end: int) -> None:
+        """Read the substitutions in a stretch of text that is not made of words."""
+        while found := _EMBEDDED.search(self.source, start, end):
+            start = self.substitution(found.start()) if found[1] else found.end()
+
+    def nested(self, script: str, start: int, end: int, depth: int = 0) -> None:
+        """Read a piece of shell that stands between `start` and `end` of the whole line."""
+        offset = self.place.start
+        found = self.source.find(script, start - offset, end - offset) if self.place.exact else -1
+        if found >= 0:
+            start, end = offset + found, offset + found + len(script)
+        _Reader(script, _Place(self.line, start, end, found >= 0, max(depth, self.place.depth) + 1)).read()
+
+    # The result
+
+    def add(self, command: Command, depth: int) -> None:
+        """Put a command on the line, and after it each one that it runs."""
+        _check_depth(depth)
+        self.line.commands.append(command)
+        self.line.words += len(command.words)
+        if len(self.line.commands) > limits.LINE_COMMANDS or self.line.words > limits.LINE_WORDS:
+            raise _PastLimit(f"{limits.LINE_COMMANDS:,} commands or {limits.LINE_WORDS:,} words")
+        command.obstacle = command.obstacle or _obstacle(command) or wrapper_obstacle(command)
+        for words in filter(None, wrapped_commands(command)):
+            text = " ".join(word.text for word in words).strip()
+            inner = Command(text, words[0].start, max(word.end for word in words), words, input=command.input)
+            if inner.program in _KEYWORDS - {"!"}:  # as in `time { …; }`
+                self.line.unreadable.append(Unreadable(command.start, command.end, _UNCLEAR))
+            self.add(inner, depth + 1)
+        for script in wrapped_scripts(command):
+            self.nested(script.text, script.start, script.end, depth)
+            if not script.known or script.glob:
+                self.add(replace(command, words=[replace(script, text="", known=False)]), depth + 1)
+
+    def new_command(self, start: int, end: int) -> Command:
+        self.commands.append(Command(self.source[start:end], *self.place.span(start, end)))
+        return self.commands[-1]
+
+    def placed(self, word: Word) -> Word:
+        start, end = self.place.span(word.start, word.end)
+        return replace(word, start=start, end=end)
+
+    def unreadable(self, start: int, end: int, why: str = _UNCLEAR) -> None:
+        self.line.unreadable.append(Unreadable(*self.place.span(start, end), why))
+
+
+def _obstacle(command: Command) -> str | None:
+    texts = [word.text for word in command.words]
+    if command.writes:
+        return "it writes to a file"
+    if not all(word.known for word in (*command.words, *command.reads, *command.input)) or any(
+        word.glob for word in (*command.words[:1], *command.reads)
+    ):
+        return "one of its words is not known until the line runs"
+    if any(word.text.startswith(("/dev/tcp/", "/dev/udp/")) for word in command.reads):
+        return "it opens a network connection"
+    if command.reads and not command.words:
+        return "it opens a file for no command or for several"
+    naming_option = {"printf": "-v", "test": "-v", "[": "-v", "wait": "-p"}.get(command.program)
+    if command.program in _SETS_VARIABLES or (
+        naming_option and any(t.startswith(naming_option) for t in texts)
+    ):
+        return "it sets or evaluates a variable"
+    return None
+
+
+def _check_depth(depth: int) -> None:
+    if depth > limits.LINE_DEPTH:
+        raise _PastLimit(f"{limits.LINE_DEPTH} levels of commands inside commands")

@@ -1,0 +1,151 @@
+"""Finds what a command such as `sudo`, `xargs`, `find -exec` or `sh -c` would run in its turn."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from sayso.policy.shell.line import Command, Word
+
+_SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "csh", "tcsh"})
+_WRAPPERS = {
+    "!": "", "builtin": "", "busybox": "", "caffeinate": "tw", "chroot": "", "command": "", "coproc": "",
+    "doas": "Cu", "env": "aCPSu", "exec": "a", "flock": "Ew", "ionice": "cnp", "nice": "n", "nohup": "",
+    "setsid": "", "stdbuf": "eio", "sudo": "CDRTUacghprtu", "taskset": "", "time": "fo", "timeout": "ks",
+    "watch": "nq", "xargs": "EIJLPRSadns",
+}  # fmt: skip
+"""The commands that run their arguments, each with the letters of its options that take a value."""
+_WITH_OPERAND = frozenset({"chroot", "flock", "taskset", "timeout"})
+"""The wrappers that take one more word, such as a duration, before the command."""
+_SCRIPT_OPTIONS = {"env": ("S", "--s"), "flock": ("c", "--com"), "su": ("c", "--c")}
+"""The letter of the option whose value is a line of shell, and how its long form starts."""
+_FIND_ACTIONS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
+
+
+def wrapped_commands(command: Command) -> Iterator[list[Word]]:
+    """The words of each command that this one may run. Where its options leave a choice, each possibility."""
+    program, words = command.program, command.words
+    if program == "find":
+        yield from _find_actions(words)
+    elif program == "command" and words[1:] and words[1].text in ("-v", "-V"):
+        return  # it only looks the name up
+    elif program == "xargs":
+        for start in _starts(program, words):
+            marks = _xargs_placeholders(words[1:start])
+            yield [*_filled_in(words[start:], marks), _any_text(command)]
+    elif program in _WRAPPERS:
+        yield from (words[start:] for start in _starts(program, words))
+
+
+def wrapped_scripts(command: Command) -> Iterator[Word]:
+    """Each text that this command would run as a line of shell."""
+    program, arguments = command.program, command.words[1:]
+    if program in _SHELLS:
+        yield from _shell_scripts(command)
+    elif program == "eval" and arguments:
+        yield _joined(arguments[arguments[0].text == "--" :] or arguments)
+    elif program == "trap":
+        yield from [word for word in arguments if not word.text.startswith("-")][:1]
+    elif program == "watch":
+        yield from map(_joined, wrapped_commands(command))
+    elif program in _SCRIPT_OPTIONS:
+        letter, long = _SCRIPT_OPTIONS[program]
+        for place, word in enumerate(arguments):
+            if option := re.match(rf"-[a-zA-Z0]*?{letter}|{long}[a-z-]*=?", word.text):
+                yield _joined([replace(word, text=word.text[option.end() :]), *arguments[place + 1 :]])
+                return
+
+
+def wrapper_obstacle(command: Command) -> str | None:
+    """Why the commands that this one runs would not behave as they do alone, if that is so."""
+    texts = [word.text for word in command.words]
+    if command.program in _WRAPPERS:
+        own = texts[1 : max(_starts(command.program, command.words), default=len(texts))]
+        if any(re.match(r"[^-=][^=]*=", text) for text in own):
+            return "it sets a variable"
+        if command.program in ("env", "sudo") and any(re.match(r"-\w*[CDRi]|--(ch|l)", text) for text in own):
+            return "it runs a command in another folder or environment"
+    if command.program == "chroot" or (command.program == "find" and {"-execdir", "-okdir"} & set(texts)):
+        return "it runs a command in another folder or environment"
+    return None
+
+
+def _starts(program: str, words: Sequence[Word]) -> Iterator[int]:
+    """Where the wrapped command may start. A long option may or may not take the next word as its value."""
+    with_value = _WRAPPERS[program]
+    states = {(1, program in _WITH_OPERAND)}
+    for place, word in enumerate(words):
+        for needs_operand in (False, True):
+            if (place, needs_operand) not in states:
+                continue
+            if not word.known or word.glob:  # it may be any number of words, the command among them
+                yield place
+                steps = [1]
+            elif word.text.startswith("--"):
+                steps = [1] if "=" in word.text or word.text == "--" else [1, 2]
+            elif word.text.startswith("-"):
+                first = next((at for at, letter in enumerate(word.text) if letter in with_value), None)
+                steps = [2 if first == len(word.text) - 1 else 1]
+            elif needs_operand:
+                states.add((place + 1, False))
+                continue
+            elif "=" in word.text and program in ("env", "sudo", "time", "!", "coproc"):
+                steps = [1]
+            else:
+                yield place
+                continue
+            states.update((place + step, needs_operand) for step in steps)
+
+
+def _shell_scripts(command: Command) -> Iterator[Word]:
+    options, operand = "", None
+    words = iter(command.words[1:])
+    for word in words:
+        if not word.known or word.glob or not word.text.startswith(("-", "+")):
+            operand = word
+            break
+        if word.text in ("--version", "--help"):
+            return
+        letters = "" if word.text.startswith("--") else word.text
+        options += "c" if word.text == "--command" else letters
+        for _ in range(letters.lower().count("o") + (word.text in ("--rcfile", "--init-file"))):
+            next(words, None)
+    if operand and ("c" in options or not operand.known):
+        yield operand
+    elif operand is None or "s" in options or operand.text.startswith("/dev/"):  # it runs its input
+        yield from command.input or [_any_text(command)]
+
+
+def _find_actions(words: Sequence[Word]) -> Iterator[list[Word]]:
+    action: list[Word] | None = None
+    for word in words:
+        if action is None:
+            action = [] if word.text in _FIND_ACTIONS else None
+        elif word.text == ";" or (word.text == "+" and action and action[-1].text == "{}"):
+            yield _filled_in(action, ["{}"])
+            action = None
+        else:
+            action.append(word)
+    if action:
+        yield _filled_in(action, ["{}"])
+
+
+def _xargs_placeholders(options: Sequence[Word]) -> list[str]:
+    text = " ".join(word.text for word in options)
+    return ["{}", *re.findall(r"(?:(?<!\S)-\w*?(?:[IJ] ?|i)|--r[a-z]*=)(\S+)", text)]
+
+
+def _filled_in(words: Sequence[Word], marks: Sequence[str]) -> list[Word]:
+    """The words, of which those that hold a placeholder are not known."""
+    return [
+        replace(word, known=False) if any(mark in word.text for mark in marks) else word for word in words
+    ]
+
+
+def _joined(words: Sequence[Word]) -> Word:
+    known = all(word.known and not word.glob for word in words)
+    return Word(" ".join(word.text for word in words), words[0].start, words[-1].end, known)
+
+
+def _any_text(command: Command) -> Word:
+    """Stands for what the command reads from its input."""
+    return Word("", command.start, command.end, known=False)
