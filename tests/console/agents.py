@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
@@ -9,7 +10,7 @@ from langchain_core.messages import AIMessageChunk, HumanMessage
 from langchain_core.outputs import ChatGenerationChunk
 from langgraph.graph import StateGraph
 from langgraph.types import interrupt
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 import sayso
 from sayso import examples
@@ -121,6 +122,24 @@ def wire(amount: int) -> str:
     raise sayso.UnknownOutcome("The bank did not answer in time.")
 
 
+class Share(BaseModel):
+    account: str
+    amount: Decimal
+    insured: bool = True
+
+    @field_validator("account")
+    @classmethod
+    def in_capitals(cls, account):
+        return account.upper()
+
+
+def transfer(amount: Decimal, shares: list[Share], fee: Decimal | None = None, notify: bool = True) -> str:
+    """Move money, in shares to several accounts."""
+    parts = [[share.account, str(share.amount), share.insured] for share in shares]
+    effects.add("transfer", amount=str(amount), shares=parts, fee=str(fee), notify=notify)
+    return "Moved."
+
+
 def poll(job: str) -> str:
     """Look at a job's status."""
     return "pending"
@@ -169,14 +188,20 @@ runtime = sayso.Runtime(
             "support",
             description="Handles orders, refunds and bookings.",
             model=ScriptedModel(obey),
-            tools=[refund, book_reservation, store, wire],
-            policy=sayso.Policy(ask=["book_reservation", "store"], rules=rules),
+            tools=[refund, book_reservation, store, wire, transfer],
+            policy=sayso.Policy(ask=["book_reservation", "store", "transfer"], rules=rules),
         ),
         sayso.Agent(
             "editor",
             model=ScriptedModel(obey),
             tools=[filesystem(Path.cwd())],
             policy=sayso.Policy(default="ask"),
+        ),
+        sayso.Agent(
+            "treasurer",
+            model=ScriptedModel([call("wire", amount=900), "Finished."]),
+            tools=[wire],
+            policy=sayso.Policy(rules=[sayso.Rule("wire", reviewers=["finance"], approvals=2)]),
         ),
         sayso.Agent(
             "spender",

@@ -27,6 +27,8 @@ def installed(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def _running_site(installed, tmp_path_factory):
+    if not which("npm"):
+        pytest.fail("The console's tests need Node.js and npm. Run scripts/install-test-programs.")
     node_modules()  # for the filesystem server
     site = Site(installed, tmp_path_factory.mktemp("site"))
     site.start()
@@ -44,7 +46,7 @@ def site(_running_site):
 @pytest.fixture(scope="module")
 def browser():
     if not (chromium := which("chromium") or which("chromium-browser") or which("google-chrome")):
-        pytest.skip("needs Chromium on PATH")
+        pytest.fail("The console's tests need Chromium on PATH. Run scripts/install-test-programs.")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", UNUSED, *QUIET])
 

@@ -29,6 +29,16 @@ def card(page, name=None):
     return page.get_by_role("article", name=name and f"Pause on {name}")
 
 
+def read(page):
+    """Looks at the screen for long enough that a key may decide."""
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done, 100)))")
+    page.wait_for_timeout(650)
+
+
+def rows(page):
+    return page.get_by_role("list", name="Pauses").get_by_role("link")
+
+
 def approve(page, name=None):
     press(card(page, name), "👍 Approve")
 

@@ -24,6 +24,7 @@ def tour(page, site):
     field(page, "a").fill("5")
     field(page, "b").fill("2")
     press(page, "Review changes")
+    expect(card(page)).to_contain_text("Your changes")
     yield "confirming"
     press(page, "Approve with changes")
     expect(card(page, "sub")).to_be_visible()
@@ -60,7 +61,9 @@ def tour(page, site):
     site.decide(booking, "reject", by="finance-1", message="The certificate has been used.")
     expect(card(page)).to_contain_text("before you decided")
     yield "receipt"
+    page.keyboard.press("Escape")
     page.keyboard.press("?")
+    expect(page.get_by_role("dialog")).to_be_visible()
     yield "keys"
     page.keyboard.press("Escape")
     open_page(page, "Inbox")

@@ -84,9 +84,10 @@ class Site:
         return subprocess.check_output(command, cwd=self.folder, env=self._environment, text=True).strip()
 
     def token(self, name):
-        """Those named finance-… review for the group finance, and anyone else may only start runs."""
+        """Those named finance-… review for the group finance, "colleague" also starts, and others only start."""
         if name not in self._tokens:
             access = ["--role", "review", "--group", "finance"] if "finance" in name else ["--role", "start"]
+            access += ["--role", "review"] if name == "colleague" else []
             self._tokens[name] = self.sayso("token", "create", name, *access)
         return self._tokens[name]
 

@@ -1,5 +1,4 @@
 import subprocess
-from shutil import which
 
 import pytest
 from filelock import FileLock
@@ -19,8 +18,6 @@ SIDEWAYS = """() => [...document.querySelectorAll("html, .scroll, .side-list")].
 
 @pytest.fixture(scope="session")
 def axe():
-    if not which("npm"):
-        pytest.skip("needs Node.js and npm")
     home = ROOT / ".cache" / AXE
     home.mkdir(parents=True, exist_ok=True)
     script = home / "node_modules" / "axe-core" / "axe.min.js"

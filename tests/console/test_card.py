@@ -105,10 +105,11 @@ def test_errors_stand_beside_their_field_and_the_pause_stays_open(visit, site):
     )
     field(page, "total_baggages").fill("1")
     field(page, "flights 2 date").fill("tomorrow")
-    confirm_edit(page)
+    press(page, "Review changes")
     expect(field(page, "flights 2 date")).to_have_attribute("aria-invalid", "true")
     expect(field(page, "flights 2 date")).to_be_focused()
     expect(field(page, "total_baggages")).to_have_value("1")
+    expect(page.get_by_role("alert").last).to_contain_text("flights 2 date: ")
     assert site.get(f"/pauses/{pause['id']}")["status"] == "open"
 
 

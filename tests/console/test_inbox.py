@@ -1,11 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.console.agents import REFUND
-from tests.console.moves import approve, card, field, open_page, press
-
-
-def rows(page):
-    return page.get_by_role("list", name="Pauses").get_by_role("link")
+from tests.console.moves import approve, card, field, open_page, press, read, rows
 
 
 def test_a_pause_arrives_in_an_empty_inbox(visit, site):
@@ -96,6 +92,7 @@ def test_the_inbox_is_worked_through_by_keyboard(visit, site):
     first, second, third = (site.propose("store", text=text) for text in ("first", "second", "third"))
     page = visit(first)
     expect(rows(page)).to_have_count(3)
+    read(page)
     page.keyboard.press("c")
     expect(card(page)).to_contain_text("Approved by owner")
     for key in "jjk":
@@ -104,6 +101,7 @@ def test_the_inbox_is_worked_through_by_keyboard(visit, site):
     page.keyboard.press("r")
     expect(page.get_by_label("Message to the agent")).to_be_focused()
     page.keyboard.type("as asked")
+    read(page)
     page.keyboard.press("Control+Enter")
     expect(card(page)).to_contain_text("Rejected by owner")
     page.keyboard.press("j")
@@ -141,6 +139,7 @@ def test_an_inbox_of_many_pages_is_read_and_filtered_a_page_at_a_time(new_page, 
     expect(rows(page)).to_have_count(2)
     expect(page).to_have_title("(2+) Inbox · sayso")
 
+    read(page)
     page.keyboard.press("C")
     expect(card(page)).to_contain_text("Approved by owner")
     page.keyboard.press("J")

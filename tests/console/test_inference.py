@@ -174,10 +174,12 @@ def test_a_pause_and_its_draft_outlast_a_restart_of_the_server(visit, site, kill
     send(page, "10*5")
     press(card(page, "mult"), "Edit")
     field(page, "a").fill("7")
+    press(page, "Review changes")
+    expect(card(page).locator("ins")).to_have_text("7")
     site.stop(kill=kill)
     try:
         expect(page.get_by_text("Reconnecting")).to_be_visible()
-        confirm_edit(page)
+        press(page, "Approve with changes")
         expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
     finally:
         site.start()

@@ -1,50 +1,55 @@
 // The card: one pause, the same in a chat, the inbox and the history.
 
-import { useAction } from "../data/loading.js";
-import { decide, isOpen } from "../data/pauses.js";
+import { isOpen } from "../data/pauses.js";
 import { session } from "../data/session.js";
+import { offerFocus } from "../ui/focus.js";
 import { Icon } from "../ui/icon.js";
-import { html, useRef } from "../ui/preact.js";
+import { hint, useKeys, useShown } from "../ui/keys.js";
+import { html, useLayoutEffect, useRef } from "../ui/preact.js";
 import { plain, visible } from "../values/visible.js";
-import { Choices } from "./choices.js";
-import { useDraft } from "./draft.js";
+import { Choices, KEYS, offers } from "./choices.js";
+import { changeDraft, useDraft } from "./draft.js";
 import { FORMS } from "./forms.js";
+import { focusForm } from "./panel.js";
 import { Heading, Question } from "./question.js";
 import { Receipt } from "./receipt.js";
+import { useSending, useShowsAttempt } from "./sending.js";
 import { obstacle } from "./standing.js";
 
-/** Give it `key=${pause.id}`. With `withKeys` it answers to the single keys. */
+/** Give it `key=${pause.id}`. With `withKeys` it takes the focus, and answers to the single keys. */
 export function Card({ pause, withKeys = false }) {
   const card = useRef();
   const { me } = session.get();
-  const [draft, update] = useDraft(pause.id);
-  // The pressed button is about to go, and focus would fall back to the top of the page.
-  const holdFocus = () => card.current?.focus({ preventScroll: true });
+  const draft = useDraft(pause.id);
+  const update = (changes) => changeDraft(pause.id, changes);
+  const sending = useSending(pause);
+  const why = obstacle(pause, me);
+  const offered = isOpen(pause) && !why ? offers(pause, me) : new Set();
+  useShowsAttempt(pause.id);
+  useShown(card, `${pause.decisions.length} votes`);
+  useLayoutEffect(() => void (withKeys && offerFocus(card.current)), []);
 
-  const sending = useAction(async (decision) => {
-    update({ sent: decision.type });
-    try {
-      await decide(pause, decision);
-    } catch (error) {
-      // With no answer it may have been recorded all the same, and a conflict is told on the receipt.
-      if (error.status && error.status !== 409) update({ sent: null });
-      throw error;
-    }
-    if (card.current?.contains(document.activeElement)) holdFocus();
-    update(null);
-  });
   /** Changes the draft to another form or, with `null`, drops it and goes back to the buttons. */
   function turnTo(changes) {
-    holdFocus();
+    card.current.focus({ preventScroll: true }); // a form takes the focus only from its own card
     sending.dismiss();
     update(changes);
   }
-  const open = (panel) => turnTo({ panel });
   const close = () => turnTo(null);
+
+  function choose(name) {
+    if (name === draft.panel) focusForm(card.current.querySelector("form"));
+    else if (name === "agree") sending.run({ type: "respond", result: pause.decisions[0].result });
+    else if (name !== "approve") turnTo({ panel: name });
+    else if (draft.panel) hint("This card has a draft. Send it with Ctrl+Enter, or cancel it with Esc.");
+    else sending.run({ type: "approve" });
+  }
+  const keyed = withKeys ? [...offered].filter((name) => KEYS[name]) : [];
+  const bindings = Object.fromEntries(keyed.map((name) => [KEYS[name], () => choose(name)]));
+  useKeys(bindings, { deciding: [KEYS.approve], subject: card });
 
   function footer() {
     if (!isOpen(pause)) return html`<${Receipt} pause=${pause} />`;
-    const why = obstacle(pause, me);
     if (why)
       return html`
         <p class="actions barred">
@@ -54,7 +59,7 @@ export function Card({ pause, withKeys = false }) {
       `;
     if (draft.panel)
       return html`<${FORMS[draft.panel]} ...${{ pause, draft, update, close, sending, turnTo }} />`;
-    return html`<${Choices} ...${{ pause, me, open, sending, withKeys }} />`;
+    return html`<${Choices} ...${{ pause, offered, choose, sending, withKeys }} />`;
   }
 
   return html`
@@ -65,7 +70,7 @@ export function Card({ pause, withKeys = false }) {
       aria-label="Pause on ${plain(pause.shown.name)}"
     >
       <${Heading} pause=${pause} />
-      <${Question} pause=${pause} editing=${isOpen(pause) && draft.panel === "edit" && !draft.confirming} />
+      <${Question} pause=${pause} editing=${isOpen(pause) && draft.panel === "edit" && !draft.previewed} />
       ${footer()}
     </article>
   `;

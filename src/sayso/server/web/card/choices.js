@@ -1,25 +1,25 @@
 // The buttons of an open card.
 
+import { isInDoubt } from "../data/pauses.js";
 import { may } from "../data/session.js";
 import { Icon } from "../ui/icon.js";
-import { useKeys } from "../ui/keys.js";
+import { heldBack } from "../ui/keys.js";
 import { html } from "../ui/preact.js";
-import { Problem } from "../ui/states.js";
-import { isInDoubt, overBudget } from "./forms.js";
-import { ignoreDoubleClick } from "./panel.js";
+import { overBudget } from "./forms.js";
+import { Unsent, ignoreDoubleClick } from "./panel.js";
 import { isMe } from "./standing.js";
 
 const IN_DOUBT = [
   ["respond", "It happened", "Record its result, and go on."],
-  ["retry", "It did not happen", "Run it again."],
+  ["retry", "It did not happen", "Run it again. If it did happen, it happens twice."],
   ["reject", "I cannot tell", "Go on, and tell the agent so."],
 ];
 
 // As in the terminal, so that no habit from there approves what it meant to stop.
-const KEYS = { approve: "c", edit: "e", reject: "r", respond: "s", topUp: "u", abort: "a" };
+export const KEYS = { approve: "c", edit: "e", reject: "r", respond: "s", topUp: "u", abort: "a" };
 
 /** What is on offer, by the name of its form. "approve" and "agree" have none, and are sent at a press. */
-function offers(pause, me) {
+export function offers(pause, me) {
   const { kind } = pause.call;
   const offered = new Set(pause.choices);
   const [first] = pause.decisions;
@@ -29,7 +29,8 @@ function offers(pause, me) {
     // Later votes have to agree with the first.
     for (const type of ["respond", "retry"]) offered.delete(type);
     if (voted || ["respond", "retry"].includes(first.type)) offered.delete("approve");
-    if (!voted && !offered.has("approve")) offered.add("agree");
+    // On an unknown outcome, each person goes through the same form as the first, with its warning.
+    if (!voted && !offered.has("approve")) offered.add(isInDoubt(pause) ? first.type : "agree");
   }
   if (offered.has("approve")) {
     offered.add("note");
@@ -41,19 +42,11 @@ function offers(pause, me) {
   return offered;
 }
 
-export function Choices({ pause, me, open, sending, withKeys }) {
-  const offered = offers(pause, me);
+export function Choices({ pause, offered, choose, sending, withKeys }) {
   const [first] = pause.decisions;
   const inDoubt = isInDoubt(pause);
   const isQuestion = pause.call.kind === "question";
-  function choose(name) {
-    if (name === "approve") sending.run({ type: "approve" });
-    else if (name !== "agree") open(name);
-    else
-      sending.run(first.type === "respond" ? { type: "respond", result: first.result } : { type: "retry" });
-  }
-  const keyed = withKeys ? [...offered].filter((name) => KEYS[name]) : [];
-  useKeys(Object.fromEntries(keyed.map((name) => [KEYS[name], () => choose(name)])));
+  const aboutToApprove = heldBack.use()?.key === KEYS.approve;
 
   const button = (name, label, look = "quiet") =>
     offered.has(name) &&
@@ -61,7 +54,7 @@ export function Choices({ pause, me, open, sending, withKeys }) {
       <button
         type="button"
         class="button ${look}"
-        aria-busy=${sending.busy}
+        aria-busy=${sending.busy || (aboutToApprove && name === "approve")}
         aria-keyshortcuts=${withKeys ? KEYS[name] : undefined}
         onClick=${() => choose(name)}
       >
@@ -73,7 +66,7 @@ export function Choices({ pause, me, open, sending, withKeys }) {
 
   return html`
     <div class="actions" onClickCapture=${ignoreDoubleClick}>
-      <${Problem} error=${sending.error} />
+      <${Unsent} error=${sending.error} />
       <div class="foremost">
         ${button("agree", `Agree with ${first?.by}`, "approve")}
         ${button("approve", "👍 Approve", "approve")}

@@ -1,18 +1,18 @@
 // What has been typed into each card. It is kept apart from the cards, so that looking elsewhere loses nothing.
 
-import { store } from "../data/store.js";
+import { changeEntry, personal } from "../data/store.js";
+import { DRAFTS_AS_TEXT, asTyped } from "../edit/typed.js";
 
-const drafts = store(new Map());
+/** By the id of the pause. A draft's `panel` names the form that is open, and `sent` the decision that was sent. */
+export const drafts = personal("drafts", new Map(), DRAFTS_AS_TEXT);
 
-/** A card's draft, whose `panel` names the form that is open, and a function that changes it. `null` drops it. */
-export function useDraft(id) {
-  function update(changes) {
-    const all = new Map(drafts.get());
-    if (changes) all.set(id, { ...all.get(id), ...changes });
-    else all.delete(id);
-    drafts.set(all);
-  }
-  return [drafts.use().get(id) ?? {}, update];
+/** `null` drops the draft. */
+export const changeDraft = (id, changes) => changeEntry(drafts, id, changes);
+
+export const useDraft = (id) => drafts.use().get(id) ?? {};
+
+/** All that was typed into a draft, as text to copy from. */
+export function typedText({ args, message, result, note }) {
+  const texts = [args !== undefined && JSON.stringify(asTyped(args), null, 2), message, result, note];
+  return texts.filter(Boolean).join("\n\n");
 }
-
-export const useDrafts = drafts.use;

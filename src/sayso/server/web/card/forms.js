@@ -1,26 +1,34 @@
 // The decisions that need a word more than one press. Each gets the pause, the card's draft and `sending`.
 
+import { isInDoubt } from "../data/pauses.js";
 import { Editor } from "../edit/editor.js";
-import { FieldProblems } from "../edit/fields.js";
 import { TextArea } from "../edit/inputs.js";
-import { Typed, settle, typedJson, typedNumber } from "../edit/typed.js";
+import { FieldProblems } from "../edit/problems.js";
+import { Typed, settle } from "../edit/typed.js";
 import { html } from "../ui/preact.js";
+import { Value } from "../values/value.js";
 import { visible } from "../values/visible.js";
-import { Labelled, Note, Panel } from "./panel.js";
+import { typedText } from "./draft.js";
+import { Labelled, Note, Panel, Unsent } from "./panel.js";
 
-export const isInDoubt = (pause) => pause.choices.includes("retry");
 export const overBudget = (pause) => pause.reasons.find((reason) => reason.kind === "cost");
 
 /** A panel that sends `decision`, which may hold typed values, once those are sound. */
 function Form({ decision, draft, update, close, sending, children, ...rest }) {
   function send() {
-    const problems = new Map();
-    const settled = settle(decision, problems);
-    update({ problems: [...new Set(problems.values())] });
-    if (!problems.size) sending.run({ ...settled, note: draft.note || null });
+    const { value, problems } = settle(decision);
+    update({ problems: [...new Set(problems.map(([, problem]) => problem))] });
+    if (!problems.length) sending.run({ ...value, note: draft.note || null });
   }
   return html`
-    <${Panel} onSubmit=${send} onCancel=${close} sending=${sending} ...${rest}>
+    <${Panel}
+      onSubmit=${send}
+      onCancel=${close}
+      busy=${sending.busy}
+      problem=${html`<${Unsent} error=${sending.error} />`}
+      hasTyping=${Boolean(typedText(draft))}
+      ...${rest}
+    >
       ${children}
       <${FieldProblems} problems=${draft.problems ?? []} />
       <${Note} ...${{ draft, update }} />
@@ -42,8 +50,20 @@ function Reject(props) {
   `;
 }
 
+/** A later vote that a call happened has to carry the result that the first one gave. */
+function ConfirmResult(props) {
+  const [{ by, result }] = props.pause.decisions;
+  return html`
+    <${Form} title="It happened" submit="Record result" decision=${{ type: "respond", result }} shows=${by} ...${props}>
+      <p>The call will not run again, and the agent gets the result that ${visible(by)} gave:</p>
+      <div><${Value} value=${result} /></div>
+    <//>
+  `;
+}
+
 function Respond(props) {
   const { pause, draft, update } = props;
+  if (isInDoubt(pause) && pause.decisions[0]?.type === "respond") return html`<${ConfirmResult} ...${props} />`;
   const { result = "", resultIsJson = false } = draft;
   const [title, label, submit] =
     pause.call.kind === "question"
@@ -53,7 +73,7 @@ function Respond(props) {
         : ["Respond in place of the call, which will not run", "Result", "Send response"];
   return html`
     <${Form}
-      decision=${{ type: "respond", result: resultIsJson ? typedJson(result) : result }}
+      decision=${{ type: "respond", result: resultIsJson ? new Typed("json", result) : result }}
       ...${{ title, submit }}
       ...${props}
     >
@@ -84,8 +104,7 @@ function TopUp(props) {
   // As much again as has been spent.
   const suggested = (unit) => (spent[unit] < limit[unit] ? 0 : +Number(spent[unit]).toFixed(6));
   const text = (unit) => draft[unit] ?? String(suggested(unit));
-  const amount = (unit) =>
-    text(unit).trim() ? typedNumber(text(unit), { whole: unit === "tokens" }) : new Typed("", { value: 0 });
+  const amount = (unit) => new Typed(unit === "tokens" ? "integer" : "number", text(unit).trim() || "0");
   const input = (unit) => html`
     <${Labelled} label=${unit === "usd" ? "Dollars to add" : "Tokens to add"}>
       <input
@@ -141,7 +160,7 @@ function Noted(props) {
 
 function Retry(props) {
   return html`
-    <${Form} title="Run it again" submit="Run again" decision=${{ type: "retry" }} ...${props}>
+    <${Form} title="Run it again" submit="Run again" tone="danger" decision=${{ type: "retry" }} ...${props}>
       <p>If the first attempt did take effect, it will have happened twice.</p>
     <//>
   `;

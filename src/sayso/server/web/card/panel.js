@@ -1,8 +1,11 @@
 // The form that takes the place of a card's buttons once one has been pressed.
 
 import { TextArea } from "../edit/inputs.js";
-import { html, useLayoutEffect, useRef } from "../ui/preact.js";
+import { FIELD } from "../ui/focus.js";
+import { endTyping, useKeys, useShown } from "../ui/keys.js";
+import { html, useLayoutEffect, useRef, useState } from "../ui/preact.js";
 import { Problem } from "../ui/states.js";
+import { failure } from "./sending.js";
 
 /** The second click of a double click would land on whatever has taken the place of the first one's button. */
 export function ignoreDoubleClick(event) {
@@ -11,6 +14,33 @@ export function ignoreDoubleClick(event) {
   event.stopPropagation();
 }
 
+/** Why a decision failed. */
+export function Unsent({ error }) {
+  return html`<${Problem} error=${error && { message: `Your decision ${failure(error)}. ${error.message}` }} />`;
+}
+
+/** A form that merely comes into view must not take the keys, so it takes the focus only from its own card. */
+export const isInUse = (element) => element.closest(".card").contains(document.activeElement);
+
+export function focusForm(form) {
+  form.scrollIntoView({ block: "nearest" });
+  (form.querySelector(FIELD) ?? form).focus({ preventScroll: true });
+}
+
+function AskToDiscard({ onKeep, onDiscard }) {
+  const keep = useRef();
+  useLayoutEffect(() => keep.current.focus(), []);
+  return html`
+    <p class="question" role="alert">Discard what you have typed?</p>
+    <button type="button" class="button primary" ref=${keep} onClick=${onKeep}>Keep editing</button>
+    <button type="button" class="button quiet" onClick=${onDiscard}>Discard</button>
+  `;
+}
+
+/**
+ * `problem` is shown above the buttons. With `hasTyping`, Esc asks before it cancels. A form that `shows` something
+ * which the card does not is sent by a key only once that has been seen, and one that `decides` nothing at any time.
+ */
 export function Panel({
   title,
   tools,
@@ -19,37 +49,40 @@ export function Panel({
   cancel = "Cancel",
   onSubmit,
   onCancel,
-  sending,
+  busy,
+  problem,
+  hasTyping = false,
+  decides = true,
+  shows,
   children,
 }) {
   const form = useRef();
-  useLayoutEffect(() => {
-    // Only after a press in this card: a form that merely comes into view must not take the keys.
-    if (!form.current.closest(".card").contains(document.activeElement)) return;
-    form.current.scrollIntoView({ block: "nearest" });
-    (form.current.querySelector("input, textarea, select") ?? form.current).focus({ preventScroll: true });
-  }, []);
+  const [asking, setAsking] = useState(false);
+  useLayoutEffect(() => void (!asking && isInUse(form.current) && focusForm(form.current)), [asking]);
+  useShown(form, shows);
 
+  function leave() {
+    endTyping();
+    onCancel();
+  }
+  useKeys(
+    {
+      send: () => asking || form.current.requestSubmit(),
+      escape: () => (hasTyping ? setAsking(!asking) : leave()),
+    },
+    { deciding: decides ? ["send"] : [], subject: form, scope: () => form.current.closest(".card") },
+  );
   function send(event) {
     event.preventDefault();
     onSubmit();
   }
-  function press(event) {
-    if (event.key === "Escape") onCancel?.();
-    if (event.key !== "Enter") return;
-    // A key that is held would go on to send the next form too.
-    if (event.repeat && !event.target.matches("textarea")) event.preventDefault();
-    if (!event.repeat && (event.ctrlKey || event.metaKey)) send(event);
-  }
 
+  const buttons = html`
+    <button class="button ${tone}" aria-busy=${busy}>${submit}</button>
+    <button type="button" class="button quiet" onClick=${leave}>${cancel}</button>
+  `;
   return html`
-    <form
-      class="panel"
-      ref=${form}
-      tabindex="-1"
-      onKeyDown=${press}
-      onSubmit=${send}
-    >
+    <form class="panel" ref=${form} tabindex="-1" onSubmit=${send}>
       <div class="panel-body">
         <div class="panel-head">
           <h3>${title}</h3>
@@ -58,9 +91,8 @@ export function Panel({
         ${children}
       </div>
       <div class="actions" onClickCapture=${ignoreDoubleClick}>
-        <${Problem} error=${sending.error} />
-        <button class="button ${tone}" aria-busy=${sending.busy}>${submit}</button>
-        ${onCancel && html`<button type="button" class="button quiet" onClick=${onCancel}>${cancel}</button>`}
+        ${problem}
+        ${asking ? html`<${AskToDiscard} onKeep=${() => setAsking(false)} onDiscard=${leave} />` : buttons}
       </div>
     </form>
   `;

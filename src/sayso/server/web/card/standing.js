@@ -7,6 +7,9 @@ const fold = (name) => name?.trim().toLowerCase();
 
 export const isMe = (me, name) => fold(name) === fold(me.name);
 
+export const hasVoted = (me, pause, type) =>
+  pause.decisions.some((vote) => isMe(me, vote.by) && vote.type === type);
+
 /** Why this person cannot decide the pause, or null if they can. */
 export function obstacle(pause, me) {
   const toggled = !pause.reviews.length && pause.reasons.every((reason) => reason.kind === "interrupt");

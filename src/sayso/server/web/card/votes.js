@@ -1,5 +1,6 @@
 // Who has decided what.
 
+import { isInDoubt } from "../data/pauses.js";
 import { Icon } from "../ui/icon.js";
 import { html } from "../ui/preact.js";
 import { Clock } from "../ui/time.js";
@@ -14,17 +15,29 @@ const OUTCOMES = {
   edit: ["Edited", "good", "edit"],
   reject: ["Rejected", "bad", "cross"],
   respond: ["Answered", "info", "reply"],
-  retry: ["Retried", "info", "retry"],
   abort: ["Stopped", "plain", "stop"],
   expired: ["Expired", "plain", "clock", "Nobody decided in time, so the call did not run."],
   cancelled: ["Cancelled", "plain", "stop", "The run ended before anyone decided."],
   superseded: ["Superseded", "plain", "retry", "An edit or a top-up has changed the question."],
 };
 
+/** Where the call may have run already, no word may suggest that it did not. */
+const OUTCOMES_IN_DOUBT = {
+  ...OUTCOMES,
+  respond: ["Confirmed as done", "good", "check"],
+  retry: ["Retry approved", "info", "retry"],
+  reject: ["Left unknown", "wait", "alert"],
+  expired: ["Expired", "plain", "clock", "Nobody decided in time, so the outcome stays unknown."],
+  cancelled: ["Cancelled", "plain", "stop", "The run ended before anyone decided. The call may have taken effect."],
+};
+
+const outcomesOf = (pause) => (isInDoubt(pause) ? OUTCOMES_IN_DOUBT : OUTCOMES);
+
 /** How a closed pause ended, in a few words. */
 export function ending(pause) {
   const vote = pause.status === "decided" && pause.decisions.at(-1);
-  return vote ? `${OUTCOMES[vote.type][0]} by ${vote.by}` : OUTCOMES[pause.status][0];
+  const [word] = outcomesOf(pause)[vote ? vote.type : pause.status];
+  return vote ? `${word} by ${vote.by}` : word;
 }
 
 function extras({ remember, top_up }) {
@@ -36,7 +49,7 @@ function extras({ remember, top_up }) {
 }
 
 function Line({ outcome, at, words, children }) {
-  const [word, tone, icon, meaning] = OUTCOMES[outcome];
+  const [word, tone, icon, meaning] = outcome;
   return html`
     <li class="vote">
       <span class="mark ${tone}"><${Icon} name=${icon} /></span>
@@ -55,7 +68,7 @@ function Vote({ vote, pause }) {
   const before = vote.type === "edit" && (sameAction(pause.shown, vote) ? pause.call.proposed : pause.shown);
   const quote = (label, text) => text && html`<p class="quote"><span>${label}</span> ${visible(text)}</p>`;
   return html`
-    <${Line} outcome=${vote.type} at=${vote.at} words=${[" by ", visible(vote.by), extras(vote)]}>
+    <${Line} outcome=${outcomesOf(pause)[vote.type]} at=${vote.at} words=${[" by ", visible(vote.by), extras(vote)]}>
       ${before && html`<div><${ActionChanges} before=${before} after=${vote} /></div>`}
       ${vote.type === "respond" && html`<div><${Value} value=${vote.result} /></div>`}
       ${quote("To the agent", vote.message)}${quote("Note", vote.note)}
@@ -68,7 +81,7 @@ export function Votes({ pause }) {
   return html`
     <ul class="votes">
       ${pause.decisions.map((vote) => html`<${Vote} ...${{ vote, pause }} />`)}
-      ${lapsed && html`<${Line} outcome=${pause.status} at=${pause.closed_at} />`}
+      ${lapsed && html`<${Line} outcome=${outcomesOf(pause)[pause.status]} at=${pause.closed_at} />`}
     </ul>
   `;
 }

@@ -1,6 +1,8 @@
 import { parse } from "./json.js";
 import { saved } from "./store.js";
 
+const PATIENCE_MS = 60_000;
+
 export const token = saved("token");
 
 /** A refusal, as the API words it. `status` is 0 if the server could not be reached. */
@@ -40,9 +42,11 @@ const read = async (response) => parse(await response.text());
 
 export const get = (path, query) => request(path, { query }).then(read);
 
+/** Gives up after a while, so that a person is never left to believe that a request without an answer went through. */
 export function post(path, body, headers) {
   headers = { "Content-Type": "application/json", ...headers };
-  return request(path, { method: "POST", headers, body: JSON.stringify(body) }).then(read);
+  const signal = AbortSignal.timeout(PATIENCE_MS);
+  return request(path, { method: "POST", headers, body: JSON.stringify(body), signal }).then(read);
 }
 
 /** Saves a response as a file. A plain link would not carry the token. */

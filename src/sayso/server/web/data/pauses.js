@@ -1,8 +1,9 @@
 // Every pause that this tab knows of. The inbox, its count and each card read from here, so they agree.
 
-import { at, get, post } from "./api.js";
+import { at, get } from "./api.js";
 import { onEvent, openings } from "./live.js";
 import { coalesced } from "./loading.js";
+import { postAsMe } from "./session.js";
 import { store } from "./store.js";
 
 const UPKEEP_MS = 30_000;
@@ -16,6 +17,13 @@ const PAGE_SIZE = 200;
 export const pauses = store({ byId: new Map() });
 
 export const isOpen = (pause) => pause.status === "open";
+
+/** Whether the pause asks about a call that was started and never reported back. */
+export const isInDoubt = (pause) => pause.choices.includes("retry");
+
+/** A call's status, given its latest pause. An answer to an unknown outcome says that the call did run. */
+export const statusOf = (call, pause) =>
+  call.status === "answered" && pause && isInDoubt(pause) ? "confirmed" : call.status;
 
 /** The later of two readings of one pause. It gains decisions and closes; then its call starts and ends. */
 export function later(one, other) {
@@ -82,15 +90,20 @@ export const reloadPauses = coalesced(() =>
   ),
 );
 
-/** Sends a decision. If it comes too late, the pause is read again, so that its card can say who was first. */
-export async function decide(pause, decision) {
+/** If a request comes too late, the pause is read again, so that its card can say who was first. */
+async function postAbout(pause, route, body) {
   try {
-    learn(await post(at("pauses", pause.id, "decision"), decision));
+    return await postAsMe(at("pauses", pause.id, route), body);
   } catch (error) {
     if (error.status === 409) await fetchPause(pause.id);
     throw error;
   }
 }
+
+export const decide = async (pause, decision) => learn(await postAbout(pause, "decision", decision));
+
+/** The `{name, args}` that would run after this edit, as the server checks and converts it. Nothing is recorded. */
+export const preview = (pause, { name, args }) => postAbout(pause, "preview", { name, args });
 
 function keepUp() {
   const { byId, over } = pauses.get();

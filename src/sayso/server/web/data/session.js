@@ -1,21 +1,57 @@
-import { at, refusals, request, token } from "./api.js";
-import { store } from "./store.js";
+// Who is signed in. A loaded page serves one identity: when that changes, the tab forgets everything and loads again.
+
+import { at, post, refusals, request, token } from "./api.js";
+import { forgetPerson, personal, store } from "./store.js";
+
+const RECHECK_MS = 3_000;
 
 /** `{me}` once signed in, `{signedOut, problem}` when a token is needed, `{error}` if the server is away. */
 export const session = store({});
+/** Why a sign-in link was refused, while someone else stays signed in. */
+export const refusedLink = store(null);
+
+/** The identity that this tab's drafts and filters belong to. */
+const owner = personal("owner", null);
 
 export const may = (me, role) => me.roles.includes(role);
 
 const whoIs = async (bearer) => (await request(at("me"), { bearer })).json();
 
+function startAfresh() {
+  session.set({});
+  forgetPerson();
+}
+
+/** Lets this person in, and says so, unless the tab was someone else's. */
+function admit(me) {
+  const identity = JSON.stringify([me.name, me.roles.toSorted(), me.groups.toSorted()]);
+  if ((owner.get() ?? identity) !== identity) {
+    startAfresh();
+    return false;
+  }
+  owner.set(identity);
+  if (!session.get().me) session.set({ me });
+  return true;
+}
+
 /** Signs in with the stored token or, with none, with whatever cookies the host application has set. */
 export async function checkSession() {
+  const bearer = token.get();
   try {
-    session.set({ me: await whoIs(token.get()) });
+    const me = await whoIs(bearer);
+    if (bearer === token.get()) admit(me);
   } catch (error) {
+    if (bearer !== token.get() || error.status === 401) return;
     if (error.status === 403) session.set({ signedOut: true, problem: error });
-    else if (error.status !== 401) session.set({ error });
+    else if (!session.get().me) session.set({ error });
   }
+}
+
+/** Posts in the name of the person on screen. A host application's cookie can become someone else's unnoticed. */
+export async function postAsMe(path, body, headers) {
+  const stillMe = session.get().me && (token.get() || admit(await whoIs(null)));
+  if (!stillMe) throw new Error("You are no longer signed in.");
+  return post(path, body, headers);
 }
 
 /** Takes a token, or a whole sign-in link. One that is refused does not replace the stored one. */
@@ -42,16 +78,27 @@ function followLink(hash) {
   signIn(bearer).catch(async (error) => {
     await checkSession();
     if (session.get().signedOut) session.set({ signedOut: true, problem: error });
+    else refusedLink.set(error);
   });
   return true;
 }
 
+function whySignedOut() {
+  if (token.get()) return new Error("Your token is no longer accepted. Sign in again.");
+  return owner.get() && new Error("Your sign-in has ended. Sign in to your application again, and come back here.");
+}
+
 export function restoreSession() {
-  refusals.addEventListener("unauthenticated", () => {
-    const problem = token.get() && new Error("Your token is no longer accepted. Sign in again.");
-    session.set({ signedOut: true, problem });
+  refusals.addEventListener("unauthenticated", () => session.set({ signedOut: true, problem: whySignedOut() }));
+  token.watch((bearer) => {
+    if (bearer === null) return startAfresh();
+    session.set({}); // until it is known whose token this is, nothing on screen may be sent with it
+    checkSession();
   });
-  token.watch(checkSession);
+  setInterval(() => session.get().me && !document.hidden && checkSession(), RECHECK_MS);
+  addEventListener("focus", () => owner.get() && !token.get() && checkSession());
+  // A page that the Back button restores has missed any change of token.
+  addEventListener("pageshow", (event) => event.persisted && location.reload());
   addEventListener("hashchange", (event) => followLink(new URL(event.oldURL).hash));
   if (!followLink()) checkSession();
 }

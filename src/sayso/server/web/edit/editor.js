@@ -1,24 +1,19 @@
 // Editing a call: a form or JSON, then the changes to confirm. All that is typed lives in the card's draft.
 
-import { Note, Panel } from "../card/panel.js";
-import { typeOf } from "../data/json.js";
+import { drafts } from "../card/draft.js";
+import { Note, Panel, Unsent, isInUse } from "../card/panel.js";
+import { same, typeOf } from "../data/json.js";
+import { useAction } from "../data/loading.js";
+import { preview } from "../data/pauses.js";
 import { html, useId, useLayoutEffect, useRef } from "../ui/preact.js";
+import { Problem } from "../ui/states.js";
 import { ActionChanges, sameAction } from "../values/changes.js";
 import { plain, visible } from "../values/visible.js";
-import { FieldProblems, Properties, problemsAt } from "./fields.js";
+import { Properties } from "./fields.js";
 import { Json } from "./inputs.js";
+import { FieldProblems, described, problemsAt, remaining } from "./problems.js";
 import { branches } from "./schema.js";
-import { settle } from "./typed.js";
-
-/** The problems that were found in `args` as they were then, less those of values that have changed since. */
-function remaining({ problems = [], args: then } = {}, now) {
-  const valueAt = (args, field) =>
-    field
-      .split(".")
-      .filter(Boolean)
-      .reduce((value, key) => value?.[key], args);
-  return new Map([...problems].filter(([field]) => valueAt(then, field) === valueAt(now, field)));
-}
+import { asTyped, settle } from "./typed.js";
 
 function WorkerPicker({ workers, name, onChange }) {
   const id = useId();
@@ -37,7 +32,7 @@ function WorkerPicker({ workers, name, onChange }) {
 
 function JsonView({ value, onChange, problems }) {
   const id = useId();
-  const found = problemsAt(problems, [], { inside: true });
+  const found = problemsAt(problems, [], value);
   const state = { "aria-invalid": found.length > 0, "aria-describedby": found.length ? id : undefined };
   return html`
     <${Json} aria-label="Arguments as JSON" rows=${4} ...${{ value, onChange, ...state }} />
@@ -45,8 +40,16 @@ function JsonView({ value, onChange, problems }) {
   `;
 }
 
-function Confirmation({ pause, edited, draft, update, sending, turnTo }) {
-  const send = () => sending.run({ type: "edit", ...edited, note: draft.note || null });
+/** Shows what the server said would run, and sends exactly that. */
+function Confirmation({ pause, draft, update, sending, turnTo }) {
+  const { previewed } = draft;
+  // With `exact`, the server refuses if the tool has changed since, and would get anything else.
+  const send = () => sending.run({ type: "edit", ...previewed, exact: true, note: draft.note || null });
+  useLayoutEffect(() => {
+    const { code, status } = sending.error ?? {};
+    if (code === "edit_changed" || status === 422) update({ previewed: undefined });
+  }, [sending.error]);
+  const typed = { name: draft.name ?? pause.shown.name, args: asTyped(draft.args ?? pause.shown.args) };
   return html`
     <${Panel}
       title="Your changes"
@@ -54,16 +57,27 @@ function Confirmation({ pause, edited, draft, update, sending, turnTo }) {
       tone="approve"
       cancel="Back"
       onSubmit=${send}
-      onCancel=${() => turnTo({ confirming: false })}
-      sending=${sending}
+      onCancel=${() => turnTo({ previewed: undefined })}
+      busy=${sending.busy}
+      problem=${html`<${Unsent} error=${sending.error} />`}
+      shows=${previewed}
     >
-      <${ActionChanges} before=${pause.shown} after=${edited} />
+      <${ActionChanges} before=${pause.shown} after=${previewed} />
+      ${
+        !sameAction(typed, previewed) &&
+        html`<p class="hint">This is what will run, with the tool's own defaults and conversions.</p>`
+      }
       <${Note} ...${{ draft, update }} />
     <//>
   `;
 }
 
-export function Editor({ pause, draft, update, close, sending, turnTo }) {
+function focusFirstProblem(fields) {
+  const field = fields.querySelector(".field-problem")?.closest("[tabindex]");
+  if (field && isInUse(fields)) (field.querySelector("[aria-invalid=true]") ?? field).focus();
+}
+
+function Editing({ pause, draft, update, close, sending, turnTo }) {
   const { name = pause.shown.name, args = pause.shown.args } = draft;
   const problems = remaining(draft.refusal, args);
   const root = pause.workers.find((each) => each.name === name)?.schema ?? pause.schema;
@@ -72,30 +86,38 @@ export function Editor({ pause, draft, update, close, sending, turnTo }) {
   const asJson = draft.asJson || !hasForm;
 
   const fields = useRef();
-  useLayoutEffect(() => fields.current?.querySelector("[aria-invalid=true]")?.focus(), [draft.refusal]);
-  useLayoutEffect(() => {
-    const problems = Object.entries(sending.error?.fields ?? {});
-    if (problems.length) update({ confirming: false, refusal: { problems, args } });
-  }, [sending.error]);
-
-  if (draft.confirming) {
-    return html`<${Confirmation} edited=${draft.edited} ...${{ pause, draft, update, sending, turnTo }} />`;
-  }
+  useLayoutEffect(() => focusFirstProblem(fields.current), [draft.refusal]);
 
   /** Calls `then` with the plain arguments, or else shows what is wrong with them. */
   function withArguments(then) {
-    const found = new Map();
-    const settled = settle(args, found);
-    if (!found.size && typeOf(settled) !== "object") found.set("", "The arguments must be a JSON object.");
-    if (found.size) update({ refusal: { problems: found, args } });
-    else then(settled);
+    const { value, problems } = settle(args);
+    if (!problems.length && typeOf(value) !== "object") problems.push(["", "The arguments must be a JSON object."]);
+    if (problems.length) update({ refusal: { problems, args } });
+    else then(value);
   }
-  function review(settled) {
-    const edited = { name, args: settled };
-    if (sameAction(edited, pause.shown)) update({ unchanged: true });
-    else turnTo({ edited, confirming: true, refusal: undefined });
+
+  /** Whether this form is still open, and nothing has been typed into it since it was drawn. */
+  function isCurrent() {
+    const now = drafts.get().get(pause.id);
+    return fields.current && now?.name === draft.name && now?.args === draft.args;
   }
+  const review = useAction(async (settled) => {
+    sending.dismiss();
+    try {
+      const previewed = await preview(pause, { name, args: settled });
+      if (!isCurrent()) return;
+      if (sameAction(previewed, pause.shown)) update({ unchanged: true });
+      else turnTo({ previewed, refusal: undefined });
+    } catch (error) {
+      if (!isCurrent()) return;
+      const problems = Object.entries(error.fields ?? {});
+      if (!problems.length) throw error;
+      update({ refusal: { problems, args } });
+      throw new Error(problems.map((problem) => described(problem, settled)).join("\n"), { cause: error });
+    }
+  });
   function change(changes) {
+    review.dismiss();
     sending.dismiss();
     update({ ...changes, unchanged: false });
   }
@@ -120,11 +142,14 @@ export function Editor({ pause, draft, update, close, sending, turnTo }) {
       title="Edit"
       tools=${views}
       submit="Review changes"
-      onSubmit=${() => withArguments(review)}
+      onSubmit=${() => withArguments(review.run)}
       onCancel=${close}
-      sending=${sending}
+      busy=${review.busy}
+      problem=${html`<${Unsent} error=${sending.error} /><${Problem} error=${review.error} />`}
+      hasTyping=${name !== pause.shown.name || !same(asTyped(args), pause.shown.args)}
+      decides=${false}
     >
-      <div class="fields ${pause.call.kind === "tool" ? "" : "wording"}" ref=${fields}>
+      <div class="fields ${pause.call.kind === "tool" ? "" : "wording"}" ref=${fields} tabindex="-1">
         ${
           pause.workers.length > 0 &&
           html`
@@ -141,10 +166,12 @@ export function Editor({ pause, draft, update, close, sending, turnTo }) {
         draft.unchanged &&
         html`
           <p class="hint" role="status">
-            Nothing has changed. To run the call as it is, cancel and approve it.
+            Nothing has changed: the tool would get the same arguments. To run it so, cancel and approve it.
           </p>
         `
       }
     <//>
   `;
 }
+
+export const Editor = (props) => html`<${props.draft.previewed ? Confirmation : Editing} ...${props} />`;

@@ -1,33 +1,15 @@
-// The form for a value, made from its schema. `form` holds the `root` schema and the `problems` by dotted path.
+// The form for a value, made from its schema. `form` holds the `root` schema and the `problems`.
 
 import { own } from "../data/json.js";
+import { FIELD } from "../ui/focus.js";
 import { Icon, IconButton } from "../ui/icon.js";
 import { html, useId, useLayoutEffect, useRef } from "../ui/preact.js";
-import { capital } from "../ui/words.js";
-import { plain, visible } from "../values/visible.js";
+import { visible } from "../values/visible.js";
 import { INPUTS } from "./inputs.js";
+import { FieldProblems, nameOf, problemsAt } from "./problems.js";
 import { blank, branches, controlFor, itemSchema, propertySchema } from "./schema.js";
-import { Typed } from "./typed.js";
 
 const MOST_ITEMS = 100;
-
-/** What is wrong at `path` and, if it is edited as one piece, anywhere inside it. */
-export function problemsAt(problems, path, { inside }) {
-  const here = path.join(".");
-  const prefix = here && `${here}.`;
-  return [...problems].flatMap(([field, problem]) => {
-    if (field === here) return [capital(problem)];
-    return inside && field.startsWith(prefix) ? [`${field.slice(prefix.length)} ${problem}`] : [];
-  });
-}
-
-export function FieldProblems({ id, problems }) {
-  if (!problems.length) return null;
-  return html`<p class="field-problem" id=${id} role="alert">${visible(problems.join("\n"))}</p>`;
-}
-
-/** A field's full name, as in "passengers 2 dob". */
-const nameOf = (path) => plain(path.map((step) => (typeof step === "number" ? step + 1 : step)).join(" "));
 
 function Small({ children, ...rest }) {
   return html`<button type="button" class="button quiet small" ...${rest}>${children}</button>`;
@@ -39,17 +21,28 @@ function Field({ label, schema, value, onChange, onRemove, tools, path, form }) 
   const options = branches(schema, form.root);
   let [control, branch] = controlFor(options, value);
   if (control === "array" && value.length > MOST_ITEMS) control = "json";
-  if (value instanceof Typed && control !== "number") control = "json";
   const nullable = options.some((each) => each.type === "null");
   const unset = value === undefined || (value === null && nullable);
   const Group = !unset && { object: Properties, array: Items }[control];
-  const problems = problemsAt(form.problems, path, { inside: !Group });
+  const problems = problemsAt(form.problems, path, Group ? undefined : value);
   const hint = label !== undefined && typeof branch.description === "string" && branch.description;
   const described = [hint && `${id}-hint`, problems.length && `${id}-problem`].filter(Boolean).join(" ");
   const state = { "aria-invalid": problems.length > 0, "aria-describedby": described || undefined };
 
+  // Whoever presses Set is about to type.
+  const field = useRef();
+  const justSet = useRef(false);
+  useLayoutEffect(() => {
+    if (justSet.current) field.current.querySelector(FIELD)?.focus();
+    justSet.current = false;
+  }, [unset]);
+  function set() {
+    justSet.current = true;
+    onChange(blank(schema, form.root));
+  }
+
   return html`
-    <div class="field ${Group ? "group" : control} ${label === undefined ? "item" : ""}">
+    <div class="field ${Group ? "group" : control} ${label === undefined ? "item" : ""}" ref=${field} tabindex="-1">
       <div class="field-head">
         <label for=${id}>${label === undefined ? path.at(-1) + 1 : visible(label)}</label>
         ${
@@ -72,9 +65,7 @@ function Field({ label, schema, value, onChange, onRemove, tools, path, form }) 
             ? html`
                 <div class="unset">
                   <span class="scalar null">${value === null ? "null" : "not set"}</span>
-                  <${Small} aria-label="Set ${name}" onClick=${() => onChange(blank(schema, form.root))}>
-                    Set
-                  <//>
+                  <${Small} aria-label="Set ${name}" onClick=${set}>Set<//>
                 </div>
               `
             : Group
@@ -128,8 +119,12 @@ function Items({ schema, value, onChange, path, form }) {
     focusNext.current = [to, `:scope > .item-tools > [data-move=${direction}]`];
     onChange(value.with(from, value[to]).with(to, value[from]));
   }
+  function remove(index) {
+    list.current.focus({ preventScroll: true }); // the pressed button is about to become the next item's
+    onChange(value.toSpliced(index, 1));
+  }
   function add() {
-    focusNext.current = [value.length, "input, textarea, select"];
+    focusNext.current = [value.length, FIELD];
     onChange([...value, blank(itemSchema(schema, value.length), form.root)]);
   }
   function item(each, index) {
@@ -146,11 +141,7 @@ function Items({ schema, value, onChange, path, form }) {
     const tools = html`
       <div class="item-tools">
         ${mover("up", index - 1)}${mover("down", index + 1)}
-        <${IconButton}
-          icon="cross"
-          label="Remove ${name}"
-          onClick=${() => onChange(value.toSpliced(index, 1))}
-        />
+        <${IconButton} icon="cross" label="Remove ${name}" onClick=${() => remove(index)} />
       </div>
     `;
     const change = (next) => onChange(value.with(index, next));
@@ -166,7 +157,7 @@ function Items({ schema, value, onChange, path, form }) {
   }
 
   return html`
-    <div class="list" ref=${list} role="group" aria-label=${nameOf(path)}>
+    <div class="list" ref=${list} tabindex="-1" role="group" aria-label=${nameOf(path)}>
       ${value.map(item)}
       <div>
         <${Small} aria-label="Add to ${nameOf(path)}" onClick=${add}>

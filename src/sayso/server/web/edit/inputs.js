@@ -3,7 +3,7 @@
 import { asText, same, spell, typeOf } from "../data/json.js";
 import { html } from "../ui/preact.js";
 import { hasHidden, plain, visible, visibleJson } from "../values/visible.js";
-import { Typed, typedJson, typedNumber } from "./typed.js";
+import { Typed } from "./typed.js";
 
 /** A text field that grows with its text. Never an `<input>`, which would drop line breaks. */
 export function TextArea({ value, onChange, rows = 1, ...rest }) {
@@ -19,14 +19,24 @@ function Text({ value, onChange, schema: _, ...rest }) {
   const shown = crlf ? value.replaceAll("\r\n", "\n") : value;
   const change = (text) => onChange(crlf ? text.replaceAll("\n", "\r\n") : text);
   return html`
-    <${TextArea} class="code" spellcheck=${false} value=${shown} onChange=${change} ...${rest} />
+    <${TextArea}
+      class="code"
+      spellcheck=${false}
+      data-one-line=${!shown.includes("\n")}
+      value=${shown}
+      onChange=${change}
+      ...${rest}
+    />
     ${hasHidden(shown) && html`<p class="hint spelt">With its hidden characters: ${visible(shown)}</p>`}
   `;
 }
 
 function Numeral({ value, onChange, schema, ...rest }) {
-  const input = (event) => onChange(typedNumber(event.target.value, { whole: schema.type === "integer" }));
-  const text = value instanceof Typed ? value.text : spell(value);
+  const typed = value instanceof Typed;
+  const isNumeral = typeof value === "string" && schema.type === "number";
+  const kind = typed ? value.kind : isNumeral ? "numeral" : schema.type;
+  const input = (event) => onChange(new Typed(kind, event.target.value));
+  const text = typed ? value.text : asText(value);
   return html`<input class="code" autocomplete="off" value=${text} onInput=${input} ...${rest} />`;
 }
 
@@ -52,7 +62,7 @@ function Choice({ value, onChange, schema, ...rest }) {
 
 export function Json({ value, onChange, schema: _, ...rest }) {
   const text = value instanceof Typed ? value.text : visibleJson(value);
-  const change = (text) => onChange(typedJson(text));
+  const change = (text) => onChange(new Typed("json", text));
   return html`<${TextArea} class="code" spellcheck=${false} value=${text} onChange=${change} ...${rest} />`;
 }
 

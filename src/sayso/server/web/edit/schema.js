@@ -1,6 +1,7 @@
 // Reading a JSON Schema just far enough to draw a form. Whether an edit is valid is for the server to say.
 
-import { own, typeOf } from "../data/json.js";
+import { asText, own, typeOf } from "../data/json.js";
+import { Typed } from "./typed.js";
 
 const MOST_HOPS = 8;
 
@@ -20,6 +21,8 @@ export function branches(schema, root, hops = 0) {
   return [rest.type].flat().map((type) => ({ ...rest, type: type ?? (rest.properties && "object") }));
 }
 
+const readsAsNumber = (value) => value instanceof Typed || !new Typed("number", asText(value ?? 0)).problem;
+
 /** The control that edits `value`, and the branch that it does so by. What no control fits is edited as JSON. */
 export function controlFor(options, value) {
   const real = options.filter((each) => each.type !== "null");
@@ -28,7 +31,10 @@ export function controlFor(options, value) {
   if (real.length && real.every((each) => each.enum)) {
     return ["choice", { ...first, enum: real.flatMap((each) => each.enum) }];
   }
-  if (real.length && real.every(isNumber))
+  // A Decimal takes a number or a string, and is shown as a string.
+  const isDecimal = real.length === 2 && ["number", "string"].every((type) => real.some((each) => each.type === type));
+  if (value instanceof Typed && value.kind === "json") return ["json", first];
+  if ((real.length && real.every(isNumber)) || (isDecimal && readsAsNumber(value)))
     return ["number", real.find((each) => each.type === "number") ?? first];
   const fits = real.length === 1 && first.type === typeOf(value);
   const shapeless = first.type === "object" && !first.properties;

@@ -1,5 +1,6 @@
 import { spell } from "../data/json.js";
 import { store } from "../data/store.js";
+import { endTyping } from "../ui/keys.js";
 import { html } from "../ui/preact.js";
 import { Filter } from "../ui/split.js";
 import { REASONS } from "../ui/words.js";
@@ -40,7 +41,12 @@ export function Filters({ named, search }) {
   const current = filters.use();
   const set = (name) => (value) => filters.set({ ...current, [name]: value });
   const agents = [...new Set([...named, current.agent])].filter(Boolean).sort();
-  const leave = (event) => ["Escape", "Enter"].includes(event.key) && event.target.blur();
+  function leave(event) {
+    if (!["Escape", "Enter"].includes(event.key) || event.isComposing) return;
+    event.preventDefault();
+    endTyping();
+    (document.querySelector(".card") ?? event.target.closest(".side")).focus({ preventScroll: true });
+  }
   return html`
     <input
       type="search"

@@ -1,8 +1,9 @@
 // The inbox: the list of pauses, beside the card of one.
 
 import { Card } from "../card/card.js";
-import { useDrafts } from "../card/draft.js";
+import { drafts } from "../card/draft.js";
 import { Path, Title } from "../card/question.js";
+import { attempts } from "../card/sending.js";
 import { ending } from "../card/votes.js";
 import { useLoaded } from "../data/loading.js";
 import { fetchPause, isOpen, pauses } from "../data/pauses.js";
@@ -15,14 +16,14 @@ import { Empty, Pending } from "../ui/states.js";
 import { Ago, Deadline } from "../ui/time.js";
 import { REASONS } from "../ui/words.js";
 import { brief, visible } from "../values/visible.js";
-import { Filters, NO_FILTERS, filters } from "./filters.js";
+import { Filters, NO_FILTERS, filters, passes } from "./filters.js";
 import { KeyHelp } from "./help.js";
 import { useListed } from "./listed.js";
 
 const ROWS_AT_ONCE = 100;
 const ROWS_IN_HAND = 10;
 
-function PauseRow({ pause, selected, drafted }) {
+function PauseRow({ pause, selected, mine }) {
   const { call, shown, reasons } = pause;
   const open = isOpen(pause);
   const about = useMemo(() => brief(gist({ ...call, ...shown }) || pause.request), [pause]);
@@ -31,7 +32,7 @@ function PauseRow({ pause, selected, drafted }) {
       ? html`<${Deadline} at=${pause.expires_at} />`
       : html`<span class="hint"><${Ago} at=${pause.created_at} /></span>`;
   const votes = pause.approvals > 1 ? ` · ${pause.decisions.length} of ${pause.approvals}` : "";
-  const state = !open ? visible(ending(pause)) : drafted ? "Draft" : REASONS[reasons[0].kind] + votes;
+  const state = !open ? visible(ending(pause)) : mine || REASONS[reasons[0].kind] + votes;
   return html`
     <${Row} href=${link("inbox", pause.id)} selected=${selected} faded=${!open}>
       <span class="row-line">
@@ -82,7 +83,12 @@ export function Inbox({ id, agents }) {
   const open = [...byId.values()].filter(isOpen);
   const { items: matching, loaded, error, reload, more, sweep } = useListed(filters.use());
   const [most, setMost] = useState(ROWS_AT_ONCE);
-  const drafts = useDrafts();
+  const drafted = drafts.use();
+  const attempted = attempts.use();
+  function ownState({ id }) {
+    if (attempted.has(id)) return attempted.get(id).busy ? "Sending…" : "Not sent";
+    return drafted.get(id)?.panel && "Draft";
+  }
   const search = useRef();
 
   const place = matching.findIndex((pause) => pause.id === id);
@@ -96,10 +102,13 @@ export function Inbox({ id, agents }) {
     // Those that were decided have made room in the pages that are read.
     if (more && matching.length - place < ROWS_IN_HAND) reload();
   }
-  useKeys(
-    { j: () => select(next), k: () => select(previous), "/": () => search.current.focus() },
-    { repeating: ["j", "k"] },
-  );
+  useKeys({ j: () => select(next), k: () => select(previous), "/": () => search.current.focus() });
+  // A card that the filters take out of the list must not stay under the keys.
+  function dropIfFiltered(current) {
+    const selected = pauses.get().byId.get(id);
+    if (selected && !passes(selected, current)) go("inbox", undefined, { replace: true });
+  }
+  useLayoutEffect(() => filters.watch(dropIfFiltered), [id]);
   useLayoutEffect(() => void (!id && isWide() && select(next)), [id, next?.id]);
 
   const shown = Math.max(most, place + 2);
@@ -118,7 +127,7 @@ export function Inbox({ id, agents }) {
       key=${pause.id}
       pause=${pause}
       selected=${pause.id === id}
-      drafted=${drafts.get(pause.id)?.panel}
+      mine=${ownState(pause)}
     />
   `;
   const allClear = html`

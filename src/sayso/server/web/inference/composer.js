@@ -1,11 +1,12 @@
 // Where a message is written and sent, and a run stopped.
 
-import { at, post } from "../data/api.js";
+import { at } from "../data/api.js";
 import { typeOf } from "../data/json.js";
 import { useAction } from "../data/loading.js";
-import { store } from "../data/store.js";
+import { postAsMe } from "../data/session.js";
+import { changeEntry, personal } from "../data/store.js";
 import { TextArea } from "../edit/inputs.js";
-import { typedJson } from "../edit/typed.js";
+import { DRAFTS_AS_TEXT, Typed } from "../edit/typed.js";
 import { Icon } from "../ui/icon.js";
 import { html, useLayoutEffect, useRef } from "../ui/preact.js";
 import { Problem } from "../ui/states.js";
@@ -13,18 +14,17 @@ import { plain } from "../values/visible.js";
 import { Toggles, asRequest, togglesOf } from "./toggles.js";
 
 /** The unsent `text` and the `toggles` of each thread, and of each agent's new one. */
-const unsent = store(new Map());
+const unsent = personal("unsent", new Map(), DRAFTS_AS_TEXT);
 
 export function useUnsent(agent, thread) {
   const key = thread ?? `new ${agent.name}`;
-  const change = (changes) =>
-    unsent.set(new Map(unsent.get()).set(key, { ...unsent.get().get(key), ...changes }));
+  const change = (changes) => changeEntry(unsent, key, changes);
   return [unsent.use().get(key) ?? {}, change];
 }
 
 /** A user's own graph may take its state as input, so for one of those a JSON object is sent as such. */
 function inputFor(agent, text) {
-  const { value } = agent.template === null ? typedJson(text) : {};
+  const value = agent.template === null && new Typed("json", text).value;
   return typeOf(value) === "object" ? value : text;
 }
 
@@ -44,12 +44,12 @@ export function Composer({ agent, thread, lastRun, onStarted }) {
     // Sending the same again, after an answer was lost, must not start a second run.
     if (attempt.current.body !== JSON.stringify(body))
       attempt.current = { body: JSON.stringify(body), key: randomKey() };
-    const run = await post(at("runs"), body, { "Idempotency-Key": attempt.current.key });
+    const run = await postAsMe(at("runs"), body, { "Idempotency-Key": attempt.current.key });
     attempt.current = {};
     change(thread ? { text: "" } : { text: "", toggles: undefined });
     onStarted(run);
   });
-  const stop = useAction(() => post(at("runs", lastRun.id, "abort")));
+  const stop = useAction(() => postAsMe(at("runs", lastRun.id, "abort")));
 
   function submit(event) {
     event.preventDefault();

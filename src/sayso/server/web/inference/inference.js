@@ -4,7 +4,7 @@ import { at } from "../data/api.js";
 import { useEvents } from "../data/live.js";
 import { useList, useRecord } from "../data/loading.js";
 import { isOpen, pauses } from "../data/pauses.js";
-import { saved } from "../data/store.js";
+import { personal } from "../data/store.js";
 import { Icon } from "../ui/icon.js";
 import { html, useLayoutEffect } from "../ui/preact.js";
 import { go, link } from "../ui/route.js";
@@ -15,7 +15,7 @@ import { Ago } from "../ui/time.js";
 import { brief, plain } from "../values/visible.js";
 import { Chat, NewChat } from "./chat.js";
 
-const picked = saved("agent");
+const picked = personal("agent", null);
 
 /** In place of a thread's id, this shows the list at phone width. */
 const LIST = "threads";

@@ -1,7 +1,7 @@
 // What the next run pauses at. `toggles` is `{on, only, plan}`, where `only` narrows `on` to some names.
 
 import { Icon } from "../ui/icon.js";
-import { html, useEffect, useRef } from "../ui/preact.js";
+import { html, useLayoutEffect, useRef } from "../ui/preact.js";
 import { brief, visible } from "../values/visible.js";
 
 /** The toggles that a run was started with; with no run, all off. */
@@ -30,7 +30,7 @@ function Switch({ checked, onChange, children }) {
 
 function Checklist({ agent, only, onChange, everything }) {
   const menu = useRef();
-  useEffect(() => {
+  useLayoutEffect(() => {
     const dismiss = (event) => {
       if (event.key ? event.key === "Escape" : !menu.current.contains(event.target))
         menu.current.open = false;

@@ -1,17 +1,19 @@
 // The frame around the pages: signing in, the top bar, and word of a lost connection.
 
+import { FailedDecisions } from "../card/sending.js";
 import { at, token } from "../data/api.js";
 import { connect, connectionLost } from "../data/live.js";
 import { useRecord } from "../data/loading.js";
 import { followPauses, isOpen, pauses } from "../data/pauses.js";
-import { checkSession, may, session, signOut } from "../data/session.js";
+import { checkSession, may, refusedLink, session, signOut } from "../data/session.js";
 import { History } from "../history/history.js";
 import { Inbox } from "../inbox/inbox.js";
 import { Inference } from "../inference/inference.js";
 import { Icon, IconButton } from "../ui/icon.js";
+import { keyHint } from "../ui/keys.js";
 import { html, useErrorBoundary, useLayoutEffect } from "../ui/preact.js";
 import { link, route } from "../ui/route.js";
-import { Pending } from "../ui/states.js";
+import { Notice, Pending } from "../ui/states.js";
 import { figure } from "../ui/words.js";
 import { visible } from "../values/visible.js";
 import { SignIn } from "./sign-in.js";
@@ -47,18 +49,29 @@ function TopBar({ me, pages, current }) {
       <span class="me" title=${[...me.roles, ...me.groups].join(", ")}>${visible(me.name)}</span>
       <${ThemeButton} />
       ${token.get() && html`<${IconButton} icon="leave" label="Sign out" onClick=${signOut} />`}
-      <div class="connection" role="status">
-        ${
-          connectionLost.use() &&
-          html`
-            <p>
-              <${Icon} name="spinner" />
-              Reconnecting… What you see may be out of date.
-            </p>
-          `
-        }
-      </div>
+      <${Hints} />
     </header>
+  `;
+}
+
+function Hints() {
+  const lost = connectionLost.use();
+  const aboutKey = keyHint.use();
+  return html`
+    <div class="hints" role="status">
+      ${lost && html`<p><${Icon} name="spinner" /> Reconnecting… What you see may be out of date.</p>`}
+      ${aboutKey && html`<p><${Icon} name="keys" /> ${aboutKey}</p>`}
+    </div>
+  `;
+}
+
+function RefusedLink({ me }) {
+  const error = refusedLink.use();
+  if (!error) return null;
+  return html`
+    <${Notice} onDismiss=${() => refusedLink.set(null)}>
+      <b>That sign-in link did not work.</b> ${visible(error.message)} You are still signed in as ${visible(me.name)}.
+    <//>
   `;
 }
 
@@ -96,13 +109,14 @@ function Console({ me }) {
   const current = named(page) ?? named(start);
   return html`
     <${TopBar} ...${{ me, pages, current }} />
+    <aside class="notices" aria-label="Notices"><${RefusedLink} me=${me} /><${FailedDecisions} /></aside>
     <${Guarded}><${current.View} id=${current.name === page ? id : undefined} agents=${agents} /><//>
   `;
 }
 
 export function App() {
   const { me, signedOut, problem, error } = session.use();
-  if (me) return html`<${Console} key=${me.name} me=${me} />`;
+  if (me) return html`<${Console} me=${me} />`;
   return signedOut
     ? html`<${SignIn} problem=${problem} />`
     : html`<${Alone} error=${error} reload=${checkSession} />`;

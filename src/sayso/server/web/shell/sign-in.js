@@ -1,17 +1,25 @@
+// The form that asks for a token.
+
+import { attempts } from "../card/sending.js";
 import { useAction } from "../data/loading.js";
 import { signIn } from "../data/session.js";
-import { html } from "../ui/preact.js";
+import { html, useLayoutEffect, useRef } from "../ui/preact.js";
 import { Problem } from "../ui/states.js";
 
 export function SignIn({ problem }) {
   const signing = useAction(signIn);
+  const form = useRef();
+  // Someone who is signed out in the middle of a sentence must not go on typing it into the field.
+  useLayoutEffect(() => (problem ? form.current : form.current.elements.token).focus(), []);
+  const undecided = [...attempts.use().values()].some(({ error }) => error?.status === 401);
+  const why = problem && { message: problem.message + (undecided ? " Your decision was not recorded." : "") };
   function submit(event) {
     event.preventDefault();
     signing.run(event.target.elements.token.value);
   }
   return html`
     <main class="alone">
-      <form class="sign-in" onSubmit=${submit}>
+      <form class="sign-in" ref=${form} tabindex="-1" onSubmit=${submit}>
         <img src="static/icon.svg" alt="" width="36" height="36" />
         <h1>Sign in to sayso</h1>
         <p class="hint">
@@ -20,9 +28,9 @@ export function SignIn({ problem }) {
         </p>
         <label class="labelled">
           <span>Token</span>
-          <input name="token" type="password" required autofocus autocomplete="current-password" />
+          <input name="token" type="password" required autocomplete="current-password" />
         </label>
-        <${Problem} error=${signing.error ?? problem} />
+        <${Problem} error=${signing.error ?? why} />
         <button class="button primary" aria-busy=${signing.busy}>Sign in</button>
       </form>
     </main>

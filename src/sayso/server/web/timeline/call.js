@@ -6,10 +6,10 @@ import { Reasons } from "../card/reasons.js";
 import { Outcome, Overtaken } from "../card/receipt.js";
 import { Votes } from "../card/votes.js";
 import { asText, hasAny, spellEntries } from "../data/json.js";
-import { isOpen, later, pauses } from "../data/pauses.js";
+import { isOpen, later, pauses, statusOf } from "../data/pauses.js";
 import { Icon } from "../ui/icon.js";
 import { html, useMemo, useState } from "../ui/preact.js";
-import { StatusMark } from "../ui/status.js";
+import { StatusMark, statusWords } from "../ui/status.js";
 import { Clock, elapsed } from "../ui/time.js";
 import { Result, hasResult, resultText } from "../values/result.js";
 import { Value } from "../values/value.js";
@@ -26,7 +26,8 @@ function Details({ call, closed }) {
   const reasons = closed.flatMap((pause) => pause.reasons);
   const facts = closed.at(-1)?.facts ?? {};
   const outcome = hasResult(call) ? "Result" : call.message && "Message";
-  const took = call.started_at && call.ended_at && `, and ran for ${elapsed(call.started_at, call.ended_at)}`;
+  const finished = ["done", "error"].includes(call.status); // else its end is when someone decided
+  const took = finished && call.started_at && call.ended_at && `, and ran for ${elapsed(call.started_at, call.ended_at)}`;
   return html`
     ${reasons.length > 0 && html`<${Reasons} reasons=${reasons} />`}
     <div class="parts">
@@ -44,15 +45,15 @@ function Details({ call, closed }) {
   `;
 }
 
-function Summary({ call }) {
-  const usual = ["approved", "running", "done"].includes(call.status);
+function Summary({ call, status }) {
+  const usual = ["approved", "running", "done"].includes(status);
   const shown = call.kind === "tool" && hasResult(call);
   return html`
-    <${StatusMark} status=${call.status} />
+    <${StatusMark} status=${status} />
     <span class="call-name"><${Title} kind=${call.kind} name=${call.name} /></span>
     <span class="gist ${call.kind}">${brief(gist(call))}</span>
     ${shown && html`<span class="call-result">→ ${brief(resultText(call.result))}</span>`}
-    ${!usual && html`<span class="call-status" aria-hidden="true">${call.status}</span>`}
+    ${!usual && html`<span class="call-status" aria-hidden="true">${statusWords(status)}</span>`}
     <${Icon} name="chevron" />
   `;
 }
@@ -65,8 +66,9 @@ export function CallStep({ step: { call, pauses: own }, children }) {
   const waiting = all.find(isOpen);
   const closed = all.filter((pause) => !isOpen(pause));
   const plan = call.kind === "plan" && call.args.steps;
+  const status = statusOf(call, closed.at(-1));
   // Each piece of streamed text draws the run again, and it may have a thousand calls.
-  const summary = useMemo(() => html`<${Summary} call=${call} />`, [call]);
+  const summary = useMemo(() => html`<${Summary} ...${{ call, status }} />`, [call, status]);
   const receipts = closed.map(
     (pause) => html`
       <${Overtaken} pause=${pause} />

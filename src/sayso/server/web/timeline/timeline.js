@@ -1,8 +1,8 @@
 // One run from its input to its end, kept live.
 
-import { at, post } from "../data/api.js";
+import { at } from "../data/api.js";
 import { useAction } from "../data/loading.js";
-import { may, session } from "../data/session.js";
+import { may, postAsMe, session } from "../data/session.js";
 import { Icon } from "../ui/icon.js";
 import { html } from "../ui/preact.js";
 import { Pending, Problem } from "../ui/states.js";
@@ -64,7 +64,7 @@ function Steps({ steps, nested }) {
 }
 
 function Ending({ run, resumable }) {
-  const resume = useAction(() => post(at("runs", run.id, "resume")));
+  const resume = useAction(() => postAsMe(at("runs", run.id, "resume")));
   const remark = (icon, ...words) => html`
     <p class="remark" role="status">
       <${Icon} name=${icon} />

@@ -1,22 +1,181 @@
-import { saved } from "../data/store.js";
-import { useLayoutEffect, useRef } from "./preact.js";
+// The one place that decides whether a key may act. Components only say which keys they offer.
+//
+// - Typing is never a shortcut. It begins when the focus enters a form or a field, or when a character that is no
+//   shortcut is pressed elsewhere. It ends when the person ends it, and not when their form is taken away.
+// - A key decides only what is on screen, and has been there for long enough to be seen.
+// - A letter that decides waits a moment, in case it is the first letter of a word.
 
-/** "off" if this person has turned the single keys off, as those who dictate may need to. */
+import { saved, store } from "../data/store.js";
+import { useEffect, useLayoutEffect, useRef } from "./preact.js";
+
+const TIME_TO_SEE_MS = 600;
+const NEXT_LETTER_MS = 500;
+/** A key with this much silence before and after it is no part of a sentence, even while typing has not ended. */
+const SILENCE_MS = 1_500;
+const HINT_MS = 4_000;
+
+const MOVES = ["j", "k"];
+const PLACES_TO_TYPE = "form, dialog, textarea, select, input";
+const ONE_LINE = "input, [data-one-line=true]";
+
+/** "off" if the single keys have been turned off in this browser, as those who dictate may need to. */
 export const singleKeys = saved("keys");
+/** Why the last key did nothing, for a few seconds. */
+export const keyHint = store(null);
+/** The key that is waiting to see whether another follows it, as `{key, act, timer}`. */
+export const heldBack = store(null);
 
-/** Calls `bindings[key]` when that key is pressed alone, outside a field. A held key repeats only `repeating`. */
-export function useKeys(bindings, { repeating = [] } = {}) {
-  const current = useRef();
-  current.current = bindings;
+const offers = new Set();
+const shownAt = new WeakMap();
+let typing = false;
+let typedAt = -Infinity;
+let strayedAt = -Infinity; // the last character that was typed outside any field
+let lookedAwayAt = -Infinity;
+let hintTimer;
+
+const since = (time) => performance.now() - time;
+
+/**
+ * Offers `bindings`, a function for each key. Besides single characters, the keys are "escape" and "send", which is
+ * Ctrl+Enter, or Enter in a field of one line. Those two act only while the focus is inside `scope()`. The keys in
+ * `deciding` act only once `subject.current` has been seen.
+ */
+export function useKeys(bindings, { deciding = [], subject, scope } = {}) {
+  const offer = useRef();
+  offer.current = { bindings, deciding, subject, scope };
   useLayoutEffect(() => {
-    function press(event) {
-      const action = current.current[event.key?.toLowerCase()];
-      if (!action || singleKeys.get() === "off" || event.ctrlKey || event.metaKey || event.altKey) return;
-      if (event.target.closest("input, textarea, select, dialog, form")) return;
-      event.preventDefault();
-      if (!event.repeat || repeating.includes(event.key)) action();
-    }
-    addEventListener("keydown", press);
-    return () => removeEventListener("keydown", press);
+    offers.add(offer);
+    return () => offers.delete(offer);
   }, []);
 }
+
+/** Starts the time to see an element, and starts it again whenever `content` changes. */
+export function useShown(element, content) {
+  useLayoutEffect(() => void (content && shownAt.set(element.current, Infinity)), [content]);
+  useEffect(() => void (content && element.current && shownAt.set(element.current, performance.now())), [content]);
+}
+
+export function hint(text) {
+  keyHint.set(text);
+  clearTimeout(hintTimer);
+  if (text) hintTimer = setTimeout(() => keyHint.set(null), HINT_MS);
+}
+
+/** For a component whose form or field the person has just finished with. */
+export function endTyping() {
+  typing = false;
+  strayedAt = -Infinity;
+  hint(null);
+}
+
+function hasBeenSeen(element) {
+  const { top, bottom, height } = element.getBoundingClientRect();
+  if (!height || bottom < 0 || top > innerHeight) return false;
+  for (let each = element; each; each = each.parentElement) {
+    if (since(shownAt.get(each) ?? -Infinity) < TIME_TO_SEE_MS) return false;
+  }
+  return true;
+}
+
+const refuseUnseen = () => hint("Nothing was decided: that key came too soon. Read the card, then press it again.");
+
+function holdBack(key, offer, ms) {
+  function act() {
+    drop();
+    endTyping();
+    if (offers.has(offer)) offer.current.bindings[key]?.();
+  }
+  heldBack.set({ key, act, timer: setTimeout(act, ms) });
+}
+
+function drop() {
+  clearTimeout(heldBack.get()?.timer);
+  if (heldBack.get()) heldBack.set(null);
+}
+
+/** The person has gone on to something else, so a letter that was held back was no start of a word. */
+function release() {
+  if (typing) drop();
+  else heldBack.get()?.act();
+}
+
+function noteTyping() {
+  drop();
+  typing = true;
+  typedAt = lookedAwayAt = performance.now();
+}
+
+function pressFormKey(event, key) {
+  const offer = [...offers].find(({ current }) => current.bindings[key] && current.scope().contains(event.target));
+  if (!offer) return;
+  event.preventDefault();
+  if (event.repeat) return;
+  const { bindings, deciding, subject } = offer.current;
+  if (deciding.includes(key) && !hasBeenSeen(subject.current)) refuseUnseen();
+  else bindings[key]();
+}
+
+function pressCharacter(event, key) {
+  const offer = singleKeys.get() !== "off" && [...offers].find(({ current }) => current.bindings[key]);
+  function stray() {
+    if (offer || heldBack.get()) hint("Single keys are off, because you were typing. Press Esc to use them.");
+    strayedAt = performance.now();
+    noteTyping();
+  }
+  if (!offer || (typing && since(typedAt) < SILENCE_MS)) return stray();
+  event.preventDefault();
+  if (event.repeat && !MOVES.includes(key)) return;
+  if (MOVES.includes(key)) release();
+  else if (heldBack.get()?.key === key) drop(); // pressed twice, it counts once
+  else if (heldBack.get()) return stray();
+
+  const { bindings, deciding, subject } = offer.current;
+  const decides = deciding.includes(key);
+  if (decides && (since(lookedAwayAt) < TIME_TO_SEE_MS || !hasBeenSeen(subject.current))) return refuseUnseen();
+  hint(null);
+  if (typing) {
+    typedAt = performance.now();
+    holdBack(key, offer, SILENCE_MS);
+  } else if (decides) holdBack(key, offer, NEXT_LETTER_MS);
+  else bindings[key]();
+}
+
+function press(event) {
+  const { key = "", target } = event;
+  const modified = event.ctrlKey || event.metaKey;
+  const inForm = Boolean(target.closest(PLACES_TO_TYPE));
+  if (event.isComposing) return noteTyping();
+
+  if (key === "Escape") {
+    drop();
+    endTyping();
+    return pressFormKey(event, "escape");
+  }
+  if (key === "Enter" && (modified || (target.matches(ONE_LINE) && !event.shiftKey))) {
+    return pressFormKey(event, "send");
+  }
+  if (["Enter", " "].includes(key) && target.matches("a, button, summary")) {
+    // These would press the button, though the key is being held or is part of a sentence.
+    if (event.repeat || since(strayedAt) < SILENCE_MS) event.preventDefault();
+    else return;
+  }
+  if (key === "Tab" && inForm) endTyping();
+  if (modified || event.altKey) return;
+  if ([...key].length !== 1 && !["Backspace", "Dead", "Process"].includes(key)) return;
+  if (inForm) noteTyping();
+  else pressCharacter(event, key.toLowerCase());
+}
+
+function point(event) {
+  release();
+  endTyping();
+  typing = Boolean(event.target.closest(PLACES_TO_TYPE));
+  lookedAwayAt = performance.now();
+}
+
+addEventListener("keydown", press, { capture: true });
+addEventListener("pointerdown", point, { capture: true });
+addEventListener("focusin", (event) => event.target.closest(PLACES_TO_TYPE) && noteTyping());
+addEventListener("focus", () => (lookedAwayAt = performance.now()));
+// `close` is that of a dialog.
+for (const type of ["submit", "close", "hashchange"]) addEventListener(type, endTyping, { capture: true });

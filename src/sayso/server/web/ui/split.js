@@ -9,9 +9,9 @@ export const isWide = () => matchMedia("(width > 760px)").matches;
 
 export function Split({ title, tools, filters, list, showDetail, children }) {
   return html`
-    <main class="split ${showDetail ? "on-detail" : "on-list"}">
+    <main class="split ${showDetail ? "on-detail" : "on-list"}" tabindex="-1">
       <h1 class="unseen">${title}</h1>
-      <div class="side">
+      <div class="side" tabindex="-1">
         <div class="side-head">
           <span class="side-title" aria-hidden="true">${title}</span>
           ${tools}
@@ -19,7 +19,7 @@ export function Split({ title, tools, filters, list, showDetail, children }) {
         ${filters && html`<div class="filters" role="search">${filters}</div>`}
         <div class="side-list">${list}</div>
       </div>
-      <div class="detail">${children}</div>
+      <div class="detail" tabindex="-1">${children}</div>
     </main>
   `;
 }

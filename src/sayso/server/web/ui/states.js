@@ -1,7 +1,7 @@
 // What a view shows in place of its content.
 
 import { visible } from "../values/visible.js";
-import { Icon } from "./icon.js";
+import { Icon, IconButton } from "./icon.js";
 import { html } from "./preact.js";
 
 export function Empty({ icon, title, children }) {
@@ -21,6 +21,17 @@ export function Problem({ error, retry, retryLabel = "Try again" }) {
       <${Icon} name="alert" />
       <p>${visible(error.message)}</p>
       ${retry && html`<button type="button" class="button" onClick=${() => retry()}>${retryLabel}</button>`}
+    </div>
+  `;
+}
+
+/** A message at the top of every page, which stays until it is dismissed. */
+export function Notice({ onDismiss, children }) {
+  return html`
+    <div class="problem notice" role="alert">
+      <${Icon} name="alert" />
+      <p>${children}</p>
+      <${IconButton} icon="cross" label="Dismiss" onClick=${onDismiss} />
     </div>
   `;
 }

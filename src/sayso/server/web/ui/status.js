@@ -2,7 +2,7 @@ import { Icon } from "./icon.js";
 import { html } from "./preact.js";
 import { capital } from "./words.js";
 
-/** The tone and icon of each status of a run or a call. */
+/** The tone and icon of each status of a run or a call, and its words if they are not its name. */
 const LOOKS = {
   queued: ["plain", "clock"],
   approved: ["plain", "clock"],
@@ -12,6 +12,7 @@ const LOOKS = {
   unknown: ["wait", "alert"],
   done: ["good", "check"],
   answered: ["info", "reply"],
+  confirmed: ["good", "check", "confirmed as done"],
   error: ["bad", "alert"],
   failed: ["bad", "alert"],
   rejected: ["bad", "cross"],
@@ -21,17 +22,19 @@ const LOOKS = {
   aborted: ["plain", "stop"],
 };
 
+export const statusWords = (status) => LOOKS[status][2] ?? status;
+
 export function Status({ status }) {
   const [tone, icon] = LOOKS[status];
   return html`
     <span class="badge ${tone}">
       <${Icon} name=${icon} />
-      ${capital(status)}
+      ${capital(statusWords(status))}
     </span>
   `;
 }
 
 export function StatusMark({ status }) {
   const [tone, icon] = LOOKS[status];
-  return html`<span class="mark ${tone}" role="img" aria-label=${status}><${Icon} name=${icon} /></span>`;
+  return html`<span class="mark ${tone}" role="img" aria-label=${statusWords(status)}><${Icon} name=${icon} /></span>`;
 }
