@@ -117,6 +117,7 @@ class ScriptedModel(BaseChatModel):
         return self.script[place]
 
     def _place(self, messages: list[BaseMessage]) -> int:
+        """The number of the next line. Each reply carries its own number in its metadata."""
         for message in reversed(messages):
             if isinstance(message, AIMessage) and "line" in message.response_metadata:
                 return int(message.response_metadata["line"]) + 1
@@ -125,7 +126,7 @@ class ScriptedModel(BaseChatModel):
         return 0
 
     def _after_turns(self, role: str, turn: int) -> int:
-        """Planners, critics and steps start a new conversation each time, which says how many came before."""
+        """The line at which this turn starts. A planner, a critic or a step has a new conversation each turn."""
         self._roles.add(role)
         if len(self._roles) > 1:
             raise ScriptError(

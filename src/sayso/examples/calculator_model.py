@@ -1,4 +1,4 @@
-"""The calculators' offline model, in every role. It knows no answers: each number is typed or is a result."""
+"""The calculators' offline model, in every role. It takes every number from the task or from a tool's result."""
 
 import ast
 import json
@@ -37,8 +37,10 @@ class CalculatorModel(OfflineModel):
             if role is None:
                 return AIMessage(f"The answer is {self._solve(task.text, outcomes)}")
             summary = json.loads(task.text)
-            if role in _WITHOUT_TOOLS:
-                return AIMessage(_WITHOUT_TOOLS[role](summary))
+            if role == "writer":
+                return AIMessage(_writer(summary))
+            if role in ("planner", "critic"):
+                return AIMessage(json.dumps(_planner(summary) if role == "planner" else _critic(summary)))
             evaluator = _Evaluator(self.tool_names, outcomes, _reported(summary))
             name, value = evaluator.step(summary["your_step"], len(summary.get("steps_done", ())) + 1)
             return AIMessage(f"{name} = {value}")
@@ -151,40 +153,35 @@ def _reported(summary: dict[str, Any]) -> dict[str, Number]:
     return {name: number(value) for name, _, value in reports if re.fullmatch(r"x[0-9]+", name)}
 
 
-def _planner(summary: dict[str, Any]) -> str:
+def _planner(summary: dict[str, Any]) -> dict[str, Any]:
     if "steps_done" in summary:  # arithmetic has no second way round a step that failed
-        return json.dumps({"answer": _writer(summary)})
+        return {"answer": _writer(summary)}
     refused = [(each["args"]["steps"], each.get("reason") or "") for each in summary.get("actions", ())]
     try:
         if (value := literal(read(summary["task"]))) is not None:
-            return json.dumps({"answer": f"The answer is {value}"})
-        return json.dumps({"steps": _plan(summary["task"], refused)})
+            return {"answer": f"The answer is {value}"}
+        return {"steps": _plan(summary["task"], refused)}
     except Unreadable as problem:
-        return json.dumps({"answer": _cannot_read(problem)})
+        return {"answer": _cannot_read(problem)}
     except _Stuck as problem:
-        return json.dumps({"answer": f"I could not finish. {problem}"})
+        return {"answer": f"I could not finish. {problem}"}
 
 
 def _writer(summary: dict[str, Any]) -> str:
-    report = (
-        summary["steps_done"][-1]["report"] if "steps_done" in summary else "FAILED: No plan was accepted."
-    )
+    if "steps_done" not in summary:
+        return "I could not finish. No plan was accepted."
+    report = summary["steps_done"][-1]["report"]
     if report.startswith("FAILED: "):
         return f"I could not finish. {report.removeprefix('FAILED: ')}"
     return f"The answer is {report.partition(' = ')[2]}"
 
 
-def _critic(summary: dict[str, Any]) -> str:
+def _critic(summary: dict[str, Any]) -> dict[str, Any]:
     """Checks the answer against the last result, and not against the task, which a reviewer may have amended."""
     claimed = re.findall(rf"^The answer is (-?{NUMBER})$", summary.get("answer", ""))
     results = [each["result"] for each in summary.get("actions", ()) if "result" in each]
     if not (claimed and results):
-        return json.dumps(
-            {"score": 1, "feedback": "The answer claims nothing that a tool should have given."}
-        )
+        return {"score": 1, "feedback": "The answer claims nothing that a tool should have given."}
     if number(claimed[0]) in map(number, re.findall(rf"-?{NUMBER}", results[-1])):
-        return json.dumps({"score": 1, "feedback": "The answer matches the last result."})
-    return json.dumps({"score": 0, "feedback": f"The last result was {results[-1]}, not {claimed[0]}."})
-
-
-_WITHOUT_TOOLS = {"planner": _planner, "writer": _writer, "critic": _critic}
+        return {"score": 1, "feedback": "The answer matches the last result."}
+    return {"score": 0, "feedback": f"The last result was {results[-1]}, not {claimed[0]}."}

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages.ai import UsageMetadata
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
@@ -17,7 +18,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 @dataclass(frozen=True)
 class Outcome:
-    """A call as the model proposed it, and what it was told about it."""
+    """A call that the model proposed, and the result that it was sent."""
 
     name: str
     args: dict[str, Any]
@@ -49,12 +50,10 @@ class OfflineModel(BaseChatModel):
         reply = self.rules(messages)
         for number, call in enumerate(reply.tool_calls):
             call["id"] = f"call_{len(messages)}_{number}"
-        read, written = count_tokens_approximately(messages), count_tokens_approximately([reply])
-        reply.usage_metadata = {
-            "input_tokens": read,
-            "output_tokens": written,
-            "total_tokens": read + written,
-        }
+        read, wrote = count_tokens_approximately(messages), count_tokens_approximately([reply])
+        reply.usage_metadata = UsageMetadata(
+            input_tokens=read, output_tokens=wrote, total_tokens=read + wrote
+        )
         reply.response_metadata = {"model_name": self.model_name}
         return reply
 
@@ -74,11 +73,8 @@ class OfflineModel(BaseChatModel):
             tool_call_chunk(name=call["name"], args=dumps(call["args"]), id=call["id"], index=index)
             for index, call in enumerate(reply.tool_calls)
         ]
-        about: dict[str, Any] = {
-            "usage_metadata": reply.usage_metadata,
-            "response_metadata": reply.response_metadata,
-        }
-        yield ChatGenerationChunk(message=AIMessageChunk(content="", tool_call_chunks=calls, **about))
+        last = AIMessageChunk(content="", tool_call_chunks=calls, usage_metadata=reply.usage_metadata)
+        yield ChatGenerationChunk(message=last, generation_info=reply.response_metadata)
 
 
 def this_turn(messages: Sequence[BaseMessage]) -> tuple[BaseMessage, list[Outcome]]:

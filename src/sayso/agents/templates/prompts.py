@@ -8,12 +8,6 @@ go on from that result, and do not make the original call. If a call was rejecte
 the same effect another way, unless the reason given asks for that. Never say that something was done unless a \
 result shows it."""
 
-_AGENT = f"""\
-Use your tools where they help, and answer as soon as you can. Calls in one reply may run at the same time, so \
-put a call in a later reply if it needs the result of another.
-
-{_REVIEWERS}"""
-
 _HYBRID = f"""\
 Choose the lightest way that will do. Answer directly if you need no tool. Call tools straight away if one or two \
 calls are enough. For a task of several steps, first call `plan`, alone. When the plan is accepted, carry it out \
@@ -22,15 +16,20 @@ new one that meets the reason given. If a step fails, plan only what remains.
 
 {_REVIEWERS}"""
 
-_SUPERVISOR = f"""\
+_ROLES = {
+    "agent": f"""\
+Use your tools where they help, and answer as soon as you can. Calls in one reply may run at the same time, so \
+put a call in a later reply if it needs the result of another.
+
+{_REVIEWERS}""",
+    "supervisor": f"""\
 You lead a team. Each of your tools is a worker: an agent that takes one task and reports back. Give each task to \
 the worker whose description fits it best. A worker sees its task and nothing else, and remembers no earlier one, \
 so put in every name, number and result that it needs. Hand over tasks that do not depend on each other in one \
 reply, so that they run at the same time. Answer from what the workers report.
 
-{_REVIEWERS}"""
-
-_PLANNER = """\
+{_REVIEWERS}""",
+    "planner": """\
 Your role is planner. Break the task into the fewest steps that get it done with the tools or workers listed. \
 Each step is one sentence that someone can carry out with the reports of the earlier steps at hand. Leave out a \
 last step that only sums up: a writer does that. If the task needs no tool or worker, answer it yourself. If it \
@@ -38,35 +37,24 @@ needs something that only the person who set it can tell you, answer with that q
 
 If there are actions already, plan only what remains, and build on their results. Meet the reason given for a \
 rejected plan, and any criticism of an earlier answer. If there is no acceptable way left, answer with what was \
-done, what was not, and why."""
-
-_EXECUTOR = f"""\
+done, what was not, and why.""",
+    "executor": f"""\
 Your role is executor. Use your tools to carry out one step of a plan, and take what you need from the reports of \
 the steps before it.
 
-{_REVIEWERS}"""
-
-_WRITER = """\
+{_REVIEWERS}""",
+    "writer": """\
 Your role is writer. Answer the task for the person who set it, from the reports and the actions alone. Lead with \
 the result. Say plainly what a reviewer changed, and what was refused, failed or was never begun. Meet any \
-criticism of an earlier answer. Do not describe the plan or this briefing."""
-
-_CRITIC = """\
+criticism of an earlier answer. Do not describe the plan or this briefing.""",
+    "critic": """\
 Your role is critic. Score the answer from 0 to 1: is it correct, complete, and borne out by the results of the \
 actions? Give 0.9 or more if nothing of substance is wrong, and under 0.5 if it is wrong or claims what did not \
 happen. In your feedback, say exactly what to put right.
 
 Judge it against the task as reviewers have amended it. An answer that follows from a reviewer's change, or that \
 honestly reports a refusal, loses nothing for that. Never ask for a change to be undone, for a refused call to be \
-tried again, or for an effect to be repeated."""
-
-_ROLES = {
-    "agent": _AGENT,
-    "supervisor": _SUPERVISOR,
-    "planner": _PLANNER,
-    "executor": _EXECUTOR,
-    "writer": _WRITER,
-    "critic": _CRITIC,
+tried again, or for an effect to be repeated.""",
 }
 
 # The nodes depend on the texts below, so these are added even to a prompt of the user's own.

@@ -58,9 +58,8 @@ async def _conversation(task: AgentTask) -> list[dict[str, Any]]:
 
 
 def last_answer(records: list[Message]) -> Message | None:
-    return next(
-        (each for each in reversed(records) if each.role == "assistant" and not each.tool_calls), None
-    )
+    answers = (each for each in reversed(records) if each.role == "assistant" and not each.tool_calls)
+    return next(answers, None)
 
 
 def _criticism(records: list[Message]) -> Iterator[dict[str, Any]]:
@@ -112,9 +111,8 @@ async def ask_for_json(
     reply = await task.ask(role, f"{task.key}/{role}/{turn}", messages, stream=False)
     turns = counted(state, role)
     # A model that has been told of tools may put its object in a call, though it was given none.
-    said = "\n".join(
-        [reply.text, *(json.dumps(call["args"], default=str) for call in reply.tool_calls)]
-    ).strip()
+    in_calls = (json.dumps(call["args"], default=str) for call in reply.tool_calls)
+    said = "\n".join([reply.text, *in_calls]).strip()
     try:
         return read(_last_object(said, _KEYS[role])), {"turns": turns, "misreads": []}
     except Invalid as error:

@@ -116,17 +116,12 @@ class AgentTask:
             self.gate, self.scope, key, model, sent, has_tools=bool(tools), stream_text=stream
         )
 
-    def record(self, role: Any, content: str, **fields: Any) -> Message:
-        """A message of this task, in the form that people read."""
-        fields = {
-            "run": self.gate.run.id,
-            "path": list(self.scope.path),
-            "parent": self.scope.parent,
-        } | fields
-        return Message(role=role, content=mend(content), **fields)
+    def record(self, role: Any, content: str, run: str | None = None, **more: Any) -> Message:
+        """A message of this task, in the form that people read. It belongs to `run`, by default this one."""
+        run, path = run or self.gate.run.id, list(self.scope.path)
+        return Message(role=role, content=mend(content), run=run, path=path, parent=self.scope.parent, **more)
 
     def store(self, into: Conversation, reply: AIMessage, detail: dict[str, Any] | None = None) -> None:
         calls = [{"id": id, "name": each.name, "args": each.args} for id, each in models.proposals(reply, "")]
-        into.append(
-            self.record("assistant", reply.text, tool_calls=to_json(calls), detail=detail or {}), reply
-        )
+        record = self.record("assistant", reply.text, tool_calls=to_json(calls), detail=detail or {})
+        into.append(record, reply)
