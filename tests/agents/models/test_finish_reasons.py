@@ -251,3 +251,13 @@ async def test_a_cut_off_call_does_not_run_when_a_node_copies_it(arguments, prov
 async def test_a_node_can_say_that_it_expects_a_reply_to_be_cut_off(sqlite_db):
     model = ScriptedModel([ended("length", "yes")]).with_config(tags=["sayso_cut_off_ok"])
     assert (await started(agent_of(by_hand(model, [])), sqlite_db)).output == "yes"
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "status"),
+    [("anthropic", "claude", "failed"), ("openai", "gpt-5", "failed"), ("openai", "llama", "done")],
+)
+async def test_behind_a_wrapper_the_reply_tells_whose_service_it_is_from(source, name, status, sqlite_db):
+    about = {"finish_reason": "brand_new", "model_provider": source, "model_name": name}
+    model = ScriptedModel([AIMessage("Hello.", response_metadata=about)])
+    assert (await started(template(model, []), sqlite_db)).status == status

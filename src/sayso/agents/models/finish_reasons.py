@@ -78,7 +78,7 @@ def unfinished(
         return Unfinished(BLOCKED, normalized)
     if normalized in ("stop", "tool_call") or (given and given[0].lower() in _FINISHED):
         return None
-    if not _is_own_service(client, settings or {}):
+    if not client or not _is_own_service(client, settings or {}, about if given else {}):
         return None
     return Unfinished(UNKNOWN, given[0]) if given else Unfinished(BROKEN, "it has no finish reason")
 
@@ -88,7 +88,7 @@ def _word(reason: Any) -> str:
     return re.sub(r"^(.+?)\1+$", r"\1", str(getattr(reason, "name", reason))[:100])
 
 
-def _is_own_service(client: str, settings: Mapping[str, Any]) -> bool:
+def _is_own_service(client: str, settings: Mapping[str, Any], about: Mapping[str, Any]) -> bool:
     """Many servers speak OpenAI's or Anthropic's protocol with reasons of their own. A proxy may serve Claude."""
     if client == "ChatOpenAI":
         url = settings.get("openai_api_base") or os.environ.get("OPENAI_BASE_URL")
@@ -96,7 +96,13 @@ def _is_own_service(client: str, settings: Mapping[str, Any]) -> bool:
     if client == "ChatAnthropic":
         url = settings.get("anthropic_api_url")
         return not url or _is_under(url, "anthropic.com") or "claude" in settings.get("model", "")
-    return client in ("ChatGoogleGenerativeAI", "ChatOllama")
+    if client in ("ChatGoogleGenerativeAI", "ChatOllama"):
+        return True
+    # For a subclass or a wrapper, only the reply can tell. Other vendors' clients call themselves "openai" too.
+    provider, model = about.get("model_provider"), str(about.get("model_name"))
+    return provider in ("anthropic", "google_genai", "ollama") or (
+        provider == "openai" and model.startswith("gpt-")
+    )
 
 
 def _is_under(url: str, domain: str) -> bool:
