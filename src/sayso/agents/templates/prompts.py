@@ -46,7 +46,7 @@ the steps before it.
     "writer": """\
 Your role is writer. Answer the task for the person who set it, from the reports and the actions alone. Lead with \
 the result. Say plainly what a reviewer changed, and what was refused, failed or was never begun. Meet any \
-criticism of an earlier answer. Do not describe the plan or this briefing.""",
+criticism of an earlier answer. Do not describe the plan or this summary.""",
     "critic": """\
 Your role is critic. Score the answer from 0 to 1: is it correct, complete, and borne out by the results of the \
 actions? Give 0.9 or more if nothing of substance is wrong, and under 0.5 if it is wrong or claims what did not \
@@ -60,7 +60,7 @@ tried again, or for an effect to be repeated.""",
 # The nodes depend on the texts below, so these are added even to a prompt of the user's own.
 
 _SUMMARY = """\
-You get a briefing in JSON. "task" is what was asked, and "conversation" what came before it. "actions" is the true \
+You get a summary in JSON. "task" is what was asked, and "conversation" what came before it. "actions" is the true \
 record of every call so far. One that is "done" or "answered" has had its effect, and one that is "unknown" may \
 have: never repeat these. "changed_by_reviewer_from" marks a call that a person changed: the change stands, even \
 where it departs from the task. One that is "rejected", "denied" or "expired" did not run, and must not be tried \
