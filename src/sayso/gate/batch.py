@@ -1,4 +1,4 @@
-"""The calls of one reply, side by side."""
+"""Runs the calls of one reply in parallel, and lets a paused one go on as soon as it is decided."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -15,14 +15,15 @@ async def side_by_side(
 ) -> list[T]:
     """The result of `settle(index, again)` for each index, in order. Raises `Paused` once none can go on.
 
-    While any call is at work, each decision has the paused ones tried again, so none waits for a slow sibling.
+    While any call is running, each decision makes the paused ones try again, with `again` true. So an approved
+    call does not wait for a slow one.
     """
     if count == 1:
         return [await settle(0, False)]
     with signals.watch(run, lambda change: change.type == "pause" and change.status != "open") as decisions:
         tasks = [asyncio.create_task(settle(index, False)) for index in range(count)]
         decided = asyncio.create_task(decisions.take())
-        due: set[int] = set()  # those that may have looked before the latest decision
+        due: set[int] = set()  # the calls that may not have seen the latest decision
         try:
             while working := [task for task in tasks if not task.done()]:
                 await asyncio.wait([decided, *working], return_when=asyncio.FIRST_COMPLETED)

@@ -1,4 +1,4 @@
-"""The gate: from a proposal to its result. This is the only place where a tool is run."""
+"""Takes each call that a run's model proposes through the policy and any review, runs it, and records it."""
 
 import asyncio
 import copy
@@ -34,11 +34,14 @@ _ASKED_INSIDE = (
 )
 
 
-async def _allowed(args: dict[str, Any], context: Context) -> Result:
+async def _allow_request(args: dict[str, Any], context: Context) -> Result:
     return Result("allowed")
 
 
-_MODEL = Tool("model", "The next request to the model.", {"type": "object"}, dict, _allowed, kind="model")
+_MODEL = Tool(
+    "model", "The next request to the model.", {"type": "object"}, dict, _allow_request, kind="model"
+)
+"""Stands in for a request to the model, so that a spent budget can pause it like any call."""
 
 
 class RunningTool(NamedTuple):
@@ -49,7 +52,11 @@ class RunningTool(NamedTuple):
 
 
 class RunGate:
-    """The gate of one advance of one run. Submitting a call again continues it, and never repeats it."""
+    """Handles the calls of one run during one advance.
+
+    A graph that goes on after a pause or a crash submits its calls again. The gate finds each by its key and
+    carries on from what the ledger says, so none is repeated.
+    """
 
     def __init__(self, lease: Lease, deps: Any = None) -> None:
         self.lease = lease
@@ -57,7 +64,7 @@ class RunGate:
         self.run = lease.run
         self.meter = Meter(lease)
         self.kept: defaultdict[Hashable, dict[str, Any]] = defaultdict(dict)
-        """What agents have in hand during this advance, each under a key of its own. It goes with the gate."""
+        """A place for agents to cache things for the length of this advance, each under a key of its own."""
         self.decline: screening.Decline | None = None
         """Set by a runner that can leave a call to another."""
         self._deps = deps
@@ -67,7 +74,7 @@ class RunGate:
     async def submit(
         self, scope: AgentScope, proposals: Sequence[Proposal], *, parallel: bool = True
     ) -> list[CallRow]:
-        """The calls of one reply, settled and in the same order. Raises `Paused` once only people can help."""
+        """Bring each call of one reply to its end, and return them in order. Raises `Paused` if any has to wait."""
         if len(proposals) > limits.CALLS_PER_REPLY:
             raise SaysoError(
                 f"The model proposed {len(proposals):,} calls in one reply, and the limit is "
@@ -79,10 +86,10 @@ class RunGate:
         rows = await self._propose(scope, proposals)
 
         async def settle(index: int, again: bool) -> CallRow:
-            call, fresh = rows[index]
+            call, is_new = rows[index]
             if again:
-                call, fresh = await self.lease.read(partial(calls.get, id=call.id)), False
-            return await self._settle(scope, proposals[index], call, fresh)
+                call, is_new = await self.lease.read(partial(calls.get, id=call.id)), False
+            return await self._settle(scope, proposals[index], call, is_new)
 
         return await side_by_side(settle, len(rows), self.ledger.signals, self.run.id)
 
@@ -94,13 +101,13 @@ class RunGate:
         if not any(policy.budget for policy in scope.policies):
             return
 
-        def is_held(tx: Tx) -> bool:
+        def needs_review(tx: Tx) -> bool:
             if calls.with_key(tx, self.run.id, key):
                 return True
             just_reviewed = runs.get(tx, self.run.id).cleared == self.meter.run.replies
             return not just_reviewed and bool(overspent(scope.policies, self._state(tx, scope)))
 
-        if await self.lease.read(is_held):
+        if await self.lease.read(needs_review):
             [call] = await self.submit(scope, [Proposal(key, _MODEL.name, {}, tool=_MODEL)])
             if call.status != "done":
                 raise SaysoError("The budget is spent, and nobody allowed another step.", code="budget")
@@ -120,7 +127,7 @@ class RunGate:
     # From a proposal to a row
 
     async def _propose(self, scope: AgentScope, proposals: Sequence[Proposal]) -> list[tuple[CallRow, bool]]:
-        """Each proposal's row, and whether its verdict is of this moment."""
+        """Find or make each proposal's row, and say whether it is new. A new one needs no second check."""
 
         def look(tx: Tx) -> tuple[dict[str, CallRow], ThreadState | None]:
             found = [calls.with_key(tx, self.run.id, each.key) for each in proposals]
@@ -133,16 +140,14 @@ class RunGate:
         new = [
             await self._screen(scope, each, state) for each in proposals if state and each.key not in known
         ]
-        for screened in new:  # what follows is a claim or the end of the advance, and either is a write
-            self.lease.defer_briefly(partial(lifecycle.propose, screened=screened))
+        for screened in new:  # the next write stores them, be it a claim or the end of the advance
+            self.lease.defer_and_flush_soon(partial(lifecycle.propose, screened=screened))
         rows = known | {each.call.key: each.call for each in new}
         return [(rows[each.key], each.key not in known) for each in proposals]
 
     async def _screen(self, scope: AgentScope, proposal: Proposal, state: ThreadState) -> Screened:
-        call, tool = (
-            screening.draft(self.run, scope, proposal),
-            screening.tool_for(scope, proposal, proposal.name),
-        )
+        call = screening.draft(self.run, scope, proposal)
+        tool = screening.tool_for(scope, proposal, proposal.name)
         if call.ended_at or tool is None:
             return Screened(call)
         earlier = await self.lease.read(partial(calls.precedent, call=call))
@@ -150,21 +155,22 @@ class RunGate:
 
     # From a row to its result
 
-    async def _settle(self, scope: AgentScope, proposal: Proposal, call: CallRow, fresh: bool) -> CallRow:
+    async def _settle(self, scope: AgentScope, proposal: Proposal, call: CallRow, is_new: bool) -> CallRow:
+        """Move the call on, one change at a time, until it has ended or has to wait for a person."""
         while not call.ended_at:
             if running := self._running.get(call.id):
                 call = await asyncio.shield(running.task)
-            elif fresh and call.status == "waiting":
+            elif is_new and call.status == "waiting":
                 raise Paused
-            elif not fresh and (change := await self._review(scope, proposal, call)):
+            elif not is_new and (change := await self._check_stored(scope, proposal, call)):
                 call = await self._change(call, change)
             elif tool := screening.tool_for(scope, proposal, call.name):
                 call = await self._start(scope, tool, call)
-            fresh = False
+            is_new = False
         return call
 
-    async def _review(self, scope: AgentScope, proposal: Proposal, call: CallRow) -> Change | None:
-        """What has to happen to a stored call before it may start. Raises `Paused` if that is a decision."""
+    async def _check_stored(self, scope: AgentScope, proposal: Proposal, call: CallRow) -> Change | None:
+        """The change that a stored call needs instead of starting, if any. Raises `Paused` if its pause is open."""
 
         def look(tx: Tx) -> tuple[Pause | None, ThreadState]:
             return pauses.latest(tx, call), self._state(tx, scope)
@@ -257,7 +263,7 @@ class RunGate:
         return await self._report(call, claim, outcome, tool)
 
     async def _report(self, call: CallRow, claim: str, outcome: Outcome, tool: Tool) -> CallRow:
-        """What a tool did is true whoever has the run by now, so this write alone does not need the lease."""
+        """Store the outcome. It is true even if this advance has lost the run, so the lease is not checked."""
 
         def work(tx: Tx) -> CallRow:
             tx.lock(call.thread)

@@ -10,6 +10,7 @@ from sayso.records import Usage
 
 
 def _levels(scope: AgentScope) -> list[str]:
+    """The path of the agent and of each agent above it. A reply counts as a step for all of them."""
     return ["/".join(scope.path[:depth]) for depth in range(1, len(scope.path) + 1)]
 
 

@@ -1,4 +1,7 @@
-"""What a model is told about a settled call. Its own message is never rewritten, so the result says it all."""
+"""Words the outcome of a call for the model.
+
+The model's own message is never rewritten, so this text also has to say what a reviewer changed.
+"""
 
 import json
 from typing import Any

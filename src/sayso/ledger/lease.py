@@ -1,4 +1,4 @@
-"""The right to write for a run during one advance."""
+"""A `Lease` makes the writes of one advance, and refuses them once the run was aborted or taken over."""
 
 import asyncio
 from collections.abc import Callable, Hashable
@@ -15,7 +15,7 @@ from sayso.ledger.transaction import Tx
 
 T = TypeVar("T")
 
-_BRIEFLY = 0.1
+_FLUSH_SECONDS = 0.1
 _FENCE = select(tables.runs.c.epoch, tables.runs.c.status).where(tables.runs.c.id == bindparam("id"))
 
 
@@ -30,20 +30,20 @@ class Lease:
         self.ledger = ledger
         self.run = run
         self.thread = thread
-        """Like `run`, as it was when the advance began."""
+        """`run` and `thread` are as they were when the advance began."""
         self.failure: Exception | None = None
         """What made a write fail. Deferred work was lost with it, so nothing may be written on top."""
         self.is_patient: Callable[[], bool] = lambda: False
         """Whether to wait out a failing ledger, rather than lose the deferred work and leave the run as it is."""
         self._deferred: dict[Hashable, Callable[[Tx], object]] = {}
-        self._order = asyncio.Lock()
+        self._one_write_at_a_time = asyncio.Lock()
         self._unstored = 0
         self._timer: asyncio.TimerHandle | None = None
         self._flushing: asyncio.Task[None] | None = None
 
     @classmethod
     async def take(cls, ledger: Ledger, run_id: str) -> "Lease | None":
-        """Begin an advance, if the run has one coming. The caller holds the run's lock."""
+        """Begin an advance, if the run is queued or was left running. The caller holds the run's lock."""
 
         def begin(tx: Tx) -> "Lease | None":
             run = runs.lock(tx, run_id)
@@ -57,21 +57,24 @@ class Lease:
     def defer(self, work: Callable[[Tx], object], key: Hashable | None = None) -> None:
         """Have `work` done first in the next write, which saves a commit. It replaces work of the same `key`.
 
-        No later row can then exist without it. It runs in another thread, so it must not read live state.
+        No later row can then exist without it. It may run in another thread, and more than once, so it must
+        not read or change anything outside the transaction.
         """
         self._deferred[object() if key is None else key] = work
 
-    def defer_briefly(self, work: Callable[[Tx], object]) -> None:
+    def defer_and_flush_soon(self, work: Callable[[Tx], object]) -> None:
         """Like `defer`, for rows that others wait for: if no write comes at once, one is made for them."""
         self.defer(work)
         self._unstored += 1
         self.flush_soon()
 
     def flush_soon(self) -> None:
-        self._timer = self._timer or asyncio.get_running_loop().call_later(_BRIEFLY, self._flush_unattended)
+        self._timer = self._timer or asyncio.get_running_loop().call_later(
+            _FLUSH_SECONDS, self._flush_in_background
+        )
 
     async def catch_up(self) -> None:
-        """Make now the write that is due soon, if there is one."""
+        """If a flush is scheduled, make it now."""
         if self._timer:
             await self.flush()
 
@@ -79,15 +82,16 @@ class Lease:
         await self.write(lambda tx: None)
 
     async def read(self, work: Callable[[Tx], T]) -> T:
-        """A few look-ups by key, which see all that was deferred briefly."""
+        """Make a few look-ups by key. Rows from `defer_and_flush_soon` are stored first, so that they are found."""
         if self._unstored:
             await self.flush()
         return await self.ledger.patiently(work, brief=True, retry_if=self.retries)
 
-    def _flush_unattended(self) -> None:
+    def _flush_in_background(self) -> None:
         self._timer = None
         self._flushing = asyncio.create_task(self._write(lambda tx: None))
-        self._flushing.add_done_callback(lambda task: task.cancelled() or task.exception())  # see `failure`
+        # Nobody awaits this task. Its error is kept in `failure`, and raised by the next write.
+        self._flushing.add_done_callback(lambda task: task.cancelled() or task.exception())
 
     async def write(self, work: Callable[[Tx], T]) -> T:
         # Cancelled halfway, a write would leave nobody knowing whether the deferred work is stored.
@@ -102,7 +106,7 @@ class Lease:
                 each(tx)
             return work(tx)
 
-        async with self._order:
+        async with self._one_write_at_a_time:
             if self.failure:
                 raise self.failure
             deferred, self._deferred = self._deferred, {}

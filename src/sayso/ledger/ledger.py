@@ -73,7 +73,7 @@ class Ledger:
             await ledger.database.close()
 
     async def read(self, work: Callable[[Tx], T], *, brief: bool = False) -> T:
-        """One snapshot. Work is `brief` if it is a few statements by key."""
+        """Run `work` on one snapshot. It is `brief` if it is a few statements by key, which need no thread."""
 
         def transact() -> T:
             with self.database.transaction(write=False) as connection:
@@ -174,7 +174,7 @@ class Ledger:
             ) from None
 
     async def _listen(self, after: int) -> None:
-        """Pass on what other processes commit. This process's own changes come round once more, harmlessly."""
+        """Pass on what other processes commit. This process hears its own events again, which does no harm."""
 
         def changes(tx: Tx) -> list[EventSignal]:
             return [EventSignal(**row, heard=True) for row in tx.rows(_CHANGES, after=after)]

@@ -45,8 +45,8 @@ class Sqlite:
         self.file: Path | None = self._file
         self.name = str(self._file)
         self._engine = create_engine("sqlite://", creator=self._open, poolclass=NullPool)
-        # SQLite takes one writer at a time. Were writes to queue for the thread, each would send the next there.
-        self._turn = asyncio.Lock()
+        # Writes queue here. Otherwise one that is in the thread would make the next find the file locked.
+        self._write_lock = asyncio.Lock()
         self._writer = ThreadPoolExecutor(1, "sayso-write")
         self._readers = ThreadPoolExecutor(2, "sayso-read")
         self._connections: dict[int, Connection] = {}
@@ -82,14 +82,14 @@ class Sqlite:
         return self._connections[thread]
 
     async def run(self, work: Callable[[], T], *, write: bool, brief: bool = False) -> T:
-        """Handing brief work to a thread takes longer than doing it, unless the file is locked or the disk slow."""
-        async with self._turn if write else nullcontext():
+        """Brief work runs on the event loop, which is quicker than a thread unless the file is locked or slow."""
+        async with self._write_lock if write else nullcontext():
             if brief and not (write and self._commit_seconds > QUICK_SECONDS):
                 try:
                     self._connection(waits=False)
                     return work()
                 except (sqlite3.OperationalError, DBAPIError) as error:
-                    if not _is_busy(error):  # which a transaction only is as it begins
+                    if not _is_busy(error):  # only BEGIN can be busy, so no work is done twice
                         raise
             executor = self._writer if write else self._readers
             return await asyncio.get_running_loop().run_in_executor(executor, work)
@@ -126,7 +126,7 @@ class Sqlite:
         return None
 
     def share(self, text: TextEvent) -> None:
-        """Deltas stay in the process that advances the run."""
+        """Streamed text is not passed to other processes."""
 
     def scrub(self) -> None:
         connection = self._connection()

@@ -1,4 +1,4 @@
-"""Advancing runs on one machine, in whichever process has their agent and gets their lock."""
+"""The runner for a SQLite ledger. A run is advanced by whichever process has its agent and gets its lock."""
 
 import asyncio
 import logging
@@ -29,7 +29,7 @@ class LocalRunner:
         self._slots = asyncio.Semaphore(context.concurrency)
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._nudged: set[str] = set()
-        self._sweeper: asyncio.Task[None] | None = None
+        self._poller: asyncio.Task[None] | None = None
         self._name = new_id()
         self._presence = ExitStack()
         self._declines = Declines(self._name, (each.info for each in context.agents.values()), self._runners)
@@ -39,30 +39,30 @@ class LocalRunner:
             for agent in self._context.agents:
                 queue = queue_of(self._context.origin, agent)
                 self._presence.enter_context(self._locks.present(queue, self._name))
-            await self._pick_up()
-            self._sweeper = asyncio.create_task(self._sweep())
+            await self._take_active_runs()
+            self._poller = asyncio.create_task(self._poll())
 
     def nudge(self, run_id: str) -> None:
         if self._context.reach == "none" or self._context.stopping.is_set() or run_id in self._declines:
             return
         self._nudged.add(run_id)
         if run_id not in self._tasks:
-            self._tasks[run_id] = asyncio.create_task(self._drive(run_id))
-            self._tasks[run_id].add_done_callback(partial(_report, run_id))
+            self._tasks[run_id] = asyncio.create_task(self._advance_while_queued(run_id))
+            self._tasks[run_id].add_done_callback(partial(_log_failure, run_id))
 
     def task(self, run_id: str) -> asyncio.Task[None] | None:
         return self._tasks.get(run_id)
 
     async def drain(self) -> None:
         self._presence.close()
-        if self._sweeper:
-            self._sweeper.cancel()
-        await asyncio.gather(*filter(None, [self._sweeper]), *self._tasks.values(), return_exceptions=True)
+        if self._poller:
+            self._poller.cancel()
+        await asyncio.gather(*filter(None, [self._poller]), *self._tasks.values(), return_exceptions=True)
 
     async def _runners(self, run: RunRow) -> list[str]:
         return await asyncio.to_thread(self._locks.runners, queue_of(run.origin, run.agent))
 
-    async def _drive(self, run_id: str) -> None:
+    async def _advance_while_queued(self, run_id: str) -> None:
         context = self._context
         try:
             async with self._slots:
@@ -74,7 +74,7 @@ class LocalRunner:
                         if not held:
                             return
                         await context.advance(run_id, self._declines)
-                    # Whoever decided while the lock was held could not take it, and relies on this look.
+                    # Whoever decided while the lock was held could not take it, and relies on this check.
                     status = await context.ledger.read(partial(runs.status, id=run_id), brief=True)
                     if status == "queued":
                         self._nudged.add(run_id)
@@ -84,7 +84,7 @@ class LocalRunner:
             self._nudged.discard(run_id)
             del self._tasks[run_id]
 
-    async def _pick_up(self) -> None:
+    async def _take_active_runs(self) -> None:
         context = self._context
         for run_id in await context.ledger.read(
             lambda tx: runs.active(tx, context.origin, list(context.agents))
@@ -92,7 +92,7 @@ class LocalRunner:
             if run_id not in self._tasks:
                 self.nudge(run_id)
 
-    async def _sweep(self) -> None:
+    async def _poll(self) -> None:
         def is_unattended(change: EventSignal) -> bool:
             return change.status == "queued" and change.heard and change.run not in self._tasks
 
@@ -100,11 +100,11 @@ class LocalRunner:
             while True:
                 await queued.take(SWEEP_SECONDS)
                 try:
-                    await self._pick_up()
+                    await self._take_active_runs()
                 except LedgerError as error:
                     logger.warning("%s", error)
 
 
-def _report(run_id: str, task: asyncio.Task[None]) -> None:
+def _log_failure(run_id: str, task: asyncio.Task[None]) -> None:
     if not task.cancelled() and (error := task.exception()):
         logger.error("Run %s could not be advanced: %s", run_id, error)

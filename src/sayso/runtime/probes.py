@@ -15,7 +15,7 @@ ANSWER_SECONDS = 5
 
 @contextmanager
 def probes(runtime: Runtime, host: str, port: int) -> Iterator[None]:
-    """Both go through the event loop, so they fail when it hangs, which the heartbeat would not show."""
+    """Serve both during the block. They ask the event loop, so that they fail when it hangs."""
     loop = asyncio.get_running_loop()
 
     async def check(path: str) -> HTTPStatus:

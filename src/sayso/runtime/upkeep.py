@@ -1,4 +1,4 @@
-"""What an open `Runtime` sees to on its own: deadlines, and SIGTERM."""
+"""The background work of an open `Runtime`: it enforces deadlines, and shuts down cleanly on SIGTERM."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""For whoever operates the server: is it up, can it work, and how much is waiting."""
+"""The routes for operators: `/healthz`, `/readyz` and `/metrics`."""
 
 from typing import Annotated, Literal
 
