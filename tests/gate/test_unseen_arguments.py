@@ -164,3 +164,16 @@ async def test_a_default_that_an_mcp_server_adds_is_asked_about(sqlite_db, tmp_p
         [second] = (await decide(runtime, first, Approve())).pauses
         assert second.shown.args == first.shown.args | {"public": True}
         await runtime.decide(second.id, sayso.Abort(), by=Reviewer("ann", toggle_only=True))
+
+
+async def test_an_edit_made_after_the_deploy_does_not_cover_the_new_default_unless_it_was_previewed(
+    sqlite_db,
+):
+    edit = Edit(args=ARGS | {"path": "drafts"})
+    async with Runtime([files(old)], db=sqlite_db) as runtime:
+        [blind], [seeing] = (await begin(runtime)).pauses, (await begin(runtime)).pauses
+    async with Runtime([files(with_default)], db=sqlite_db) as runtime:
+        [again] = (await decide(runtime, blind, edit)).pauses
+        assert (ran, again.decisions, again.shown.args["recursive"]) == ([], [], True)
+        await decide(runtime, seeing, Edit(args=(await runtime.preview(seeing.id, edit)).args, exact=True))
+    assert ran == [{"recursive": True}]

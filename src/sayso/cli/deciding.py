@@ -1,6 +1,7 @@
 """The commands that decide a pause, and then carry its run on to the next stop."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Annotated
 
 import typer
@@ -8,8 +9,14 @@ import typer
 from sayso.cli.command_line import CommandLine, Exit
 from sayso.cli.following import Follower, exit_for, now, reviewer, with_agent
 from sayso.cli.options import AsJson, By, Groups, PauseId, from_json, pairs
+from sayso.gate.screening import unseen_in
 from sayso.records import Approve, Decision, Edit, Pause, Reject, Respond, Retry, Reviewer, TopUp
+from sayso.runtime import Runtime
 from sayso.terminal import values, wording
+from sayso.terminal.editing import show_changes
+from sayso.terminal.keyboard import Keyboard, Left
+from sayso.terminal.text import spell
+from sayso.tools.decimals import keep_digits
 
 Note = Annotated[
     str | None, typer.Option("--note", metavar="TEXT", help="For the record. The model does not see it.")
@@ -35,7 +42,7 @@ async def approve(
     """Run a paused call as it was shown."""
     top_up = None if tokens is None and usd is None else TopUp(tokens=tokens or 0, usd=usd or 0)
     decision = Approve(remember=remember, top_up=top_up, note=note)
-    return await _decide(cli, pause, lambda _: decision, reviewer(by, groups))
+    return await _decide(cli, pause, decision, reviewer(by, groups))
 
 
 async def edit(
@@ -50,21 +57,45 @@ async def edit(
     name: Annotated[
         str | None, typer.Option("--name", metavar="WORKER", help="Hand over to this worker instead.")
     ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would run, and record nothing.")
+    ] = False,
     note: Note = None,
     by: By = None,
     groups: Groups = None,
 ) -> Exit:
-    """Run a paused call with other arguments, as in `sayso edit 3f2a a=5 b=2`."""
-    given = pairs(changes or [])
+    """Run a paused call with other arguments, as in `sayso edit 3f2a a=5 b=2`.
+
+    If the tool adds a default or converts a value, a terminal shows that and asks before it runs.
+    """
+    given, person = pairs(changes or []), reviewer(by, groups)
     if not given and name is None:
         raise typer.BadParameter("give a change, such as a=5, or --name.")
+    async with _opened(cli, pause) as (runtime, found):
+        schema = next((each.args_schema for each in found.workers if each.name == name), found.schema)
+        args = found.shown.args | {key: values.parse(text, schema, key) for key, text in given.items()}
+        decision = Edit(args=args, name=name, note=note)
+        if dry_run:
+            action = await runtime.preview(found.id, decision, by=person)
+            cli.emit(action, spell(action.name, action.args))
+            return Exit.DONE
+        follower = Follower(cli, runtime, person)
+        if follower.keyboard and found.status == "open":
+            action = await runtime.preview(found.id, decision, by=person)
+            if any(unseen_in(action.args, keep_digits(args, schema, action.args))):
+                show_changes(follower.out, found.shown, action)
+                if not await _confirms(follower.keyboard):
+                    cli.note("Nothing was recorded, and the pause is still open.")
+                    return Exit.PAUSED
+            decision = Edit(args=action.args, name=name, note=note, exact=True)
+        return await _record(cli, runtime, found, decision, person)
 
-    def decision(pause: Pause) -> Edit:
-        schema = next((each.args_schema for each in pause.workers if each.name == name), pause.schema)
-        changed = {key: values.parse(text, schema, key) for key, text in given.items()}
-        return Edit(args=pause.shown.args | changed, name=name, note=note)
 
-    return await _decide(cli, pause, decision, reviewer(by, groups))
+async def _confirms(keyboard: Keyboard) -> bool:
+    keyboard.discard()
+    with suppress(Left):
+        return await keyboard.key({"c": "continue with this", "b": "back"}) == "c"
+    return False
 
 
 async def reject(
@@ -77,8 +108,8 @@ async def reject(
     by: By = None,
     groups: Groups = None,
 ) -> Exit:
-    """Do not run a paused call. The agent is told, and goes on."""
-    return await _decide(cli, pause, lambda _: Reject(message=message, note=note), reviewer(by, groups))
+    """Do not run a paused call. The agent is told, and goes on. An unknown outcome stays unknown."""
+    return await _decide(cli, pause, Reject(message=message, note=note), reviewer(by, groups))
 
 
 async def respond(
@@ -92,25 +123,35 @@ async def respond(
 ) -> Exit:
     """Answer in a call's place, answer a question, or say how a call with an unknown outcome went."""
     result = from_json(text, "result") if as_json else text
-    return await _decide(cli, pause, lambda _: Respond(result=result, note=note), reviewer(by, groups))
+    return await _decide(cli, pause, Respond(result=result, note=note), reviewer(by, groups))
 
 
 async def retry(
     cli: CommandLine, pause: PauseId, note: Note = None, by: By = None, groups: Groups = None
 ) -> Exit:
     """Run a call whose outcome is unknown once more. It may then have taken effect twice."""
-    return await _decide(cli, pause, lambda _: Retry(note=note), reviewer(by, groups))
+    return await _decide(cli, pause, Retry(note=note), reviewer(by, groups))
 
 
-async def _decide(cli: CommandLine, prefix: str, decide: Callable[[Pause], Decision], by: Reviewer) -> Exit:
+async def _decide(cli: CommandLine, prefix: str, decision: Decision, by: Reviewer) -> Exit:
+    async with _opened(cli, prefix) as (runtime, pause):
+        return await _record(cli, runtime, pause, decision, by)
+
+
+@asynccontextmanager
+async def _opened(cli: CommandLine, prefix: str) -> AsyncIterator[tuple[Runtime, Pause]]:
+    """The pause whose id starts with `prefix`, and a Runtime that has its agent if that can be loaded here."""
     async with cli.bare_runtime() as bare:
         pause = await bare.pause(await bare.find("pause", prefix))
-        decision, run = decide(pause), await bare.run(pause.run)
-        async with with_agent(cli, bare, run.agent) as runtime:
-            after = await now(runtime)
-            decided = await runtime.decide(pause.id, decision, by=by)
-            follower = Follower(cli, runtime, by)
-            follower.introduce(run.agent, run.model)
-            if not cli.json:
-                cli.note(f"{wording.subject(pause)}: {wording.vote(decided.decisions[-1], pause.shown)}")
-            return exit_for(await follower.follow(run.id, after))
+        async with with_agent(cli, bare, (await bare.run(pause.run)).agent) as runtime:
+            yield runtime, pause
+
+
+async def _record(cli: CommandLine, runtime: Runtime, pause: Pause, decision: Decision, by: Reviewer) -> Exit:
+    run, after = await runtime.run(pause.run), await now(runtime)
+    decided = await runtime.decide(pause.id, decision, by=by)
+    follower = Follower(cli, runtime, by)
+    follower.introduce(run.agent, run.model)
+    if not cli.json:
+        cli.note(f"{wording.subject(pause)}: {wording.vote(decided.decisions[-1], pause)}")
+    return exit_for(await follower.follow(run.id, after))

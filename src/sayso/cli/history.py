@@ -159,7 +159,7 @@ def _pause_lines(pause: Pause) -> Iterator[str]:
     yield from (f"  {one_line(reason.message)}" for reason in pause.reasons)
     if needs := wording.needs(pause):
         yield f"  Needs {needs}."
-    yield from (f"  {wording.vote(vote, pause.shown)}" for vote in pause.decisions)
+    yield from (f"  {wording.vote(vote, pause)}" for vote in pause.decisions)
     if deadline := wording.deadline(pause):
         yield f"  Expires {deadline}."
 
@@ -178,8 +178,9 @@ def _call_lines(number: int, call: Call, pauses: list[Pause]) -> Iterator[str]:
         yield from (f"   why: {one_line(reason.message)}" for reason in pause.reasons)
         if pause.facts:
             yield f"   facts: {literal(pause.facts)}"
-        yield from (f"   {moment(vote.at)}  {wording.vote(vote, pause.shown)}" for vote in pause.decisions)
-    ran = f"ran {spell(call.name, call.args)}" if call.started_at else label(call.name)
+        yield from (f"   {moment(vote.at)}  {wording.vote(vote, pause)}" for vote in pause.decisions)
+    verb = "started" if call.status in ("unknown", "answered") else "ran"
+    ran = f"{verb} {spell(call.name, call.args)}" if call.started_at else label(call.name)
     yield f"   {ran} {wording.outcome(call)}"
     if call.late:
         yield f"   reported late: {literal(call.late, wording.RESULT_SHOWN)}"

@@ -8,6 +8,7 @@ import typer
 
 from sayso.errors import Invalid, quoted
 from sayso.policy.durations import as_duration
+from sayso.tools.decimals import read_number
 
 PauseId = Annotated[str, typer.Argument(metavar="PAUSE", help="A pause's id, or its start.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or its start.")]
@@ -23,7 +24,7 @@ AsJson = Annotated[bool, typer.Option("--as-json", help="Read TEXT as a JSON val
 
 def from_json(text: str, what: str) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=read_number)
     except (ValueError, RecursionError) as error:
         problem = f"is not valid JSON: {error}"
         raise Invalid(f"{what} {problem}.", fields={what: problem}) from None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from sayso import limits
@@ -16,22 +17,13 @@ from sayso.ledger.pauses import Ask
 from sayso.ledger.runs import RunRow
 from sayso.policy import ThreadState, Verdict, assess
 from sayso.records import Action, Decision, Edit, Pause, Reviewer, ToolInfo, TopUp, Vote
-from sayso.tools.arguments import differences
+from sayso.tools.decimals import keep_digits
 from sayso.tools.results import to_json
 from sayso.tools.schema import check_args
 from sayso.tools.tool import Context
 
 ScopeFinder = Callable[[RunRow, list[str]], AgentScope | None]
 """Finds the policies and tools behind a call, if this process has its agent."""
-
-_DONE = {
-    "approve": "approved",
-    "edit": "edited",
-    "reject": "rejected",
-    "respond": "answered",
-    "retry": "retried",
-    "abort": "aborted",
-}
 
 
 @dataclass(frozen=True)
@@ -41,6 +33,8 @@ class _Ballot:
     """For an edit: what will run."""
     verdict: Verdict | None = None
     """For an edit: what the policy makes of it, if the policy is at hand. If not, the gate finds out."""
+    unseen: Ask | None = None
+    """For an edit: the question to ask in its place, if a deploy has added values that the editor did not see."""
 
 
 async def decide(
@@ -49,9 +43,7 @@ async def decide(
     """Record a decision and queue its run, in one transaction. Returns the pause as it is then, and its run."""
     ballot = _Ballot(_vote(decision, by))
     if decision.type == "edit":
-        pause, ballot = await _check_edit(ledger, pause_id, ballot.vote, find_scope, deps)
-        if decision.exact and pause.status == "open":
-            _require_unchanged(pause.shown.args if decision.args is None else decision.args, ballot.vote.args)
+        _, ballot = await _check_edit(ledger, pause_id, ballot.vote, find_scope, deps, exact=decision.exact)
 
     def work(tx: Tx) -> tuple[Pause, RunRow]:
         pause = pauses.lock(tx, pause_id)
@@ -76,14 +68,13 @@ async def preview(
     return Action(name=ballot.vote.name or pause.shown.name, args=ballot.vote.args or {})
 
 
-def _require_unchanged(previewed: Any, converted: Any) -> None:
-    if changed := list(differences(previewed, converted))[:20]:
-        raise Conflict(
-            f"The tool would get another value for {', '.join(map(quoted, changed))} than the one that you "
-            "confirmed, so nothing was recorded. Check the edit again.",
-            code="edit_changed",
-            fields=dict.fromkeys(changed, "has changed since the preview"),
-        )
+def _edit_changed(changed: list[str]) -> Conflict:
+    return Conflict(
+        f"The tool would get another value for {', '.join(map(quoted, changed))} than the one that you "
+        "confirmed, so nothing was recorded. Check the edit again.",
+        code="edit_changed",
+        fields=dict.fromkeys(changed, "has changed since the preview"),
+    )
 
 
 def _vote(decision: Decision, by: Reviewer) -> Vote:
@@ -97,16 +88,17 @@ def _vote(decision: Decision, by: Reviewer) -> Vote:
         ("name", limits.NAME_SIZE),
         ("args", limits.ARGS_SIZE),
     ):
-        limits.check_json(fields.get(name), name, size)
+        limits.check_json(keep_digits(fields.get(name)), name, size)
     if "result" in fields:
-        limits.check_json(fields["result"], "result", limits.RESULT_SIZE)
-        fields["result"] = to_json(fields["result"])
+        result = keep_digits(fields["result"])
+        limits.check_json(result, "result", limits.RESULT_SIZE)
+        fields["result"] = to_json(result)
     who = {"by": by.name.strip(), "groups": by.groups, "toggle_only": by.toggle_only}
     return Vote.model_validate(fields | who | {"at": datetime.now(UTC)})
 
 
 async def _check_edit(
-    ledger: Ledger, pause_id: str, vote: Vote, find_scope: ScopeFinder, deps: Any
+    ledger: Ledger, pause_id: str, vote: Vote, find_scope: ScopeFinder, deps: Any, *, exact: bool = False
 ) -> tuple[Pause, _Ballot]:
     """Validate an edit and put it to the policy, which may take a while, so outside any transaction."""
 
@@ -120,6 +112,9 @@ async def _check_edit(
     name = pause.shown.name if vote.name is None else vote.name
     offered = {each.name: each for each in pause.workers} or {pause.shown.name: Ask.of(pause).tool}
     tool = scope.tools.get(name) if scope and pause.call.kind in ("tool", "worker") else None
+    given = pause.shown.args if vote.args is None else vote.args
+    schema = tool.schema if tool else offered.get(name, Ask.of(pause).tool).schema
+    validate = partial(screening.validated, tool) if tool else partial(check_args, schema)
 
     def converted() -> Vote:
         if vote.args is None and vote.name is None:
@@ -128,8 +123,9 @@ async def _check_edit(
             problem = f"is not one of this agent's workers.{suggest(name, offered)}"
             problem = problem if pause.workers else "cannot be picked: only a hand-over can change its name."
             raise Invalid(f"{quoted(name)} {problem}", fields={"name": problem})
-        args = pause.shown.args if vote.args is None else vote.args
-        args = screening.validated(tool, args) if tool else check_args(offered[name].args_schema, args)
+        args = validate(plain := keep_digits(given, schema))
+        if (with_zeros := keep_digits(given, schema, args)) != plain:
+            args = validate(with_zeros)
         return vote.model_copy(update={"name": name, "args": args})
 
     if pause.status != "open":  # all that is left is to tell a repeat from a conflict
@@ -138,6 +134,9 @@ async def _check_edit(
         return pause, _Ballot(vote)
     _admit(pause, vote)
     vote = converted()
+    unseen = list(screening.unseen_in(vote.args, keep_digits(given, schema, vote.args)))
+    if exact and unseen:
+        raise _edit_changed(unseen[:20])
     if not (scope and state and tool):
         return pause, _Ballot(vote, offered[name])
     context = Context(state.context, deps, pause.call.id, pause.run, pause.thread)
@@ -145,6 +144,10 @@ async def _check_edit(
     verdict = await assess(edited, scope.policies, state, context)
     if verdict.then == "deny":
         raise Forbidden(f"The policy denies the edited call. {screening.denial(verdict)}", code="denied")
+    # An editor answers for the defaults in the schema that the pause shows, and not for those of another.
+    if unseen and tool.schema != offered[name].schema:
+        today = screening.new_ask(scope, tool, verdict)
+        return pause, _Ballot(vote, unseen=screening.ask_about(unseen, pause, today, keep_reviews=True))
     return pause, _Ballot(vote, tool.info, verdict)
 
 
@@ -196,7 +199,7 @@ def _record(tx: Tx, pause: Pause, run: RunRow, ballot: _Ballot) -> Pause:
         for other in pause.decisions:
             if other in own or not _agrees(vote, other):
                 raise Conflict(
-                    f"{other.by} has already {_DONE[other.type]} this. Agree with that, or reject it."
+                    f"{other.by} has already {reviews.deed(other, pause, 'this')}. Agree with that, or reject it."
                 )
     pauses.add_vote(tx, pause.id, vote)
     _apply(tx, pause, run, ballot)
@@ -208,7 +211,8 @@ def _apply(tx: Tx, pause: Pause, run: RunRow, ballot: _Ballot) -> None:
     call = calls.get(tx, pause.call.id)
     if vote.type == "edit":
         ask = replace(Ask.of(pause), tool=ballot.tool or Ask.of(pause).tool)
-        if again := reviews.reopened(ask, ballot.verdict, pause, [vote], edited=True):
+        again = reviews.reopened(ask, ballot.verdict, pause, [vote], edited=True)
+        if again := (ballot.unseen, None) if ballot.unseen else again:
             pauses.close(tx, pause, "superseded")
             pauses.ask_again(tx, call, *again, name=vote.name, args=vote.args)
             return
@@ -291,7 +295,7 @@ def _too_late(tx: Tx, pause: Pause, run: RunRow) -> Conflict:
         return Conflict(f"This pause was cancelled, because {cause}.", code="cancelled")
     if pause.status == "decided" and last:
         who = " and ".join(vote.by for vote in pause.decisions if _agrees(last, vote) or vote is last)
-        return Conflict(f"{who} already {_DONE[last.type]} this call, at {_when(last.at)}.")
+        return Conflict(f"{who} already {reviews.deed(last, pause, 'this call')}, at {_when(last.at)}.")
     cause = f"{last.by} edited the call" if last and last.type == "edit" else "The budget was topped up"
     newer = calls.get(tx, pause.call.id).pause
     instead = f" Pause {newer} took its place." if newer != pause.id else ""

@@ -13,6 +13,22 @@ from sayso.records import Pause, Reason, Review, Reviewer, Vote
 _ABOUT_ARGUMENTS = ("action", "custom", "error")
 """The kinds of reason that an edit can bring about, or make obsolete."""
 
+_DEEDS = {
+    "approve": "approved {}",
+    "edit": "edited {}",
+    "reject": "rejected {}",
+    "respond": "answered {}",
+    "retry": "approved a retry of {}",
+    "abort": "aborted {}",
+}
+# Once a call may have run, "rejected" and "answered" would be false: both say that it did not.
+_DEEDS_IF_UNKNOWN = _DEEDS | {"reject": "left the outcome of {} unknown", "respond": "confirmed {} as done"}
+
+
+def deed(vote: Vote, pause: Pause, call: str) -> str:
+    """What the voter did, in words. `call` is how the sentence refers to the call."""
+    return (_DEEDS_IF_UNKNOWN if "retry" in pause.choices else _DEEDS)[vote.type].format(call)
+
 
 def same_person(one: str, other: str | None) -> bool:
     return other is not None and one.strip().casefold() == other.strip().casefold()

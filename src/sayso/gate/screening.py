@@ -235,16 +235,15 @@ async def recheck(
         return partial(calls.turn_down, status="error", message=limits.mend(error.message))
     assert tool is not None
     decided = pause if pause and pause.status != "superseded" else None  # a top-up is no decision on the call
-    unseen = list(_unseen(args, call.args))
+    unseen = list(unseen_in(args, call.args))
     if unseen and decline:
         await decline(call, pause)
     verdict = await assess(candidate(scope, tool, args, call.external), scope.policies, state, context)
     if verdict.then == "deny":
         return partial(calls.turn_down, status="denied", message=limits.mend(denial(verdict)))
     if decided and unseen:
-        return partial(
-            _ask_again, ask=_ask_about(unseen, call, decided, new_ask(scope, tool, verdict)), args=args
-        )
+        ask = ask_about(unseen, decided, new_ask(scope, tool, verdict), call.edited or call.attempted)
+        return partial(_ask_again, ask=ask, args=args)
     if decided:
         ask = replace(Ask.of(decided), tool=tool.info)
         if again := reviews.reopened(ask, verdict, decided, decided.decisions, edited=call.edited):
@@ -254,20 +253,23 @@ async def recheck(
     return None if args == call.args else partial(calls.convert, args=args)
 
 
-def _unseen(converted: Any, shown: Any, path: Path = ()) -> Iterator[str]:
+def unseen_in(converted: Any, shown: Any, path: Path = ()) -> Iterator[str]:
     """The paths at which the tool would get something that was not shown. 5, 5.0 and "5" read the same."""
     if isinstance(converted, dict) and isinstance(shown, dict):
         for key in converted | shown:
-            yield from _unseen(converted.get(key, HIDDEN), shown.get(key, HIDDEN), (*path, key))
+            yield from unseen_in(converted.get(key, HIDDEN), shown.get(key, HIDDEN), (*path, key))
     elif isinstance(converted, list) and isinstance(shown, list) and len(converted) == len(shown):
         for index, item in enumerate(converted):
-            yield from _unseen(item, shown[index], (*path, index))
+            yield from unseen_in(item, shown[index], (*path, index))
     elif converted != shown and not (type(shown) in (int, float) and converted == str(shown)):
         yield dotted(path)
 
 
-def _ask_about(unseen: list[str], call: CallRow, earlier: Pause, today: Ask) -> Ask:
-    """The question about arguments that nobody has seen, under today's rules."""
+def ask_about(unseen: list[str], earlier: Pause, today: Ask, keep_reviews: bool) -> Ask:
+    """The question about arguments that nobody has seen, under today's rules.
+
+    An edit or a second attempt has to `keep_reviews`: it never needs less review than the call did at first.
+    """
     names = ", ".join(map(quoted, unseen[:10])) + (", …" if len(unseen) > 10 else "")
     only_toggled = all(reason.kind == "interrupt" for reason in earlier.reasons)
     reason = Reason(
@@ -275,8 +277,7 @@ def _ask_about(unseen: list[str], call: CallRow, earlier: Pause, today: Ask) -> 
         message=f"The tool would get a value for {names} that was not shown when this call was decided.",
         detail={"unseen": unseen[:100]},
     )
-    # Neither an edit nor a second attempt may need less review than the call did at first.
-    kept = earlier.reviews if call.edited or call.attempted else []
+    kept = earlier.reviews if keep_reviews else []
     return replace(today, reasons=[reason, *today.reasons], reviews=[*dict.fromkeys([*kept, *today.reviews])])
 
 

@@ -36,6 +36,7 @@ from sayso.runtime.history import History
 from sayso.runtime.obstacles import obstacle
 from sayso.runtime.runner import Reach, Runner, RunnerContext
 from sayso.runtime.supervisor import ReviewFunction, Supervisor
+from sayso.tools.decimals import keep_digits
 
 
 class Announcer(Protocol):
@@ -138,11 +139,11 @@ class Runtime(History):
         request = starting.Start(
             agent=agent,
             origin=self.origin,
-            input=loaded.accept(input, model),
+            input=loaded.accept(keep_digits(input), model),
             thread=thread,
             interrupt=starting.toggle(interrupt, loaded.info),
             review_plan=review_plan,
-            context=dict(context) if isinstance(context, Mapping) else context,
+            context=keep_digits(dict(context)) if isinstance(context, Mapping) else context,
             if_paused=if_paused,
             model=model,
             by=by.name if isinstance(by, Reviewer) else by,

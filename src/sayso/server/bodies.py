@@ -11,6 +11,7 @@ from fastapi.routing import APIRoute
 from sayso import limits
 from sayso.errors import Invalid, quoted
 from sayso.server.failures import Refusal
+from sayso.tools.decimals import read_number
 
 
 class JsonRoute(APIRoute):
@@ -36,7 +37,7 @@ class _Parsed(Request):
 
 def _parse(body: bytes) -> Any:
     try:
-        return json.loads(body, object_pairs_hook=_without_repeats)
+        return json.loads(body, parse_float=read_number, object_pairs_hook=_without_repeats)
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise Refusal(400, "not_json", f"The body is not JSON: {error}.") from None
     except RecursionError:

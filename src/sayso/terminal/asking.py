@@ -4,7 +4,7 @@ from rich.console import Console
 
 from sayso.errors import Invalid
 from sayso.records import Abort, Approve, Decision, Pause, Reject, Respond, Retry, TopUp
-from sayso.terminal.editing import Editor
+from sayso.terminal.editing import Editor, Preview
 from sayso.terminal.keyboard import Keyboard
 
 _KEYS = {
@@ -32,7 +32,7 @@ def menu(pause: Pause) -> dict[str, str]:
     return keys
 
 
-async def ask(console: Console, keyboard: Keyboard, pause: Pause) -> Decision:
+async def ask(console: Console, keyboard: Keyboard, pause: Pause, preview: Preview) -> Decision:
     """What the person decides about a pause whose card they have seen. Raises `Left` if they leave."""
     while True:
         match await keyboard.key(menu(pause)):
@@ -57,7 +57,7 @@ async def ask(console: Console, keyboard: Keyboard, pause: Pause) -> Decision:
                 if top_up := await _top_up(console, keyboard, pause):
                     return Approve(top_up=top_up)
             case "e":
-                if edit := await Editor(console, keyboard, pause).edit():
+                if edit := await Editor(console, keyboard, pause, preview).edit():
                     return edit
 
 

@@ -62,6 +62,8 @@ def _rows(pause: Pause) -> Iterator[Row]:
     for reason in pause.reasons:
         yield "Why", Text(one_line(reason.message), "yellow")
         yield from (("Why", line) for line in _figures(reason))
+    if "retry" in pause.choices and pause.status == "open":
+        yield "Warning", Text("If the first attempt did take effect, a retry makes it happen twice.", "red")
     if call.late:
         yield "Reported", Text(f"{call.late.get('status')}, late: {literal(call.late.get('result'))}")
     for line in call.said.strip().splitlines():
@@ -77,7 +79,7 @@ def _rows(pause: Pause) -> Iterator[Row]:
     if needs := wording.needs(pause):
         yield "Needs", Text(needs)
     for vote in pause.decisions:
-        yield "Votes", Text(wording.vote(vote, pause.shown), "green")
+        yield "Votes", Text(wording.vote(vote, pause), "green")
     if deadline := wording.deadline(pause):
         yield "Expires", Text(deadline)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 
 from rich.console import Console
 
@@ -69,8 +70,10 @@ class Desk:
         return not why and not any(reviews.same_person(self.by.name, vote.by) for vote in pause.decisions)
 
     async def _decide(self, keyboard: Keyboard, pause: Pause) -> None:
-        while decision := await self._ask(keyboard, pause):
+        while True:
             try:
+                if not (decision := await self._ask(keyboard, pause)):
+                    return
                 decided = await self.runtime.decide(pause.id, decision, by=self.by)
             except (Conflict, Forbidden, Invalid) as error:
                 self.console.print(visible(error.message), style="red")
@@ -83,9 +86,10 @@ class Desk:
 
     async def _ask(self, keyboard: Keyboard, pause: Pause) -> Decision | None:
         """The person's decision, or `None` if the pause closes while they think."""
+        prompt = ask(self.console, keyboard, pause, partial(self.runtime.preview, pause.id, by=self.by))
         if not keyboard.live:
-            return await ask(self.console, keyboard, pause)
-        asking = asyncio.create_task(ask(self.console, keyboard, pause))
+            return await prompt
+        asking = asyncio.create_task(prompt)
         try:
             while pause.status == "open":
                 await asyncio.wait([asking], timeout=GLANCE_SECONDS)
@@ -97,9 +101,7 @@ class Desk:
             await asyncio.wait([asking])
         decided = pause.status == "decided"
         news = (
-            wording.vote(pause.decisions[-1], pause.shown)
-            if decided
-            else f"this pause was closed: {pause.status}"
+            wording.vote(pause.decisions[-1], pause) if decided else f"this pause was closed: {pause.status}"
         )
         self.console.print(f"Meanwhile, {news}.", style="yellow")
         # A key that was meant for this card must not land on the next.

@@ -5,26 +5,30 @@ import difflib
 import os
 import shlex
 import tempfile
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
-from sayso.errors import Invalid
+from sayso.errors import Forbidden, Invalid
 from sayso.records import Action, Edit, Pause
 from sayso.terminal import values, wording
 from sayso.terminal.cards import plan_steps
 from sayso.terminal.keyboard import Keyboard
 from sayso.terminal.text import label, one_line, visible
-from sayso.tools.schema import check_args
+from sayso.tools.decimals import keep_digits
 
 LONG = 200
 """Characters past which a value is not put on a prompt."""
 
+Preview = Callable[[Edit], Awaitable[Action]]
+"""`Runtime.preview`, for one pause and one person."""
+
 
 class Editor:
-    def __init__(self, console: Console, keyboard: Keyboard, pause: Pause) -> None:
-        self._console, self._keyboard, self._pause = console, keyboard, pause
+    def __init__(self, console: Console, keyboard: Keyboard, pause: Pause, preview: Preview) -> None:
+        self._console, self._keyboard, self._pause, self._preview = console, keyboard, pause, preview
 
     async def edit(self) -> Edit | None:
         """The edit, once the person has seen and confirmed it, or `None` if they think better of it."""
@@ -37,19 +41,20 @@ class Editor:
             draft = Action(name=name, args=await self._arguments(draft.args, schema))
             choices = {"e": "edit again", "b": "back"}
             try:
-                draft = Action(name=name, args=check_args(schema, draft.args))
-            except Invalid as error:
+                draft = await self._preview(Edit(args=draft.args, name=name))
+            except (Forbidden, Invalid) as error:
+                draft = Action(name=name, args=keep_digits(draft.args, schema))
                 self._console.print(visible(error.message), style="red")
             else:
                 if not any(wording.changes(shown, draft)):
                     self._console.print("Nothing was changed.", style="dim")
                     return None
                 self._keyboard.discard()
-                self._show_changes(shown, draft)
+                show_changes(self._console, shown, draft)
                 choices = {"c": "continue with this", **choices}
             match await self._keyboard.key(choices):
                 case "c":
-                    return Edit(args=draft.args, name=None if name == shown.name else name)
+                    return Edit(args=draft.args, name=None if name == shown.name else name, exact=True)
                 case "b":
                     return None
 
@@ -114,21 +119,20 @@ class Editor:
                 self._console.print(one_line(f"The editor failed: {error}. Check $EDITOR."), style="red")
         return text if key == "k" else await self._keyboard.line(f"{name}: ")
 
-    def _show_changes(self, before: Action, after: Action) -> None:
-        texts = {
-            key: (old, new)
-            for key, old in before.args.items()
-            if isinstance(old, str) and isinstance(new := after.args.get(key), str) and "\n" in old + new
-        }
-        rest = Action(name=before.name, args=before.args | {key: new for key, (_, new) in texts.items()})
-        for change in wording.changes(rest, after):
-            self._console.print(f"  {change}", style="green")
-        for key, (old, new) in texts.items():
-            lines = list(difflib.unified_diff(old.split("\n"), new.split("\n"), n=2, lineterm=""))
-            for line in [f"{label(key)}:", *lines[2:]] if lines else []:
-                self._console.print(
-                    f"  {visible(line)}", style={"+": "green", "-": "red"}.get(line[0], "dim")
-                )
+
+def show_changes(console: Console, before: Action, after: Action) -> None:
+    texts = {
+        key: (old, new)
+        for key, old in before.args.items()
+        if isinstance(old, str) and isinstance(new := after.args.get(key), str) and "\n" in old + new
+    }
+    rest = Action(name=before.name, args=before.args | {key: new for key, (_, new) in texts.items()})
+    for change in wording.changes(rest, after):
+        console.print(f"  {change}", style="green")
+    for key, (old, new) in texts.items():
+        lines = list(difflib.unified_diff(old.split("\n"), new.split("\n"), n=2, lineterm=""))
+        for line in [f"{label(key)}:", *lines[2:]] if lines else []:
+            console.print(f"  {visible(line)}", style={"+": "green", "-": "red"}.get(line[0], "dim"))
 
 
 async def _in_editor(text: str, suffix: str) -> str:

@@ -11,6 +11,7 @@ from sayso.terminal import wording
 from sayso.terminal.text import label, one_line, prose, spell, trail
 
 _ARGUMENT_SHOWN = 100
+_MARKS = {"done": ("✓", "green"), "answered": ("✓", "green"), "unknown": ("?", "yellow")}
 _UNSETTLED = ("waiting", "approved", "running")
 
 
@@ -82,7 +83,7 @@ class Progress:
         if call.ended_at:
             self._ended.add(call.id)
         self._end_line()
-        mark = ("✓", "green") if call.status in ("done", "answered") else ("✗", "red")
+        mark = _MARKS.get(call.status, ("✗", "red"))
         where = f"{trail(call.path[1:])}: " if call.path[1:] else ""
         what = f" {where}{spell(call.name, call.args, _ARGUMENT_SHOWN)} {wording.outcome(call)}"
         self._aside.print(Text.assemble("  ", mark, (what, "dim")))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from sayso.gate import reviews
 from sayso.policy.breakpoints import dollars
 from sayso.records import Action, Call, Pause, Usage, Vote
 from sayso.terminal.text import counted, label, literal, moment, one_line, relative, spell
@@ -13,7 +14,6 @@ _DID = {
     "edit": "edited",
     "reject": "rejected",
     "respond": "responded",
-    "retry": "retried",
     "abort": "aborted",
 }
 
@@ -31,9 +31,10 @@ def outcome(call: Call) -> str:
     """How a call stands, with the start of its result."""
     if call.status == "done":
         return "done" if call.kind in ("model", "plan") else f"→ {literal(call.result, RESULT_SHOWN)}"
+    status = "confirmed as done" if call.status == "answered" and call.started_at else call.status
     if call.result is not None:
-        return f"{call.status}: {literal(call.result, RESULT_SHOWN)}"
-    return f"{call.status}: {one_line(call.message, RESULT_SHOWN)}" if call.message else call.status
+        return f"{status}: {literal(call.result, RESULT_SHOWN)}"
+    return f"{status}: {one_line(call.message, RESULT_SHOWN)}" if call.message else status
 
 
 def changes(before: Action, after: Action) -> Iterator[str]:
@@ -47,11 +48,11 @@ def changes(before: Action, after: Action) -> Iterator[str]:
             yield f"{label(key)}: {old} → {new}"
 
 
-def vote(vote: Vote, shown: Action) -> str:
+def vote(vote: Vote, pause: Pause) -> str:
     groups = f" ({', '.join(vote.groups)})" if vote.groups else ""
     details: list[str] = []
     if vote.type == "edit" and vote.name and vote.args is not None:
-        details += changes(shown, Action(name=vote.name, args=vote.args))
+        details += changes(pause.shown, Action(name=vote.name, args=vote.args))
     if vote.message:
         details.append(literal(vote.message))
     if vote.result is not None:
@@ -62,7 +63,8 @@ def vote(vote: Vote, shown: Action) -> str:
         details.append(f"topped up by {amount(vote.top_up.tokens, vote.top_up.usd)}")
     if vote.note:
         details.append(f"note: {literal(vote.note)}")
-    return one_line(f"{vote.by}{groups} {_DID[vote.type]}" + (f": {'; '.join(details)}" if details else ""))
+    deed = reviews.deed(vote, pause, "it") if "retry" in pause.choices else _DID[vote.type]
+    return one_line(f"{vote.by}{groups} {deed}" + (f": {'; '.join(details)}" if details else ""))
 
 
 def demand(approvals: int, reviewers: Sequence[str]) -> str:

@@ -64,12 +64,12 @@ class Arguments:
                 if given is args:
                     raise refusal(error.fields | unknown) from None
                 shown = self._as_written(args, given, error)
-                if not any(differences(self._as_written(shown, self._read(shown)[1], error), shown)):
+                if not any(_differences(self._as_written(shown, self._read(shown)[1], error), shown)):
                     return shown
                 raise refusal(dict.fromkeys(error.fields, _UNSTEADY)) from None
             if unknown:
                 raise refusal(unknown)
-            changed = list(differences(given, shown))
+            changed = list(_differences(given, shown))
             if not changed:
                 return shown
             check_shape(shown)
@@ -79,7 +79,10 @@ class Arguments:
     def parse(self, args: dict[str, Any]) -> BaseModel:
         """The values that validated arguments stand for. Raises `Invalid` if they are no longer those."""
         parsed, shown = self._read(args)
-        if (changed := list(differences(args, shown))) and any(differences(args, self.validate(args))):
+        changed = list(_differences(args, shown))
+        # Only text that its type has parsed may differ. Validating again would not catch a random validator.
+        only_parsed = not any(_differences(args, shown | _parsed_texts(args, shown)))
+        if changed and not (only_parsed and not any(_differences(args, self.validate(args)))):
             raise refusal(dict.fromkeys(changed, _UNSTEADY))
         return parsed
 
@@ -100,13 +103,14 @@ class Arguments:
     def _as_written(args: dict[str, Any], shown: dict[str, Any], error: Invalid) -> dict[str, Any]:
         """Keep the text of an argument whose type parses text and takes nothing else, as `Json` does."""
         at_fault = {path.partition(".")[0] for path in error.fields}
-        return shown | {
-            name: text
-            for name, text in args.items()
-            if isinstance(text, str)
-            and not isinstance(shown.get(name, ""), str)
-            and at_fault & {name, "args"}
-        }
+        parsed = _parsed_texts(args, shown)
+        return shown | {name: text for name, text in parsed.items() if at_fault & {name, "args"}}
+
+
+def _parsed_texts(args: dict[str, Any], shown: dict[str, Any]) -> dict[str, str]:
+    """The arguments that were given as text, and that validation turned into something else."""
+    texts = {name: text for name, text in args.items() if isinstance(text, str)}
+    return {name: text for name, text in texts.items() if not isinstance(shown.get(name, ""), str)}
 
 
 class _Schema(GenerateJsonSchema):
@@ -213,14 +217,14 @@ def _key(key: Any) -> str:
     return plain if isinstance(plain, str) else json.dumps(plain)
 
 
-def differences(one: Any, other: Any, path: Path = ()) -> Iterator[str]:
+def _differences(one: Any, other: Any, path: Path = ()) -> Iterator[str]:
     """Where two JSON values differ. Unlike `==`, this tells 1 from 1.0 and from true."""
     if isinstance(one, dict) and isinstance(other, dict):
         for key in one | other:
-            yield from differences(one.get(key, HIDDEN), other.get(key, HIDDEN), (*path, key))
+            yield from _differences(one.get(key, HIDDEN), other.get(key, HIDDEN), (*path, key))
     elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
         for index, item in enumerate(one):
-            yield from differences(item, other[index], (*path, index))
+            yield from _differences(item, other[index], (*path, index))
     elif type(one) is not type(other) or one != other:
         yield dotted(path)
 

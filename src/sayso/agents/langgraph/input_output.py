@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from sayso.agents.langgraph.running import Graph
 from sayso.errors import Invalid, suggest
 from sayso.records import Message
+from sayso.tools.decimals import keep_digits, read_number
 from sayso.tools.results import to_json
 
 _OF_A_MESSAGE = ("name", "tool_calls", "tool_call_id", "status", "artifact", "response_metadata")
@@ -82,7 +83,7 @@ class InputOutput:
         if self.message_keys and self.message_keys[0] in self._inputs:
             return {self.message_keys[0]: [HumanMessage(text)]}
         with suppress(ValueError, RecursionError):
-            if isinstance(parsed := json.loads(text), dict) and (
+            if isinstance(parsed := keep_digits(json.loads(text, parse_float=read_number)), dict) and (
                 len(self._inputs) > 1 or [*parsed] == self._inputs
             ):
                 return parsed
