@@ -22,7 +22,16 @@ def fail(tx: Tx, run: RunRow, code: str, message: str) -> None:
 
 def cancel_calls(tx: Tx, run: RunRow) -> None:
     _cancel_pauses(tx, run)
-    for call in calls.unsettled(tx, run.id):
+    cancel_calls_under(tx, run.id, "")
+
+
+def cancel_calls_under(tx: Tx, run: str, prefix: str) -> None:
+    """Cancel the run's open calls whose keys start with `prefix`, and their pauses."""
+    for call in calls.unsettled(tx, run):
+        if not call.key.startswith(prefix):
+            continue
+        if (pause := pauses.latest(tx, call)) and pause.status == "open":
+            pauses.close(tx, pause, "cancelled")
         cut_off = call.attempted and call.status == "running"
         calls.turn_down(tx, call, "cancelled", calls.CUT_OFF if cut_off else call.message)
 

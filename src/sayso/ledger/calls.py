@@ -3,15 +3,15 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from datetime import timedelta
-from typing import Any, Literal
+from datetime import datetime, timedelta
+from typing import Any, Literal, NamedTuple
 
 from pydantic import model_validator
 from sqlalchemy import Row, bindparam, or_, select
 
 from sayso.ledger import statuses, tables
 from sayso.ledger.transaction import Tx, as_dict
-from sayso.records import Call, CallStatus
+from sayso.records import Call, CallKind, CallStatus
 
 CUT_OFF = "The run ended while this tool was running."
 EXTERNAL_KEY = "call"
@@ -166,6 +166,23 @@ def _records(rows: Iterable[Row[Any]]) -> list[Call]:
 
 def of_run(tx: Tx, run: str) -> list[Call]:
     return _records(tx.execute(select(*PUBLIC).where(_calls.run == run).order_by(_calls.seq)))
+
+
+class Keyed(NamedTuple):
+    """A call's key and how it stands, without its arguments and result."""
+
+    id: str
+    key: str
+    kind: CallKind
+    status: CallStatus
+    given: str
+    parent: str | None
+    ended_at: datetime | None
+
+
+def keyed(tx: Tx, run: str) -> list[Keyed]:
+    columns = select(*(_calls[name] for name in Keyed._fields))
+    return [Keyed(*row) for row in tx.execute(columns.where(_calls.run == run).order_by(_calls.seq))]
 
 
 def by_id(tx: Tx, ids: Iterable[str]) -> dict[str, Call]:

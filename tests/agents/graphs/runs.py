@@ -24,3 +24,19 @@ async def resumed(agent, db, run):
     async with sayso.Runtime([agent], db=db) as runtime:
         await runtime.resume(run.id)
         return await runtime.wait(run.id)
+
+
+def post(effects):
+    """Two tools, of which the tests ask about `pay` and allow `mail`."""
+
+    def mail(to: str) -> str:
+        """Mail the invoice."""
+        effects.add("mail", to=to)
+        return "mailed"
+
+    def pay(amount: int) -> str:
+        """Pay the invoice."""
+        effects.add("pay", amount=amount)
+        return f"paid {amount}"
+
+    return [mail, pay]

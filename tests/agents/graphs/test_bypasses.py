@@ -1,6 +1,7 @@
+import asyncio
+
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, create_react_agent
@@ -20,54 +21,12 @@ def around(node):
     return StateGraph(MessagesState).add_node("node", node).add_edge(START, "node")
 
 
-def ungated():
-    return create_agent(ScriptedModel([]), [wipe])
-
-
-def in_a_closure():
-    inner = ungated()
-    return around(lambda state: inner.invoke(state))
-
-
-def behind_a_tool():
-    inner = ungated()
-
-    def delegate(task: str) -> str:
-        return inner.invoke({"messages": task})
-
-    return around(sayso.toolbox([delegate]))
-
-
-def on_an_object():
-    class Node:
-        tools = None
-
-        def __call__(self, state):
-            return self.tools.invoke(state)
-
-    node = Node()
-    node.tools = ToolNode([wipe])
-    return around(node)
-
-
 REFUSED = {
-    "ToolNode": (lambda: around(ToolNode([wipe])), "sayso.toolbox"),
-    "with fallbacks": (
-        lambda: around(ToolNode([wipe]).with_fallbacks([sayso.toolbox([wipe])])),
-        "past the gate",
-    ),
     "a tool as a node": (lambda: around(wipe), "is a tool"),
-    "create_agent": (ungated, "GateMiddleware"),
-    "gate not last": (
-        lambda: create_agent(
-            ScriptedModel([]), [wipe], middleware=[sayso.GateMiddleware(), ToolRetryMiddleware()]
-        ),
-        "last in middleware",
+    "a ToolNode with no checkpoints": (
+        lambda: around(around(ToolNode([wipe])).compile(checkpointer=False)),
+        '"node/node".*cannot pause',
     ),
-    "subgraph": (lambda: around(ungated()), '"node/tools"'),
-    "closure": (in_a_closure, '"node/tools"'),
-    "sub-agent": (behind_a_tool, '"node/tools"'),
-    "object": (on_an_object, "past the gate"),
     "no checkpoints": (
         lambda: around(around(sayso.toolbox([wipe])).compile(checkpointer=False)),
         "cannot pause",
@@ -76,7 +35,7 @@ REFUSED = {
         lambda: around(sayso.toolbox([wipe])).compile(interrupt_before=["node"]),
         "interrupt_before",
     ),
-    "not a graph": (lambda: ungated, "should be a LangGraph graph"),
+    "not a graph": (lambda: around, "should be a LangGraph graph"),
     "no entry": (lambda: StateGraph(MessagesState), "does not compile"),
 }
 
@@ -101,7 +60,7 @@ async def test_the_policy_is_checked_against_the_tools_in_the_graph(sqlite_db):
         await started(agent, sqlite_db)
 
 
-@pytest.mark.parametrize("way", ["by hand", "ToolNode", "own thread"])
+@pytest.mark.parametrize("way", ["by hand", "caught", "ToolNode", "own thread", "no checkpoints"])
 async def test_a_way_round_that_load_cannot_see_is_stopped_before_the_tool_runs(way, sqlite_db, effects):
     @tool
     def send() -> str:
@@ -113,6 +72,10 @@ async def test_a_way_round_that_load_cannot_see_is_stopped_before_the_tool_runs(
         state = {"messages": [reply({**call("send"), "id": "1"})]}
         if way == "by hand":
             return {"messages": [await send.ainvoke({})]}
+        if way == "caught":
+            return {"messages": str(await asyncio.gather(send.ainvoke({}), return_exceptions=True))}
+        if way == "no checkpoints":
+            return await around(sayso.toolbox([send])).compile(checkpointer=False).ainvoke(state)
         if way == "ToolNode":
             return await ToolNode([send]).ainvoke(state)
         return (

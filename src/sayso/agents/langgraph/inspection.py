@@ -1,9 +1,12 @@
-"""Looks through a user's graph at load, for its tools and for any way in which one could run past the gate."""
+"""Looks through a user's graph when it is loaded: for its tools, and for anything that cannot be gated."""
 
 import inspect
+import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from types import CodeType, FunctionType
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
@@ -12,66 +15,66 @@ from langchain_core.tools import BaseTool
 from langgraph._internal._runnable import RunnableCallable
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
-from langgraph.pregel._utils import get_function_nonlocals
 
-from sayso.agents.langgraph.middleware import GateMiddleware
 from sayso.agents.langgraph.running import Graph
+from sayso.agents.langgraph.tool_nodes import toolbox_of
 from sayso.agents.langgraph.toolbox import Toolbox
 from sayso.errors import ConfigError, quoted
 
-_LIBRARIES = ("langchain", "langchain_core", "langgraph", "langsmith", "sayso.agents")
+_FRAMEWORK = ("langchain.", "langchain_core.", "langgraph.", "langsmith.", "sayso.agents.")
+_PREBUILT_AGENTS = ("langchain.agents.factory", "langgraph.prebuilt.chat_agent_executor")
+_INSTALLED = tuple(sysconfig.get_path(each) for each in ("stdlib", "purelib", "platlib"))
 _PARTS = ("steps", "steps__", "bound", "runnable", "fallbacks", "branches", "default", "mapper")
-"""Where LangChain's compositions keep what they are made of."""
+"""The attributes in which LangChain's compositions keep what they are made of."""
 
 
 @dataclass
 class GraphContents:
-    tools: dict[int, Any] = field(default_factory=dict)
-    """What `load_tools` takes, by the identity of what the user gave, since two nodes may share a tool."""
-    message_keys: list[str] = field(default_factory=list)
-    has_middleware: bool = False
-    _seen: dict[tuple[int, bool], Any] = field(default_factory=dict)
+    """What can be reached from a graph: through its nodes, its tools, and what their functions refer to."""
+
+    toolboxes: list[Toolbox] = field(default_factory=list)
+    """Its own, and one for each `ToolNode`."""
+    graphs: list[Graph] = field(default_factory=list)
+    has_prebuilt_agent: bool = False
 
     @classmethod
     def of(cls, graph: Graph) -> "GraphContents":
-        """Raises `ConfigError`, naming the node, if the graph could run a tool past the gate."""
-        contents = cls()
-        contents._visit(graph, "", True)
+        """Raises `ConfigError`, naming the node, for what cannot be gated."""
+        contents, seen = cls(), {}
+        queue: list[tuple[Any, str, bool]] = [(graph, "", True)]
+        for thing, node, durable in queue:
+            if (id(thing), durable) in seen:
+                continue
+            seen[id(thing), durable] = thing  # kept alive, so that nothing else gets its id
+            if isinstance(thing, Pregel):
+                contents.graphs.append(thing)
+                durable = durable and thing.checkpointer is not False
+                queue += [(inner, path, durable) for path, inner in _nodes(thing, node)]
+            elif isinstance(thing, Toolbox | ToolNode):
+                box = thing if isinstance(thing, Toolbox) else toolbox_of(thing)
+                if not durable:
+                    raise _refusal(
+                        node, "is in a graph with checkpointer=False, which cannot pause. Leave that out."
+                    )
+                contents.toolboxes.append(box)
+                queue += [(given, node, durable) for given, _ in box.local]
+            else:
+                contents.has_prebuilt_agent |= getattr(thing, "__module__", None) in _PREBUILT_AGENTS
+                queue += [(part, node, durable) for part in _parts(thing)]
         return contents
 
-    def _visit(self, thing: Any, node: str, durable: bool) -> None:
-        if (id(thing), durable) in self._seen:
-            return
-        self._seen[id(thing), durable] = thing
-        if isinstance(thing, Pregel):
-            self._visit_graph(thing, node, durable and thing.checkpointer is not False)
-            return
-        if isinstance(thing, Toolbox | ToolNode) and not durable:
-            raise _refusal(node, "is in a graph with checkpointer=False, which cannot pause. Leave that out.")
-        parts = list(_parts(thing))
-        if isinstance(thing, Toolbox):
-            self.tools |= {id(given): tool for given, tool in thing.local}
-            self.tools |= {id(server): server for server in thing.servers}
-            self.message_keys += [thing.messages_key, thing.results_key]
-            parts = [given for given, _ in thing.local]
-        elif isinstance(thing, ToolNode):
-            gate, parts = _gate_of(thing, node), list(thing.tools_by_name.values())
-            self.tools |= {id(each): gate.tool(each) for each in parts}
-            self.has_middleware = True
-        for part in parts:
-            self._visit(part, node, durable)
 
-    def _visit_graph(self, graph: Graph, above: str, durable: bool) -> None:
-        if graph.interrupt_before_nodes or graph.interrupt_after_nodes:
-            raise ConfigError(
-                "interrupt_before and interrupt_after stop a graph without asking anyone anything. Leave them "
-                "out, and pause tools with the policy, or call interrupt() in a node."
-            )
-        for name, node in graph.nodes.items():
-            path = f"{above}/{name}" if above else name
-            if isinstance(node.bound, BaseTool):
-                raise _refusal(path, "is a tool, which would run past the gate. Put it in a sayso.toolbox.")
-            self._visit(node.bound, path, durable)
+def _nodes(graph: Graph, above: str) -> Iterator[tuple[str, Any]]:
+    if graph.interrupt_before_nodes or graph.interrupt_after_nodes:
+        raise ConfigError(
+            "interrupt_before and interrupt_after stop a graph without asking anyone anything. Leave them "
+            "out, and pause tools with the policy, or call interrupt() in a node."
+        )
+    for name, node in graph.nodes.items():
+        path = f"{above}/{name}" if above else name
+        if isinstance(node.bound, BaseTool):
+            raise _refusal(path, "is a tool, which would run past the gate. Put it in a sayso.toolbox.")
+        yield path, node.bound
 
 
 def is_blocking(graph: Graph) -> bool:
@@ -80,7 +83,7 @@ def is_blocking(graph: Graph) -> bool:
         is_blocking(node.bound)
         if isinstance(node.bound, Pregel)
         else any(
-            _lacks_async(getattr(node.bound, each, None), set()) for each in ("afunc", "_awrap_tool_call")
+            _lacks_async(_attributes(node.bound).get(each), set()) for each in ("afunc", "_awrap_tool_call")
         )
         for node in graph.nodes.values()
     )
@@ -100,50 +103,79 @@ def _lacks_async(wrapper: Any, seen: set[int]) -> bool:
     return any(_lacks_async(each, seen) for each in inner.values())
 
 
-def _gate_of(node: ToolNode, name: str) -> GateMiddleware:
-    """`create_agent` nests its middleware in closures, each with the rest as `inner`."""
-    wrapper: Any = node._awrap_tool_call
-    while inspect.isfunction(wrapper) and "inner" in wrapper.__code__.co_freevars:
-        wrapper = inspect.getclosurevars(wrapper).nonlocals["inner"]
-    gate = getattr(inspect.unwrap(wrapper), "__self__", None)
-    if not isinstance(gate, GateMiddleware):
-        raise _refusal(
-            name,
-            "would run its tools past the gate. Use sayso.toolbox(tools) in place of ToolNode. In create_agent, "
-            "which also takes the place of create_react_agent, put sayso.GateMiddleware() last in middleware.",
-        )
-    return gate
-
-
-def _parts(thing: Any) -> Iterator[Any]:
-    """What a runnable is made of, or what a function of the user's refers to."""
+def _parts(thing: Any) -> list[Any]:
+    """The runnables and functions that `thing` is made of or refers to."""
     found: list[Any] = []
     if isinstance(thing, RunnableCallable | RunnableLambda | BaseTool):
         found = [getattr(thing, each, None) for each in ("func", "afunc", "coroutine")]
+        found += [thing._run, thing._arun] if isinstance(thing, BaseTool) else []
     elif isinstance(thing, Runnable):
-        found = [getattr(thing, "__dict__", {}).get(each) for each in _PARTS]
+        found = [_attributes(thing).get(each) for each in _PARTS]
     elif isinstance(thing, partial):
         found = [thing.func, *thing.args, *thing.keywords.values()]
-    elif inspect.ismethod(thing):
-        owner = thing.__self__
-        used = getattr(getattr(thing.__func__, "__code__", None), "co_names", ())
-        attributes = [getattr(owner, "__dict__", {}).get(each) for each in used]
-        found = [owner] if isinstance(owner, Runnable) else [thing.__func__, *attributes]
     elif inspect.isfunction(thing):
-        is_library = any(f"{thing.__module__}.".startswith(f"{each}.") for each in _LIBRARIES)
-        found = [] if is_library else get_function_nonlocals(thing)
-        # Only as far as the user's own module: from there on, it would be every library that it imports.
-        found = [
-            each for each in found if not inspect.isfunction(each) or each.__module__ == thing.__module__
-        ]
-    elif not inspect.isclass(thing) and callable(thing):
-        found = [thing.__call__, vars(thing).get("func") if hasattr(thing, "__dict__") else None]
+        found = _referred_to(thing)
+    elif inspect.ismethod(thing):
+        found = [thing.__self__] if isinstance(thing.__self__, Runnable) else []
+        found += _referred_to(thing.__func__, thing.__self__) if inspect.isfunction(thing.__func__) else []
+    elif not inspect.isclass(thing):
+        found = [thing.__call__, _attributes(thing).get("func")]
         found = [each for each in found if inspect.ismethod(each) or inspect.isfunction(each)]
-    for each in found:
-        members = (
-            each.values() if isinstance(each, dict) else each if isinstance(each, list | tuple) else [each]
-        )
-        yield from (it for it in members if isinstance(it, Runnable) or callable(it))
+    return [each for held in found for each in _members(held) if isinstance(each, Runnable) or callable(each)]
+
+
+def _referred_to(function: FunctionType, *owner: Any) -> list[Any]:
+    """What the function's code names: variables around it, globals, and attributes of those and of its `owner`."""
+    found = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # a variable that has no value yet
+            found.append(cell.cell_contents)
+    if f"{function.__module__}.".startswith(_FRAMEWORK):
+        return [each for each in found if isinstance(each, Runnable)]
+    names = set(_names(function.__code__))
+    found += [function.__globals__[each] for each in sorted(names & function.__globals__.keys())]
+    holders = [*owner, *found]
+    for _ in range(3):  # as far as `self.team.agents.billing`
+        holders = [_attribute(holder, name) for holder in holders for name in _named(holder, names)]
+        found += holders
+    # An installed package's functions are followed only within one module, or this would read all that it imports.
+    return [each for each in found if not _is_installed(each) or each.__module__ == function.__module__]
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    """Comprehensions, lambdas and inner functions have code of their own."""
+    yield from code.co_names
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from _names(each)
+
+
+def _attributes(thing: Any) -> dict[str, Any]:
+    return getattr(thing, "__dict__", {})
+
+
+def _named(holder: Any, names: set[str]) -> list[str]:
+    """Which of these names are the holder's stored attributes or its methods. No property is ever read."""
+    if isinstance(holder, Runnable):
+        return []
+    methods = (each for each in names if inspect.isfunction(inspect.getattr_static(type(holder), each, None)))
+    return sorted({*names.intersection(_attributes(holder)), *methods})
+
+
+def _attribute(holder: Any, name: str) -> Any:
+    stored = _attributes(holder)
+    return stored[name] if name in stored else inspect.getattr_static(type(holder), name).__get__(holder)
+
+
+def _members(held: Any) -> list[Any]:
+    return (
+        [*held.values()] if isinstance(held, dict) else [*held] if isinstance(held, list | tuple) else [held]
+    )
+
+
+def _is_installed(thing: Any) -> bool:
+    function = thing.__func__ if inspect.ismethod(thing) else thing
+    return inspect.isfunction(function) and function.__code__.co_filename.startswith(_INSTALLED)
 
 
 def _refusal(node: str, problem: str) -> ConfigError:

@@ -13,19 +13,22 @@ from langgraph.pregel import Pregel
 from pydantic import ValidationError
 
 from sayso.agents import models
-from sayso.agents.langgraph import callbacks, questions, running
+from sayso.agents.langgraph import callbacks, patches, questions, running
 from sayso.agents.langgraph.input_output import InputOutput
 from sayso.agents.langgraph.inspection import GraphContents, is_blocking
+from sayso.agents.langgraph.resuming import LeftOff
 from sayso.agents.langgraph.running import Graph
 from sayso.agents.langgraph.saver import ActiveGraph, Saver
 from sayso.agents.langgraph.snapshot import ROOT
+from sayso.agents.langgraph.tasks import GraphTask
 from sayso.agents.langgraph.tool_calls import PARALLEL
+from sayso.agents.langgraph.toolbox import Toolbox
 from sayso.agents.langgraph.transcript import Transcript, missing_results
 from sayso.agents.settings import AgentSettings
 from sayso.errors import ConfigError, Invalid, SaysoError, quoted
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope, Paused
-from sayso.ledger import Ledger
+from sayso.ledger import Ledger, calls
 from sayso.ledger.messages import MAIN
 from sayso.records import AgentInfo, Run
 from sayso.tools.loading import load_tools
@@ -44,13 +47,52 @@ async def load(agent: AgentSettings, stack: AsyncExitStack) -> "OwnGraph":
     try:
         graph = _compiled(agent.graph)
         contents = GraphContents.of(graph)
-        if contents.has_middleware and not agent.parallel:
+        if contents.has_prebuilt_agent and not agent.parallel:
             raise ConfigError("create_agent runs the calls of a reply at once, so parallel cannot be false.")
-        tools = await load_tools(list(contents.tools.values()), stack)
-        agent.policy.verify([tool.info for tool in tools.values()])
+        tools, namesakes = await _load_tools(contents.toolboxes, stack)
+        agent.policy.verify([tool.info for tool in (*tools.values(), *namesakes)])
     except ConfigError as error:
         raise ConfigError(f"Agent {quoted(agent.name)}: {error.message}", fields=error.fields) from error
-    return OwnGraph(agent, graph, InputOutput(graph, contents.message_keys), tools)
+    patches.install()
+    running.allow_classes(graph, contents.graphs)
+    keys = [key for box in contents.toolboxes for key in (box.messages_key, box.results_key)]
+    return OwnGraph(agent, graph, InputOutput(graph, keys), tools, namesakes)
+
+
+async def _load_tools(
+    boxes: Sequence[Toolbox], stack: AsyncExitStack
+) -> tuple[Mapping[str, Tool], list[Tool]]:
+    """The tools by name, and those that a name cannot stand for, since another has it with other parameters.
+
+    A call always runs the tool of its own node. Without its tool at hand, an edit is checked against the pause.
+    """
+    by_name: dict[str, list[Tool]] = {}
+    for _, tool in (each for box in boxes for each in box.local):
+        variants = by_name.setdefault(tool.name, [])
+        if all(each.schema != tool.schema for each in variants):
+            variants.append(tool)
+    servers = {id(server): server for box in boxes for server in box.servers}
+    tools = await load_tools(
+        [*(each[0] for each in by_name.values() if len(each) == 1), *servers.values()], stack
+    )
+    return tools, [tool for each in by_name.values() if len(each) > 1 for tool in each]
+
+
+def _context(graph: Graph, given: Mapping[str, Any]) -> Any:
+    """A thread's empty context stands for the schema's defaults, or for none if the schema requires a field."""
+    if given or graph.context_schema is None:
+        return dict(given) or None
+    try:
+        return graph.context_schema()
+    except (TypeError, ValueError):
+        return None
+
+
+async def _left_off(gate: RunGate, scope: AgentScope, active_graph: ActiveGraph) -> LeftOff:
+    if active_graph.snapshot.run != gate.run.id:
+        return LeftOff()
+    stored = await gate.lease.read(partial(calls.keyed, run=gate.run.id))
+    return LeftOff(active_graph.snapshot, [each for each in stored if each.parent == scope.parent])
 
 
 def _compiled(graph: Any) -> Graph:
@@ -69,10 +111,16 @@ def _compiled(graph: Any) -> Graph:
 
 class OwnGraph:
     def __init__(
-        self, agent: AgentSettings, graph: Graph, io: InputOutput, tools: Mapping[str, Tool]
+        self,
+        agent: AgentSettings,
+        graph: Graph,
+        io: InputOutput,
+        tools: Mapping[str, Tool],
+        namesakes: Sequence[Tool],
     ) -> None:
         self._agent, self._graph, self._io = agent, graph, io
         self._scope = AgentScope((agent.name,), (agent.policy,), tools)
+        self._namesakes = namesakes
         self._blocking = is_blocking(graph)
         self._models: dict[str | None, BaseChatModel] = {}
 
@@ -86,7 +134,7 @@ class OwnGraph:
             template=None,
             model=model,
             offline=offline,
-            tools=[tool.info for tool in self._scope.tools.values()],
+            tools=[tool.info for tool in (*self._scope.tools.values(), *self._namesakes)],
             workers=[],
             plans=False,
             budget=agent.policy.budget.model_dump(exclude_none=True) if agent.policy.budget else None,
@@ -152,17 +200,19 @@ class OwnGraph:
                 "configurable": {MODEL: model, PARALLEL: self._agent.parallel},
                 "callbacks": callbacks.handlers(gate, scope, offline=getattr(model, "offline", False)),
             }
+            whole = GraphTask("graph", ROOT, await _left_off(gate, scope, active_graph))
             try:
-                state = await running.proceed(
-                    graph,
-                    active_graph,
-                    self._io.input(input),
-                    config,
-                    answers=answers,
-                    context=dict(gate.lease.thread.context) or None,
-                    watch=transcript.follow,
-                    blocking=self._blocking,
-                )
+                with whole.current():
+                    state = await running.proceed(
+                        graph,
+                        active_graph,
+                        self._io.input(input),
+                        config,
+                        answers=answers,
+                        context=_context(graph, gate.lease.thread.context),
+                        watch=transcript.follow,
+                        blocking=self._blocking,
+                    )
                 break
             except Paused:
                 pass

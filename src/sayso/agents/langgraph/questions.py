@@ -5,11 +5,12 @@ from typing import Any
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
-from langgraph.types import Interrupt
+from langgraph.types import Interrupt, _interrupt_id
 from referencing import Registry
 
+from sayso.agents.langgraph.resuming import LeftOff
 from sayso.agents.langgraph.running import questions
-from sayso.agents.langgraph.saver import ActiveGraph
+from sayso.agents.langgraph.saver import ActiveGraph, current
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope, Paused, Proposal
 from sayso.ledger import calls
@@ -37,13 +38,31 @@ async def answers(gate: RunGate, scope: AgentScope, active_graph: ActiveGraph) -
     return given
 
 
+async def answered(namespace: str, left_off: LeftOff) -> list[Any] | None:
+    """The answers to the questions of the tool at `namespace`, in order, or `None` if it has asked none."""
+    gate, scope = current()
+    given: list[Any] = []
+    while (key := _key(id := _interrupt_id(namespace, len(given)), 0)) in left_off.calls:
+        asked = await gate.ledger.read(partial(calls.get, id=left_off.calls[key].id))
+        question: Interrupt[Any] = Interrupt(None, id, response_schema=asked.args.get("answer_schema"))
+        try:
+            given.append(await _answer(gate, scope, question))
+        except Paused:
+            return given
+    return given or None
+
+
+def _key(interrupt: str, attempt: int) -> str:
+    return f"question/{interrupt}/{attempt}"
+
+
 async def _answer(gate: RunGate, scope: AgentScope, question: Interrupt[Any]) -> Any:
     """An answer that does not fit would fail the node each time it was resumed, so it is asked for again."""
     schema = question.response_schema
     args = to_json({"question": question.value} | ({"answer_schema": schema} if schema else {}))
     said, attempt = "", 0
     while True:
-        key = f"question/{question.id}/{attempt}"
+        key = _key(question.id, attempt)
         # A node may word its question differently each time it is entered. The first wording stands.
         asked = await gate.ledger.read(partial(calls.with_key, run=gate.run.id, key=key))
         proposal = Proposal(key, _QUESTION.name, asked.args if asked else args, said, tool=_QUESTION)

@@ -1,7 +1,7 @@
 """Runs a LangGraph graph as part of a run, from the checkpoint that the ledger holds for it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from contextvars import copy_context
@@ -33,15 +33,15 @@ _AT_GATE = "sayso"
 _serializers: WeakKeyDictionary[Graph, JsonPlusSerializer] = WeakKeyDictionary()
 
 
-async def pausing(work: Awaitable[T], asked: list[Interrupt[Any]] | None = None) -> T:
+async def pausing(work: Awaitable[T], asked: Callable[[], list[Interrupt[Any]]] = list) -> T:
     """Await something of the gate's in a node. A pause stops this node, and lets its siblings finish.
 
-    `asked` collects the interrupts of tools, which then stop the node too.
+    `asked` gives the interrupts that tools have raised, which then stop the node too.
     """
     try:
         return await work
     except Paused:
-        raise GraphInterrupt([*(asked or ()), Interrupt(None, _AT_GATE)]) from None
+        raise GraphInterrupt([*asked(), Interrupt(None, _AT_GATE)]) from None
 
 
 async def begin(graph: Graph, gate: RunGate, scope: AgentScope, *, name: str, eager: bool) -> ActiveGraph:
@@ -154,15 +154,15 @@ def _obstacle(graph: Graph, snapshot: Snapshot) -> str | None:
 
 async def _read(graph: Graph, ledger: Ledger, thread: str, name: str) -> Snapshot:
     stored = await ledger.read(lambda tx: checkpoints.read(tx, thread, name), brief=True)
-    return Snapshot(stored, _serializer(graph))
-
-
-def _serializer(graph: Graph) -> JsonPlusSerializer:
-    """One that builds no classes but LangChain's own and those that the graph's schemas name."""
     if graph not in _serializers:
-        allowed: set[tuple[str, ...]] = set()
-        for each in (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))):
-            schemas = list(getattr(getattr(each, "builder", None), "schemas", ()))
-            allowed |= build_serde_allowlist(schemas=schemas, channels=getattr(each, "channels", None))
-        _serializers[graph] = JsonPlusSerializer(allowed_msgpack_modules=allowed)
-    return _serializers[graph]
+        allow_classes(graph, ())
+    return Snapshot(stored, _serializers[graph])
+
+
+def allow_classes(graph: Graph, inner: Iterable[Any]) -> None:
+    """Let the graph's checkpoints hold LangChain's classes, and those in its own and these graphs' schemas."""
+    allowed: set[tuple[str, ...]] = set()
+    for each in (graph, *inner):
+        schemas = list(getattr(getattr(each, "builder", None), "schemas", ()))
+        allowed |= build_serde_allowlist(schemas=schemas, channels=each.channels)
+    _serializers[graph] = JsonPlusSerializer(allowed_msgpack_modules=allowed)

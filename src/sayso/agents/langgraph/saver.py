@@ -30,10 +30,12 @@ T = TypeVar("T")
 CONTEXT = "__sayso_context"
 """In `configurable`: the context of the graph, for the threads to which LangGraph does not bring it."""
 
-_OUTSIDE = (
-    "This graph has a sayso gate in it, and was run outside a Runtime, where nobody could approve its calls. "
-    "Give it to sayso.Agent(name, graph=…), and run that with sayso.run or a sayso.Runtime."
-)
+
+def outside_a_runtime() -> ConfigError:
+    return ConfigError(
+        "This graph has a sayso gate in it, and was run outside a Runtime, where nobody could approve its calls. "
+        "Give it to sayso.Agent(name, graph=…), and run that with sayso.run or a sayso.Runtime."
+    )
 
 
 @dataclass
@@ -45,8 +47,9 @@ class ActiveGraph:
     snapshot: Snapshot
     place: tuple[RunGate, AgentScope] | None = None
     eager: bool = False
-    stopped: dict[str, Exception] = field(default_factory=dict)
-    """By task, the pause that a node has met."""
+    """Whether each checkpoint is stored at once."""
+    opened: set[str] = field(default_factory=set)
+    """The namespaces of the graph and of the subgraphs that have asked for their checkpoint."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
 
     def is_on_loop(self) -> bool:
@@ -62,6 +65,13 @@ class ActiveGraph:
         finally:
             var_child_runnable_config.reset(theirs)
             _ACTIVE.reset(ours)
+
+    def note_started(self, namespace: str, task: str, path: str) -> None:
+        """Store a task's id ahead of its calls, so that they are found even if the task never ends."""
+        row = self.snapshot.rows.get(namespace)
+        if row and task not in row.tasks:
+            self.snapshot.put_writes(namespace, row.id, task, path, [])
+            self.store(namespace)
 
     def store(self, namespace: str) -> None:
         """Have the row go along with the run's next write, whatever that is."""
@@ -79,14 +89,14 @@ _ACTIVE: ContextVar[ActiveGraph | None] = ContextVar("sayso_invocation", default
 def active() -> ActiveGraph:
     """The graph that this code is part of."""
     if (active_graph := _ACTIVE.get()) is None:
-        raise ConfigError(_OUTSIDE)
+        raise outside_a_runtime()
     return active_graph
 
 
 def current() -> tuple[RunGate, AgentScope]:
     """The gate of the run that this node is part of, and its agent's scope."""
     if (place := active().place) is None:
-        raise ConfigError(_OUTSIDE)
+        raise outside_a_runtime()
     return place
 
 
@@ -119,6 +129,7 @@ class Saver(BaseCheckpointSaver[int]):
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         active_graph = active()
+        active_graph.opened.add(_namespace(config))
         return active_graph.snapshot.get(active_graph.thread, _namespace(config))
 
     async def aput(

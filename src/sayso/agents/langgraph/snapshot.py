@@ -31,7 +31,7 @@ _TRIGGERS = ("branch:to:", "join:", TASKS)
 """The channels that say which nodes come next."""
 
 Blob = tuple[str, bytes]
-Task = tuple[str, str, Sequence[tuple[str, Blob]]]
+TaskWrites = tuple[str, str, Sequence[tuple[str, Blob]]]
 """A task's checkpoint id, its path, and what it wrote to each channel."""
 
 
@@ -47,7 +47,7 @@ class Row:
     logs: dict[str, list[Blob]] = field(default_factory=dict)
     """What LangGraph would look up in history: a transcript's entries, or writes since a delta's snapshot."""
     transcripts: dict[str, str] = field(default_factory=dict)
-    tasks: dict[str, Task] = field(default_factory=dict)
+    tasks: dict[str, TaskWrites] = field(default_factory=dict)
 
     def pack(self) -> bytes:
         return ormsgpack.packb(self)
@@ -163,7 +163,7 @@ class Snapshot:
     def blank_writes(self, channel: str) -> None:
         """Empty the unfinished step's writes to a channel. With none at all, LangGraph would ignore a resume."""
         row, blank = self.rows[ROOT], self._dump([])
-        tasks: dict[str, Task] = {
+        tasks: dict[str, TaskWrites] = {
             id: (checkpoint, path, [(name, blank if name == channel else blob) for name, blob in writes])
             for id, (checkpoint, path, writes) in row.tasks.items()
         }

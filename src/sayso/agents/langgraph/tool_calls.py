@@ -1,156 +1,206 @@
-"""Takes the calls of a user's graph through the gate, and hands back what a `ToolNode` would have."""
+"""Takes the calls of a user's graph through the gate, and runs their tools with what the graph gives them."""
 
+import inspect
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
 from typing import Any
 
-import ormsgpack
-from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_DURABILITY
+from langgraph._internal._constants import CONFIG_KEY_RESUMING, CONFIG_KEY_SCRATCHPAD, CONFIG_KEY_SEND
+from langgraph.checkpoint.serde.types import RESUME
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.prebuilt import ToolNode, ToolRuntime
-from langgraph.types import Command, Interrupt
+from langgraph.pregel import Pregel
+from langgraph.types import Interrupt
 
-from sayso.agents.langgraph.callbacks import TASK, in_tool, stopping
+from sayso.agents.langgraph import questions
 from sayso.agents.langgraph.reply_checks import known_defect
-from sayso.agents.langgraph.saver import Saver, active, current
+from sayso.agents.langgraph.running import pausing
+from sayso.agents.langgraph.saver import active, current
+from sayso.agents.langgraph.tasks import TASK, GraphTask, current_task
+from sayso.agents.langgraph.tool_results import Output, from_call, to_result
 from sayso.errors import ConfigError
-from sayso.gate import outcomes, screening
+from sayso.gate import endings, screening
 from sayso.gate.proposals import Paused, Proposal
-from sayso.ledger.calls import CallRow
+from sayso.ledger.calls import digest
 from sayso.policy import is_idempotent
 from sayso.tools import langchain
-from sayso.tools.results import to_json
 from sayso.tools.tool import Context, Result, Tool
 
 PARALLEL = "sayso_parallel"
-"""In `configurable`: the agent's setting."""
-
-Output = ToolMessage | Command[Any]
+"""In `configurable`: the agent's `parallel` setting."""
 
 
 @dataclass(frozen=True)
 class GraphCall:
-    """A proposal, with what its tool gets from the graph. `original` is the tool as LangChain knows it."""
+    """A proposal, with what its tool gets from the graph."""
 
     proposal: Proposal
     runtime: ToolRuntime[Any, Any]
     original: BaseTool | None
+    """The tool as LangChain knows it, if it is one of LangChain's."""
+    by_id: bool = False
+    """Whether its key ends in a digest of the call's id, as under middleware, in place of its position."""
 
 
-def task_of(config: RunnableConfig) -> str:
-    """What a node's calls are keyed by. Raises unless it will be the same after a pause or a crash."""
-    current()
-    settings = config.get("configurable", {})
-    if (
-        not isinstance(settings.get(CONFIG_KEY_CHECKPOINTER), Saver)
-        or settings.get(CONFIG_KEY_DURABILITY) != "sync"
-    ):
-        raise ConfigError(
-            "A graph with a gate was run without the ledger's checkpoints, so it could not pause. Invoke a "
-            "subgraph with no thread_id or durability of its own, and do not compile it with checkpointer=False."
-        )
-    return str(config["metadata"][TASK])
+def task_of(config: RunnableConfig) -> GraphTask:
+    """The task that has this config. Raises unless it can be found again after a pause or a crash."""
+    task = current_task()
+    with task.stopping():
+        if config.get("metadata", {}).get(TASK) != task.namespace:
+            raise ConfigError(
+                "A graph with tools was run without the ledger's checkpoints, so it could not pause. Invoke a "
+                "subgraph with no thread_id or durability of its own, and do not compile it with checkpointer=False."
+            )
+    return task
 
 
-async def settle(
-    wanted: Sequence[GraphCall], config: RunnableConfig, messages_key: str = "messages"
-) -> list[list[Output]]:
+async def settle(batch: Sequence[GraphCall], config: RunnableConfig, messages_key: str) -> list[list[Output]]:
     """For each call, its `ToolMessage` or whatever its tool returned in place of one."""
     (gate, scope), task = current(), task_of(config)
-    asked: list[Interrupt[Any]] = []
-    proposals = [replace(each.proposal, tool=_bound(each, task, asked, messages_key)) for each in wanted]
-    defects = (each.proposal.defect or known_defect(gate, each.runtime.tool_call_id) for each in wanted)
-    proposals = [replace(each, defect=defect) for each, defect in zip(proposals, defects, strict=True)]
-    parallel = config["configurable"].get(PARALLEL, True)
-    rows = await stopping(task, gate.submit(scope, proposals, parallel=parallel), asked)
-    return [
-        _outputs(row, each.runtime.tool_call_id or "", messages_key)
-        for each, row in zip(wanted, rows, strict=True)
-    ]
+    task.check_open()
+    left_off, runs = task.left_off, [_ToolRun(each, task, messages_key, len(batch) == 1) for each in batch]
+    left_off.find(each.key for each in runs)
+    with ExitStack() as stack:
+        stack.callback(task.begin_work())
+        stack.enter_context(task.stopping())
+        for each in runs:
+            await left_off.admit(task.namespace, f"{task.namespace}/", each.key)
+        proposals = [each.proposal() for each in runs]
+        if any(left_off.may_repeat(each.key, screening.given(each)) for each in proposals):
+            scope = replace(scope, round=scope.round + 1)  # the gate asks before it repeats an earlier round
+        for each_task in task.lineage():
+            each_task.has_calls = True
+            if each_task.entry:
+                active().note_started(*each_task.entry)
+        submitted = gate.submit(scope, proposals, parallel=config["configurable"].get(PARALLEL, True))
+        rows = await pausing(submitted, lambda: [asked for each in runs for asked in each.asked])
+        for each in runs:
+            await each.withdraw_inner_calls()
+    ids = (each.runtime.tool_call_id or "" for each in batch)
+    return [from_call(row, id, messages_key) for row, id in zip(rows, ids, strict=True)]
 
 
-def answer(call: CallRow, id: str) -> ToolMessage:
-    """What the model is told of a call that has ended, one way or another."""
-    content: Any = outcomes.told(call)
-    status = "success" if call.status in ("done", "answered") else "error"
-    return ToolMessage(content, tool_call_id=id, name=call.name, status=status)
+def _only_hands_over(tool: BaseTool | None) -> bool:
+    """Whether a library made the tool to run a sub-agent and nothing else, so it has no effect of its own."""
+    function = getattr(tool, "func", None)
+    if not inspect.isfunction(function):
+        return False
+    if function.__module__ == "langchain_core.tools.convert":  # from `graph.as_tool()`
+        inner = inspect.getclosurevars(function).nonlocals.get("runnable")
+        return isinstance(getattr(inner, "bound", inner), Pregel)
+    return (function.__module__, function.__name__) == ("deepagents.middleware.subagents", "task")
 
 
-def _bound(wanted: GraphCall, task: str, asked: list[Interrupt[Any]], key: str) -> Tool | None:
-    """The proposal's tool, made to run with the graph's state. An MCP tool needs none, and is the scope's."""
-    if (tool := wanted.proposal.tool) is None:
-        return None
+class _ToolRun:
+    """Runs one call's tool as a task of its own, so its questions and sub-agents are apart from its siblings'."""
 
-    async def run(args: dict[str, Any], context: Context) -> Result:
-        in_tool.set(task)  # the gate gives each tool a context of its own
+    def __init__(self, call: GraphCall, node: GraphTask, messages_key: str, alone: bool) -> None:
+        self._call, self._node, self._messages_key, self._alone = call, node, messages_key, alone
+        by_place, by_id = call.proposal.key, f"{node.namespace}/{digest(str(call.runtime.tool_call_id), {})}"
+        # A deploy may have added or removed the middleware, so a stored call is looked for under both.
+        keys = (by_id, by_place) if call.by_id else (by_place, by_id)
+        self.key = next((each for each in keys if each in node.left_off.calls), keys[0])
+        self._stored = node.left_off.calls.get(self.key)
+        self._task: GraphTask | None = None
+        self.asked: Sequence[Interrupt[Any]] = ()
+        """The interrupts at which the tool stands."""
+
+    def proposal(self) -> Proposal:
+        """The proposal, with a tool that runs in the graph."""
+        tool = self._call.proposal.tool
+        if tool and _only_hands_over(self._call.original):
+            tool = replace(tool, kind=self._stored.kind if self._stored else "worker")
+        defect = self._call.proposal.defect or known_defect(current()[0], self._call.runtime.tool_call_id)
+        tool = tool and replace(tool, run=partial(self._run, tool))
+        return replace(self._call.proposal, key=self.key, defect=defect, tool=tool)
+
+    async def withdraw_inner_calls(self) -> None:
+        """Cancel what a sub-agent of the tool still waits for, since the tool will not come back to it."""
+        left_open = self.key in self._node.left_off.namespaces
+        if left_open or (self._task and self._task.has_calls):
+            gate = current()[0]
+            await gate.lease.write(
+                partial(endings.cancel_calls_under, run=gate.run.id, prefix=f"{self.key}|")
+            )
+
+    async def _run(self, tool: Tool, args: dict[str, Any], context: Context) -> Result:
+        config, self.asked = await self._config(), ()
+        task = GraphTask(
+            "worker" if tool.kind == "worker" else "tool", self.key, self._node.left_off, self._node
+        )
+        self._task, result = task, None
+        token = var_child_runnable_config.set(config)
         try:
-            if wanted.original is None:
+            with task.entered():
+                result = await self._invoke(tool, args, context, config)
+            await task.wait_for_work()
+            task.finish()
+        except GraphInterrupt as pause:
+            scope = current()[1]
+            if tool.kind == "worker" or is_idempotent(screening.candidate(scope, tool, args), scope.policies):
+                self.asked = pause.args[0]
+                raise Paused from None
+            await self.withdraw_inner_calls()
+        finally:
+            var_child_runnable_config.reset(token)
+        if result is None:  # the gate tells the model that this tool may not be entered again
+            raise Paused
+        return result
+
+    async def _invoke(
+        self, tool: Tool, args: dict[str, Any], context: Context, config: RunnableConfig
+    ) -> Result:
+        original, runtime = self._call.original, replace(self._call.runtime, config=config)
+        id = runtime.tool_call_id
+        try:
+            if original is None:
                 return await tool.run(args, context)
-            output = await _invoke(wanted.original, wanted.runtime, args, context, key)
+            values = {}
+            if hidden := langchain.injected(original):
+                blank: Any = {"name": original.name, "args": {}, "id": id}
+                filler = ToolNode([original], messages_key=self._messages_key)
+                values = {
+                    k: v for k, v in filler._inject_tool_args(blank, runtime)["args"].items() if k in hidden
+                }
+            # Given an id, LangChain turns the result into text, so it gets one only where there is more to keep.
+            needs_id = hidden or original.handle_tool_error or original.response_format != "content"
+            output = await langchain.invoke(
+                original, args, context, values=values, config=config, tool_call_id=id if needs_id else None
+            )
         except ParentCommand as handoff:
             output = handoff.args[0]
-        except GraphInterrupt as stop:
-            scope = current()[1]
-            if is_idempotent(screening.candidate(scope, tool, args), scope.policies):
-                asked.extend(stop.args[0])
-            raise Paused from None
-        return _result(output, wanted.runtime.tool_call_id, key)
+        return to_result(output, id, self._messages_key)
 
-    return replace(tool, run=run)
+    async def _config(self) -> RunnableConfig:
+        """The node's config, with the call's key as its namespace and the answers to the tool's own questions."""
+        config, left_off = self._call.runtime.config, self._node.left_off
+        settings = dict(config["configurable"])
+        if self._task:  # a decision came while a sibling was at work, so the node itself is not resuming
+            settings[CONFIG_KEY_RESUMING] = True
+        answers = await questions.answered(self.key, left_off)
+        if answers is not None or not self._began_in_the_node():
+            send = settings[CONFIG_KEY_SEND]
+            settings["checkpoint_ns"] = self.key
+            settings[CONFIG_KEY_SEND] = lambda writes: send([each for each in writes if each[0] != RESUME])
+            settings[CONFIG_KEY_SCRATCHPAD] = replace(
+                settings[CONFIG_KEY_SCRATCHPAD],
+                resume=answers or [],
+                interrupt_counter=count().__next__,
+                subgraph_counter=count().__next__,
+            )
+        return {**config, "configurable": settings, "metadata": {**config["metadata"], TASK: self.key}}
 
-
-async def _invoke(
-    tool: BaseTool, runtime: ToolRuntime[Any, Any], args: dict[str, Any], context: Context, key: str
-) -> Any:
-    id, values = runtime.tool_call_id, {}
-    if hidden := langchain.injected(tool):
-        blank: Any = {"name": tool.name, "args": {}, "id": id}
-        filled = ToolNode([tool], messages_key=key)._inject_tool_args(blank, runtime)["args"]
-        values = {name: value for name, value in filled.items() if name in hidden}
-    # With an id, LangChain turns the result into text, so it gets one only where there is an artifact to keep.
-    id = id if hidden or tool.handle_tool_error or tool.response_format != "content" else None
-    return await langchain.invoke(tool, args, context, values=values, config=runtime.config, tool_call_id=id)
-
-
-def _result(output: Any, id: str | None, key: str) -> Result:
-    outputs = output if isinstance(output, list) and output else [output]
-    if not all(isinstance(each, ToolMessage | Command) for each in outputs):
-        return Result(to_json(output))
-    own = next((each for each in _messages(outputs, key) if each.tool_call_id == id), None)
-    value, error = to_json(own and own.content), own is not None and own.status == "error"
-    if own and own is output and own.artifact is None:
-        return Result(value, error)
-    try:
-        kept = [each if isinstance(each, ToolMessage) else _fields(each) for each in outputs]
-        return Result(value, error, ormsgpack.packb(active().snapshot.serde.dumps_typed(kept)))
-    except TypeError as problem:
-        return Result(f"The tool ran, but what it returned cannot be stored: {problem}", error=True)
-
-
-def _fields(command: Command[Any]) -> dict[str, Any]:
-    return {"graph": command.graph, "update": command.update, "goto": command.goto}
-
-
-def _outputs(call: CallRow, id: str, key: str) -> list[Output]:
-    if call.artifact is None or call.status not in ("done", "error"):
-        return [answer(call, id)]
-    kept = active().snapshot.serde.loads_typed(ormsgpack.unpackb(call.artifact))
-    outputs: list[Output] = [each if isinstance(each, ToolMessage) else Command(**each) for each in kept]
-    own = [each for each in _messages(outputs, key) if each.tool_call_id == id]
-    for message in own:
-        message.name = call.name
-        if call.edited:
-            message.content = answer(call, id).content
-    return outputs if own else [answer(call, id), *outputs]
-
-
-def _messages(outputs: Sequence[Output], key: str) -> list[ToolMessage]:
-    found: list[Any] = []
-    for each in outputs:
-        update = each.update if isinstance(each, Command) else each
-        update = update.get(key, []) if isinstance(update, dict) else update
-        found += update if isinstance(update, list | tuple) else [update]
-    return [each for each in found if isinstance(each, ToolMessage)]
+    def _began_in_the_node(self) -> bool:
+        """Version 0.1.0 kept a tool's questions and sub-agents under the namespace of its node."""
+        return (
+            self._stored is not None
+            and self._stored.status == "running"
+            and self.key not in self._node.left_off.namespaces
+            and (self._alone or self._node.namespace in self._node.left_off.namespaces)
+        )

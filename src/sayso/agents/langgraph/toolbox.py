@@ -50,6 +50,9 @@ class Toolbox(RunnableCallable):
         local = [(each, _for_graph(each)) for each in tools if not isinstance(each, McpServer)]
         self.local = [(given, to_tool(usable)) for given, usable in local]
         """Each tool as it was given, and as the gate sees it."""
+        names = [tool.name for _, tool in self.local]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ConfigError(f"Two tools are called {quoted(twice)}. List it once, or rename one.")
         self._originals = {each.name: each for _, each in local if isinstance(each, BaseTool)}
         self._plumbing = ToolNode([], messages_key=results_key)
 
@@ -78,7 +81,7 @@ class Toolbox(RunnableCallable):
         task, tools, runtime = task_of(config), self._tools(), get_runtime()
         state = self._plumbing._extract_state(input, config)
         wanted = []
-        for id, proposal in models.proposals(self._reply(input, state), task):
+        for id, proposal in models.proposals(self._reply(input, state), task.namespace):
             if (tool := tools.get(proposal.name)) is None:
                 unknown = f"There is no tool named {quoted(proposal.name)}.{suggest(proposal.name, tools)}"
                 proposal = replace(proposal, defect=proposal.defect or unknown)

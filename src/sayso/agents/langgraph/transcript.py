@@ -8,7 +8,7 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from sayso.agents import models
-from sayso.agents.langgraph.tool_calls import answer
+from sayso.agents.langgraph.tool_results import answer
 from sayso.agents.langgraph.toolbox import field, last_reply
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope
@@ -72,19 +72,23 @@ class Transcript:
         )
 
 
-def missing_results(tx: Tx, run: str, held: Sequence[Any]) -> list[ToolMessage]:
-    """What became of the calls that the stopped `run` left without a result. No provider takes those."""
+def missing_results(tx: Tx, run: str, held: Sequence[Any], under: str = "") -> list[ToolMessage]:
+    """A result for each call in the last reply of `held` that has none, since providers refuse such a history.
+
+    They are looked for among the calls of `run` whose keys start with `under`.
+    """
     if (reply := last_reply(held)) is None:
         return []
     after = held[max(place for place, each in enumerate(held) if each is reply) + 1 :]
     if not all(isinstance(each, ToolMessage) for each in after):
         return []
     answered = {each.tool_call_id for each in after}
-    rows = [
-        calls.get(tx, each.id) for each in calls.of_run(tx, run)[::-1][: 2 * len(models.proposals(reply, ""))]
-    ]
+    asked = models.proposals(reply, "")
+    if answered.issuperset(id for id, _ in asked):
+        return []
+    rows = [each for each in calls.keyed(tx, run) if each.key.startswith(under)][::-1][: 2 * len(asked)]
     results = []
-    for id, proposal in reversed(models.proposals(reply, "")):
+    for id, proposal in reversed(asked):
         row = next((each for each in rows if each.given == given(proposal)), None)
         if row:
             rows.remove(row)
@@ -92,5 +96,7 @@ def missing_results(tx: Tx, run: str, held: Sequence[Any]) -> list[ToolMessage]:
             unseen = ToolMessage(
                 "The run was stopped, so this call did not run.", tool_call_id=id, status="error"
             )
-            results.append((answer(row, id) if row else unseen).model_copy(update={"id": str(uuid4())}))
+            results.append(
+                (answer(calls.get(tx, row.id), id) if row else unseen).model_copy(update={"id": str(uuid4())})
+            )
     return results[::-1]

@@ -1,0 +1,77 @@
+"""Gates a LangGraph `ToolNode`, such as the one in `create_agent`, without changing it."""
+
+import asyncio
+from copy import copy
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from langchain_core.messages import AIMessage
+from langgraph._internal._runnable import RunnableCallable
+from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt.tool_node import ToolCallRequest
+
+from sayso import limits
+from sayso.agents import models
+from sayso.agents.langgraph.saver import from_thread
+from sayso.agents.langgraph.tasks import maybe_current_task
+from sayso.agents.langgraph.tool_calls import GraphCall, settle, task_of
+from sayso.agents.langgraph.toolbox import Toolbox, field, last_reply
+from sayso.errors import quoted, suggest
+from sayso.gate.proposals import Proposal
+from sayso.tools.loading import to_tool
+
+_toolboxes: WeakKeyDictionary[ToolNode, Toolbox] = WeakKeyDictionary()
+
+
+def toolbox_of(node: ToolNode) -> Toolbox:
+    """A toolbox with the node's tools. Once it has one, the node is gated however a run invokes it."""
+    if node not in _toolboxes:
+        key = node._messages_key
+        _toolboxes[node] = Toolbox(list(node.tools_by_name.values()), node.get_name(), key, key)
+    return _toolboxes[node]
+
+
+def in_place_of(node: ToolNode, input: Any) -> RunnableCallable:
+    """What to run on this input. Outside a run of a user's graph, that is the node itself."""
+    task = maybe_current_task()
+    if task is None or (task.node is not node and node not in _toolboxes):
+        return node
+    if type(node) is ToolNode and not (node._wrap_tool_call or node._awrap_tool_call):
+        return toolbox_of(node)
+    return _gated_copy(node, node._parse_input(input)[0])
+
+
+def _gated_copy(node: ToolNode, batch: list[Any]) -> ToolNode:
+    """The node with its middleware and its subclass's methods, and the gate where it would run a tool."""
+
+    async def execute(request: ToolCallRequest, *args: Any) -> Any:
+        [outputs] = await settle([_call(node, request, batch)], request.runtime.config, node._messages_key)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    gated: Any = copy(node)
+    gated._execute_tool_async = execute
+    gated._execute_tool_sync = lambda request, *args: from_thread(execute(request))
+    gated.func, gated.afunc = gated._func, gated._afunc
+    if node._wrap_tool_call and not node._awrap_tool_call:  # LangGraph would block the event loop with it
+        gated.afunc = lambda *args, **kwargs: asyncio.to_thread(gated.func, *args, **kwargs)
+    return gated  # type: ignore[no-any-return]
+
+
+def _call(node: ToolNode, request: ToolCallRequest, batch: list[Any]) -> GraphCall:
+    """The call as the node's middleware has left it, which may be with another tool or other arguments."""
+    asked, runtime, original = request.tool_call, request.runtime, request.tool
+    reply = last_reply(field(request.state, node._messages_key)) or AIMessage("")
+    defect = models.defect_of(reply)
+    if len(reply.tool_calls) > limits.CALLS_PER_REPLY:
+        defect = f"One reply may hold {limits.CALLS_PER_REPLY} calls at most. Ask for less at a time."
+    elif original is None and not defect:
+        defect = (
+            f"There is no tool named {quoted(asked['name'])}.{suggest(asked['name'], node.tools_by_name)}"
+        )
+    known = (tool for given, tool in toolbox_of(node).local if given is original)
+    tool = next(known, None) or (to_tool(original) if original else None)
+    with_id = [place for place, each in enumerate(batch) if each["id"] == runtime.tool_call_id] or [0]
+    place = next((each for each in with_id if batch[each] is asked), with_id[0])
+    key = f"{task_of(runtime.config).namespace}/{place}"
+    proposal = Proposal(key, asked["name"], asked["args"], str(reply.text), defect, tool)
+    return GraphCall(proposal, runtime, original, by_id=len(with_id) == 1)
