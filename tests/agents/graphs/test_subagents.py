@@ -88,6 +88,14 @@ async def test_agents_in_the_tasks_of_an_entrypoint_pause_and_go_on(sqlite_db, e
     assert (run.output, len(effects.all())) == (["paid 1", "paid 2", "paid 3"], 6)
 
 
+async def test_a_subgraph_without_checkpoints_may_run_in_a_node_that_pauses(sqlite_db, effects):
+    inner, helper = payer(effects), around(lambda state: {"messages": "7"}).compile(checkpointer=False)
+    graph = around(lambda state: inner.invoke({"messages": helper.invoke({"messages": []})["messages"]}))
+    agent = agent_of(graph, ask=["pay"])
+    run = await approved(agent, sqlite_db, await started(agent, sqlite_db))
+    assert (run.output, effects.names()) == ("paid 7", ["mail", "pay"])
+
+
 def delegating(effects, build, **policy):
     inner = payer(effects)
 

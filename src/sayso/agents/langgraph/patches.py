@@ -1,4 +1,4 @@
-"""The three places where sayso steps into LangGraph, which has no hook for them.
+"""The places where sayso steps into LangGraph, which has no hook for them.
 
 `install` replaces functions of LangGraph when a user's graph is loaded. Each replacement calls the original
 unchanged unless it is reached from such a graph's run, so the user's objects behave as before everywhere else.
@@ -12,10 +12,11 @@ from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_DURABILITY, PULL
 from langgraph.checkpoint.serde.types import RESUME
 from langgraph.prebuilt import ToolNode
-from langgraph.pregel import _algo, _runner
+from langgraph.pregel import Pregel, _algo, _runner
 from langgraph.types import PregelExecutableTask
 
 from sayso.agents.langgraph import tool_nodes
+from sayso.agents.langgraph.running import Graph
 from sayso.agents.langgraph.saver import Saver, active, current, from_thread
 from sayso.agents.langgraph.tasks import TASK, GraphTask, maybe_current_task
 from sayso.agents.langgraph.transcript import missing_results
@@ -27,6 +28,7 @@ def install() -> None:
         (_algo, "_xxhash_str", _task_id),
         (_runner, "run_with_retry", _run_node),
         (_runner, "arun_with_retry", _arun_node),
+        (Pregel, "_defaults", _defaults),
         (ToolNode, "invoke", _invoke_tools),
         (ToolNode, "ainvoke", _ainvoke_tools),
     ]:
@@ -134,6 +136,17 @@ async def _add_results(task: GraphTask, theirs: PregelExecutableTask) -> None:
         if isinstance(held, list):
             look = partial(missing_results, run=gate.run.id, held=held, under=task.namespace)
             theirs.writes[place] = channel, held + await gate.lease.read(look)
+
+
+# A subgraph with checkpointer=False inherits the run's durability, and LangGraph would fail waiting for its checkpoint.
+
+
+def _defaults(original: Callable[..., tuple[Any, ...]]) -> Callable[..., tuple[Any, ...]]:
+    def defaults(graph: Graph, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        *others, durability = original(graph, *args, **kwargs)
+        return *others, "async" if graph.checkpointer is False and maybe_current_task() else durability
+
+    return defaults
 
 
 # A `ToolNode` takes its calls through the gate.
