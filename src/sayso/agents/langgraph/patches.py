@@ -24,14 +24,15 @@ from sayso.agents.langgraph.transcript import missing_results
 
 @cache
 def install() -> None:
-    for owner, name, replacement in [
+    patches: list[tuple[Any, str, Callable[..., Any]]] = [
         (_algo, "_xxhash_str", _task_id),
         (_runner, "run_with_retry", _run_node),
         (_runner, "arun_with_retry", _arun_node),
         (Pregel, "_defaults", _defaults),
         (ToolNode, "invoke", _invoke_tools),
         (ToolNode, "ainvoke", _ainvoke_tools),
-    ]:
+    ]
+    for owner, name, replacement in patches:
         original = getattr(owner, name)
         setattr(owner, name, wraps(original)(replacement(original)))
 
