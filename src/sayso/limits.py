@@ -35,6 +35,8 @@ LINE_DEPTH = 16
 """Levels of substitutions, and of commands that run commands."""
 PATTERN_SIZE = 2_000
 """Characters in one pattern of a command."""
+ALLOWED_COMMANDS = 500
+"""Patterns that reviewers allow in one thread."""
 PATH_SIZE = 4_096
 PATH_LOOKUPS = 20_000
 """Paths that are resolved, and names that globs are tried on, for one call."""

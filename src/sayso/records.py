@@ -88,6 +88,8 @@ class Approve(StrictRecord):
 
     type: Literal["approve"] = "approve"
     remember: bool = False
+    commands: list[str] = Field(default=[], max_length=20)
+    """Patterns such as "npm test *". The tool may run the commands that they match for the rest of the thread."""
     top_up: TopUp | None = None
     note: str | None = None
 
@@ -152,6 +154,7 @@ class Vote(Record):
     message: str | None = None
     result: Any = None
     remember: bool = False
+    commands: list[str] = []
     top_up: TopUp | None = None
 
 
@@ -355,6 +358,7 @@ class Thread(Record):
     """All that reviewers have added to its budget."""
     remembered: list[list[str]]
     """The tools that are always allowed, each as its agent's path followed by its name."""
+    allowed_commands: list[AllowedCommand] = []
     last_run: str
     forgotten: bool
     created_at: datetime

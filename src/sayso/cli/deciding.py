@@ -29,6 +29,12 @@ async def approve(
     remember: Annotated[
         bool, typer.Option("--remember", help="Allow this tool for the rest of the thread.")
     ] = False,
+    commands: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--allow-command", metavar="PATTERN", help="The same for commands like this, as in 'npm test *'."
+        ),
+    ] = None,
     tokens: Annotated[
         int | None, typer.Option("--top-up-tokens", metavar="N", help="Add to the thread's budget.")
     ] = None,
@@ -41,7 +47,7 @@ async def approve(
 ) -> Exit:
     """Run a paused call as it was shown."""
     top_up = None if tokens is None and usd is None else TopUp(tokens=tokens or 0, usd=usd or 0)
-    decision = Approve(remember=remember, top_up=top_up, note=note)
+    decision = Approve(remember=remember, commands=commands or [], top_up=top_up, note=note)
     return await _decide(cli, pause, decision, reviewer(by, groups))
 
 

@@ -16,7 +16,8 @@ from sayso.ledger.calls import CallRow
 from sayso.ledger.pauses import Ask
 from sayso.ledger.runs import RunRow
 from sayso.policy import ThreadState, Verdict, assess
-from sayso.records import Action, Decision, Edit, Pause, Reviewer, ToolInfo, TopUp, Vote
+from sayso.policy.allowances import check_patterns
+from sayso.records import Action, AllowedCommand, Decision, Edit, Pause, Reviewer, ToolInfo, TopUp, Vote
 from sayso.tools.decimals import keep_digits
 from sayso.tools.results import to_json
 from sayso.tools.schema import check_args
@@ -86,6 +87,7 @@ def _vote(decision: Decision, by: Reviewer) -> Vote:
         ("note", limits.NOTE_SIZE),
         ("message", limits.NOTE_SIZE),
         ("name", limits.NAME_SIZE),
+        ("commands", limits.NOTE_SIZE),
         ("args", limits.ARGS_SIZE),
     ):
         limits.check_json(keep_digits(fields.get(name)), name, size)
@@ -161,10 +163,12 @@ def _admit(pause: Pause, vote: Vote) -> None:
             code="not_a_choice",
             fields={"type": f"must be one of {', '.join(pause.choices)}"},
         )
-    if vote.remember and vote.toggle_only:
-        raise Forbidden("Always allowing a tool loosens the policy, so it takes a reviewer.")
+    if (vote.remember or vote.commands) and vote.toggle_only:
+        raise Forbidden("Always allowing a tool or a command loosens the policy, so it takes a reviewer.")
     if vote.remember and pause.call.kind not in ("tool", "worker"):
         raise Invalid("Only a tool or a worker can be always allowed.", fields={"remember": "does not apply"})
+    if vote.commands:
+        check_patterns(vote.commands, pause)
     if vote.top_up and (problem := _useless(vote.top_up, pause)):
         raise Invalid(problem, fields={"top_up": problem})
 
@@ -242,10 +246,8 @@ def _apply(tx: Tx, pause: Pause, run: RunRow, ballot: _Ballot) -> None:
 
 def _grant(tx: Tx, call: CallRow, votes: list[Vote]) -> None:
     """Apply what the approvals gave beyond the one call."""
-    if any(vote.remember for vote in votes):
-        remembered = threads.get(tx, call.thread).remembered
-        if (entry := [*call.path, call.name]) not in remembered:
-            threads.change(tx, call.thread, remembered=[*remembered, entry])
+    if any(vote.remember or vote.commands for vote in votes):
+        _allow_for_thread(tx, call, votes)
     if top_ups := [vote.top_up for vote in votes if vote.top_up]:
         before = threads.get(tx, call.thread).top_up
         total = TopUp(
@@ -255,6 +257,22 @@ def _grant(tx: Tx, call: CallRow, votes: list[Vote]) -> None:
         threads.change(tx, call.thread, top_up=total)
         for sibling in filter(_over_budget, pauses.open_in(tx, [call.run])):
             _clear_cost(tx, sibling)
+
+
+def _allow_for_thread(tx: Tx, call: CallRow, votes: list[Vote]) -> None:
+    thread, tool = threads.get(tx, call.thread), [*call.path, call.name]
+    tools, commands = list(thread.remembered), list(thread.allowed_commands)
+    if any(vote.remember for vote in votes) and tool not in tools:
+        tools.append(tool)
+    for pattern in (pattern.strip() for vote in votes for pattern in vote.commands):
+        if (command := AllowedCommand(tool=tool, pattern=pattern)) not in commands:
+            commands.append(command)
+    if len(commands) > limits.ALLOWED_COMMANDS:
+        problem = (
+            f"A thread can allow {limits.ALLOWED_COMMANDS} patterns. Approve without one, and write a rule."
+        )
+        raise Invalid(problem, code="too_large", fields={"commands": problem})
+    threads.set_allowances(tx, thread.id, tools, commands)
 
 
 def _clear_cost(tx: Tx, pause: Pause) -> None:
@@ -282,9 +300,9 @@ def _agrees(vote: Vote, other: Vote) -> bool:
 def _repeats(vote: Vote, earlier: Vote, pause: Pause) -> bool:
     if earlier.type == "edit" and vote.type == "approve":
         return (earlier.name, earlier.args) == (pause.shown.name, pause.shown.args) and not (
-            vote.remember or vote.top_up
+            vote.remember or vote.commands or vote.top_up
         )
-    content = {"type", "name", "args", "message", "result", "remember", "top_up"}
+    content = {"type", "name", "args", "message", "result", "remember", "commands", "top_up"}
     return vote.model_dump(include=content) == earlier.model_dump(include=content)
 
 

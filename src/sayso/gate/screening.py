@@ -35,6 +35,7 @@ def read_state(tx: Tx, run: RunRow, scope: AgentScope) -> ThreadState:
         recent=tuple(calls.recent(tx, thread.id, RECENT)) if needs_history(scope.policies) else (),
         context=thread.context,
         top_up=thread.top_up,
+        allowed_commands=tuple(thread.allowed_commands),
         remembered=frozenset(map(tuple, thread.remembered)),
         interrupt=run.interrupt if isinstance(run.interrupt, bool) else tuple(run.interrupt),
         review_plan=run.review_plan,

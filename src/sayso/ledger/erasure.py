@@ -14,6 +14,7 @@ def erase(tx: Tx, thread: str) -> None:
     for table in (tables.messages, tables.checkpoints, tables.notices):
         tx.execute(table.delete().where(table.c.thread == thread))
     threads.change(tx, thread, title="", name=None, context={}, forgotten=True)
+    threads.set_allowances(tx, thread, threads.get(tx, thread).remembered, commands=())
     tx.execute(
         tables.runs.update()
         .where(_runs.thread == thread)

@@ -1,12 +1,13 @@
 """Threads."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sayso.errors import Conflict
 from sayso.ledger import tables
 from sayso.ledger.runs import RunRow
 from sayso.ledger.transaction import Tx, Where
-from sayso.records import Page, Thread, TopUp
+from sayso.records import AllowedCommand, Page, Thread, TopUp
 
 
 class ThreadRow(Thread):
@@ -34,7 +35,7 @@ def check_context(thread: ThreadRow, context: dict[str, Any] | None) -> None:
 
 
 def get(tx: Tx, id: str) -> ThreadRow:
-    return ThreadRow.model_validate(tx.get(tables.threads, id))
+    return ThreadRow.model_validate(_fields(tx.get(tables.threads, id)))
 
 
 def lock(tx: Tx, id: str) -> ThreadRow:
@@ -46,11 +47,22 @@ def change(tx: Tx, id: str, **values: Any) -> None:
     tx.update(tables.threads, id, values)
 
 
+def set_allowances(tx: Tx, id: str, tools: Iterable[list[str]], commands: Iterable[AllowedCommand]) -> None:
+    """Both are kept in one column: a list for each tool, and an object for each pattern of commands."""
+    change(tx, id, remembered=[*tools, *(each.to_json() for each in commands)])
+
+
+def _fields(row: Mapping[str, Any]) -> dict[str, Any]:
+    tools = [each for each in row["remembered"] if isinstance(each, list)]
+    commands = [each for each in row["remembered"] if isinstance(each, dict)]
+    return {**row, "remembered": tools, "allowed_commands": commands}
+
+
 def page(tx: Tx, where: Where, limit: int | None = None, cursor: str | None = None) -> Page[Thread]:
     return tx.page(
         tables.threads.select().where(*where),
         tables.threads,
-        lambda rows: [Thread.model_validate(row) for row in rows],
+        lambda rows: [Thread.model_validate(_fields(row)) for row in rows],
         limit,
         cursor,
         newest_first=True,

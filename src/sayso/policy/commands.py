@@ -82,7 +82,7 @@ def patterns_for(command: Command) -> tuple[str, ...]:
     has_subcommand = len(texts) > 1 and re.fullmatch(r"[a-z][a-z-]*", texts[1])
     exact = shlex.join(texts)
     wider = shlex.join(texts[: 2 if has_subcommand else 1]) + " *"
-    return (exact, wider) if len(exact) + 2 <= limits.PATTERN_SIZE else ()
+    return (exact, wider) if exact.isprintable() and len(exact) + 2 <= limits.PATTERN_SIZE else ()
 
 
 def _same(wanted: Word, word: Word) -> bool:

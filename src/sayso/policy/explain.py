@@ -70,6 +70,13 @@ def explain(tool: Named, policies: Sequence[Policy]) -> ToolSummary:
     )
 
 
+def tools_named_in(policy: Policy) -> list[ToolInfo]:
+    """What to explain for an agent whose tools are not known: each name in the policy, and `*` for any other."""
+    names = [*policy.deny, *policy.ask, *policy.allow, *(name for rule in policy.rules for name in rule.tool)]
+    split = (name.rpartition(":") for name in dict.fromkeys([*(each for each in names if each != "*"), "*"]))
+    return [ToolInfo(name=name, server=server or None) for server, _, name in split]
+
+
 def _summary(rule: Rule) -> RuleSummary:
     return RuleSummary(
         then=rule.then,

@@ -1,7 +1,7 @@
 """Words the reasons in a verdict. One that is about parts of the call names them, and lists them in `detail`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from sayso.errors import quoted
@@ -25,6 +25,8 @@ def action(message: str, parts: Sequence[Part] | None = None) -> Reason:
 def rule_holds(finding: Finding, call: Candidate) -> Reason:
     rule, match = finding.rule, finding.match
     parts = (match.hits or match.possible) if match else None
+    if parts and (rule.then == "deny" or rule.review or not rule.remember):
+        parts = _with_no_patterns(parts)
     if rule.reason:
         return action(f"{rule.reason.removesuffix('.')}: {_listed(parts)}." if parts else rule.reason, parts)
     verb = "denies" if rule.then == "deny" else "asks about"
@@ -44,7 +46,7 @@ def default_asks(parts: Sequence[Part] | None) -> Reason:
 
 
 def not_allowed(parts: Sequence[Part] | None) -> Reason:
-    return action(f"Alone, the policy would deny {_listed(parts or ())}.", parts)
+    return action(f"Alone, the policy would deny {_listed(parts or ())}.", _with_no_patterns(parts or ()))
 
 
 def doubts(finding: Finding) -> Iterator[Reason]:
@@ -59,7 +61,9 @@ def doubts(finding: Finding) -> Iterator[Reason]:
             f"The rules cannot be checked on {_listed(match.unreadable)}.", _detail(match.unreadable)
         )
     elif match and match.possible and finding.holds and rule.then == "deny":
-        yield _error(f"A rule might deny {_listed(match.possible)}.", _detail(match.possible))
+        yield _error(
+            f"A rule might deny {_listed(match.possible)}.", _detail(_with_no_patterns(match.possible))
+        )
 
 
 def _error(message: str, detail: dict[str, Any]) -> Reason:
@@ -69,6 +73,11 @@ def _error(message: str, detail: dict[str, Any]) -> Reason:
 def _label(rule: Rule) -> str:
     label = f"it would {rule.then}"
     return label + (f": {rule.reason}" if rule.reason else f" when {condition(rule)}" if rule.when else "")
+
+
+def _with_no_patterns(parts: Sequence[Part]) -> list[Part]:
+    """For a reason that would stand even if a reviewer allowed these commands."""
+    return [replace(part, patterns=()) for part in parts]
 
 
 def _listed(parts: Sequence[Part]) -> str:

@@ -1,8 +1,10 @@
 """From a person's keys to a decision."""
 
 from rich.console import Console
+from rich.text import Text
 
 from sayso.errors import Invalid
+from sayso.policy.allowances import check_patterns, offered_patterns
 from sayso.records import Abort, Approve, Decision, Pause, Reject, Respond, Retry, TopUp
 from sayso.terminal.editing import Editor, Preview
 from sayso.terminal.keyboard import Keyboard
@@ -27,6 +29,8 @@ def menu(pause: Pause) -> dict[str, str]:
     # Always allowing lifts no breakpoint and no named review, so it is offered only where it would help.
     if kinds & {"action", "interrupt"} and pause.call.kind in ("tool", "worker") and not pause.reviews:
         keys["w"] = "always allow"
+        if offered_patterns(pause):
+            keys["p"] = "allow this command"
     if "cost" in kinds:
         keys["u"] = "top up"
     return keys
@@ -40,6 +44,9 @@ async def ask(console: Console, keyboard: Keyboard, pause: Pause, preview: Previ
                 return Approve()
             case "w":
                 return Approve(remember=True)
+            case "p":
+                if commands := await _patterns(console, keyboard, pause):
+                    return Approve(commands=commands)
             case "t":
                 return Retry()
             case "a":
@@ -59,6 +66,20 @@ async def ask(console: Console, keyboard: Keyboard, pause: Pause, preview: Previ
             case "e":
                 if edit := await Editor(console, keyboard, pause, preview).edit():
                     return edit
+
+
+async def _patterns(console: Console, keyboard: Keyboard, pause: Pause) -> list[str]:
+    patterns = []
+    for exact, wider in offered_patterns(pause)[:20]:
+        console.print(Text(f"Keep the command as it is, or widen it, as in: {wider}", style="dim"))
+        if pattern := (await keyboard.line("Allow for this thread: ", exact)).strip():
+            patterns.append(pattern)
+    try:
+        check_patterns(patterns, pause)
+    except Invalid as error:
+        console.print(Text(error.message, style="red"))
+        return []
+    return patterns
 
 
 async def _top_up(console: Console, keyboard: Keyboard, pause: Pause) -> TopUp | None:

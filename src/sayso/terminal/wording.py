@@ -59,6 +59,8 @@ def vote(vote: Vote, pause: Pause) -> str:
         details.append(literal(vote.result, RESULT_SHOWN))
     if vote.remember:
         details.append("always allowed in this thread")
+    if vote.commands:
+        details.append(f"allowed {', '.join(map(literal, vote.commands))} in this thread")
     if vote.top_up:
         details.append(f"topped up by {amount(vote.top_up.tokens, vote.top_up.usd)}")
     if vote.note:

@@ -1,0 +1,48 @@
+"""The patterns of commands that a reviewer may allow for the rest of a thread, while approving a call."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from sayso.errors import Invalid, quoted
+from sayso.policy.commands import covers, pattern_words
+from sayso.policy.parts import CallCommand, CallParts
+from sayso.policy.verdict import Candidate
+from sayso.records import Pause
+
+
+def offered_patterns(pause: Pause) -> list[tuple[str, ...]]:
+    """For each command that made the call pause and that a pattern can allow: an exact pattern and a wider one."""
+    reasons = [reason for reason in pause.reasons if reason.kind in ("action", "interrupt")]
+    if all("parts" in reason.detail for reason in reasons):
+        offered = [tuple(part["patterns"]) for reason in reasons for part in reason.detail["parts"]]
+    else:
+        offered = [each.part.patterns for each in _commands(pause)]
+    return list(dict.fromkeys(filter(None, offered)))
+
+
+def check_patterns(patterns: Sequence[str], pause: Pause) -> None:
+    """Raise `Invalid` unless each pattern matches a command of the paused call, so that no slip goes unseen."""
+    commands = _commands(pause)
+    for pattern in patterns:
+        try:
+            if pattern.lstrip().startswith("!"):
+                raise ValueError(f"{quoted(pattern)} is an exception, which only a rule can have.")
+            pattern_words(pattern)
+            if not any(covers(pattern, each.command.words) for each in commands):
+                raise ValueError(
+                    f"{quoted(pattern)} matches no command of this call. A last * stands for any words."
+                )
+        except ValueError as error:
+            raise Invalid(str(error), fields={"commands": str(error)}) from None
+
+
+def _commands(pause: Pause) -> list[CallCommand]:
+    marked = (
+        part for reason in pause.reasons if reason.kind == "action" for part in reason.detail.get("parts", ())
+    )
+    argument = next((part["argument"] for part in marked), "command")
+    parts = CallParts(Candidate(pause.shown.name, pause.shown.args), Path())
+    try:
+        return parts.commands(argument)[0] if pause.call.kind == "tool" and parts.has_line(argument) else []
+    except ValueError:  # the argument is not a line of shell
+        return []
