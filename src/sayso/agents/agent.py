@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from sayso.agents.settings import AgentSettings
+from sayso.errors import ConfigError, quoted
 
 if TYPE_CHECKING:
     from sayso.agents.templates.workers import Worker
@@ -22,11 +23,16 @@ class Agent(AgentSettings):
 
     async def load(self, stack: AsyncExitStack) -> "Worker":
         """Connect the tools and check the policy against them. A `Runtime` does this when it opens."""
-        if self.graph is not None:
-            from sayso.agents.langgraph import own_graph
-
-            return await own_graph.load(self, stack)
-        from sayso.agents.templates import template_agent
-
         workers = {each.name: await each.load(stack) for each in self.workers}
-        return await template_agent.load(self, workers, stack)
+        try:
+            if self.graph is not None:
+                from sayso.agents.langgraph import own_graph
+
+                return await own_graph.load(self, stack)
+            from sayso.agents.templates import template_agent
+
+            return await template_agent.load(self, workers, stack)
+        except ConfigError as error:
+            error.message = f"Agent {quoted(self.name)}: {error.message}"
+            error.args = (error.message,)
+            raise

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from sayso import limits
 from sayso.errors import ConfigError, quoted, suggest
 from sayso.policy import Policy
+from sayso.records import AgentInfo, ToolInfo
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -85,6 +86,24 @@ class AgentSettings:
             object.__setattr__(self, name, tuple(getattr(self, name)))
         for name in ("prompts", "models"):
             object.__setattr__(self, name, dict(getattr(self, name)))
+
+
+def agent_info(
+    agent: AgentSettings, model: str | None, offline: bool, tools: list[ToolInfo], workers: list[AgentInfo]
+) -> AgentInfo:
+    """What the API and the console show of a loaded agent."""
+    return AgentInfo(
+        name=agent.name,
+        description=agent.description,
+        template=agent.template if agent.graph is None else None,
+        model=model,
+        offline=offline,
+        tools=tools,
+        workers=workers,
+        plans=TEMPLATES[agent.template].plans or any(worker.plans for worker in workers),
+        budget=agent.policy.budget.model_dump(exclude_none=True) if agent.policy.budget else None,
+        examples=list(agent.examples),
+    )
 
 
 def _mistyped(agent: AgentSettings) -> Problems:

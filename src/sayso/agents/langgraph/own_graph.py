@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
@@ -24,7 +23,8 @@ from sayso.agents.langgraph.tasks import GraphTask
 from sayso.agents.langgraph.tool_calls import PARALLEL
 from sayso.agents.langgraph.toolbox import Toolbox
 from sayso.agents.langgraph.transcript import Transcript, missing_results
-from sayso.agents.settings import AgentSettings
+from sayso.agents.models.roles import RoleModels
+from sayso.agents.settings import AgentSettings, agent_info
 from sayso.errors import ConfigError, Invalid, SaysoError, quoted
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope, Paused
@@ -44,15 +44,12 @@ _DROPPED = (
 
 
 async def load(agent: AgentSettings, stack: AsyncExitStack) -> "OwnGraph":
-    try:
-        graph = _compiled(agent.graph)
-        contents = GraphContents.of(graph)
-        if contents.has_prebuilt_agent and not agent.parallel:
-            raise ConfigError("create_agent runs the calls of a reply at once, so parallel cannot be false.")
-        tools, namesakes = await _load_tools(contents.toolboxes, stack)
-        agent.policy.verify([tool.info for tool in (*tools.values(), *namesakes)])
-    except ConfigError as error:
-        raise ConfigError(f"Agent {quoted(agent.name)}: {error.message}", fields=error.fields) from error
+    graph = _compiled(agent.graph)
+    contents = GraphContents.of(graph)
+    if contents.has_prebuilt_agent and not agent.parallel:
+        raise ConfigError("create_agent runs the calls of a reply at once, so parallel cannot be false.")
+    tools, namesakes = await _load_tools(contents.toolboxes, stack)
+    agent.policy.verify([tool.info for tool in (*tools.values(), *namesakes)])
     patches.install()
     running.allow_classes(graph, contents.graphs)
     keys = [key for box in contents.toolboxes for key in (box.messages_key, box.results_key)]
@@ -122,24 +119,14 @@ class OwnGraph:
         self._scope = AgentScope((agent.name,), (agent.policy,), tools)
         self._namesakes = namesakes
         self._blocking = is_blocking(graph)
-        self._models: dict[str | None, BaseChatModel] = {}
+        self._models = RoleModels({"graph": agent.model})
 
     @property
     def info(self) -> AgentInfo:
         agent = self._agent
         model, offline = models.describe(agent.model) if agent.model is not None else (None, False)
-        return AgentInfo(
-            name=agent.name,
-            description=agent.description,
-            template=None,
-            model=model,
-            offline=offline,
-            tools=[tool.info for tool in (*self._scope.tools.values(), *self._namesakes)],
-            workers=[],
-            plans=False,
-            budget=agent.policy.budget.model_dump(exclude_none=True) if agent.policy.budget else None,
-            examples=list(agent.examples),
-        )
+        tools = [tool.info for tool in (*self._scope.tools.values(), *self._namesakes)]
+        return agent_info(agent, model, offline, tools, workers=[])
 
     def accept(self, input: Any, model: str | None) -> Any:
         if model is not None and self._agent.model is None:
@@ -179,12 +166,8 @@ class OwnGraph:
     async def forget(self, thread: str) -> None:
         """Nothing is kept outside the ledger."""
 
-    def _model(self, override: str | None) -> BaseChatModel | None:
-        if self._agent.model is None:
-            return None
-        if override not in self._models:
-            self._models[override] = models.resolve(override or self._agent.model)
-        return self._models[override]
+    def _model(self, override: str | None) -> Any:
+        return None if self._agent.model is None else self._models.get("graph", override)
 
     async def _do(self, gate: RunGate, scope: AgentScope, input: Any, name: str) -> Any:
         graph, model = self._graph, self._model(gate.run.model)

@@ -10,7 +10,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from sayso.agents import models
 from sayso.agents.langgraph import running
 from sayso.agents.models.roles import RoleModels
-from sayso.agents.settings import TEMPLATES, AgentSettings
+from sayso.agents.settings import TEMPLATES, AgentSettings, agent_info
 from sayso.agents.templates import loop, prompts
 from sayso.agents.templates.conversations import ConversationCache
 from sayso.agents.templates.graphs import wired
@@ -29,18 +29,11 @@ from sayso.tools.tool import Tool
 
 
 async def load(agent: AgentSettings, workers: Mapping[str, Worker], stack: AsyncExitStack) -> Worker:
-    try:
-        tools = await load_tools([*agent.tools, *map(as_tool, workers.values())], stack)
-        if agent.template == "hybrid" and PLAN.name in tools:
-            raise ConfigError(
-                f"hybrid writes its plans with a tool called {quoted(PLAN.name)}. Rename yours."
-            )
-        below = [tool for worker in workers.values() for tool in _all_tools(worker.info)]
-        agent.policy.verify([tool.info for tool in tools.values()], below)
-    except ConfigError as error:
-        error.message = f"Agent {quoted(agent.name)}: {error.message}"
-        error.args = (error.message,)
-        raise
+    tools = await load_tools([*agent.tools, *map(as_tool, workers.values())], stack)
+    if agent.template == "hybrid" and PLAN.name in tools:
+        raise ConfigError(f"hybrid writes its plans with a tool called {quoted(PLAN.name)}. Rename yours.")
+    below = [tool for worker in workers.values() for tool in _all_tools(worker.info)]
+    agent.policy.verify([tool.info for tool in tools.values()], below)
     return TemplateAgent(agent, tools, workers)
 
 
@@ -66,21 +59,10 @@ class TemplateAgent:
 
     @property
     def info(self) -> AgentInfo:
-        agent = self._agent
         described = dict(map(models.describe, self._models.specs.values()))
+        tools = [tool.info for tool in self._scope.tools.values() if tool.kind != "worker"]
         workers = [worker.info for worker in self._workers.values()]
-        return AgentInfo(
-            name=agent.name,
-            description=agent.description,
-            template=agent.template,
-            model=", ".join(described),
-            offline=any(described.values()),
-            tools=[tool.info for tool in self._scope.tools.values() if tool.kind != "worker"],
-            workers=workers,
-            plans=TEMPLATES[agent.template].plans or any(worker.plans for worker in workers),
-            budget=agent.policy.budget.model_dump(exclude_none=True) if agent.policy.budget else None,
-            examples=list(agent.examples),
-        )
+        return agent_info(self._agent, ", ".join(described), any(described.values()), tools, workers)
 
     def accept(self, input: Any, model: str | None) -> str:
         if not isinstance(input, str) or not input.strip():
