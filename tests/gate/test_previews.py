@@ -1,13 +1,16 @@
 """An edit is checked and converted before it is confirmed, and only what was confirmed runs."""
 
+from itertools import count
 from typing import Annotated
 
 import pytest
+from langchain_core.tools import tool as langchain_tool
 from pydantic import AfterValidator, BaseModel
 
 import sayso
 from sayso import Conflict, Edit, Forbidden, Invalid, Reject, Rule, Runtime
 from sayso.testing import ScriptedModel, call
+from sayso.tools.loading import to_tool
 from tests.server.harness import Site
 from tests.shop import begin, decide
 
@@ -93,3 +96,24 @@ async def test_a_preview_over_http_has_the_access_rules_and_errors_of_a_decision
         assert (answer.status_code, list(answer.json()["error"]["fields"])) == (422, ["passengers"])
         assert (await site["customer-1"].post(path, json={"args": ADDED})).status_code == 403
         assert await site.runtime.pause(pause.id) == pause
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, langchain_tool], ids=["function", "langchain"])
+async def test_a_validator_that_strays_once_as_the_tool_starts_does_not_change_what_runs(wrap):
+    received, refused = [], 0
+    for stray in range(4):
+        turns = count()
+
+        def pay(
+            amount: Annotated[
+                int, AfterValidator(lambda it, turns=turns, stray=stray: it + (next(turns) == stray))
+            ],
+        ):
+            """Pay."""
+            received.append(amount)
+
+        try:
+            await to_tool(wrap(pay)).run({"amount": 5}, sayso.Context())
+        except Invalid:
+            refused += 1
+    assert refused and set(received) == {5}

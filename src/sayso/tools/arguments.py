@@ -107,6 +107,16 @@ class Arguments:
         return shown | {name: text for name, text in parsed.items() if at_fault & {name, "args"}}
 
 
+def require_unchanged(args: dict[str, Any], values: Mapping[str, Any]) -> None:
+    """Raise `Invalid` if the `values` that another library has made of validated `args` stand for others."""
+    given = {name: item for name, item in args.items() if name in values}
+    shown = _plain({name: values[name] for name in given}, given, ())
+    if changed := [
+        name for name, item in (shown | _parsed_texts(given, shown)).items() if item != given[name]
+    ]:
+        raise refusal(dict.fromkeys(changed, _UNSTEADY))
+
+
 def _parsed_texts(args: dict[str, Any], shown: dict[str, Any]) -> dict[str, str]:
     """The arguments that were given as text, and that validation turned into something else."""
     texts = {name: text for name, text in args.items() if isinstance(text, str)}

@@ -13,7 +13,7 @@ from pydantic import BaseModel, PydanticUserError, create_model
 from pydantic.json_schema import SkipJsonSchema
 
 from sayso.errors import ConfigError, quoted
-from sayso.tools.arguments import HIDDEN, Arguments
+from sayso.tools.arguments import HIDDEN, Arguments, require_unchanged
 from sayso.tools.calling import call
 from sayso.tools.results import to_json
 from sayso.tools.schema import check_args, refusal
@@ -50,7 +50,8 @@ def from_langchain(tool: BaseTool) -> Tool:
         )
 
     async def run(args: dict[str, Any], context: Context) -> Result:
-        output = await invoke(tool, validate(args), context)
+        require_unchanged(args, validate(args))
+        output = await invoke(tool, args, context)
         if isinstance(output, ToolMessage):
             return Result(to_json(output.content), error=output.status == "error")
         return Result(to_json(output))
@@ -95,10 +96,23 @@ async def invoke(
         is_async = tool.coroutine is not None
     else:
         is_async = type(tool)._arun is not BaseTool._arun
+    if type(tool) is StructuredTool:  # a subclass may keep state, which a copy would not share
+        tool = _held_to(tool, args)
     request = {"type": "tool_call", "name": tool.name, "args": given, "id": tool_call_id}
     return await call(
         partial(tool.ainvoke if is_async else tool.invoke, request, ensure_config(config)), is_async=is_async
     )
+
+
+def _held_to(tool: BaseTool, args: dict[str, Any]) -> BaseTool:
+    """LangChain validates the arguments once more. This copy of the tool does not run if that changes them."""
+
+    def parse_input(*given: Any) -> Any:
+        values = tool._parse_input(*given)
+        require_unchanged(args, values if isinstance(values, dict) else {})
+        return values
+
+    return tool.model_copy(update={"_parse_input": parse_input})
 
 
 def _arguments(tool: BaseTool, hidden: Mapping[str, Any]) -> Arguments:
