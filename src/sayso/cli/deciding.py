@@ -9,13 +9,13 @@ import typer
 from sayso.cli.command_line import CommandLine, Exit
 from sayso.cli.following import Follower, exit_for, now, reviewer, with_agent
 from sayso.cli.options import AsJson, By, Groups, PauseId, from_json, pairs
-from sayso.gate.screening import unseen_in
 from sayso.records import Approve, Decision, Edit, Pause, Reject, Respond, Retry, Reviewer, TopUp
 from sayso.runtime import Runtime
 from sayso.terminal import values, wording
 from sayso.terminal.editing import show_changes
 from sayso.terminal.keyboard import Keyboard, Left
 from sayso.terminal.text import spell
+from sayso.tools.arguments import unseen_in
 from sayso.tools.decimals import keep_digits
 
 Note = Annotated[

@@ -10,9 +10,9 @@ from sayso.errors import SaysoError
 from sayso.ledger import Tx
 from sayso.records import Pause, Reviewer, Run
 from sayso.runtime import Runtime, defaults, ledger_of
-from sayso.terminal.desk import Desk
 from sayso.terminal.keyboard import Keyboard, Terminal, at_terminal
-from sayso.terminal.progress import Progress
+from sayso.terminal.printer import RunPrinter
+from sayso.terminal.prompter import Prompter
 from sayso.terminal.screen import plain_console
 from sayso.terminal.text import short, visible
 
@@ -68,11 +68,11 @@ class Follower:
 
     async def follow(self, run_id: str, after: int = 0) -> Run:
         """Stay with the run for as long as it can go on here, and report how it then stands."""
-        progress = Progress(self.out, self._aside)
+        printer = RunPrinter(self.out, self._aside)
         try:
             if not self._cli.json:
-                desk = Desk(self._runtime, self.out, self.keyboard, self._by, progress)
-                run = await desk.attend(run_id, after)
+                prompter = Prompter(self._runtime, self.out, self.keyboard, self._by, printer)
+                run = await prompter.follow(run_id, after)
             elif await self._runtime.owns(run_id):
                 run = await self._runtime.wait(run_id)
             else:
@@ -83,13 +83,13 @@ class Follower:
             raise
         self._cli.emit(run)
         if not self._cli.json:
-            self._report(run, progress)
+            self._report(run, printer)
         return run
 
-    def _report(self, run: Run, progress: Progress) -> None:
+    def _report(self, run: Run, printer: RunPrinter) -> None:
         name, resume = f"Run {short(run.id)}", self._cli.command(f"resume {short(run.id)}")
         if run.status == "done":
-            progress.answer(run)
+            printer.answer(run)
         elif run.status == "aborted":
             self._aside.print(visible(f"{name} was aborted by {run.aborted_by or 'nobody in particular'}."))
         elif run.error and run.status == "failed":

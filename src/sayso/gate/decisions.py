@@ -1,11 +1,10 @@
-"""From a person's decision to its rows."""
+"""Checks a person's decision on a pause, records it, and applies it to the call."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from sayso import limits
 from sayso.errors import Conflict, Forbidden, Invalid, quoted, suggest
@@ -15,41 +14,40 @@ from sayso.ledger import Ledger, Tx, calls, pauses, runs, tables, threads
 from sayso.ledger.calls import CallRow
 from sayso.ledger.pauses import Ask
 from sayso.ledger.runs import RunRow
-from sayso.policy import ThreadState, Verdict, assess
+from sayso.policy import ThreadState, assess
 from sayso.policy.allowances import check_patterns
 from sayso.records import Action, AllowedCommand, Decision, Edit, Pause, Reviewer, ToolInfo, TopUp, Vote
+from sayso.tools.arguments import unseen_in
 from sayso.tools.decimals import keep_digits
 from sayso.tools.results import to_json
-from sayso.tools.schema import check_args
-from sayso.tools.tool import Context
+from sayso.tools.tool import Context, Tool
 
 ScopeFinder = Callable[[RunRow, list[str]], AgentScope | None]
 """Finds the policies and tools behind a call, if this process has its agent."""
 
+_NEED_AGREEMENT = ("approve", "respond", "retry")
 
-@dataclass(frozen=True)
-class _Ballot:
+
+class _Checked(NamedTuple):
+    """A vote that is ready to be recorded. An edit's has the name and arguments that would run."""
+
     vote: Vote
-    tool: ToolInfo | None = None
-    """For an edit: what will run."""
-    verdict: Verdict | None = None
-    """For an edit: what the policy makes of it, if the policy is at hand. If not, the gate finds out."""
-    unseen: Ask | None = None
-    """For an edit: the question to ask in its place, if a deploy has added values that the editor did not see."""
+    again: tuple[Ask, Vote | None] | None = None
+    """For an edit that cannot run yet: what a new pause has to ask, and the vote that it starts with."""
 
 
 async def decide(
     ledger: Ledger, pause_id: str, decision: Decision, by: Reviewer, find_scope: ScopeFinder, deps: Any = None
 ) -> tuple[Pause, RunRow]:
     """Record a decision and queue its run, in one transaction. Returns the pause as it is then, and its run."""
-    ballot = _Ballot(_vote(decision, by))
+    checked = _Checked(_vote(decision, by))
     if decision.type == "edit":
-        _, ballot = await _check_edit(ledger, pause_id, ballot.vote, find_scope, deps, exact=decision.exact)
+        _, checked = await _check_edit(ledger, pause_id, checked.vote, find_scope, deps, decision.exact)
 
     def work(tx: Tx) -> tuple[Pause, RunRow]:
         pause = pauses.lock(tx, pause_id)
         run = runs.get(tx, pause.run)
-        return _record(tx, pause, run, ballot), run
+        return _record(tx, pause, run, checked), run
 
     pause, run = await ledger.write(work, brief=True)
     if pause.status == "expired":  # raised here, so that the expiry itself is committed
@@ -61,21 +59,12 @@ async def preview(
     ledger: Ledger, pause_id: str, edit: Edit, by: Reviewer, find_scope: ScopeFinder, deps: Any = None
 ) -> Action:
     """What would run after this edit. It raises what `decide` would raise, and records nothing."""
-    pause, ballot = await _check_edit(ledger, pause_id, _vote(edit, by), find_scope, deps)
+    pause, checked = await _check_edit(ledger, pause_id, _vote(edit, by), find_scope, deps)
     if pause.status == "expired" or endings.is_overdue(pause):
         raise _expired(pause)
     if pause.status != "open":
         raise await ledger.read(lambda tx: _too_late(tx, pause, runs.get(tx, pause.run)))
-    return Action(name=ballot.vote.name or pause.shown.name, args=ballot.vote.args or {})
-
-
-def _edit_changed(changed: list[str]) -> Conflict:
-    return Conflict(
-        f"The tool would get another value for {', '.join(map(quoted, changed))} than the one that you "
-        "confirmed, so nothing was recorded. Check the edit again.",
-        code="edit_changed",
-        fields=dict.fromkeys(changed, "has changed since the preview"),
-    )
+    return Action(name=checked.vote.name or pause.shown.name, args=checked.vote.args or {})
 
 
 def _vote(decision: Decision, by: Reviewer) -> Vote:
@@ -100,9 +89,9 @@ def _vote(decision: Decision, by: Reviewer) -> Vote:
 
 
 async def _check_edit(
-    ledger: Ledger, pause_id: str, vote: Vote, find_scope: ScopeFinder, deps: Any, *, exact: bool = False
-) -> tuple[Pause, _Ballot]:
-    """Validate an edit and put it to the policy, which may take a while, so outside any transaction."""
+    ledger: Ledger, pause_id: str, vote: Vote, find_scope: ScopeFinder, deps: Any, exact: bool = False
+) -> tuple[Pause, _Checked]:
+    """Convert an edit and put it to the policy. That may take a while, so it happens outside any transaction."""
 
     def look(tx: Tx) -> tuple[Pause, AgentScope | None, ThreadState | None]:
         pause = pauses.get(tx, pause_id)
@@ -112,48 +101,56 @@ async def _check_edit(
 
     pause, scope, state = await ledger.read(look)
     name = pause.shown.name if vote.name is None else vote.name
-    offered = {each.name: each for each in pause.workers} or {pause.shown.name: Ask.of(pause).tool}
     tool = scope.tools.get(name) if scope and pause.call.kind in ("tool", "worker") else None
-    given = pause.shown.args if vote.args is None else vote.args
-    schema = tool.schema if tool else offered.get(name, Ask.of(pause).tool).schema
-    validate = partial(screening.validated, tool) if tool else partial(check_args, schema)
-
-    def converted() -> Vote:
-        if vote.args is None and vote.name is None:
-            raise Invalid("An edit needs args, the whole object.", fields={"args": "is required"})
-        if name not in offered:
-            problem = f"is not one of this agent's workers.{suggest(name, offered)}"
-            problem = problem if pause.workers else "cannot be picked: only a hand-over can change its name."
-            raise Invalid(f"{quoted(name)} {problem}", fields={"name": problem})
-        args = validate(plain := keep_digits(given, schema))
-        if (with_zeros := keep_digits(given, schema, args)) != plain:
-            args = validate(with_zeros)
-        return vote.model_copy(update={"name": name, "args": args})
-
     if pause.status != "open":  # all that is left is to tell a repeat from a conflict
         with suppress(Invalid):
-            vote = converted()
-        return pause, _Ballot(vote)
-    _admit(pause, vote)
-    vote = converted()
-    unseen = list(screening.unseen_in(vote.args, keep_digits(given, schema, vote.args)))
+            vote, _, _ = _convert(pause, vote, name, tool)
+        return pause, _Checked(vote)
+    _require_allowed(pause, vote)
+    vote, offered, unseen = _convert(pause, vote, name, tool)
     if exact and unseen:
-        raise _edit_changed(unseen[:20])
-    if not (scope and state and tool):
-        return pause, _Ballot(vote, offered[name])
-    context = Context(state.context, deps, pause.call.id, pause.run, pause.thread)
-    edited = screening.candidate(scope, tool, vote.args or {}, pause.call.external)
-    verdict = await assess(edited, scope.policies, state, context)
-    if verdict.then == "deny":
-        raise Forbidden(f"The policy denies the edited call. {screening.denial(verdict)}", code="denied")
-    # An editor answers for the defaults in the schema that the pause shows, and not for those of another.
-    if unseen and tool.schema != offered[name].schema:
-        today = screening.new_ask(scope, tool, verdict)
-        return pause, _Ballot(vote, unseen=screening.ask_about(unseen, pause, today, keep_reviews=True))
-    return pause, _Ballot(vote, tool.info, verdict)
+        raise Conflict(
+            f"The tool would get another value for {', '.join(map(quoted, unseen[:20]))} than the one that you "
+            "confirmed, so nothing was recorded. Check the edit again.",
+            code="edit_changed",
+            fields=dict.fromkeys(unseen[:20], "has changed since the preview"),
+        )
+    verdict = None  # without the agent, the policy is left to the check just before the call starts
+    if scope and state and tool:
+        context = Context(state.context, deps, pause.call.id, pause.run, pause.thread)
+        edited = screening.candidate(scope, tool, vote.args or {}, pause.call.external)
+        verdict = await assess(edited, scope.policies, state, context)
+        if verdict.then == "deny":
+            raise Forbidden(f"The policy denies the edited call. {screening.denial(verdict)}", code="denied")
+        # An editor answers for the defaults in the schema that the pause shows, and not for those of another.
+        if unseen and tool.schema != offered.schema:
+            ask = screening.ask_about(
+                unseen, pause, screening.new_ask(scope, tool, verdict), keep_reviews=True
+            )
+            return pause, _Checked(vote, (ask, None))
+    ask = replace(Ask.of(pause), tool=tool.info if tool else offered)
+    return pause, _Checked(vote, reviews.reopened(ask, verdict, pause, [vote], edited=True))
 
 
-def _admit(pause: Pause, vote: Vote) -> None:
+def _convert(pause: Pause, vote: Vote, name: str, tool: Tool | None) -> tuple[Vote, ToolInfo, list[str]]:
+    """The edit as it would run, its tool as the pause describes it, and the paths that the editor did not write."""
+    offered = {each.name: each for each in pause.workers} or {pause.shown.name: Ask.of(pause).tool}
+    if vote.args is None and vote.name is None:
+        raise Invalid("An edit needs args, the whole object.", fields={"args": "is required"})
+    if name not in offered:
+        problem = f"is not one of this agent's workers.{suggest(name, offered)}"
+        problem = problem if pause.workers else "cannot be picked: only a hand-over can change its name."
+        raise Invalid(f"{quoted(name)} {problem}", fields={"name": problem})
+    tool = tool or screening.described_tool(offered[name])
+    given = pause.shown.args if vote.args is None else vote.args
+    args = screening.validated(tool, plain := keep_digits(given, tool.schema))
+    if (written := keep_digits(given, tool.schema, args)) != plain:
+        args = screening.validated(tool, written)
+    return vote.model_copy(update={"name": name, "args": args}), offered[name], list(unseen_in(args, written))
+
+
+def _require_allowed(pause: Pause, vote: Vote) -> None:
+    """Raise unless this person may make this kind of decision on this pause."""
     if why := reviews.bar(Ask.of(pause), pause.started_by, reviews.voter(vote)):
         raise Forbidden(why)
     if vote.type not in pause.choices:
@@ -169,12 +166,12 @@ def _admit(pause: Pause, vote: Vote) -> None:
         raise Invalid("Only a tool or a worker can be always allowed.", fields={"remember": "does not apply"})
     if vote.commands:
         check_patterns(vote.commands, pause)
-    if vote.top_up and (problem := _useless(vote.top_up, pause)):
+    if vote.top_up and (problem := _top_up_problem(vote.top_up, pause)):
         raise Invalid(problem, fields={"top_up": problem})
 
 
-def _useless(top_up: TopUp, pause: Pause) -> str | None:
-    """A top-up lets the call's siblings go, so it has to raise each limit that was reached."""
+def _top_up_problem(top_up: TopUp, pause: Pause) -> str | None:
+    """A top-up also releases the run's other calls that wait on the budget, so it has to raise every spent limit."""
     reached = [
         unit
         for reason in pause.reasons
@@ -189,8 +186,8 @@ def _useless(top_up: TopUp, pause: Pause) -> str | None:
     return None
 
 
-def _record(tx: Tx, pause: Pause, run: RunRow, ballot: _Ballot) -> Pause:
-    vote = ballot.vote
+def _record(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> Pause:
+    vote = checked.vote
     own = [each for each in pause.decisions if reviews.same_person(vote.by, each.by)]
     if pause.status != "cancelled" and any(_repeats(vote, each, pause) for each in own):
         return pause
@@ -198,29 +195,26 @@ def _record(tx: Tx, pause: Pause, run: RunRow, ballot: _Ballot) -> Pause:
         return pauses.get(tx, pause.id)
     if pause.status != "open":
         raise _too_late(tx, pause, run)
-    _admit(pause, vote)
-    if vote.type in ("approve", "respond", "retry"):
+    _require_allowed(pause, vote)
+    if vote.type in _NEED_AGREEMENT:
         for other in pause.decisions:
             if other in own or not _agrees(vote, other):
                 raise Conflict(
                     f"{other.by} has already {reviews.deed(other, pause, 'this')}. Agree with that, or reject it."
                 )
     pauses.add_vote(tx, pause.id, vote)
-    _apply(tx, pause, run, ballot)
+    _apply(tx, pause, run, checked)
     return pauses.get(tx, pause.id)
 
 
-def _apply(tx: Tx, pause: Pause, run: RunRow, ballot: _Ballot) -> None:
-    vote, votes = ballot.vote, [*pause.decisions, ballot.vote]
+def _apply(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> None:
+    vote, votes = checked.vote, [*pause.decisions, checked.vote]
     call = calls.get(tx, pause.call.id)
-    if vote.type == "edit":
-        ask = replace(Ask.of(pause), tool=ballot.tool or Ask.of(pause).tool)
-        again = reviews.reopened(ask, ballot.verdict, pause, [vote], edited=True)
-        if again := (ballot.unseen, None) if ballot.unseen else again:
-            pauses.close(tx, pause, "superseded")
-            pauses.ask_again(tx, call, *again, name=vote.name, args=vote.args)
-            return
-    elif vote.type not in ("reject", "abort") and not reviews.is_met(Ask.of(pause), pause.started_by, votes):
+    if checked.again:
+        pauses.close(tx, pause, "superseded")
+        pauses.ask_again(tx, call, *checked.again, name=vote.name, args=vote.args)
+        return
+    if vote.type in _NEED_AGREEMENT and not reviews.is_met(Ask.of(pause), pause.started_by, votes):
         tx.emit(pause.run, pause.thread, "pause", pause.id, "open")
         return
 
@@ -276,6 +270,7 @@ def _allow_for_thread(tx: Tx, call: CallRow, votes: list[Vote]) -> None:
 
 
 def _clear_cost(tx: Tx, pause: Pause) -> None:
+    """After a top-up, approve this pause's call, or ask again if the budget was not its only reason."""
     if endings.expire(tx, pause):
         return
     pauses.close(tx, pause, "superseded")

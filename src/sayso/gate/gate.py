@@ -17,7 +17,7 @@ from sayso.gate.batch import side_by_side
 from sayso.gate.execution import Outcome, run_tool
 from sayso.gate.meter import Meter
 from sayso.gate.proposals import AgentScope, Paused, Proposal
-from sayso.gate.screening import Change, Screened
+from sayso.gate.screening import CallUpdate, Screened
 from sayso.ledger import Tx, calls, pauses, runs
 from sayso.ledger.calls import CallRow
 from sayso.ledger.lease import Lease, Stopped
@@ -169,7 +169,7 @@ class RunGate:
             is_new = False
         return call
 
-    async def _check_stored(self, scope: AgentScope, proposal: Proposal, call: CallRow) -> Change | None:
+    async def _check_stored(self, scope: AgentScope, proposal: Proposal, call: CallRow) -> CallUpdate | None:
         """The change that a stored call needs instead of starting, if any. Raises `Paused` if its pause is open."""
 
         def look(tx: Tx) -> tuple[Pause | None, ThreadState]:
@@ -195,7 +195,7 @@ class RunGate:
             tool = screening.tool_for(scope, proposal, call.name)
         return await screening.recheck(call, pause, scope, tool, state, self._context(call), self.decline)
 
-    async def _change(self, call: CallRow, change: Change) -> CallRow:
+    async def _change(self, call: CallRow, change: CallUpdate) -> CallRow:
         """Apply `change`, unless the call has moved on since it was read."""
 
         def work(tx: Tx) -> CallRow:

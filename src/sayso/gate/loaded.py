@@ -1,4 +1,4 @@
-"""What the runtime needs of an agent. Stated here so that the runtime never imports LangGraph."""
+"""The interface through which the runtime uses an agent, so that it never has to import LangGraph."""
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -23,7 +23,7 @@ class LoadedAgent(Protocol):
         """The policies and tools of the agent at `path`, which starts with this agent's name."""
 
     async def advance(self, gate: RunGate) -> tuple[Any, bool | None]:
-        """Continue `gate.run`. Returns its output as JSON and the critic's word, or raises `Paused`."""
+        """Continue `gate.run`. Returns its output as JSON and whether a critic passed it, or raises `Paused`."""
 
     async def state(self, ledger: Ledger, thread: str) -> Any:
         """The graph's state for the thread."""

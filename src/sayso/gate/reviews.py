@@ -74,7 +74,7 @@ def deadline(verdict: Verdict) -> datetime | None:
 def reopened(
     ask: Ask, verdict: Verdict | None, pause: Pause, votes: Sequence[Vote], *, edited: bool
 ) -> tuple[Ask, Vote | None] | None:
-    """What has to be asked anew before the call may start, and the vote that carries over, if anything.
+    """The new question that the call needs before it may start, and any vote that carries over to it.
 
     A decision stands when the policy changes. It does not cover facts or a failed rule that the reviewers
     never saw, nor a review that only the edited arguments call for.
@@ -94,6 +94,7 @@ def reopened(
 
 
 def _news(ask: Ask, verdict: Verdict) -> list[Reason]:
+    """The failed rules or changed facts in today's verdict that the pause did not show."""
     shown = [reason.detail for reason in ask.reasons if reason.kind == "error"]
     if errors := [each for each in verdict.reasons if each.kind == "error" and each.detail not in shown]:
         return errors

@@ -1,6 +1,6 @@
 """Validation and the policy, applied to a call: when it is proposed, and once more just before it starts."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -18,11 +18,12 @@ from sayso.ledger.runs import RunRow
 from sayso.ledger.transaction import new_id
 from sayso.policy import RECENT, Candidate, ThreadState, Verdict, assess, is_idempotent, needs_history
 from sayso.records import Action, CallStatus, External, Pause, Reason, ToolInfo, Vote
-from sayso.tools.arguments import HIDDEN
-from sayso.tools.schema import Path, check_args, dotted
+from sayso.tools.arguments import unseen_in
+from sayso.tools.schema import check_args
 from sayso.tools.tool import Context, Tool
 
-Change = Callable[[Tx, CallRow], CallRow]
+CallUpdate = Callable[[Tx, CallRow], CallRow]
+"""A change to a stored call, to be made inside a transaction."""
 Decline = Callable[[CallRow, Pause | None], Awaitable[None]]
 """Leaves a call that cannot run here as it was shown to another runner, and raises. It returns if there is none."""
 
@@ -120,13 +121,13 @@ def draft(run: RunRow, scope: AgentScope, proposal: Proposal) -> CallRow:
 
 
 def given(proposal: Proposal) -> str:
-    """A digest of the call as it came, which unlike its defaults is the same each time."""
+    """A digest of the call before validation. A default factory cannot make it differ from one time to the next."""
     args = proposal.args if _can_be_stored(proposal.args) else {}
     return calls.digest(str(proposal.name), args)
 
 
 def confirm(call: CallRow, proposal: Proposal) -> None:
-    """Fail closed if the graph has come back to a stored call with a different one."""
+    """Raise if the graph has come back to a stored call with a different one."""
     if call.given != given(proposal):
         raise SaysoError(
             f"The graph came back to the call {quoted(spell(call.proposed))} with a different one, so nothing "
@@ -159,7 +160,7 @@ async def screen(
     context: Context,
     earlier: CallRow | None,
 ) -> Screened:
-    """Give a valid draft its verdict. `earlier` is its precedent in this run."""
+    """Put a valid new call to the policy. `earlier` is the same call from earlier in this run, if there was one."""
 
     def settled(status: CallStatus, message: str | None) -> Screened:
         return Screened(
@@ -175,11 +176,8 @@ async def screen(
         verdict = await assess(subject, scope.policies, state, context)
     if verdict.then == "deny":
         return settled("denied", denial(verdict))
-    if (
-        earlier
-        and call.kind == "tool"
-        and (repeat := _repeat(call, earlier, is_idempotent(subject, scope.policies)))
-    ):
+    repeat = earlier and _repeat(call, earlier, is_idempotent(subject, scope.policies))
+    if repeat and call.kind == "tool":
         verdict = replace(verdict, then="ask", reasons=(*verdict.reasons, repeat))
     if verdict.then == "allow":
         return Screened(call)
@@ -200,16 +198,8 @@ def _repeat(call: CallRow, earlier: CallRow, idempotent: bool) -> Reason | None:
     return Reason(kind="progress", message=message, detail={"earlier": earlier.id})
 
 
-def misfit(call: CallRow, tool: Tool | None) -> str | None:
-    """Why this tool cannot run the stored call at all, or `None` if it can."""
-    try:
-        _converted(call, tool)
-    except Invalid as error:
-        return error.message
-    return None
-
-
-def _converted(call: CallRow, tool: Tool | None) -> dict[str, Any]:
+def converted(call: CallRow, tool: Tool | None) -> dict[str, Any]:
+    """A stored call's arguments as the tool reads them today. Raises `Invalid` if it cannot run the call."""
     if tool is None or tool.kind != call.kind:
         raise Invalid(f"The agent no longer has {quoted(call.name)}.")
     try:
@@ -226,10 +216,10 @@ async def recheck(
     state: ThreadState,
     context: Context,
     decline: Decline | None = None,
-) -> Change | None:
+) -> CallUpdate | None:
     """Check an approved call just before it starts. Returns what to do instead, or `None` if it may start."""
     try:
-        args = _converted(call, tool)
+        args = converted(call, tool)
     except Invalid as error:
         if decline:
             await decline(call, pause)
@@ -252,18 +242,6 @@ async def recheck(
     elif any(reason.kind not in ("cost", "progress") for reason in verdict.reasons):
         return partial(_ask_again, ask=new_ask(scope, tool, verdict), args=args)
     return None if args == call.args else partial(calls.convert, args=args)
-
-
-def unseen_in(converted: Any, shown: Any, path: Path = ()) -> Iterator[str]:
-    """The paths at which the tool would get something that was not shown. 5, 5.0 and "5" read the same."""
-    if isinstance(converted, dict) and isinstance(shown, dict):
-        for key in converted | shown:
-            yield from unseen_in(converted.get(key, HIDDEN), shown.get(key, HIDDEN), (*path, key))
-    elif isinstance(converted, list) and isinstance(shown, list) and len(converted) == len(shown):
-        for index, item in enumerate(converted):
-            yield from unseen_in(item, shown[index], (*path, index))
-    elif converted != shown and not (type(shown) in (int, float) and converted == str(shown)):
-        yield dotted(path)
 
 
 def ask_about(unseen: list[str], earlier: Pause, today: Ask, keep_reviews: bool) -> Ask:
@@ -292,7 +270,7 @@ def _unknown(cause: str) -> Reason:
     return Reason(kind="unknown_outcome", message=f"{cause} It may or may not have taken effect.")
 
 
-def doubt(pause: Pause | None, tool: Tool | None, cause: str) -> Change:
+def doubt(pause: Pause | None, tool: Tool | None, cause: str) -> CallUpdate:
     """Tell a person that a call's outcome is unknown. Whoever had to review it has to decide this too."""
 
     def change(tx: Tx, call: CallRow) -> CallRow:

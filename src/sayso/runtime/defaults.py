@@ -7,6 +7,9 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
+from sayso import limits
+from sayso.records import Reviewer
+
 
 def ledger() -> str:
     return os.environ.get("SAYSO_DB") or str(user_data_path("sayso", appauthor=False) / "ledger.db")
@@ -17,6 +20,12 @@ def origin(*, shared_ledger: bool) -> str:
     if not shared_ledger:
         return "python"
     return f"python:{Path(getattr(sys.modules['__main__'], '__file__', None) or '.').resolve()}"
+
+
+def reviewer(by: str | Reviewer | None) -> Reviewer:
+    name = by.name if isinstance(by, Reviewer) else user() if by is None else by
+    limits.check_name(name, "by")
+    return by if isinstance(by, Reviewer) else Reviewer(name)
 
 
 def user() -> str:

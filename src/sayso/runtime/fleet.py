@@ -1,4 +1,4 @@
-"""Advancing runs on many machines. A run's lock is its job, and the lease's epoch fences a holder that lost it."""
+"""Advances runs from PostgreSQL's queue. Whoever holds a run's job has the run, and nobody else can write for it."""
 
 import asyncio
 import logging

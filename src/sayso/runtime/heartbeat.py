@@ -1,4 +1,4 @@
-"""A runner's sign of life, and its watch on those of the others."""
+"""Tells PostgreSQL that this runner is alive, and queues again the runs of runners that are not."""
 
 import logging
 import threading

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from sayso.errors import quoted
+from sayso.errors import Invalid, quoted
 from sayso.gate import screening
 from sayso.gate.loaded import LoadedAgent
 from sayso.ledger import Ledger, calls
@@ -27,8 +27,11 @@ def _misfit(call: CallRow, agent: LoadedAgent) -> str | None:
     tool, info = scope.tools.get(call.name), _info_at(agent.info, call.path[1:])
     if tool is None and any(each.name == call.name for each in info.tools):
         return None  # a graph has several tools of this name, and only running it tells which is meant
-    if not (cause := screening.misfit(call, tool)):
+    try:
+        screening.converted(call, tool)
         return None
+    except Invalid as error:
+        cause = error.message
     what = f"The approved call {call.id}" if call.status == "approved" else f"The call of pause {call.pause}"
     doubt = " Ignore this if the graph makes that tool while it runs." if not (tool or info.template) else ""
     return f"{what}, to {quoted(call.name)}, could not run. {cause}{doubt}"

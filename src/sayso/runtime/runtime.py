@@ -6,9 +6,8 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, Protocol, Self, get_args
 
-from sayso import limits
 from sayso.errors import ConfigError, Conflict, Invalid, NotFound, SaysoError, quoted, suggest
 from sayso.gate import decisions, endings
 from sayso.gate.loaded import Loadable, LoadedAgent
@@ -16,21 +15,7 @@ from sayso.gate.proposals import AgentScope
 from sayso.ledger import Ledger, Tx, erasure, runs, statuses, tables, threads
 from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import QUIET_SECONDS, EventSignal
-from sayso.records import (
-    Abort,
-    Action,
-    AgentInfo,
-    Approve,
-    Decision,
-    Edit,
-    Event,
-    Pause,
-    Reject,
-    Respond,
-    Retry,
-    Reviewer,
-    Run,
-)
+from sayso.records import Action, AgentInfo, Decision, Edit, Event, Pause, Reviewer, Run
 from sayso.runtime import defaults, starting, streaming, upkeep
 from sayso.runtime.history import History
 from sayso.runtime.obstacles import obstacle
@@ -91,7 +76,7 @@ class Runtime(History):
             ledger = await stack.enter_async_context(Ledger.open(self.db or defaults.ledger()))
             if self._notify:
                 await stack.enter_async_context(self._notify.running(ledger))
-            self._supervisor = Supervisor(ledger, self._decide_in_code, self._review)
+            self._supervisor = Supervisor(ledger, lambda id, it, by: self.decide(id, it, by=by), self._review)
             self._context = RunnerContext(
                 ledger,
                 self.origin,
@@ -201,10 +186,10 @@ class Runtime(History):
         The first decision wins. The same one again from the same person changes nothing; any other raises
         `Conflict`. A refused decision leaves the pause open.
         """
-        if not isinstance(decision, Approve | Edit | Reject | Respond | Retry | Abort):
+        if not isinstance(decision, get_args(Decision)[0]):
             raise Invalid(f"{quoted(decision)} is not a decision. Give one such as sayso.Approve().")
         decided, run = await decisions.decide(
-            self._ledger, pause, decision, _reviewer(by), self._scope, self._deps
+            self._ledger, pause, decision, defaults.reviewer(by), self._scope, self._deps
         )
         self._carry_on(run)
         return decided
@@ -216,11 +201,13 @@ class Runtime(History):
         """
         if not isinstance(edit, Edit):
             raise Invalid(f"{quoted(edit)} is not an edit. Give one such as sayso.Edit(args=…).")
-        return await decisions.preview(self._ledger, pause, edit, _reviewer(by), self._scope, self._deps)
+        return await decisions.preview(
+            self._ledger, pause, edit, defaults.reviewer(by), self._scope, self._deps
+        )
 
     async def abort(self, run: str, *, by: str | Reviewer | None = None) -> Run:
         """End a run. Nothing of it starts afterwards. A tool that is running finishes, and is recorded."""
-        name = _reviewer(by).name
+        name = defaults.reviewer(by).name
 
         def work(tx: Tx) -> RunRow:
             row = runs.lock(tx, run)
@@ -240,7 +227,7 @@ class Runtime(History):
 
     async def forget(self, thread: str, *, by: str | Reviewer | None = None) -> None:
         """Erase a thread's content, aborting what is unfinished. Who decided what kind of thing, and when, stays."""
-        name = _reviewer(by).name
+        name = defaults.reviewer(by).name
 
         def work(tx: Tx) -> str:
             agent = threads.lock(tx, thread).agent
@@ -290,12 +277,9 @@ class Runtime(History):
             self._runner.nudge(run.id)
 
     async def _take_on(self, run: str) -> None:
-        """Whoever follows a run also stands in for a process that died with it."""
+        """Advance the run here if nobody else does: the process that had it may have died."""
         if not self._runner.task(run):
             self._carry_on(await self._ledger.patiently(partial(runs.get, id=run)))
-
-    async def _decide_in_code(self, pause: str, decision: Decision, by: str) -> None:
-        await self.decide(pause, decision, by=by)
 
     async def _drain(self) -> None:
         self._context.stopping.set()
@@ -326,9 +310,3 @@ def _runner_for(context: RunnerContext) -> Runner:
 
 def _is_stop(change: EventSignal) -> bool:
     return change.type == "run" and change.status not in statuses.ACTIVE
-
-
-def _reviewer(by: str | Reviewer | None) -> Reviewer:
-    name = by.name if isinstance(by, Reviewer) else defaults.user() if by is None else by
-    limits.check_name(name, "by")
-    return by if isinstance(by, Reviewer) else Reviewer(name)

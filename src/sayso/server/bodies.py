@@ -1,4 +1,4 @@
-"""Reading a request's JSON, so that whatever is wrong with it gets an answer that names the cause."""
+"""Reads a request's JSON, so that whatever is wrong with it gets an answer that names the cause."""
 
 import json
 from collections import Counter

@@ -1,4 +1,4 @@
-"""From a person's keys to a decision."""
+"""Offers the keys that a pause takes, and turns the person's answer into a decision."""
 
 from rich.console import Console
 from rich.text import Text

@@ -14,8 +14,8 @@ from sayso.records import Reviewer, Run
 from sayso.runtime import Runtime, defaults
 from sayso.runtime.supervisor import ReviewFunction
 from sayso.terminal import event_loop
-from sayso.terminal.desk import Desk
 from sayso.terminal.keyboard import Lines, Terminal, at_terminal
+from sayso.terminal.prompter import Prompter
 from sayso.terminal.screen import plain_console
 
 Read = Callable[[], Awaitable[str]]
@@ -49,7 +49,7 @@ def run(
     if (input is None) == (resume is None):
         raise Invalid("sayso.run takes either an input, or resume= with the id of a run.")
     runtime = Runtime([agent], db=db, deps=deps, review=review, origin=origin, advance="own")
-    person = by if isinstance(by, Reviewer) else Reviewer(defaults.user() if by is None else by)
+    person = defaults.reviewer(by)
 
     async def begin() -> Run:
         if resume is None:
@@ -68,13 +68,11 @@ def run(
     async def work(read: Read | None = None) -> Run:
         async with runtime:
             started, console = await begin(), plain_console()
-            if review is None and read and "ipykernel" in sys.modules:
-                return await Desk(runtime, console, Lines(console, read, echo=False), person).attend(
-                    started.id
-                )
-            if review is None and at_terminal():
-                return await Desk(runtime, console, Terminal(console), person).attend(started.id)
-            return await runtime.wait(started.id)
+            in_notebook = read and "ipykernel" in sys.modules
+            if review is not None or not (in_notebook or at_terminal()):
+                return await runtime.wait(started.id)
+            keyboard = Lines(console, read, echo=False) if read and in_notebook else Terminal(console)
+            return await Prompter(runtime, console, keyboard, person).follow(started.id)
 
     if event_loop.running_loop() is None:
         return event_loop.run(work(), meanwhile=lambda done: None)

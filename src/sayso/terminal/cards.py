@@ -1,4 +1,4 @@
-"""The card: all that a person needs in order to decide a pause. Nothing that would run is ever cut."""
+"""Draws a pause as a card, with all that a person needs in order to decide it. Nothing that would run is ever cut."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""From what a person types to a value of the type that a schema wants."""
+"""Reads what a person types as a value of the type that the argument's schema wants."""
 
 import json
 from typing import Any

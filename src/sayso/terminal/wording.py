@@ -1,4 +1,4 @@
-"""Records in words, the same on a card, in the inbox and in the log."""
+"""Puts calls, votes and amounts into the words that a card, the inbox and the log share."""
 
 from collections.abc import Iterator, Sequence
 

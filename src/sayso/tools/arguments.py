@@ -1,4 +1,4 @@
-"""Arguments that a pydantic model describes: the JSON that people see, and the values that it stands for."""
+"""Validates a tool's arguments with pydantic, so that the JSON which people see is exactly what the tool gets."""
 
 import dataclasses
 import json
@@ -227,16 +227,28 @@ def _key(key: Any) -> str:
     return plain if isinstance(plain, str) else json.dumps(plain)
 
 
-def _differences(one: Any, other: Any, path: Path = ()) -> Iterator[str]:
+def _differences(one: Any, other: Any) -> Iterator[str]:
     """Where two JSON values differ. Unlike `==`, this tells 1 from 1.0 and from true."""
+    return (dotted(path) for path, a, b in _leaves(one, other) if type(a) is not type(b) or a != b)
+
+
+def unseen_in(converted: Any, shown: Any) -> Iterator[str]:
+    """The paths at which the tool would get something that was not shown. 5, 5.0 and "5" read the same."""
+    for path, new, old in _leaves(converted, shown):
+        if new != old and not (type(old) in (int, float) and new == str(old)):
+            yield dotted(path)
+
+
+def _leaves(one: Any, other: Any, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
+    """Two JSON values side by side, as deep as they have the same shape."""
     if isinstance(one, dict) and isinstance(other, dict):
         for key in one | other:
-            yield from _differences(one.get(key, HIDDEN), other.get(key, HIDDEN), (*path, key))
+            yield from _leaves(one.get(key, HIDDEN), other.get(key, HIDDEN), (*path, key))
     elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
         for index, item in enumerate(one):
-            yield from _differences(item, other[index], (*path, index))
-    elif type(one) is not type(other) or one != other:
-        yield dotted(path)
+            yield from _leaves(item, other[index], (*path, index))
+    else:
+        yield path, one, other
 
 
 def _problems(error: ValidationError, args: dict[str, Any]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A plain function as a tool."""
+"""Makes a tool of a plain function, with a schema from its signature and its docstring."""
 
 import inspect
 import sys

@@ -1,4 +1,4 @@
-"""A function's parameters, with types that pydantic can work with."""
+"""Reads a function's parameters, with types that pydantic can work with."""
 
 import inspect
 import sys

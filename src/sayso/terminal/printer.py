@@ -1,4 +1,4 @@
-"""A run as it happens: its text as it is written, its calls as they end, and a spinner in between."""
+"""Prints a run as it happens: its text as it is written, its calls as they end, and a spinner in between."""
 
 import json
 from typing import Any
@@ -19,8 +19,8 @@ def answer_text(output: Any) -> str:
     return prose(output if isinstance(output, str) else json.dumps(output, ensure_ascii=False, indent=2))
 
 
-class Progress:
-    """The answer goes to `out`, and the steps towards it to `aside`. Text streams only where they are one."""
+class RunPrinter:
+    """The answer goes to `out`, and the steps towards it to `aside`. Text streams only if both are one console."""
 
     def __init__(self, out: Console, aside: Console) -> None:
         self._out, self._aside = out, aside

@@ -1,4 +1,4 @@
-"""A person at a run: they watch it, and are asked about each pause that they can decide."""
+"""Follows a run in the terminal, and asks the person there about each pause that they may decide."""
 
 import asyncio
 from dataclasses import dataclass
@@ -15,25 +15,25 @@ from sayso.terminal import wording
 from sayso.terminal.asking import ask
 from sayso.terminal.cards import show_card
 from sayso.terminal.keyboard import Keyboard, Left
-from sayso.terminal.progress import Progress
+from sayso.terminal.printer import RunPrinter
 from sayso.terminal.text import visible
 
-GLANCE_SECONDS = 0.5
+POLL_SECONDS = 0.5
 """How often a prompt looks whether its pause has been decided elsewhere, or has expired."""
 
 
 @dataclass
-class Desk:
-    """With no `keyboard` the cards are only shown. With no `progress`, nothing but the cards is."""
+class Prompter:
+    """Without a `keyboard` it shows each pause and asks nothing. Without a `printer` it shows only the pauses."""
 
     runtime: Runtime
     console: Console
     keyboard: Keyboard | None
     by: Reviewer
-    progress: Progress | None = None
+    printer: RunPrinter | None = None
 
-    async def attend(self, run_id: str, after: int = 0) -> Run:
-        """The run once it has ended, or waits for someone else, for another process or for later."""
+    async def follow(self, run_id: str, after: int = 0) -> Run:
+        """Returns the run once it has ended, or once this person can do no more for it."""
         seen: set[str] = set()
         keyboard, owned = self.keyboard, await self.runtime.owns(run_id)
         while True:
@@ -57,11 +57,11 @@ class Desk:
                     keyboard = None
 
     async def _watch(self, run_id: str, after: int) -> int:
-        if self.progress:
-            with self.progress:
+        if self.printer:
+            with self.printer:
                 async for event in self.runtime.stream(run_id, after=after):
                     after = event.seq or after
-                    self.progress.show(event)
+                    self.printer.show(event)
         return after
 
     def _may_decide(self, pause: Pause) -> bool:
@@ -92,7 +92,7 @@ class Desk:
         asking = asyncio.create_task(prompt)
         try:
             while pause.status == "open":
-                await asyncio.wait([asking], timeout=GLANCE_SECONDS)
+                await asyncio.wait([asking], timeout=POLL_SECONDS)
                 if asking.done():
                     return asking.result()
                 pause = await self.runtime.pause(pause.id)
@@ -105,5 +105,5 @@ class Desk:
         )
         self.console.print(f"Meanwhile, {news}.", style="yellow")
         # A key that was meant for this card must not land on the next.
-        await asyncio.sleep(2 * GLANCE_SECONDS)
+        await asyncio.sleep(2 * POLL_SECONDS)
         return None
