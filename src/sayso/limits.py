@@ -30,7 +30,7 @@ LINE_SIZE = 100_000
 LINE_OPERATORS = 2_000
 """Pipes, opening parentheses and here-documents in a line, quoted or not."""
 LINE_COMMANDS = 500
-LINE_WORDS = 10_000
+LINE_WORDS = 5_000
 LINE_DEPTH = 16
 """Levels of substitutions, and of commands that run commands."""
 PATTERN_SIZE = 2_000
@@ -38,7 +38,7 @@ PATTERN_SIZE = 2_000
 ALLOWED_COMMANDS = 500
 """Patterns that reviewers allow in one thread."""
 PATH_SIZE = 4_096
-PATH_LOOKUPS = 20_000
+PATH_LOOKUPS = 10_000
 """Paths that are resolved, and names that globs are tried on, for one call."""
 CALLS_PER_REPLY = 256
 WORKER_DEPTH = 16

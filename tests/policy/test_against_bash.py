@@ -126,7 +126,7 @@ def run(tmp_path):
 
 
 def test_an_allowed_line_runs_only_allowed_commands_and_writes_no_file(run):
-    rule = Rule(commands=["ok *", "exact one", "env *", "sh *", "eval *", "xargs *"], then="allow")
+    rule = Rule(commands=["ok *", "exact one", "env *", "sh -c *", "eval *", "xargs *"], then="allow")
     policy = Policy(default="ask", rules=[rule])
     started = 0
     for line in random_lines():

@@ -160,6 +160,7 @@ def test_any_other_line_asks(line):
             "bash <<< 'rm x'",
             "xargs -I% sh -c 'rm %'",
         ),
+        *("bash ./rm x", ". rm x", "source /dev/stdin <<< 'rm x'"),
         ["rm", "x"],
         ["sh", "-ec", "rm x"],
     ],
@@ -213,7 +214,7 @@ def test_rules_share_a_line_but_only_where_their_condition_holds():
 @pytest.mark.parametrize(
     ("line", "then"),
     [
-        *[(line, "allow") for line in ("sudo ls", "sh -c 'ls'", "find . -name a", "printf a")],
+        *[(line, "allow") for line in ("sudo ls", "sh -c 'ls'", "sh build.sh", "find . -name a", "printf a")],
         *[(line, "ask") for line in ("sudo make", "sh -c make", "find . -exec make \\;", "ls | xargs ls")],
         *[(line, "ask") for line in ("sudo X=1 ls", "ls | sh", "printf -v PATH .; ls")],
     ],

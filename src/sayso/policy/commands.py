@@ -58,12 +58,12 @@ def catches(pattern: str, words: Sequence[Word], *, guessing: bool = False) -> b
         return guessing and (not word.known or word.glob is not None)
 
     def fits(wanted: Word, word: Word) -> bool:
+        if guessing and not word.known:
+            return True
         if wanted is first and "/" not in wanted.text:
             wanted, word = _program(wanted), _program(word)
-        if not is_open(word):
+        if not guessing or word.glob is None:
             return _same(wanted, word)
-        if not word.known or word.glob is None:
-            return True
         if wanted.glob is None:
             return fnmatchcase(wanted.text, word.glob)
         return all(one == other for one, other in zip(_prefix(wanted.glob), _prefix(word.glob), strict=False))
@@ -77,7 +77,7 @@ def catches(pattern: str, words: Sequence[Word], *, guessing: bool = False) -> b
 def patterns_for(command: Command) -> tuple[str, ...]:
     """Patterns to offer a reviewer: exactly this command, and its program or subcommand with any arguments."""
     texts = [word.text for word in command.words]
-    if command.obstacle or not texts or any(word.glob for word in command.words):
+    if command.obstacle or command.is_script_file or not texts or any(word.glob for word in command.words):
         return ()
     has_subcommand = len(texts) > 1 and re.fullmatch(r"[a-z][a-z-]*", texts[1])
     exact = shlex.join(texts)

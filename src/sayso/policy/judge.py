@@ -115,7 +115,9 @@ def judge(
 
     # What reviewers have allowed for the thread: the tool as a whole, or some of this call's commands.
     by_reviewer = [each for each in findings if each.by_reviewer]
-    allowed = {part for each in by_reviewer if each.match for part in each.match.hits}
+    allowed = {
+        part for each in by_reviewer if each.match for part in {*each.match.hits} - {*each.match.missed}
+    }
     remembered = call.kind in _TOOL_KINDS and (*call.path, call.name) in state.remembered
     remembered = remembered or _uncovered(by_reviewer) == []
 

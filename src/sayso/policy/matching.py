@@ -78,7 +78,10 @@ class _Matcher:
         commands, unreadable = self.parts.commands(argument)
         match = Match(("commands", argument), unreadable=unreadable)
         for each in commands:
-            (self.allow_command if self.rule.then == "allow" else self.catch_command)(each, match)
+            if self.rule.then != "allow":
+                self.catch_command(each, match)
+            elif not each.command.is_script_file:
+                self.allow_command(each, match)
         return match if commands or unreadable else None
 
     def allow_command(self, each: CallCommand, match: Match) -> None:
@@ -103,7 +106,7 @@ class _Matcher:
             if folder is None:
                 return "the folder that it runs in is not known"
             words = self.parts.words(command, folder)
-            if any(word.text[:1] == "-" and word not in command.words for word in words):
+            if any(word.text[:1] == "-" for word in set(words) - set(command.words)):
                 return "its glob matches a file that would be read as an option"
             if not covers(pattern, words):
                 return "its glob stands for other words than the pattern has"
@@ -137,7 +140,10 @@ class _Matcher:
             path = next(filter(self.catches_path, self.named_paths(each)), None)
             may_match = path is not None
             part = replace(part, why=f"it reaches {quoted(self.disk.real(path))}") if path else part
-        (match.hits if may_match and is_sure else match.missed).append(part)
+        if may_match and is_sure:
+            match.hits.append(part)
+        elif not command.is_script_file:
+            match.missed.append(part)
         if may_match and not is_sure:
             match.possible.append(replace(part, why="one of its words is not known until the line runs"))
 

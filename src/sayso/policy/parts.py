@@ -115,10 +115,9 @@ class CallParts:
 
     def paths_in(self, words: Sequence[Word], folder: Path) -> Iterator[Path]:
         """Whatever in these words a command might take as a path, as in `x`, `--file=x` and `-fx`."""
-        for word in words:
-            text = _value(word)
+        for text in dict.fromkeys(map(_value, words)):
             if value := text.partition("=")[2]:
-                yield folder / (value if word.known else in_home(value))
+                yield folder / (in_home(value))
             if not (option := re.match(r"-[A-Za-z0-9]*", text)):
                 yield folder / text
                 continue
@@ -156,28 +155,19 @@ class CallParts:
         return found
 
     def _read_line(self, argument: str) -> tuple[list[CallCommand], list[Part]]:
-        from sayso.policy.shell.reader import (
-            read_line,  # tree-sitter loads only for the policies that need it
-        )
+        from sayso.policy.shell.reader import read_line  # here, so that other policies never load tree-sitter
 
         items = self._texts(argument)
+        is_argv = not isinstance(self.call.args[argument], str)
         if len(items) == 3 and _ARGV_SHELL.fullmatch(f"{items[0].text} {items[1].text}"):
             items, is_argv = items[2:], False
-        else:
-            is_argv = not isinstance(self.call.args[argument], str)
-        # The quotes around the first word keep it from being read as a keyword or an assignment.
-        texts = [item.text for item in items]
-        if is_argv:
-            texts = [
-                shlex.quote(text) if place or "=" not in text else _in_quotes(text)
-                for place, text in enumerate(texts)
-            ]
+        texts = [_as_word(item.text) if is_argv else item.text for item in items]
         source = " ".join(texts)
         ends = list(accumulate(len(text) + 1 for text in texts))
 
         def part(start: int, end: int, text: str, why: str | None) -> Part:
-            item = items[min(bisect(ends, start), len(items) - 1)]
-            return replace(item, text=text, why=why, **({} if is_argv else {"start": start, "end": end}))  # type: ignore[arg-type]
+            item = replace(items[min(bisect(ends, start), len(items) - 1)], text=text, why=why)
+            return item if is_argv else replace(item, start=start, end=end)
 
         line = read_line(source)
         commands = [
@@ -245,5 +235,6 @@ def _meanings(folder: Path, path: str) -> list[Path]:
     return [folder / in_home(each) for each in dict.fromkeys([path, path.strip(), cleaned])]
 
 
-def _in_quotes(text: str) -> str:
-    return "'" + text.replace("'", "'\\''") + "'"
+def _as_word(text: str) -> str:
+    """An item of a list of words, quoted for a shell. Without quotes, `a=b` could be an assignment."""
+    return f"'{text}'" if "=" in text and shlex.quote(text) == text else shlex.quote(text)

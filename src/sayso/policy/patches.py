@@ -10,7 +10,7 @@ _STARTS_AS_PATCH = re.compile(r"\s*(?:\*\*\* Begin Patch|diff |--- |Index: |From
 _CODEX_FILE = re.compile(r"\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)")
 _CODEX_MARK = re.compile(r"\*\*\* (?:Begin Patch|End Patch|End of File)\s*")
 _DIFF_FILE = re.compile(r"(?:\+\+\+|---|Index:|(?:rename|copy) (?:from|to|old|new)) ([^\t\r]+)")
-_GIT_HEADER = re.compile(r"diff --git (a/(.+) b/\2|(\S+) (\S+))\r?")
+_GIT_HEADER = "diff --git "
 _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+")
 
 
@@ -51,17 +51,26 @@ def _diff_files(rows: list[re.Match[str]]) -> Iterator[PatchedFile]:
             old_rows_left = int(hunk[1] or 1)
         elif old_rows_left and text[0] in " -" and not _opens_pair(rows[place : place + 2]):
             old_rows_left -= 1  # a removed "-- comment" looks like a header
-        elif header := _GIT_HEADER.fullmatch(text):
-            names = [f"a/{header[2]}"] if header[2] else [header[3], header[4]]
-            paths = tuple(path for name in names for path in _meanings(name))
-            yield PatchedFile(row.start() + header.start(1), row.start() + header.end(1), paths)
+        elif text.startswith(_GIT_HEADER):
+            names = text.removeprefix(_GIT_HEADER).rstrip("\r")
+            start = row.start() + len(_GIT_HEADER)
+            yield PatchedFile(start, start + len(names), _both_names(names))
         elif name := _DIFF_FILE.match(text.lstrip()):  # `patch` accepts a diff that is indented
             if name[1] != "/dev/null":
                 start = row.start() + text.index(name[1], name.start(1))
                 paths = _meanings(name[1], has_prefix=not text.startswith(("rename", "copy")))
                 yield PatchedFile(start, start + len(name[1]), paths)
         elif re.match(r"\s*(?:\*\*\* |diff --git )|(?:new file mode|new mode|index \S+) 120000", text):
-            raise _unclear(text)  # another format, names that cannot be told apart, or a link
+            raise _unclear(text)  # another format, or a link
+
+
+def _both_names(names: str) -> tuple[str, ...]:
+    """The old and the new name in git's header. If they hold spaces, they can be told apart only if alike."""
+    old, new = names[: len(names) // 2], names[len(names) // 2 + 1 :]
+    both = [old, new] if old[1:] == new[1:] else names.split(" ")
+    if len(both) != 2:
+        raise _unclear(_GIT_HEADER + names)
+    return (*_meanings(both[0]), *_meanings(both[1]))
 
 
 def _opens_pair(rows: list[re.Match[str]]) -> bool:

@@ -34,6 +34,8 @@ class Command:
     """The text of its here-documents and here-strings."""
     obstacle: str | None = None
     """Why no pattern can allow it, as a clause such as "it writes to a file"."""
+    is_script_file: bool = False
+    """It is the `deploy.sh` of `bash deploy.sh`. Asks and denies see it, and it needs no allow of its own."""
 
     @property
     def program(self) -> str:
@@ -57,4 +59,4 @@ class Line:
     unreadable: list[Unreadable] = field(default_factory=list)
     has_loop: bool = False
     words: int = 0
-    """How many words the commands have in all."""
+    """How many words have been read, which has a limit."""

@@ -14,7 +14,7 @@ from tree_sitter import Language, Node, Parser
 from sayso import limits
 from sayso.policy.shell.line import Command, Line, Unreadable, Word
 from sayso.policy.shell.words import read_word
-from sayso.policy.shell.wrappers import wrapped_commands, wrapped_scripts, wrapper_obstacle
+from sayso.policy.shell.wrappers import script_file, wrapped_commands, wrapped_scripts, wrapper_obstacle
 
 _BASH = Language(tree_sitter_bash.language())
 
@@ -47,6 +47,7 @@ _SETS_VARIABLES = {
     "readonly", "typeset", "unset",
 }  # fmt: skip
 _BLANKS = re.compile(r"(?:[ \t]|\\\n)*")
+_NOT_BLANK = re.compile(r"\S")
 _REDIRECTION = re.compile(r"\d{0,4}([<>]&[ \t]*-|<<<|<<-?|>>|>\||[<>]&|<>|[<>](?!\())|(&>>?)")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(?:\[[^\]]*\])?\+?=", re.ASCII)
 _DELIMITER = re.compile(r"""\\?[\w.-]+|'[\w. -]+'|"[\w. -]+\"""")
@@ -62,7 +63,7 @@ def read_line(source: str) -> Line:
         if len(source) > limits.LINE_SIZE:
             raise _PastLimit(f"{limits.LINE_SIZE:,} characters")
         # tree-sitter's time to recover from an error grows with the square of their number.
-        if sum(map(source.count, ("|", "(", "<<"))) > limits.LINE_OPERATORS:
+        if sum(map(source.count, ("|", "(", "<<", "$["))) > limits.LINE_OPERATORS:
             raise _PastLimit(f"{limits.LINE_OPERATORS:,} pipes, parentheses and here-documents")
         _Reader(source, _Place(line, 0, len(source), exact=True, depth=0)).read()
     except _PastLimit as limit:
@@ -111,9 +112,8 @@ class _Reader:
         nodes = [root]
         while nodes:
             node = nodes.pop()
-            if node.type in _SUBSTITUTIONS and (
-                opening := re.compile(r"[$`<>]").search(self.source, node.start_byte)
-            ):
+            # The node can start at the blanks before the substitution.
+            if node.type in _SUBSTITUTIONS and (opening := _NOT_BLANK.search(self.source, node.start_byte)):
                 self.substitution_ends[opening.start()] = node.end_byte
             nodes += node.children
         self.walk(root)
@@ -224,8 +224,9 @@ class _Reader:
         """Pass over the values in `name=(a b)`, if they begin at `start`."""
         if self.at == start and self.source.startswith("(", start):
             self.at += 1
-            while self.skip_to(self.at) or self.word():  # type: ignore[func-returns-value]
-                pass
+            self.skip_to(self.at)
+            while self.word():
+                self.skip_to(self.at)
             self.at += self.source.startswith(")", self.at)
 
     def redirection(self, command: Command, found: re.Match[str]) -> None:
@@ -263,6 +264,7 @@ class _Reader:
         word = read_word(self.source, self.at, self.substitution)
         if word.end == word.start:
             return None
+        self.count(1)
         self.at, written = word.end, self.source[word.start : word.end]
         is_descriptor = self.source.startswith(("<", ">"), word.end) and re.fullmatch(r"\d+|\{.*\}", written)
         # bash runs the $(…) in 'a[$(…)]' wherever it takes that text as a number or as a variable's name.
@@ -276,6 +278,7 @@ class _Reader:
 
     def substitution(self, start: int) -> int:
         """Read the substitution or the `${…}` that begins at `start`, and return where it ends."""
+        self.count(1)
         source = self.source
         if ticks := _BACKTICKS.match(source, start):
             if '\\"' in ticks[1]:  # it is a quote or not, depending on the quotes around the backticks
@@ -320,20 +323,28 @@ class _Reader:
         """Put a command on the line, and after it each one that it runs."""
         _check_depth(depth)
         self.line.commands.append(command)
-        self.line.words += len(command.words)
-        if len(self.line.commands) > limits.LINE_COMMANDS or self.line.words > limits.LINE_WORDS:
-            raise _PastLimit(f"{limits.LINE_COMMANDS:,} commands or {limits.LINE_WORDS:,} words")
+        self.count(0)
         command.obstacle = command.obstacle or _obstacle(command) or wrapper_obstacle(command)
         for words in filter(None, wrapped_commands(command)):
+            self.count(len(words))
             text = " ".join(word.text for word in words).strip()
             inner = Command(text, words[0].start, max(word.end for word in words), words, input=command.input)
             if inner.program in _KEYWORDS - {"!"}:  # as in `time { …; }`
                 self.line.unreadable.append(Unreadable(command.start, command.end, _UNCLEAR))
             self.add(inner, depth + 1)
+        if words := script_file(command):
+            self.line.commands.append(replace(command, words=words, is_script_file=True))
         for script in wrapped_scripts(command):
             self.nested(script.text, script.start, script.end, depth)
             if not script.known or script.glob:
                 self.add(replace(command, words=[replace(script, text="", known=False)]), depth + 1)
+
+    def count(self, words: int) -> None:
+        self.line.words += words
+        if max(len(self.commands), len(self.line.commands)) > limits.LINE_COMMANDS:
+            raise _PastLimit(f"{limits.LINE_COMMANDS:,} commands")
+        if self.line.words > limits.LINE_WORDS:
+            raise _PastLimit(f"{limits.LINE_WORDS:,} words")
 
     def new_command(self, start: int, end: int) -> Command:
         self.commands.append(Command(self.source[start:end], *self.place.span(start, end)))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sayso.policy.shell.line import Command, Word
 
-_SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "csh", "tcsh"})
+_SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "csh", "tcsh", "source", "."})
 _WRAPPERS = {
     "!": "", "builtin": "", "busybox": "", "caffeinate": "tw", "chroot": "", "command": "", "coproc": "",
     "doas": "Cu", "env": "aCPSu", "exec": "a", "flock": "Ew", "ionice": "cnp", "nice": "n", "nohup": "",
@@ -39,7 +39,7 @@ def wrapped_commands(command: Command) -> Iterator[list[Word]]:
 def wrapped_scripts(command: Command) -> Iterator[Word]:
     """Each text that this command would run as a line of shell."""
     program, arguments = command.program, command.words[1:]
-    if program in _SHELLS:
+    if program in _SHELLS and [word.text for word in arguments] not in (["--version"], ["--help"]):
         yield from _shell_scripts(command)
     elif program == "eval" and arguments:
         yield _joined(arguments[arguments[0].text == "--" :] or arguments)
@@ -53,6 +53,12 @@ def wrapped_scripts(command: Command) -> Iterator[Word]:
             if option := re.match(rf"-[a-zA-Z0]*?{letter}|{long}[a-z-]*=?", word.text):
                 yield _joined([replace(word, text=word.text[option.end() :]), *arguments[place + 1 :]])
                 return
+
+
+def script_file(command: Command) -> list[Word]:
+    """The file that a shell is told to run and the words after it, or no words."""
+    options, operands = _shell_arguments(command)
+    return operands if command.program in _SHELLS and not {"c", "s"} & set(options) else []
 
 
 def wrapper_obstacle(command: Command) -> str | None:
@@ -97,22 +103,24 @@ def _starts(program: str, words: Sequence[Word]) -> Iterator[int]:
 
 
 def _shell_scripts(command: Command) -> Iterator[Word]:
-    options, operand = "", None
-    words = iter(command.words[1:])
-    for word in words:
-        if not word.known or word.glob or not word.text.startswith(("-", "+")):
-            operand = word
-            break
-        if word.text in ("--version", "--help"):
-            return
-        letters = "" if word.text.startswith("--") else word.text
-        options += "c" if word.text == "--command" else letters
-        for _ in range(letters.lower().count("o") + (word.text in ("--rcfile", "--init-file"))):
-            next(words, None)
-    if operand and ("c" in options or not operand.known):
-        yield operand
-    elif operand is None or "s" in options or operand.text.startswith("/dev/"):  # it runs its input
+    options, operands = _shell_arguments(command)
+    if operands and ("c" in options or not operands[0].known):
+        yield operands[0]
+    elif (
+        "s" in options or not operands or operands[0].text.startswith(("/dev/", "/proc/"))
+    ):  # it runs its input
         yield from command.input or [_any_text(command)]
+
+
+def _shell_arguments(command: Command) -> tuple[str, list[Word]]:
+    """The letters of a shell's options, and the words after them."""
+    options, place, words = "", 1, command.words
+    while place < len(words) and words[place].known and words[place].text.startswith(("-", "+")):
+        text = words[place].text
+        letters = "c" if text == "--command" else "" if text.startswith("--") else text
+        options += letters
+        place += 1 + letters.lower().count("o") + (text in ("--rcfile", "--init-file"))
+    return options, words[place:]
 
 
 def _find_actions(words: Sequence[Word]) -> Iterator[list[Word]]:
