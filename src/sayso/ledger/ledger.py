@@ -9,15 +9,13 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Self, TypeVar
 
-from sqlalchemy import bindparam, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from sayso.errors import LedgerError
-from sayso.ledger import tables
 from sayso.ledger.database import Database, connect
 from sayso.ledger.late import LateReports
 from sayso.ledger.migrations import is_current, upgrade
-from sayso.ledger.signals import EventSignal, Signals
+from sayso.ledger.signals import EVENTS_AFTER, EventSignal, Signals
 from sayso.ledger.transaction import Tx
 from sayso.records import TextEvent
 
@@ -28,13 +26,6 @@ HOLD_SECONDS = 600.0
 """How long a write is tried again when giving up would lose a tool's result or a model's reply."""
 PROBE_SECONDS = 1.0
 """How long a successful `check_ready` stands. Anyone may ask for one, and each costs a commit."""
-
-_events = tables.events.c
-_CHANGES = (
-    select(_events.seq, _events.run, _events.type, _events.status)
-    .where(_events.seq > bindparam("after"))
-    .order_by(_events.seq)
-)
 
 
 class UncertainCommit(LedgerError):
@@ -177,7 +168,7 @@ class Ledger:
         """Pass on what other processes commit. This process hears its own events again, which does no harm."""
 
         def changes(tx: Tx) -> list[EventSignal]:
-            return [EventSignal(**row, heard=True) for row in tx.rows(_CHANGES, after=after)]
+            return [EventSignal(**row, heard=True) for row in tx.rows(EVENTS_AFTER, after=after)]
 
         while True:
             news = await self.database.news(after, self.signals.publish)

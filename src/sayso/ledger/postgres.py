@@ -21,7 +21,7 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from sayso.errors import ConfigError
 from sayso.ledger import broadcast, prepared, tables
-from sayso.ledger.signals import EventSignal
+from sayso.ledger.signals import EVENTS_AFTER, EventSignal
 from sayso.records import TextEvent
 
 T = TypeVar("T")
@@ -70,7 +70,6 @@ _ADD_EVENTS = text("""
     SELECT (SELECT coalesce(max(seq), 0) FROM added), count(pg_notify('sayso', payload))
     FROM turn, json_array_elements_text(CAST(:payloads AS json)) AS payload
 """).columns(column("seq"), column("sent"))
-_CHANGES = "SELECT seq, run, type, status FROM sayso_events WHERE seq > %s ORDER BY seq"
 # The server's own timeouts miss a client that stops halfway through sending a statement.
 _EVICT = text("""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity AS other
@@ -118,6 +117,7 @@ class Postgres:
         self._local = threading.local()
         self._sender = secrets.token_hex(8)
         self._listener: psycopg.AsyncConnection[Any] | None = None
+        self._events_after = str(EVENTS_AFTER.compile(self._engine))
         self._behind = False
         """A notification has come since the listener last read the events."""
         self._unsent: deque[TextEvent] = deque(maxlen=broadcast.BACKLOG)
@@ -195,7 +195,7 @@ class Postgres:
                 while not self._behind and (left := poll - time.monotonic()) > 0:
                     self._behind = await hear(self._listener, left, 1)
             # The answer brings along whatever was sent before the events that it lists, and perhaps more.
-            rows = await (await self._listener.execute(_CHANGES, [after])).fetchall()
+            rows = await (await self._listener.execute(self._events_after, {"after": after})).fetchall()
             self._behind = await hear(self._listener, 0, None)
         except psycopg.Error:
             await self._stop_listening()

@@ -108,7 +108,7 @@ def follow_call(tx: Tx, call: CallRow, run: RunRow | None = None) -> RunRow:
 
 def record(tx: Tx, id: str) -> Run:
     """The run as callers see it, with its open pauses."""
-    return with_pauses(tx, get(tx, id))
+    return Run.model_validate(tx.get(tables.runs, id) | {"pauses": pauses.open_in(tx, [id])})
 
 
 def with_pauses(tx: Tx, run: RunRow) -> Run:

@@ -6,12 +6,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from sqlalchemy import column, text
+
 from sayso.records import TextEvent
 
 BACKLOG = 10_000
 """Signals kept for a slow watcher. A dropped one loses text deltas only: a later `seq` covers the rest."""
 QUIET_SECONDS = 10
 """How long a waiter goes without looking. Were it short, many waiters would slow the runs that they wait for."""
+
+EVENTS_AFTER = text(
+    "SELECT seq, run, type, status FROM sayso_events WHERE seq > :after ORDER BY seq"
+).columns(column("seq"), column("run"), column("type"), column("status"))
+"""Finds what other processes have committed. A row has the fields of an `EventSignal`."""
 
 
 class EventSignal(NamedTuple):
