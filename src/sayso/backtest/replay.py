@@ -25,8 +25,8 @@ async def backtest(
 ) -> Report:
     """Count what `policy` would have paused and denied, had each run gone on as recorded.
 
-    `workers` holds the policies of the agent's workers, each under its path below the agent. `on_run` is
-    told how many runs are done, after each.
+    `workers` holds the policies of the agent's workers, each under its path below the agent. After each
+    run, `on_run` gets the number of runs so far.
     """
     replay = _Replay({(): policy, **(workers or {})})
     if isinstance(recordings, AsyncIterable):
@@ -134,25 +134,16 @@ class _Replay:
         cause = (verdict.then, kinds, call.name)
         self.causes[cause] += 1
         if kinds and self.causes[cause] <= EXAMPLES:
-            example = Example(
-                where=recording.where,
-                name=call.name,
-                args=dict(call.args),
-                then=verdict.then,
-                reasons=list(verdict.reasons),
+            report.examples.append(
+                Example(recording.where, call.name, call.args, verdict.then, verdict.reasons)
             )
-            report.examples.append(example)
 
     def finish(self) -> Report:
         report = self.report
         seen = [self.named(name) for name in report.by_tool]
         report.unmatched = [name for name in self.names if not any(matches([name], tool) for tool in seen)]
         report.by_tool = dict(sorted(report.by_tool.items(), key=lambda row: (-row[1].pauses, -row[1].calls)))
-        report.not_evaluated = [
-            Gap(what=what, message=message, count=count)
-            for (what, message), count in self.gaps.items()
-            if count
-        ]
+        report.not_evaluated = [Gap(*gap, count) for gap, count in self.gaps.items() if count]
         return report
 
 

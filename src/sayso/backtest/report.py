@@ -1,9 +1,11 @@
 """What a backtest found. Its fields are the JSON of `sayso backtest --json`."""
 
 from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from sayso.records import Reason
 
@@ -11,12 +13,13 @@ EXAMPLES = 3
 """How many examples a report keeps for each cause."""
 
 
-class Example(BaseModel):
+@dataclass
+class Example:
     where: str
     name: str
-    args: dict[str, Any]
+    args: Mapping[str, Any]
     then: str
-    reasons: list[Reason]
+    reasons: tuple[Reason, ...]
 
 
 class ToolCount(BaseModel):
@@ -25,12 +28,13 @@ class ToolCount(BaseModel):
     denied: int = 0
 
 
-class Gap(BaseModel):
+@dataclass
+class Gap:
     """Something that the recording cannot show. The real counts may be higher because of it."""
 
     what: str
     message: str
-    count: int = 0
+    count: int
 
 
 class Report(BaseModel):
@@ -39,7 +43,7 @@ class Report(BaseModel):
     calls: int = 0
     pauses: int = 0
     denied: int = 0
-    by_reason: Counter[str] = Field(default_factory=Counter)
+    by_reason: Counter[str] = Counter()
     """Pauses by the kind of reason. A pause with two kinds counts under both."""
     by_tool: dict[str, ToolCount] = {}
     model_pauses: int = 0

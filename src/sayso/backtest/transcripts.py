@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any, BinaryIO, Literal
 
-from pydantic import BaseModel, BeforeValidator, ValidationError
+from pydantic import AliasPath, BaseModel, BeforeValidator, Field, ValidationError
 
 from sayso.backtest.recording import Recording, Step
 from sayso.errors import Invalid
@@ -31,15 +31,13 @@ class _ToolCall(BaseModel):
     function: _Function
 
 
-class _Cached(BaseModel):
-    cached_tokens: int | None = None
-
-
 class _Usage(BaseModel):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
+    """OpenAI's counts, under the names that LangChain gives them."""
+
+    input_tokens: int | None = Field(None, alias="prompt_tokens")
+    output_tokens: int | None = Field(None, alias="completion_tokens")
     total_tokens: int | None = None
-    prompt_tokens_details: _Cached | None = None
+    cache_read: int | None = Field(None, validation_alias=AliasPath("prompt_tokens_details", "cached_tokens"))
 
 
 class _Message(BaseModel):
@@ -111,14 +109,7 @@ def _steps(transcript: _Transcript, prices: Mapping[str, Price]) -> list[Step]:
             step, opens, unanswered = Step(opens=opens), False, []
             steps.append(step)
             if usage := message.usage:
-                counts = {
-                    "input_tokens": usage.prompt_tokens,
-                    "output_tokens": usage.completion_tokens,
-                    "total_tokens": usage.total_tokens,
-                    "input_token_details": {
-                        "cache_read": (usage.prompt_tokens_details or _Cached()).cached_tokens
-                    },
-                }
+                counts = usage.model_dump() | {"input_token_details": {"cache_read": usage.cache_read}}
                 provider, _, model = (message.model or transcript.model or "").rpartition(":")
                 step.usage = measure(counts, model=model, provider=provider or None, prices=prices)
             legacy = [_ToolCall(function=message.function_call)] if message.function_call else []

@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -52,8 +52,7 @@ async def backtest(
                     recordings, policy, workers, lambda runs: progress.update(task, runs=runs)
                 )
         else:
-            with ExitStack() as stack:
-                stream = sys.stdin.buffer if file == "-" else _open(file, stack)
+            with nullcontext(sys.stdin.buffer) if file == "-" else _open(file) as stream:
                 size = 0 if file == "-" else Path(file).expanduser().stat().st_size
 
                 def show(runs: int) -> None:
@@ -67,9 +66,9 @@ async def backtest(
     cli.emit(report.to_json(), "\n".join(_lines(report)))
 
 
-def _open(file: str, stack: ExitStack) -> BinaryIO:
+def _open(file: str) -> BinaryIO:
     try:
-        return stack.enter_context(Path(file).expanduser().open("rb"))
+        return Path(file).expanduser().open("rb")
     except OSError as error:
         raise Invalid(f"{file} cannot be read: {error.strerror}. Name a file of recorded runs.") from None
 

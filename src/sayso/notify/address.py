@@ -29,15 +29,18 @@ def sign_in_link(console: str, token: str, pause: str | None = None) -> str:
     return f"{console.rstrip('/')}/#{urlencode({'token': token} | ({'pause': pause} if pause else {}))}"
 
 
-def console_link(ledger: Ledger, pause: str, *, signed_in: bool = False) -> str | None:
-    """The pause in the console that this user has running for the ledger, if there is one."""
+def running_console(ledger: Ledger) -> str | None:
+    """The address of the console that this user has running for the ledger, if there is one."""
     try:
-        with FileLock(_note(ledger, "lock"), timeout=0):
+        with FileLock(_file(ledger, "lock"), timeout=0):
             return None
-    except Timeout:
-        console, token = _read(_note(ledger, "address")), signed_in and saved_token(ledger)
-    except OSError:
-        return None
+    except OSError as error:
+        return _read(_file(ledger, "address")) if isinstance(error, Timeout) else None
+
+
+def console_link(ledger: Ledger, pause: str, *, signed_in: bool = False) -> str | None:
+    """The link to a pause in the running console, if there is one."""
+    console, token = running_console(ledger), signed_in and saved_token(ledger)
     return console and (sign_in_link(console, token, pause) if token else pause_link(console, pause))
 
 
@@ -46,32 +49,32 @@ def published(ledger: Ledger, console: str) -> Iterator[None]:
     """The note counts while its lock is held, which a dead server's is not. The first server of a ledger wins."""
     with ExitStack() as stack:
         with suppress(OSError):  # another server has the lock, or there is no home to write to
-            stack.enter_context(FileLock(_note(ledger, "lock"), timeout=0.2))
-            _write(_note(ledger, "address"), console)
+            stack.enter_context(FileLock(_file(ledger, "lock"), timeout=0.2))
+            _write(_file(ledger, "address"), console)
         yield
 
 
 def saved_token(ledger: Ledger) -> str | None:
-    return _read(_note(ledger, "token"))
+    return _read(_file(ledger, "token"))
 
 
 def save_token(ledger: Ledger, token: str) -> None:
-    _write(_note(ledger, "token"), token)
+    _write(_file(ledger, "token"), token)
 
 
-def _note(ledger: Ledger, kind: str) -> Path:
+def _file(ledger: Ledger, kind: str) -> Path:
     key = hashlib.sha256(os.fsencode(ledger.database.name)).hexdigest()[:16]
     return user_data_path("sayso", appauthor=False) / "consoles" / f"{key}.{kind}"
 
 
-def _read(note: Path) -> str | None:
+def _read(file: Path) -> str | None:
     try:
-        return note.read_text().strip() or None
+        return file.read_text().strip() or None
     except OSError:
         return None
 
 
-def _write(note: Path, text: str) -> None:
-    note.parent.mkdir(parents=True, exist_ok=True)
-    with open(note, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-        file.write(text)
+def _write(file: Path, text: str) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with open(file, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
+        stream.write(text)

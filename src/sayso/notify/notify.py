@@ -11,7 +11,7 @@ from typing import Any
 from sayso.errors import LedgerError, wrong
 from sayso.ledger import Ledger, notices
 from sayso.ledger.notices import Notice
-from sayso.ledger.signals import EventSignal, Watch
+from sayso.ledger.signals import EventSignal
 from sayso.notify import address
 from sayso.notify.announcement import Announcement
 from sayso.notify.targets import AppriseTarget, Target, Undelivered, WebhookTarget, web_address
@@ -58,24 +58,23 @@ class Notify:
         ledger.hooks.append(hook)
         closing = asyncio.Event()
         # One for each target, so that a service which is down delays no other.
-        couriers = [
-            asyncio.create_task(self._serve(ledger, each, closing)) for each in self._targets.values()
-        ]
+        senders = [asyncio.create_task(self._serve(ledger, each, closing)) for each in self._targets.values()]
         try:
             yield
         finally:
             ledger.hooks.remove(hook)
             closing.set()
-            await asyncio.wait(couriers, timeout=PARTING_SECONDS)
-            for courier in couriers:
-                courier.cancel()
-            await asyncio.wait(couriers)
+            ledger.signals.wake_all()
+            await asyncio.wait(senders, timeout=PARTING_SECONDS)
+            for sender in senders:
+                sender.cancel()
+            await asyncio.wait(senders)
 
     async def _serve(self, ledger: Ledger, target: Target, closing: asyncio.Event) -> None:
         with ledger.signals.watch(None, _opens_a_pause) as news:
             while not closing.is_set():
                 await self._deliver_due(ledger, target)
-                await _rest(news, closing)
+                await news.take(POLL_SECONDS)
             await self._deliver_due(ledger, target)
 
     async def _deliver_due(self, ledger: Ledger, target: Target) -> None:
@@ -88,38 +87,25 @@ class Notify:
 
     async def _deliver(self, ledger: Ledger, target: Target, notice: Notice) -> None:
         try:
-            await target.send(Announcement(notice.pause, self._link(ledger, notice.pause.id)))
+            console = (
+                self._console or address.running_console(ledger) or f"http://{address.HOST}:{address.PORT}"
+            )
+            await target.send(Announcement(notice.pause, address.pause_link(console, notice.pause.id)))
         except Exception as error:
             cause = error if isinstance(error, Undelivered) else type(error).__name__  # it may quote the URL
             last = notice.attempt >= ATTEMPTS
-            logger.log(
-                logging.ERROR if last else logging.WARNING,
-                "The notice of pause %s did not reach %s: %s. %s",
-                *(
-                    notice.pause.id,
-                    target.label,
-                    cause,
-                    "That was the last try." if last else "It will be retried.",
-                ),
+            level, outlook = (
+                (logging.ERROR, "That was the last try.")
+                if last
+                else (logging.WARNING, "It will be retried.")
             )
+            message = "The notice of pause %s did not reach %s: %s. %s"
+            logger.log(level, message, notice.pause.id, target.label, cause, outlook)
             if not last:
                 delay = min(FIRST_DELAY * 2 ** (notice.attempt - 1), LONGEST_DELAY)
                 return await ledger.write(partial(notices.postpone, notice=notice, delay=delay))
         return await ledger.write(partial(notices.remove, notice=notice))
 
-    def _link(self, ledger: Ledger, pause: str) -> str:
-        running = None if self._console else address.console_link(ledger, pause)
-        return running or address.pause_link(self._console or f"http://{address.HOST}:{address.PORT}", pause)
-
 
 def _opens_a_pause(change: EventSignal) -> bool:
     return (change.type, change.status) == ("pause", "open")
-
-
-async def _rest(news: Watch, closing: asyncio.Event) -> None:
-    waits = [asyncio.create_task(each) for each in (news.take(POLL_SECONDS), closing.wait())]
-    try:
-        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for each in waits:
-            each.cancel()

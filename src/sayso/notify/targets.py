@@ -7,7 +7,6 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Protocol
 
 import httpx2
 from standardwebhooks import Webhook
@@ -22,14 +21,6 @@ class Undelivered(Exception):
     """Its text is fit for a log."""
 
 
-class Target(Protocol):
-    key: str
-    """The same in every process that has this target."""
-    label: str
-
-    async def send(self, message: Announcement) -> None: ...
-
-
 class AppriseTarget:
     def __init__(self, url: str, setting: str) -> None:
         try:
@@ -42,9 +33,11 @@ class AppriseTarget:
         self.key = _key("apprise", url.strip())
         self.label = f"{url.strip().partition(':')[0]}:// ({setting})"
 
-    async def send(self, message: Announcement) -> None:
+    async def send(self, announcement: Announcement) -> None:
         # As text, so that Apprise escapes whatever the service would take for markup.
-        if not await asyncio.to_thread(self._apprise.notify, message.body, message.title, body_format="text"):
+        if not await asyncio.to_thread(
+            self._apprise.notify, announcement.body, announcement.title, body_format="text"
+        ):
             raise Undelivered("the service did not take it")
 
 
@@ -58,9 +51,9 @@ class WebhookTarget:
         self._signer = Webhook(_secret(settings["secret"]))
         self.key = _key("webhook", self._url)
 
-    async def send(self, message: Announcement) -> None:
-        body, now = json.dumps(message.to_json()), datetime.now(UTC)
-        id = f"msg_{message.pause.id}"  # the same on a retry, so that the receiver can tell a repeat
+    async def send(self, announcement: Announcement) -> None:
+        body, now = json.dumps(announcement.to_json()), datetime.now(UTC)
+        id = f"msg_{announcement.pause.id}"  # the same on a retry, so that the receiver can tell a repeat
         headers = {
             "Content-Type": "application/json",
             "webhook-id": id,
@@ -74,6 +67,9 @@ class WebhookTarget:
         ):
             if not response.is_success:
                 raise Undelivered(f"it answered {response.status_code}")
+
+
+Target = AppriseTarget | WebhookTarget
 
 
 def web_address(url: object, setting: str) -> str:
@@ -96,4 +92,5 @@ def _secret(secret: object) -> bytes:
 
 
 def _key(kind: str, url: str) -> str:
+    """Names a target in the ledger. It is the same in every process, and does not reveal the URL."""
     return f"{kind}:{hashlib.sha256(url.encode()).hexdigest()[:16]}"
