@@ -1,7 +1,7 @@
 """The routes, the console and the API reference, put together as one ASGI application."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from importlib.metadata import version
 from pathlib import Path
 
@@ -46,9 +46,12 @@ def app(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with AsyncExitStack() as stack:
-            if not _is_open(runtime):
-                await stack.enter_async_context(runtime)
+        try:
+            ledger_of(runtime)
+            opening: AbstractAsyncContextManager[object] = nullcontext()
+        except SaysoError:  # it is not open yet
+            opening = runtime
+        async with opening:
             yield
 
     application = FastAPI(
@@ -81,11 +84,3 @@ def app(
     application.add_route("/docs", lambda _: FileResponse(_REFERENCE / "index.html"), include_in_schema=False)
     application.mount("/docs", StaticFiles(directory=_REFERENCE, packages=[("fastapi_offline", "static")]))
     return application
-
-
-def _is_open(runtime: Runtime) -> bool:
-    try:
-        ledger_of(runtime)
-    except SaysoError:
-        return False
-    return True

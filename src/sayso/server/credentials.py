@@ -5,11 +5,11 @@ import inspect
 import math
 import os
 import time
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
 
+from cachetools import FIFOCache
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
@@ -61,8 +61,8 @@ class Credentials:
     def __init__(self, authenticate: Authenticate) -> None:
         self._authenticate = authenticate
         self._is_async = any(map(inspect.iscoroutinefunction, [authenticate, type(authenticate).__call__]))
-        self._failures: OrderedDict[str, deque[float]] = OrderedDict()
-        self._proven: OrderedDict[str, None] = OrderedDict()
+        self._failures: FIFOCache[str, deque[float]] = FIFOCache(_REMEMBERED)
+        self._proven: FIFOCache[str, None] = FIFOCache(_REMEMBERED)
 
     async def sign_in(self, request: Request) -> Identity:
         address = request.client.host if request.client else ""
@@ -70,11 +70,11 @@ class Credentials:
         digest = header and tokens.digest(header)
         guess = f"{address} {digest}"
         if digest and digest not in self._proven:
-            self._hold_off(address)
-            self._hold_off(guess)
+            self._refuse_if_blocked(address)
+            self._refuse_if_blocked(guess)
         if who := await self.identify(request):
             if digest:
-                _keep(self._proven, digest, None)
+                self._proven[digest] = None
             return who
         if digest:
             if guess not in self._failures:
@@ -106,9 +106,9 @@ class Credentials:
     def _count(self, key: str) -> None:
         failures = self._failures.get(key, deque(maxlen=bounds.FAILED_SIGN_INS))
         failures.append(time.monotonic())
-        _keep(self._failures, key, failures)
+        self._failures[key] = failures
 
-    def _hold_off(self, key: str) -> None:
+    def _refuse_if_blocked(self, key: str) -> None:
         failures = self._failures.get(key)
         if not failures or len(failures) < bounds.FAILED_SIGN_INS:
             return
@@ -119,10 +119,3 @@ class Credentials:
                 f"Too many failed sign-ins from this address. Try again in {seconds} seconds.",
                 {"Retry-After": str(seconds)},
             )
-
-
-def _keep(recent: OrderedDict[str, Any], key: str, value: object) -> None:
-    recent[key] = value
-    recent.move_to_end(key)
-    if len(recent) > _REMEMBERED:
-        recent.popitem(last=False)

@@ -51,26 +51,22 @@ class Refusal(SaysoError):
         self.headers = headers
 
 
-def response(error: SaysoError) -> JSONResponse:
+async def handle(request: Request, error: Exception) -> JSONResponse:
+    """The answer to a request that raised `error`."""
+    match error:
+        case RequestValidationError():
+            error = _invalid(error)
+        case HTTPException():
+            error = _refusal(request, error)
+        case LedgerError():  # its message says where the ledger is, which is not for clients
+            logger.warning("%s", error)
+            error = LedgerError("The ledger cannot be reached. Try again; the server's log has the cause.")
+    if not isinstance(error, SaysoError):
+        error = SaysoError("The server failed. Its log has the cause.", code="internal")
     if isinstance(error, Refusal):
         return JSONResponse({"error": error.to_json()}, error.status, error.headers)
     by_kind = (status for kind, status in _BY_KIND.items() if isinstance(error, kind))
-    status = _BY_CODE.get(error.code) or next(by_kind, 500)
-    if isinstance(error, LedgerError):  # its message says where the ledger is, which is not for clients
-        logger.warning("%s", error)
-        error = LedgerError("The ledger cannot be reached. Try again; the server's log has the cause.")
-    return JSONResponse({"error": error.to_json()}, status)
-
-
-async def handle(request: Request, error: Exception) -> JSONResponse:
-    match error:
-        case SaysoError():
-            return response(error)
-        case RequestValidationError():
-            return response(_invalid(error))
-        case HTTPException():
-            return response(_refusal(request, error))
-    return response(SaysoError("The server failed. Its log has the cause.", code="internal"))
+    return JSONResponse({"error": error.to_json()}, _BY_CODE.get(error.code) or next(by_kind, 500))
 
 
 def _invalid(error: RequestValidationError) -> Invalid:

@@ -51,9 +51,8 @@ async def serve(
             hosts=[*settings.hosts, settings.host, url, socket.gethostname()],
             origins=settings.origins,
         )
-        logging = stack.enter_context(
-            ExitStack()
-        )  # outlasts the Runtime, whose last tools finish as it closes
+        # Entered before the Runtime, so that the tools which finish as it closes are logged too.
+        logging = stack.enter_context(ExitStack())
         ledger = ledger_of(await stack.enter_async_context(runtime))
         logging.enter_context(logs.changes(ledger))
         token = given or await _owner_token(ledger)
@@ -63,10 +62,10 @@ async def serve(
             )
             application.add_route("/mcp", McpRoute(handle), include_in_schema=False)  # type: ignore[arg-type]
         with address.published(ledger, url):
-            await _Server(application, partial(on_ready, url, token)).serve([listener])
+            await _Uvicorn(application, partial(on_ready, url, token)).serve([listener])
 
 
-class _Server(uvicorn.Server):
+class _Uvicorn(uvicorn.Server):
     def __init__(self, application: FastAPI, on_ready: Callable[[], None]) -> None:
         super().__init__(
             uvicorn.Config(

@@ -79,7 +79,7 @@ async def start_run(
         by=access.who.name,
         idempotency_key=idempotency_key,
     )
-    return await _held(access, run.id, wait) if wait else run
+    return await _wait_for(access, run.id, wait) if wait else run
 
 
 @router.get("")
@@ -104,7 +104,7 @@ async def list_runs(
 async def get_run(access: Member, id: str, wait: Wait = 0) -> Run:
     """The run, with its open pauses."""
     await access.find(tables.runs, id)
-    return await (_held(access, id, wait) if wait else access.runtime.run(id))
+    return await (_wait_for(access, id, wait) if wait else access.runtime.run(id))
 
 
 @router.get("/{id}/calls", responses=documented(404))
@@ -135,7 +135,8 @@ async def _must_own(access: Access, table: Table, id: str) -> None:
         )
 
 
-async def _held(access: Access, run: str, seconds: float) -> Run:
+async def _wait_for(access: Access, run: str, seconds: float) -> Run:
+    """The run once it has paused or ended, or as it is when the time is up or the server stops."""
     waiting = asyncio.create_task(access.runtime.wait(run, seconds))
     closing = asyncio.create_task(access.service.closing.wait())
     try:
