@@ -18,13 +18,8 @@ from sayso.terminal.text import short, visible
 
 EXITS = {"done": Exit.DONE, "failed": Exit.FAILED, "paused": Exit.PAUSED, "aborted": Exit.ABORTED}
 
-_HINTS = {
-    "approve": "",
-    "retry": "",
-    "edit": " NAME=VALUE",
-    "reject": " -m TEXT",
-    "respond": " TEXT",
-}
+_HINTS = {"approve": "", "retry": "", "edit": " NAME=VALUE", "reject": " -m TEXT", "respond": " TEXT"}
+"""What follows the pause's id in each command that decides it."""
 
 
 def reviewer(by: str | None, groups: list[str] | None = None) -> Reviewer:

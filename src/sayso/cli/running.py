@@ -96,9 +96,8 @@ async def chat(
             follower.out, _read_line, echo=not _stdin().isatty()
         )
         info = next(each for each in runtime.agents if each.name == agent)
-        starting.toggle(
-            settings["interrupt"], info
-        )  # a misspelt name is refused now, not at the first message
+        # A misspelt name is refused now, and not at the first message.
+        starting.toggle(settings["interrupt"], info)
         follower.out.print(
             one_line(f"{agent}: {info.description}" if info.description else agent), style="bold"
         )

@@ -51,10 +51,8 @@ class Config:
             return defaults.ledger()
         if (written := self._top["db"].value) is not None and not written.strip():
             raise self._top["db"].error("is empty. Name a file or a URL, or leave it out.")
-        if written is None and self._app and self._app.db:
-            return str(self._app.db)
         if written is None:
-            return str(ledger_beside(self.file))
+            return str((self._app and self._app.db) or ledger_beside(self.file))
         local = _sqlite_file(written)
         return written if local is None else str(self._folder / local)
 
@@ -73,24 +71,23 @@ class Config:
         if (ledger := _sqlite_file(self.db)) is None:
             return self.file.name
         home = ledger.resolve().parent
-        return Path(
-            os.path.relpath(self.file.resolve(), home.parent if home.name == ".sayso" else home)
-        ).as_posix()
+        project = home.parent if home.name == ".sayso" else home
+        return Path(os.path.relpath(self.file.resolve(), project)).as_posix()
 
     @property
     def names(self) -> list[str]:
         """The names of the agents."""
-        return list(self._written.agents if self._ready is None else self._ready)
+        return list(self._written.agents if self._built_in_python is None else self._built_in_python)
 
     def agent(self, name: str) -> "Agent":
         self._require(name)
-        return self._agents.get(name) if self._ready is None else self._ready[name]
+        return self._agents.get(name) if self._built_in_python is None else self._built_in_python[name]
 
     def policy(self, name: str) -> Policy:
         """An agent's policy. For an agent of the file, neither its tools nor its model are imported."""
         self._require(name)
-        if self._ready is not None:
-            return self._ready[name].policy
+        if self._built_in_python is not None:
+            return self._built_in_python[name].policy
         section = self._top["agents"][name]
         section.read(AgentTable, fill_in=False)
         return read_policy(section["policy"])
@@ -168,7 +165,7 @@ class Config:
         return app
 
     @cached_property
-    def _ready(self) -> "dict[str, Agent] | None":
+    def _built_in_python(self) -> "dict[str, Agent] | None":
         """The agents, if they were built in Python."""
         if self.file is None:
             from sayso import examples

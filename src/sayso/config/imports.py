@@ -34,7 +34,8 @@ def imported(section: Section, path: str) -> Any:
             raise section.error(
                 f"there is no module {quoted(module)} in {folder} or installed.{nearby}"
             ) from None
-        raise section.error(f"importing {module} failed{_place(error, folder)}: {_cause(error)}") from None
+        cause = error.message if isinstance(error, SaysoError) else f"{type(error).__name__}: {error}"
+        raise section.error(f"importing {module} failed{_place(error, folder)}: {cause}") from None
     for name in names.split("."):
         if not hasattr(found, name):
             public = [each for each in dir(found) if not each.startswith("_")]
@@ -50,7 +51,3 @@ def _place(error: BaseException, folder: Path) -> str:
         if file.is_relative_to(folder) and "site-packages" not in file.parts:
             return f" at {file.relative_to(folder)}, line {frame.lineno}"
     return ""
-
-
-def _cause(error: BaseException) -> str:
-    return error.message if isinstance(error, SaysoError) else f"{type(error).__name__}: {error}"

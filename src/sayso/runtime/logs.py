@@ -4,8 +4,7 @@ import json
 import logging
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -56,26 +55,15 @@ def configure(format: Format | None = None, level: Level = "info") -> None:
     logger.setLevel(level.upper())
 
 
-def _log(change: EventSignal) -> None:
-    subject = "Run" if change.type == "run" else f"A {change.type} of run"
-    logger.log(
-        logging.WARNING if change.status in ("failed", "unknown") else logging.INFO,
-        "%s %s is %s.",
-        subject,
-        change.run,
-        change.status,
-        extra={"event": change.type, "run": change.run, "status": change.status},
-    )
-
-
-@contextmanager
-def changes(ledger: Ledger) -> Iterator[None]:
+def changes(ledger: Ledger) -> AbstractContextManager[object]:
     """Inside the block, log each change of status that this process commits."""
+    return ledger.signals.watch(None, _log)
 
-    def note(change: EventSignal) -> bool:
-        if change.status and not change.heard:
-            _log(change)
-        return False  # nothing is left for anyone to take
 
-    with ledger.signals.watch(None, note):
-        yield
+def _log(event: EventSignal) -> bool:
+    if event.status and not event.heard:
+        level = logging.WARNING if event.status in ("failed", "unknown") else logging.INFO
+        subject = "Run" if event.type == "run" else f"A {event.type} of run"
+        fields = {"event": event.type, "run": event.run, "status": event.status}
+        logger.log(level, "%s %s is %s.", subject, event.run, event.status, extra=fields)
+    return False  # so that the watch, which nobody reads, keeps nothing

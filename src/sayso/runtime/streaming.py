@@ -38,9 +38,8 @@ async def stream(
                 if not isinstance(signal, EventSignal):
                     yield signal
                 while isinstance(signal, EventSignal) and after < signal.seq:
-                    batch, after = await ledger.patiently(
-                        partial(events.read, where=where, after=after, until=signal.seq)
-                    )
+                    read = partial(events.read, where=where, after=after, until=signal.seq)
+                    batch, after = await ledger.patiently(read)
                     for event in batch:
                         yield event
             if stopped:
