@@ -24,7 +24,7 @@ async def read_history(runtime: Runtime, agent: str) -> AsyncIterator[Recording]
 
 
 def _steps(calls: Iterable[Call]) -> list[Step]:
-    """The ledger does not tie calls to replies, so a step ends once one of its calls had its result."""
+    """Group calls by reply, which the ledger does not record: a call made after another's result starts a step."""
     steps = [Step()]
     for call in calls:
         if call.kind in ("model", "question"):

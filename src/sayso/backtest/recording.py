@@ -1,4 +1,4 @@
-"""A past run in the one shape that a backtest replays, wherever it was read from."""
+"""`Recording`: a past run in the form that a backtest replays, whether it came from the ledger or a file."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Puts each recorded call before the policy, with the thread as it stood at that point."""
+"""Asks the policy for its verdict on each recorded call, with the thread as it was then, and counts the verdicts."""
 
 from collections import Counter, deque
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
@@ -88,7 +88,7 @@ class _Replay:
         self.report.over_max_steps += longest > self.root.max_steps
 
     def spend(self, usage: Usage | None) -> None:
-        """A figure that a recording lacks says nothing about the live model, so it pauses nothing."""
+        """Add a reply's cost. A figure that the recording lacks is reported as a gap, and pauses nothing."""
         usage = usage or Usage(replies=1, uncounted=1)
         if budget := self.root.budget:
             self.gaps["usage", "replies with no usage, which the budget did not count"] += usage.uncounted
@@ -97,7 +97,7 @@ class _Replay:
         self.usage += usage.model_copy(update={"uncounted": 0, "unpriced": 0})
 
     def named(self, name: str) -> Candidate:
-        """A recording does not say which server a tool is on, so the policy is taken at its word."""
+        """A call of this tool. A recording names no server, so it gets the one that the policy names for it."""
         for pattern in self.names:
             server, _, tool = pattern.rpartition(":")
             if server and tool != "*" and matches([tool], Candidate(name, {})):
@@ -112,8 +112,8 @@ class _Replay:
             if not (each.may_hold and each.rule.needs_facts):
                 findings.append(await try_rule(each, call, state, Context(context=state.context), {}))
             else:
-                self.gaps["facts", _unknown(each.rule)] += 1
-                policies[-1] = _at_best(policies[-1], each.rule)
+                self.gaps["facts", _describe_gap(each.rule)] += 1
+                policies[-1] = _loosened(policies[-1], each.rule)
         return judge(call, policies, state, findings, await custom_reasons(call, policies, state))
 
     def count(self, recording: Recording, call: Candidate, verdict: Verdict) -> None:
@@ -151,13 +151,13 @@ def _names(policy: Policy) -> Sequence[str]:
     return [*policy.deny, *policy.ask, *policy.allow, *(name for rule in policy.rules for name in rule.tool)]
 
 
-def _unknown(rule: Rule) -> str:
+def _describe_gap(rule: Rule) -> str:
     assert rule.facts is not None
     return f"calls that a rule might {rule.then.replace('ask', 'pause')}, depending on {name_of(rule.facts)}"
 
 
-def _at_best(policy: Policy, rule: Rule) -> Policy:
-    """A rule that might hold might displace the default, so only the looser of the two is certain."""
+def _loosened(policy: Policy, rule: Rule) -> Policy:
+    """The policy with the looser of its default and this rule's verdict, as the rule might or might not hold."""
     if rule not in policy.rules:
         return policy
     return policy.model_copy(update={"default": min(policy.default, rule.then, key=_LOOSEST_FIRST.index)})

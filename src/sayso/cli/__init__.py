@@ -1,4 +1,4 @@
-"""The `sayso` command. It is thin: every rule lives below it."""
+"""The `sayso` command. It parses arguments and prints results, and leaves every rule to the layers below."""
 
 from sayso.cli.app import main
 

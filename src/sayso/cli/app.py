@@ -77,11 +77,11 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value, 
 def _shared(
     context: typer.Context, config: ConfigOption = None, db: DbOption = None, json: JsonOption = False
 ) -> None:
-    context.obj.take(config=config, db=db, json=json)
+    context.obj.set_options(config=config, db=db, json=json)
 
 
 def _callback(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The command as Typer needs it: sync, with the shared options in place of its `CommandLine`."""
+    """Wrap a command for Typer, which needs a sync function with the shared options among its parameters."""
     _, *own = inspect.signature(command, eval_str=True).parameters.values()
     shared = inspect.signature(_shared).parameters.values()
 
@@ -103,6 +103,8 @@ def _callback(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Commands(TyperGroup):
+    """Lists the commands by section, and imports only the one that is run."""
+
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 
@@ -176,7 +178,7 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
         )
     except ClickException as error:
         # The parser gave up, perhaps before it came to --json.
-        cli.take(json="--json" in args[: args.index("--") if "--" in args else None])
+        cli.set_options(json="--json" in args[: args.index("--") if "--" in args else None])
         where = error.ctx.command_path if isinstance(error, UsageError) and error.ctx else "sayso"
         cli.fail(SaysoError(f"{error.format_message()} See `{where} --help`.", code="usage"))
         status = Exit.USAGE

@@ -1,4 +1,4 @@
-"""What every command is given: the shared options, the settings, the ledger and the way out to the user."""
+"""`CommandLine`, which every command gets: the shared options, the settings, the ledger, and ways to print."""
 
 import json
 import os
@@ -39,7 +39,7 @@ class CommandLine:
         self._json: TextIO | None = None
         self._options: dict[str, str] = {}
 
-    def take(self, *, config: str | None = None, db: str | None = None, json: bool = False) -> None:
+    def set_options(self, *, config: str | None = None, db: str | None = None, json: bool = False) -> None:
         """Note the shared options, which may come before the command or after it."""
         if json and not self._json:
             # From here on, whatever a tool or its child process prints lands on stderr.
@@ -63,14 +63,14 @@ class CommandLine:
 
     @cached_property
     def config(self) -> "Config":
-        """The settings, or the bundled examples where no file was named and none is here."""
+        """The settings. If no file was named and this folder has none, they hold the bundled examples."""
         from sayso.config import Config
 
         return Config(self.file if self._file or os.path.lexists(self.file) else None, db=self._db)
 
     @property
     def db(self) -> str:
-        """The ledger's URL or path. Settings that cannot be read do not cut anyone off from it."""
+        """The ledger's URL or path. If the settings cannot be read, an existing ledger beside them is used."""
         if self._db:
             return self._db
         try:
@@ -89,13 +89,13 @@ class CommandLine:
         return f"sayso {words}{options}"
 
     def bare_runtime(self) -> "Runtime":
-        """A Runtime with no agents, to be opened: it reads the ledger and records decisions."""
+        """An unopened Runtime with no agents, which can read the ledger and record decisions."""
         from sayso.runtime import Runtime
 
         return Runtime(db=self.db, advance="none")
 
     def emit(self, value: "Record | Page[Any] | Mapping[str, Any]", text: str | None = None) -> None:
-        """The command's result: `value` with --json, and otherwise `text`. Only the first value is printed."""
+        """Print the command's result: `value` with --json, and otherwise `text`. JSON is printed only once."""
         if self._json is None:
             if text is not None:
                 print(visible(text), flush=True)

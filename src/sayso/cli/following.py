@@ -1,4 +1,4 @@
-"""Carrying a run on to its next stop, and saying how it stands there."""
+"""Follows a run for a command until it pauses or ends, and then tells the user how it stands."""
 
 import asyncio
 import shlex
@@ -28,7 +28,7 @@ def reviewer(by: str | None, groups: list[str] | None = None) -> Reviewer:
 
 @asynccontextmanager
 async def with_agent(cli: CommandLine, bare: Runtime, agent: str) -> AsyncIterator[Runtime]:
-    """A Runtime with this agent if it can be had here, and otherwise `bare`, which can still record."""
+    """A Runtime with this agent. If the agent cannot be loaded here, it is `bare`, which can still record decisions."""
     async with AsyncExitStack() as stack:
         runtime = bare
         try:
@@ -40,30 +40,30 @@ async def with_agent(cli: CommandLine, bare: Runtime, agent: str) -> AsyncIterat
 
 
 async def now(runtime: Runtime) -> int:
-    """The `seq` after which events are news."""
+    """The `seq` of the latest event, so that a follower shows only what happens from here on."""
     return await ledger_of(runtime).read(Tx.last_event)
 
 
 class Follower:
-    """In a terminal it prompts. Elsewhere stdout gets only the answer or the cards, unless `keyboard` is set."""
+    """Shows a run as it goes. It prompts for decisions if it has a `keyboard`, which it has in a terminal."""
 
     def __init__(self, cli: CommandLine, runtime: Runtime, by: Reviewer, *, transcript: bool = False) -> None:
         self._cli, self._runtime, self._by = cli, runtime, by
         self.out = plain_console()
-        self._aside = self.out if transcript or self.out.is_terminal else plain_console(stderr=True)
+        self._status_out = self.out if transcript or self.out.is_terminal else plain_console(stderr=True)
         self.keyboard: Keyboard | None = Terminal(self.out) if at_terminal() and not cli.json else None
 
     def introduce(self, agent: str, model: str | None) -> None:
-        """Nobody should take the offline model for a language model."""
+        """Say so if the agent uses the offline model, which nobody should take for a language model."""
         offline = any(each.offline for each in self._runtime.agents if each.name == agent)
         if offline and model is None and not self._cli.json:
-            self._aside.print(
+            self._status_out.print(
                 "Offline model: fixed rules, not a language model. --model picks a real one.", style="dim"
             )
 
     async def follow(self, run_id: str, after: int = 0) -> Run:
         """Stay with the run for as long as it can go on here, and report how it then stands."""
-        printer = RunPrinter(self.out, self._aside)
+        printer = RunPrinter(self.out, self._status_out)
         try:
             if not self._cli.json:
                 prompter = Prompter(self._runtime, self.out, self.keyboard, self._by, printer)
@@ -86,11 +86,13 @@ class Follower:
         if run.status == "done":
             printer.answer(run)
         elif run.status == "aborted":
-            self._aside.print(visible(f"{name} was aborted by {run.aborted_by or 'nobody in particular'}."))
+            self._status_out.print(
+                visible(f"{name} was aborted by {run.aborted_by or 'nobody in particular'}.")
+            )
         elif run.error and run.status == "failed":
             self._cli.note(f"{name} failed: {run.error.message}\nOnce that is put right: {resume}")
         elif run.status == "paused":
-            lines = [line for pause in run.pauses[:1] for line in self._ways_on(pause)]
+            lines = [line for pause in run.pauses[:1] for line in self._next_commands(pause)]
             self.out.print(visible("\n  ".join([f"{name} is paused. To pick it up: {resume}, or", *lines])))
         elif run.agent == "gateway":
             self.out.print(
@@ -102,7 +104,7 @@ class Follower:
                 f"runner, or `sayso resume {short(run.id)}` with the settings that started it."
             )
 
-    def _ways_on(self, pause: Pause) -> list[str]:
+    def _next_commands(self, pause: Pause) -> list[str]:
         ways = [f"{each} {short(pause.id)}{rest}" for each, rest in _HINTS.items() if each in pause.choices]
         who = f" --by NAME --group {shlex.quote(pause.reviewers[0])}" if pause.reviewers else ""
         return [self._cli.command(way + who) for way in ways] + [

@@ -1,4 +1,4 @@
-"""The commands that read the ledger, and the one that erases from it. Reading imports as little as it can."""
+"""The commands `inbox`, `runs`, `log` and `forget`. They import little, so that they start quickly."""
 
 import atexit
 import gc

@@ -1,4 +1,4 @@
-"""`sayso runner`: advance runs, and nothing else."""
+"""`sayso runner`: a process that advances runs and serves no API."""
 
 import asyncio
 import logging
@@ -65,6 +65,7 @@ async def runner(
 
 
 def _on_stop() -> asyncio.Event:
+    """An event that the first SIGTERM or Ctrl-C sets. A second one ends the process."""
     stopped, loop = asyncio.Event(), asyncio.get_running_loop()
 
     def stop(*_: object) -> None:

@@ -159,15 +159,15 @@ def _settings(
         raise typer.BadParameter("give --interrupt or --interrupt-on, not both.")
     listed = [name for each in names or () for name in each.split(",")]
     if context and len(context) == 1 and not re.match(r"[\w.-]+=", context[0]):
-        vouched = from_json(context[0], "context")
+        values = from_json(context[0], "context")
     else:
-        vouched = pairs(context) if context else None
-    return {"interrupt": listed or interrupt, "review_plan": review_plan, "model": model, "context": vouched}
+        values = pairs(context) if context else None
+    return {"interrupt": listed or interrupt, "review_plan": review_plan, "model": model, "context": values}
 
 
 @cache
 def _stdin() -> TextIO:
-    """Its own reader, since Python cannot exit while a thread waits on `sys.stdin`."""
+    """A second reader of stdin, since Python cannot exit while a thread waits on `sys.stdin` itself."""
     return open(0, encoding="utf-8-sig", errors="surrogateescape", closefd=False)
 
 

@@ -1,4 +1,4 @@
-"""`sayso serve`."""
+"""`sayso serve`: runs the console, the API and a runner in one process."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""`sayso token`."""
+"""`sayso token`: creates, lists and revokes the tokens that sign people and programs in."""
 
 from functools import partial
 from typing import Annotated

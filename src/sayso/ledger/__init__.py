@@ -1,4 +1,4 @@
-"""The SQL record of threads, runs, calls, pauses, decisions and events: one module to a noun."""
+"""The database of threads, runs, calls, pauses, decisions and events. Each table has a module with its queries."""
 
 from sayso.ledger.ledger import Ledger
 from sayso.ledger.transaction import Tx

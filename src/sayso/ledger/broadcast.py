@@ -1,4 +1,4 @@
-"""Text deltas as the payloads of PostgreSQL notifications."""
+"""Packs the text that models are writing into PostgreSQL notifications, so that other processes can stream it."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby

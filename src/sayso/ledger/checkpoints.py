@@ -1,4 +1,4 @@
-"""Graph state: bytes by key, for each graph of a thread. What they mean is up to the graph's checkpointer."""
+"""Stores the state of a thread's graphs as bytes by key. Only the graph's checkpointer knows what they mean."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""Moving a ledger from a SQLite file to PostgreSQL."""
+"""Copies a ledger from a SQLite file to PostgreSQL, for `sayso ledger copy`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -40,9 +40,9 @@ async def copy(source: Ledger, target: Ledger, origins: Mapping[str, str]) -> Co
                 f"The ledger {target.database.name} is not empty, so nothing was copied. Name a new database.",
                 code="not_empty",
             )
-        # The seal commits first: a crash between the two commits leaves no ledger writable, never both.
+        # The file is made read-only first: a crash between the two commits leaves no ledger writable, never both.
         with source.database.transaction(write=True) as file:
-            _seal(file, target.database.name)
+            _make_read_only(file, target.database.name)
             for table in _TABLES:
                 _copy_table(file, tx, table, origins)
             active = select(_runs.id).where(_runs.status.in_(statuses.ACTIVE)).order_by(_runs.seq)
@@ -54,15 +54,15 @@ async def copy(source: Ledger, target: Ledger, origins: Mapping[str, str]) -> Co
 
 
 def check_origins(tx: Tx, names: Mapping[str, str]) -> None:
-    """Refuse to rename an origin that no thread has, which would be a slip of the pen."""
+    """Refuse to rename an origin that no thread has, which would be a typing mistake."""
     known = list(tx.execute(select(tables.threads.c.origin).distinct()).scalars())
     for name in names:
         if name not in known:
             raise Invalid(f"--origin: no thread has the origin {quoted(name)}.{suggest(name, known)}")
 
 
-def _seal(file: Connection, target: str) -> None:
-    """Triggers also stop a process that has the file open already."""
+def _make_read_only(file: Connection, target: str) -> None:
+    """It uses triggers, which also stop a process that has the file open already."""
     refusal = "'" + f"it was copied to {target}, which is the one to use now".replace("'", "''") + "'"
     earlier = file.exec_driver_sql("SELECT sql FROM sqlite_master WHERE name LIKE 'sayso_sealed_%'").scalar()
     if earlier and refusal not in earlier:

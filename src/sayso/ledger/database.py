@@ -1,4 +1,4 @@
-"""What differs between SQLite and PostgreSQL."""
+"""The interface that SQLite and PostgreSQL each implement for the ledger, and the choice between them by URL."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -41,7 +41,7 @@ class Database(Protocol):
     async def news(self, after: int, on_text: Callable[[TextEvent], None]) -> list[EventSignal] | None:
         """Wait a little for other processes' events past `after`. Their text goes to `on_text` first.
 
-        `None` says that the caller has to look for itself.
+        `None` means that the caller has to read the events table itself.
         """
 
     def share(self, text: TextEvent) -> None:

@@ -1,4 +1,4 @@
-"""Erasing a thread's content, keeping only who decided what kind of thing and when."""
+"""Erases a thread's content for `forget`, and keeps only who made which kind of decision, and when."""
 
 from typing import Any
 

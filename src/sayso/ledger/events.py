@@ -1,4 +1,4 @@
-"""Reading events, each with the record that it is about."""
+"""Reads stored events, each together with the call, pause or message that it is about."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ _TYPES: dict[str, type[StoredEvent]] = {
 
 
 def read(tx: Tx, where: Where, after: int, until: int) -> tuple[list[StoredEvent], int]:
-    """The next batch of events past `after`, and the `seq` up to which that covers `until`."""
+    """A batch of the events past `after` and up to `until`, and the `after` for the next batch."""
     seq = tables.events.c.seq
     query = tables.events.select().where(*where, seq > after, seq <= until).order_by(seq).limit(BATCH)
     rows = [as_dict(row) for row in tx.execute(query)]

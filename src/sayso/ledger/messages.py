@@ -1,4 +1,7 @@
-"""Messages, append-only. A lane is one conversation of a thread: its own, a worker's or a step's."""
+"""Stores messages, which are only ever appended.
+
+The column `lane` says which conversation of the thread a message is in: the user's, a worker's or a plan step's.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -27,7 +30,7 @@ Stored = tuple[Message, bytes | None]
 
 
 def append(tx: Tx, thread: str, lane: str, start: int, new: Sequence[Stored]) -> None:
-    """Store messages from position `start`. Results get no event: that of their call has told of them."""
+    """Store messages from position `start`. A tool's result gets no event, since its call has one."""
     for position, (message, native) in enumerate(new, start):
         id = new_id()
         row = {"id": id, "thread": thread, "lane": lane, "position": position, "native": native}

@@ -1,4 +1,4 @@
-"""The outbox of notices: a row for each pause and target, from the pause's opening until it is delivered."""
+"""The notices that wait to be delivered. There is a row for each pause and target, until it has been sent."""
 
 from collections.abc import Collection
 from dataclasses import dataclass

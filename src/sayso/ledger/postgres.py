@@ -160,7 +160,10 @@ class Postgres:
         prepared.run(connection, _LOCK, {"key": key})
 
     def _await_turn(self, key: str) -> None:
-        """A process asks the server for a lock once at a time. If it froze, each request would hold it in turn."""
+        """Let one thread at a time ask the server for this lock.
+
+        If the process froze with several requests queued, each would hold the lock until it timed out.
+        """
         with self._turns_guard:
             turn = self._turns.setdefault(key, threading.RLock())
         self._local.turns.enter_context(turn)
@@ -171,7 +174,7 @@ class Postgres:
     def add_events(self, connection: Connection, events: Sequence[Mapping[str, Any]]) -> int:
         values = {"events": json.dumps(events, default=tables.microseconds)}
         self._await_turn("sayso events")
-        # Text that is still unsent goes first, so that it arrives before the message that it spells.
+        # Text that is still unsent goes first, so that it arrives before the message that it is part of.
         texts = [self._unsent.popleft() for _ in range(len(self._unsent))]
         # Unescaped, because only a database in UTF-8 can read every escape.
         values["payloads"] = json.dumps(broadcast.pack(self._sender, texts), ensure_ascii=False)
@@ -194,7 +197,7 @@ class Postgres:
                 poll = time.monotonic() + POLL_SECONDS
                 while not self._behind and (left := poll - time.monotonic()) > 0:
                     self._behind = await hear(self._listener, left, 1)
-            # The answer brings along whatever was sent before the events that it lists, and perhaps more.
+            # Once this returns, all text that was sent before these events has arrived, and is passed on first.
             rows = await (await self._listener.execute(self._events_after, {"after": after})).fetchall()
             self._behind = await hear(self._listener, 0, None)
         except psycopg.Error:

@@ -1,7 +1,7 @@
-"""Runs the statements of every step straight on the driver, compiled once.
+"""Runs the most frequent statements directly on the database driver, compiling each only once.
 
-SQLAlchemy still writes the SQL and converts the values. Its work for each execution is what this skips: on a
-look-up by key, that takes several times as long as SQLite does.
+SQLAlchemy still writes the SQL and converts the values. This skips the work that it does for each execution,
+which for a look-up by key takes several times as long as SQLite does.
 """
 
 from collections.abc import Callable, Mapping
@@ -52,7 +52,7 @@ _prepared: dict[tuple[ClauseElement, str, tuple[str, ...]], _Prepared] = {}
 
 
 def run(connection: Connection, statement: ClauseElement, values: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The rows of a statement that is a constant of its module, with no `IN` list. It is kept for good."""
+    """Run a statement and return its rows. It is cached for good, so it has to be a constant, with no `IN` list."""
     dialect = connection.dialect
     key = statement, dialect.name, tuple(values)
     prepared = _prepared.get(key) or _prepared.setdefault(key, _Prepared(statement, dialect, key[2]))

@@ -1,4 +1,4 @@
-"""Deleting old threads whole, with their record."""
+"""Deletes old threads with all their rows, for `sayso ledger prune`."""
 
 from datetime import datetime
 from functools import partial

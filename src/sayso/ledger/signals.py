@@ -1,4 +1,4 @@
-"""Wakes whoever waits in this process. A signal is a hint to look at the ledger, never the record."""
+"""Wakes the tasks of this process that wait for events. A signal only tells them to read the ledger again."""
 
 import asyncio
 from collections import deque
@@ -11,9 +11,9 @@ from sqlalchemy import column, text
 from sayso.records import TextEvent
 
 BACKLOG = 10_000
-"""Signals kept for a slow watcher. A dropped one loses text deltas only: a later `seq` covers the rest."""
+"""How many signals are kept for a slow watcher. Dropping more loses only text, since events are read by `seq`."""
 QUIET_SECONDS = 10
-"""How long a waiter goes without looking. Were it short, many waiters would slow the runs that they wait for."""
+"""How long a waiter trusts the signals before it reads the ledger anyway. Frequent reads would slow the runs."""
 
 EVENTS_AFTER = text(
     "SELECT seq, run, type, status FROM sayso_events WHERE seq > :after ORDER BY seq"
@@ -33,6 +33,8 @@ class EventSignal(NamedTuple):
 
 
 class Watch:
+    """The signals that have come for one waiter."""
+
     def __init__(self, wants: Callable[[EventSignal], bool], text: bool) -> None:
         self.wants = wants
         self.text = text

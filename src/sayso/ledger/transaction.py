@@ -1,4 +1,4 @@
-"""One transaction, with the few statements that every table needs."""
+"""`Tx`: one transaction on the ledger, with the statements that all tables share."""
 
 import re
 import secrets
@@ -84,7 +84,7 @@ class Tx:
             self.lock(self.one(table, _thread_of(table), id)["thread"])
 
     def lock_schema(self) -> None:
-        """For a migration, which has libraries to import and may take longer than a server allows a step."""
+        """Lock out other migrations, and lift the server's timeouts, which are too short for one."""
         if self.database.file is None:
             self.execute(text("SET LOCAL idle_in_transaction_session_timeout = '5min'"))
             self.execute(text("SET LOCAL statement_timeout = 0"))
@@ -95,7 +95,7 @@ class Tx:
         return prepared.run(self.connection, statement, values)
 
     def insert(self, table: Table, values: Mapping[str, Any] | list[dict[str, Any]]) -> None:
-        """Row by row. psycopg would send several as a pipeline, in which no timeout frees a frozen writer's locks."""
+        """Insert row by row. psycopg would send a batch as a pipeline, in which a frozen writer never times out."""
         for row in values if isinstance(values, list) else [values]:
             self.rows(_insert(table), **row)
 

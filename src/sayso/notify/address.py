@@ -1,6 +1,7 @@
-"""Where a ledger's console is, so that other processes of the same user can link to it.
+"""Lets other processes of the same user find a ledger's running console, and builds links into it.
 
-The notes live in the user's data folder: beside the ledger, an agent with a file tool could read the token.
+The address and the owner's token are kept in the user's data folder. Beside the ledger, an agent with a file
+tool could read them.
 """
 
 import hashlib
@@ -20,7 +21,7 @@ HOST, PORT = "127.0.0.1", 8000
 
 
 def pause_link(console: str, pause: str) -> str:
-    """It holds no credential, and fetching it changes nothing."""
+    """A link to the pause. It holds no credential, and fetching it changes nothing."""
     return f"{console.rstrip('/')}/#/inbox/{pause}"
 
 
@@ -46,7 +47,10 @@ def console_link(ledger: Ledger, pause: str, *, signed_in: bool = False) -> str 
 
 @contextmanager
 def published(ledger: Ledger, console: str) -> Iterator[None]:
-    """The note counts while its lock is held, which a dead server's is not. The first server of a ledger wins."""
+    """Inside the block, `running_console` gives this address, unless another server of the ledger was first.
+
+    The address counts only while a file lock is held, so that of a server which has died is ignored.
+    """
     with ExitStack() as stack:
         with suppress(OSError):  # another server has the lock, or there is no home to write to
             stack.enter_context(FileLock(_file(ledger, "lock"), timeout=0.2))

@@ -1,4 +1,4 @@
-"""What a notice says. It leaves the ledger for someone else's service, so it holds no argument and no fact."""
+"""The text and JSON that announce a pause. They go to an outside service, so they hold no argument and no fact."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ _IN_GENERAL = {
     "error": "A rule could not be evaluated.",
     "unknown_outcome": "It may or may not have taken effect.",
 }
-"""For the reasons whose own message can quote a value."""
+"""Replaces the message of each kind of reason that can quote an argument or a fact."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Announcement:
         return "\n".join([*lines, self.link])
 
     def to_json(self) -> dict[str, Any]:
-        """In the shape that Standard Webhooks recommends."""
+        """The webhook's body, in the shape that Standard Webhooks recommends."""
         pause = self.pause
         data = pause.model_dump(
             mode="json", include={"run", "thread", "reviewers", "approvals", "expires_at"}

@@ -1,4 +1,4 @@
-"""Queuing a notice with its pause, and delivering it in the background."""
+"""`Notify`: queues a notice in the transaction that opens a pause, and delivers it in the background."""
 
 import asyncio
 import logging
@@ -19,10 +19,10 @@ from sayso.notify.targets import AppriseTarget, Target, Undelivered, WebhookTarg
 logger = logging.getLogger("sayso")
 
 ATTEMPTS = 36
-"""With the delays below, that is about a day."""
+"""How often a notice is tried. With the delays below, that takes about a day."""
 FIRST_DELAY, LONGEST_DELAY = timedelta(seconds=1), timedelta(hours=1)
 LEASE = timedelta(minutes=1)
-"""How long a notice is left to the process that took it, before another takes that process for dead."""
+"""How long a notice is left to the process that took it, before another process may send it."""
 POLL_SECONDS = 1.0
 PARTING_SECONDS = 5.0
 """How long a Runtime that is closing goes on delivering."""
@@ -52,7 +52,7 @@ class Notify:
 
     @asynccontextmanager
     async def running(self, ledger: Ledger) -> AsyncIterator[None]:
-        """For `Runtime`, which stays inside this block while it is open."""
+        """Queue and deliver notices inside this block. A `Runtime` stays in it while it is open."""
         await ledger.write(partial(notices.drop_abandoned, known=self._targets))
         hook = partial(notices.add, targets=self._targets)
         ledger.hooks.append(hook)

@@ -1,4 +1,4 @@
-"""Where notices go. A target's URL is a secret, so neither the ledger nor a log ever holds it."""
+"""The services that notices are sent to. Their URLs are secrets, which go into neither the ledger nor a log."""
 
 import asyncio
 import base64
@@ -18,7 +18,7 @@ TIMEOUT_SECONDS = 15
 
 
 class Undelivered(Exception):
-    """Its text is fit for a log."""
+    """A service did not take a notice. The message holds no URL, so it can be logged."""
 
 
 class AppriseTarget:

@@ -1,4 +1,4 @@
-"""What a `Runtime` assumes where it is not told."""
+"""The ledger, the origin and the user name that a `Runtime` assumes when it is given none."""
 
 import getpass
 import os

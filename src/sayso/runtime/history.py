@@ -1,4 +1,4 @@
-"""The reading half of `Runtime`."""
+"""The methods of `Runtime` that only read the ledger, and the filters that the API shares with them."""
 
 from functools import partial
 from typing import Any, Literal, get_args

@@ -1,4 +1,4 @@
-"""Logs for `sayso runner` and `sayso serve`: ids and statuses, never what was said, passed or returned."""
+"""Logging for `sayso runner` and `sayso serve`. It names ids and statuses, and never inputs, arguments or results."""
 
 import json
 import logging
@@ -46,7 +46,7 @@ class _Formatter(logging.Formatter):
 def configure(format: Format | None = None, level: Level = "info") -> None:
     """Send all logging to stderr, a line to a record: as text in a terminal, and otherwise as JSON.
 
-    Other libraries are heard from `warning` up, because below that they quote requests and URLs.
+    Other libraries are logged from `warning` up, because below that they quote requests and URLs.
     """
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(format or ("text" if sys.stderr.isatty() else "json")))

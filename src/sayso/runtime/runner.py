@@ -1,4 +1,4 @@
-"""What the two ways to advance runs have in common."""
+"""The interface of a runner, which advances runs in the background, and what each runner is given to do that."""
 
 import asyncio
 from collections.abc import Callable, Mapping

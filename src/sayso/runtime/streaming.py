@@ -1,4 +1,4 @@
-"""Stored events and live text, as one ordered stream."""
+"""Merges the ledger's events with the text that models are writing, into one ordered stream."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from functools import partial

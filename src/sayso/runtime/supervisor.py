@@ -1,4 +1,4 @@
-"""`review=fn`: a supervisor in code, which is offered each pause before it is left to a person."""
+"""Offers each pause to the user's `review` function before it is left to a person."""
 
 import asyncio
 import inspect
@@ -22,7 +22,7 @@ REMEMBERED = 10_000
 
 
 async def offer(review: ReviewFunction, pause: Pause, decide: Decide) -> None:
-    """Put one pause to `review`, and record what it says in its own name."""
+    """Put one pause to `review`, and record any decision under the function's name."""
     answer = review(pause) if inspect.iscoroutinefunction(review) else await asyncio.to_thread(review, pause)
     decision = await answer if inspect.isawaitable(answer) else answer
     if decision is not None:
@@ -66,7 +66,7 @@ class Supervisor:
 
     async def _follow(self, run_id: str, review: ReviewFunction) -> None:
         try:
-            with self._ledger.signals.watch(run_id, lambda change: change.type in ("run", "pause")) as watch:
+            with self._ledger.signals.watch(run_id, lambda event: event.type in ("run", "pause")) as watch:
                 while True:
                     self._nudged.discard(run_id)
                     run = await self._ledger.patiently(partial(runs.record, id=run_id))
@@ -81,11 +81,11 @@ class Supervisor:
         finally:
             del self._tasks[run_id]
 
-    def _note_end(self, change: EventSignal) -> bool:
-        """A run with a review of its own may end in another process, while nothing here follows it."""
-        if change.type == "run" and change.status not in statuses.UNFINISHED:
-            self._own.pop(change.run, None)
-        return False  # nothing is left for anyone to take
+    def _note_end(self, event: EventSignal) -> bool:
+        """Forget a run's own review function when the run ends, which may happen in another process."""
+        if event.type == "run" and event.status not in statuses.UNFINISHED:
+            self._own.pop(event.run, None)
+        return False  # so that the watch, which nobody reads, keeps nothing
 
     async def _offer(self, review: ReviewFunction, pause: Pause) -> None:
         self._offered[pause.id] = None

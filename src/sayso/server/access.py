@@ -1,4 +1,4 @@
-"""What a route is given: the Runtime, who is asking, and their view of the ledger."""
+"""`Access`, which every route gets: the Runtime, who is asking, and what they may see of the ledger."""
 
 import asyncio
 from collections.abc import Callable
@@ -31,7 +31,7 @@ class Service:
     runtime: Runtime
     credentials: Credentials
     closing: asyncio.Event = field(default_factory=asyncio.Event)
-    """Set when the server stops taking requests, so that those which are held return."""
+    """Set when the server stops taking requests, so that those which wait for a run return."""
 
 
 class Access:
@@ -50,7 +50,7 @@ class Access:
         return await self.ledger.read(work)
 
     async def find(self, table: Table, id: str) -> str:
-        """The thread behind a thread, run or pause, or `NotFound` if they may not see it."""
+        """The id of the thread that this thread, run or pause is in. Raises `NotFound` if they may not see it."""
         return await self.read(lambda tx: self.scope.thread_of(tx, table, id))
 
 

@@ -1,4 +1,4 @@
-"""From a request to whoever its credential stands for."""
+"""Finds out whom the credential of a request stands for, and limits failed sign-ins."""
 
 import hmac
 import inspect
@@ -52,10 +52,10 @@ def by_token(
 
 
 class Credentials:
-    """Checks credentials, and holds off an address that keeps sending bad ones.
+    """Checks credentials, and blocks an address for a while if it keeps sending bad ones.
 
-    Many people can share an address. So a credential that has worked before is still checked, and a client
-    that keeps sending one stale token, which is no new guess, holds off only itself.
+    Many people can share an address. So a credential that has worked before is never blocked, and a client
+    that repeats one stale token counts against its address only once.
     """
 
     def __init__(self, authenticate: Authenticate) -> None:

@@ -1,4 +1,4 @@
-"""Every failure as one shape of JSON, with the status that fits it."""
+"""Turns any error of a request into a JSON answer of one shape, with the HTTP status that fits it."""
 
 import logging
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ _IN_PLAIN_WORDS = {
     "union_tag_invalid": _A_DECISION,
     "union_tag_not_found": _A_DECISION,
 }
-"""For the kinds of error in which pydantic speaks of its own workings."""
+"""Messages that replace pydantic's, where those describe its own workings."""
 
 
 class Problem(Record):
@@ -92,7 +92,7 @@ def _refusal(request: Request, error: HTTPException) -> Refusal:
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """For a route's `responses`."""
+    """The OpenAPI description of these error statuses, for a route's `responses`."""
     meanings = {
         400: "The body is not JSON, or the Host is not this server's.",
         401: "No valid credential.",

@@ -1,4 +1,4 @@
-"""What every request passes before its body is read: Host, Origin, the credential and the stated size."""
+"""Middleware that checks each request's Host, Origin, credential and size, and adds security headers to the answer."""
 
 import re
 from collections.abc import Iterable
@@ -74,7 +74,7 @@ class Guard:
         return await self.app(scope, receive_within_limit, send_with_headers)
 
     def _check_host(self, request: Request) -> None:
-        """Stops DNS rebinding, which takes a name: an address in Host is always this server's own."""
+        """Refuse unknown host names, to stop DNS rebinding. That needs a name, so any IP address may pass."""
         name = host_name(request.headers.get("host", ""))
         if self.hosts is None:
             local = _address((request.scope.get("server") or [""])[0])
@@ -90,7 +90,7 @@ class Guard:
 
     def _check_origin(self, request: Request) -> None:
         origin = request.headers.get("origin", "").lower()
-        # The browser's own word comes first, because a proxy may have rewritten Host.
+        # Sec-Fetch-Site is trusted over Host, because a proxy may have rewritten Host.
         if not origin or origin in self.origins or request.headers.get("sec-fetch-site") == "same-origin":
             return
         if origin.partition("://")[2] != request.headers.get("host", "").lower():
@@ -109,7 +109,7 @@ def host_name(host: str) -> str:
 
 
 def origin_of(site: str) -> str:
-    """As a browser writes it in the Origin header."""
+    """The site as a browser writes it in the Origin header."""
     origin = site.strip().rstrip("/").lower()
     if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^\s/*?#]+", origin):
         problem = f'{quoted(site)} is not an origin. Name each site, as in "https://app.example.com".'

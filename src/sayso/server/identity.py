@@ -1,4 +1,4 @@
-"""Who is asking, and what their roles let them do."""
+"""`Identity`: the name, roles and groups of whoever makes a request."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, get_args

@@ -23,7 +23,7 @@ _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "E
 _CLOCK_SKEW_SECONDS = 30
 _TIMEOUT_SECONDS = 10
 _REFRESH_SECONDS = 30
-"""The least time between two fetches of the keys that tokens with unknown key ids can bring about."""
+"""A token with an unknown key id has the keys fetched again, but at most once in this time."""
 
 
 class Oidc:

@@ -1,4 +1,4 @@
-"""What one identity sees of the ledger, as conditions that the database applies."""
+"""Decides which threads, pauses and events an identity may see, as SQL conditions for the routes to add."""
 
 from collections.abc import Sequence
 
@@ -32,7 +32,7 @@ class Scope:
         self._reviews = "review" in who.roles
 
     def threads(self, tx: Tx, thread: ColumnElement[str]) -> Conditions:
-        """For a list in which `thread` is the id of a thread.
+        """Conditions that narrow a query to the visible threads. `thread` is its column of thread ids.
 
         Checking row by row soon fills the page of someone who sees many threads. For someone who sees few it
         would walk the whole table, so there the database starts from those threads.
@@ -45,7 +45,7 @@ class Scope:
         return self._in_sight(thread) if sees_many else [thread.in_(theirs)]
 
     def events(self) -> Conditions:
-        """For the stream of all runs, whose pauses are those of the inbox."""
+        """Conditions for the stream of all runs' events. Of pauses, it has only those in their inbox."""
         if self.everything:
             return []
         events = tables.events.c
@@ -59,7 +59,7 @@ class Scope:
         )
 
     def thread_of(self, tx: Tx, table: Table, id: str) -> str:
-        """The thread behind a thread, run or pause. One that is out of sight looks like none at all."""
+        """The thread that this thread, run or pause is in. One that they may not see is reported as missing."""
         column = table.c.id if table is tables.threads else table.c.thread
         query = select(column).where(table.c.id == id, *self._in_sight(column))
         thread: str | None = tx.execute(query).scalar() if id.isascii() and id.isalnum() else None
@@ -89,7 +89,7 @@ class Scope:
         return pauses.page(tx, [_pauses.seq.in_(sorted(found)[: limit + 1])], limit)
 
     def _their_groups(self, tx: Tx) -> list[str]:
-        """The sets of groups that pauses have named and that let them in. There are as few as there are rules."""
+        """The distinct values of a pause's `groups` that let them decide. There is at most one for each rule."""
         found: list[str] = []
         groups = tx.execute(select(func.min(_pauses.groups))).scalar() if self._reviews else None
         while groups is not None:

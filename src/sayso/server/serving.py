@@ -1,4 +1,4 @@
-"""The application as a process: its socket, its owner's token, and a clean stop."""
+"""Runs the application under uvicorn for `sayso serve`: binds the port, finds the owner's token, and stops cleanly."""
 
 import asyncio
 import errno
@@ -91,7 +91,7 @@ class _Uvicorn(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """uvicorn would raise the signal again, and cut short the tools that are finishing. A second one does."""
+        """Unlike uvicorn, do not raise the signal again afterwards: that would kill the tools that are finishing."""
         stops = (signal.SIGINT, signal.SIGTERM)
         for each in stops:
             signal.signal(each, self.handle_exit)
@@ -103,7 +103,7 @@ class _Uvicorn(uvicorn.Server):
 
 
 def _listen(settings: Settings) -> socket.socket:
-    """Bound before the Runtime opens, so that a port that is taken starts nothing."""
+    """The socket is bound before the Runtime opens, so that nothing starts if the port is taken."""
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, settings.port), family=family)
@@ -137,7 +137,7 @@ def _given_token(listener: socket.socket) -> str:
 
 
 async def _owner_token(ledger: Ledger) -> str:
-    """The one from last time, unless it was revoked, so that a restart signs nobody out."""
+    """The saved token, so that a restart signs nobody out, or a new one if that was revoked."""
     saved = address.saved_token(ledger)
     live = await ledger.read(partial(tokens.find, secret=saved or ""))
     if saved and live:

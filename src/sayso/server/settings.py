@@ -1,4 +1,4 @@
-"""The `[server]` table of `sayso.toml`."""
+"""The keys of the `[server]` table of `sayso.toml`."""
 
 from collections.abc import Mapping
 from typing import Any, Self

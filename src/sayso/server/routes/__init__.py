@@ -1,1 +1,1 @@
-"""The routes, one module to a noun. They hold no rule of their own beyond who may ask."""
+"""The routes of the API. They check who may ask, and leave every other rule to the Runtime."""

@@ -1,4 +1,4 @@
-"""What a front end asks first: who it is, and which agents there are."""
+"""The routes that a front end calls first: who is signed in, and which agents there are."""
 
 from fastapi import APIRouter
 

@@ -1,4 +1,4 @@
-"""Events: those of a run as a list, and all of them as they happen."""
+"""The routes for events: a run's stored ones as a list, and a live stream of server-sent events."""
 
 import logging
 import time

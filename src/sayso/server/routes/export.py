@@ -1,4 +1,4 @@
-"""The record as a file: each call with its pauses and decisions, as JSON Lines or CSV."""
+"""The route that exports calls, each with its pauses and decisions, as JSON Lines or CSV."""
 
 import csv
 import io

@@ -1,4 +1,4 @@
-"""Starting, reading, aborting and resuming runs."""
+"""The routes that start, read, abort and resume runs."""
 
 import asyncio
 from typing import Annotated, Any, Literal
@@ -45,7 +45,7 @@ class NewRun(StrictRecord):
     @field_validator("interrupt", mode="before")
     @classmethod
     def _toggle_or_names(cls, value: object) -> object:
-        """Or there would be an error for each member of the union, under a name that is no field."""
+        """Gives one error. pydantic would give one for each member of the union, under names that are no fields."""
         if isinstance(value, bool) or (
             isinstance(value, list) and all(isinstance(each, str) for each in value)
         ):

@@ -1,4 +1,4 @@
-"""Conversations."""
+"""The routes that list, read and forget threads."""
 
 from fastapi import APIRouter
 
