@@ -36,6 +36,7 @@ GET    /api/export                     401    403        403        200        2
 POST   /api/runs                       401    403        403        201        201 403       201       403   201
 POST   /api/runs/{id}/resume           401    403        403        200        404 403       403       403   200
 POST   /api/runs/{id}/abort            401    403        403        200        404 403       403       403   200
+POST   /api/pauses/{id}/preview        401    403        403        403        403 403       200       200   403
 POST   /api/pauses/{id}/decision       401    403        403        403        403 403       200       200   403
 DELETE /api/threads/{id}               401    403        403        403        403 403       403       403   204
 """
@@ -54,6 +55,7 @@ async def test_every_route_answers_every_role_as_the_table_says(site):
             ids = {"runs": run["id"], "threads": run["thread"], "pauses": run["pauses"][0]["id"]}
             path = re.sub(r"(\w+)/{id}", lambda match, ids=ids: f"{match[1]}/{ids[match[1]]}", route)
             body = {"agent": "shop", "input": "hi"} if route == "/api/runs" else {"type": "approve"}
+            body = {"args": {"amount": 400}} if route.endswith("/preview") else body
             query = {"run": run["id"]} if route == "/api/events" else None
             async with site[name].stream(method, path, params=query, json=body) as response:
                 found[-1].append(str(response.status_code))
