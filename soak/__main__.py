@@ -28,6 +28,10 @@ def figures(report: Report) -> dict[str, object]:
         "unknown outcomes": dict(
             Counter(it.decisions[0].type if it.decisions else it.status for it in doubted)
         ),
+        "calls asked about again after a deploy": len(evidence.asked_because("that was not shown")),
+        "calls past their time limit": len(evidence.asked_because("time limit")),
+        "approved calls that raised a timeout": len(evidence.asked_because("TimeoutError")),
+        "repeats of a timed-out call that paused": len(evidence.asked_because("started earlier")),
         "late results": sum(call.late is not None for call in evidence.calls.values()),
         **{
             f"seconds to take over after a {verb}": sorted(round(each, 1) for each in seconds)
@@ -53,7 +57,7 @@ def main() -> int:
     with Cluster(durable=True) as cluster:
         report = asyncio.run(Trial(plan, folder, cluster).run())
     for name, value in figures(report).items():
-        print(f"{name:38} {value}")
+        print(f"{name:42} {value}")
     for kind, about in report.findings:
         print(f"FOUND {kind}: {about}")
     if not report.finished:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import sayso
-from soak.shop import LARGE
+from soak.shop import LARGE, is_payment
 
 KINDS = (
     "duplicate effect",
@@ -37,19 +37,31 @@ class Evidence:
         calls = {call.id: call for run in runs for call in await api.calls(run)}
         return cls(effects, receipts, runs, calls, await api.pauses(status=None))
 
+    def asked_because(self, words: str) -> list[sayso.Call]:
+        """The calls that paused for a reason with these words in it."""
+        paused = (it for it in self.pauses if any(words in reason.message for reason in it.reasons))
+        return list({pause.call.id: pause.call for pause in paused}.values())
+
     def approvals(self) -> dict[str, tuple[dict[str, Any], float]]:
-        """For each approved call, the arguments that enough people agreed to, and when the last did."""
-        found = {}
+        """For each approved payment, the arguments that enough people agreed to, and when the last did.
+
+        A deploy can have a call asked about again, and then only the latest answer counts.
+        """
+        found: dict[str, tuple[dict[str, Any], float]] = {}
         for pause in self.pauses:
-            votes = pause.decisions
-            if (
-                pause.status == "decided"
-                and votes
-                and all(vote.type in ("approve", "edit") for vote in votes)
-            ):
+            id, votes = pause.call.id, pause.decisions
+            agreed = pause.status == "decided" and all(
+                it.type in ("approve", "edit", "retry") for it in votes
+            )
+            if "retry" in pause.choices:
+                if agreed and id in found:
+                    found[id] = pause.shown.args, found[id][1]
+            elif agreed and is_payment(pause.call.name):
                 args = votes[-1].args or pause.shown.args
                 if len({vote.by for vote in votes}) >= (2 if args["amount"] > LARGE else 1):
-                    found[pause.call.id] = args, max(vote.at for vote in votes).timestamp()
+                    found[id] = args, max(vote.at for vote in votes).timestamp()
+            else:
+                found.pop(id, None)
         return found
 
 
@@ -59,16 +71,17 @@ def check(evidence: Evidence) -> list[Finding]:
 
 
 def _effects(evidence: Evidence) -> Iterator[Finding]:
-    # By order and not by call, so that a repeat under a new id counts too.
-    for (tool, order), count in Counter((it["tool"], it["args"]["order"]) for it in evidence.effects).items():
+    # By order and not by call, so that a repeat under a new id, or by another tool, counts too.
+    counts = Counter((is_payment(it["tool"]), it["args"]["order"]) for it in evidence.effects)
+    for (paid, order), count in counts.items():
         if count > 1:
-            yield "duplicate effect", f"{tool} ran {count} times for order {order}"
+            yield "duplicate effect", f"order {order} was {'paid' if paid else 'noted'} {count} times"
     approvals = evidence.approvals()
     for effect in evidence.effects:
         call, approval = evidence.calls.get(effect["call"]), approvals.get(effect["call"])
         if call is None or call.status not in ("done", "answered", "unknown") or call.args != effect["args"]:
             yield "false record", f"call {effect['call']} ran, and the ledger does not show that as it was"
-        if effect["tool"] != "pay":
+        if not is_payment(effect["tool"]):
             continue
         if approval is None or effect["at"] < approval[1]:
             yield "effect without approval", f"call {effect['call']}"

@@ -12,5 +12,6 @@ import sayso.cli.runner
 import sayso.runtime.fleet  # noqa: F401
 from soak import shop
 
-asyncio.run(shop.supervisor.load(AsyncExitStack()))
+for agent in (shop.supervisor, shop.own_graph):
+    asyncio.run(agent.load(AsyncExitStack()))
 gc.freeze()

@@ -2,7 +2,9 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable, Sequence
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,6 +35,17 @@ class Reviewers:
         self._folder = folder
         self._seed = seed
         self._calm = calm
+        self._to_hold: Counter[str] = Counter()
+        self._released = asyncio.Event()
+
+    @asynccontextmanager
+    async def holding(self, count: int) -> AsyncIterator[None]:
+        """Leave `count` calls to `pay` of each agent undecided for the length of the block, then approve them."""
+        self._to_hold, self._released = Counter(dict.fromkeys(shop.AGENTS, count)), asyncio.Event()
+        while self._to_hold.total():
+            await asyncio.sleep(0.1)
+        yield
+        self._released.set()
 
     async def work(self) -> None:
         seen: set[str] = set()
@@ -50,6 +63,12 @@ class Reviewers:
             await self._calm()
             happened = any(effect["call"] == pause.call.id for effect in shop.effects(self._folder))
             decisions = [sayso.Respond(result="seen") if happened else sayso.Retry()] * len(self._desks)
+        elif not shop.is_payment(pause.call.name):  # a note only pauses as the repeat of one that timed out
+            decisions = [sayso.Reject()] * len(self._desks)
+        elif pause.call.name == "pay" and self._to_hold[pause.call.path[0]]:
+            self._to_hold[pause.call.path[0]] -= 1
+            await self._released.wait()
+            decisions = [sayso.Approve()] * len(self._desks)
         else:
             edit = sayso.Edit(args=pause.shown.args | {"amount": dice.randint(1, 1000)})
             decisions = dice.choices([sayso.Approve(), edit, sayso.Reject()], [8, 1, 1], k=len(self._desks))

@@ -2,22 +2,34 @@
 
 import os
 import signal
+from enum import Enum
 from pathlib import Path
 
 
-def lay(folder: Path, place: str, what: signal.Signals) -> None:
-    """The next runner that passes `place` sends itself the signal."""
+class ToolFault(Enum):
+    HANG = "hang"
+    """The tool never returns."""
+    TIMEOUT = "timeout"
+    """The tool raises `TimeoutError`."""
+
+
+def lay(folder: Path, place: str, what: signal.Signals | ToolFault) -> None:
+    """The next runner that passes `place` sends itself the signal, or has its tool fail."""
     (folder / f"trap {place}").symlink_to(what.name)  # a link appears with its content, in one step
 
 
-def spring(place: str, order: str) -> None:
+def spring(place: str, order: str) -> ToolFault | None:
+    """Set off the trap at `place`, if there is one. A tool's fault is left to the caller to act out."""
     trap = Path(f"trap {place}")
     try:
-        what = signal.Signals[trap.readlink().name]
+        what = trap.readlink().name
         trap.rename(f"sprung {os.getpid()} {order}")
     except FileNotFoundError:
-        return
-    signal.raise_signal(what)
+        return None
+    if what in ToolFault.__members__:
+        return ToolFault[what]
+    signal.raise_signal(signal.Signals[what])
+    return None
 
 
 def sprung(folder: Path) -> tuple[int, str] | None:

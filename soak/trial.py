@@ -19,6 +19,7 @@ from soak import checker, runners, shop, traps
 from soak.cluster import Cluster
 from soak.reviewers import Reviewers, persistently
 from soak.runners import Prepare
+from soak.traps import ToolFault
 
 FAULTS = (
     "kill after effect",
@@ -32,7 +33,16 @@ FAULTS = (
     "kill in model",
     "freeze after effect",
     "drain",
+    "deploy",
+    "hang before effect",
+    "timeout after effect",
+    "hang after note",
+    "hang after effect",
+    "timeout before effect",
+    "timeout after note",
+    "hang before effect and abort",
 )
+_SIDE_BY_SIDE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,10 @@ class Plan:
     faults: Sequence[str] = FAULTS * 2
     freeze_seconds: float = 13
     outage_seconds: float = 5
+    tool_seconds: float = 5
+    """The policy's time limit for every tool."""
+    tools_per_fault: int = 5
+    """How many calls in a row hang, or time out, when that fault strikes."""
     limit_seconds: float = 1_800
     prepare: Prepare | None = None
     """Called in each runner before it starts."""
@@ -74,13 +88,12 @@ class Trial:
         self._struck: Counter[str] = Counter()
         self._hits: list[tuple[str, str, float]] = []
         self._calm_at = 0.0
-        self._api = sayso.Runtime(
-            [shop.clerk, shop.supervisor], db=cluster.url(), origin="soak", advance="none"
-        )
+        self._api = sayso.Runtime(shop.agents(), db=cluster.url(), origin="soak", advance="none")
 
     async def run(self) -> Report:
         plan, began = self._plan, time.monotonic()
-        (self._folder / "sayso.toml").write_text('app = "soak.shop:app"\n')
+        (self._folder / "sayso.toml").write_text('app = "soak.deployed:app"\n')
+        self._publish(release=0)
         (self._folder / shop.EFFECTS).touch()
         async with AsyncExitStack() as stack:
             stack.callback(self._kill_runners)
@@ -92,7 +105,7 @@ class Trial:
             with suppress(TimeoutError):
                 async with asyncio.timeout(plan.limit_seconds), asyncio.TaskGroup() as tasks:
                     reviewing = tasks.create_task(reviewers.work())
-                    await self._order(tasks.create_task(self._strike()))
+                    await self._order(tasks.create_task(self._strike(reviewers)))
                     await self._calm()
                     reviewing.cancel()
                     finished = True
@@ -128,18 +141,18 @@ class Trial:
             [[f"{number}.{reply}.{each}", dice.randint(1, 1000)] for each in range(dice.randint(1, 4))]
             for reply in range(3)
         ]
-        agent = dice.choice(["clerk", "clerk", "supervisor"])
+        agent = dice.choice(shop.AGENTS)
         run = await persistently(
             partial(self._api.start, agent, json.dumps(replies), idempotency_key=str(number))
         )
         self._runs.append(run.id)
 
     def _paid(self) -> int:
-        return sum(effect["tool"] == "pay" for effect in shop.effects(self._folder))
+        return sum(shop.is_payment(effect["tool"]) for effect in shop.effects(self._folder))
 
     # The faults
 
-    async def _strike(self) -> None:
+    async def _strike(self, reviewers: Reviewers) -> None:
         """Spread over the whole soak, by the payments made so far."""
         for number, fault in enumerate(self._plan.faults, 1):
             while self._paid() < self._plan.approvals * number / (len(self._plan.faults) + 1):
@@ -147,6 +160,11 @@ class Trial:
             await asyncio.sleep(self._dice.random())
             if fault == "restart postgresql":
                 await self._restart_postgresql(self._plan.outage_seconds)
+            elif fault == "deploy":
+                async with reviewers.holding(self._plan.runs_at_once // 4):
+                    await self._deploy(release=self._struck[fault] + 1)
+            elif fault.startswith(("hang", "timeout")):
+                await self._hit_tools(fault)
             else:
                 await self._hit_runner(fault)
             self._struck[fault] += 1
@@ -155,6 +173,35 @@ class Trial:
         await asyncio.to_thread(self._cluster.stop)
         await asyncio.sleep(outage_seconds)
         await asyncio.to_thread(self._cluster.start)
+
+    def _publish(self, release: int) -> None:
+        """Runners that start from now on have this release."""
+        draft = self._folder / "next release"
+        draft.write_text(json.dumps({"release": release, "time_limit": self._plan.tool_seconds}))
+        draft.replace(self._folder / shop.RELEASE)
+
+    async def _deploy(self, release: int) -> None:
+        """Replace one runner after another, so that the old and the new code work side by side for a while."""
+        self._publish(release)
+        for runner in list(self._runners):
+            runner.terminate()
+            await self._replace(runner)
+            await asyncio.sleep(_SIDE_BY_SIDE_SECONDS)
+
+    async def _hit_tools(self, fault: str) -> None:
+        verb, _, place = fault.removesuffix(" and abort").partition(" ")
+        for _ in range(self._plan.tools_per_fault):
+            _, run = await self._catch(place, ToolFault(verb))
+            if fault.endswith("abort"):
+                await persistently(partial(self._api.abort, run, by="ops"))
+
+    async def _catch(self, place: str, what: signal.Signals | ToolFault) -> tuple[int, str]:
+        """Lay a trap, and return the process and the run that set it off."""
+        traps.lay(self._folder, place, what)
+        while not (caught := traps.sprung(self._folder)):
+            await asyncio.sleep(0.02)
+        pid, order = caught
+        return pid, self._runs[int(order.partition(".")[0])]
 
     async def _hit_runner(self, fault: str) -> None:
         verb, _, place = fault.removesuffix(" and abort").partition(" ")
@@ -166,11 +213,7 @@ class Trial:
             assert pid
             os.kill(pid, what)
         else:
-            traps.lay(self._folder, place.removeprefix("in "), what)
-            while not (caught := traps.sprung(self._folder)):
-                await asyncio.sleep(0.02)
-            pid, order = caught
-            run = self._runs[int(order.partition(".")[0])]
+            pid, run = await self._catch(place.removeprefix("in "), what)
             if fault.endswith("abort"):
                 await persistently(partial(self._api.abort, run, by="ops"))
                 # This cuts the line on which the runner would hear of it. Only the fence is left to stop it.
@@ -182,9 +225,12 @@ class Trial:
             os.kill(pid, signal.SIGCONT)
             self._calm_at = time.monotonic() + 3
         else:
-            [place_in_fleet] = [i for i, each in enumerate(self._runners) if each.pid == pid]
-            await asyncio.to_thread(self._runners[place_in_fleet].join)
-            self._runners[place_in_fleet] = self._start_runner()
+            await self._replace(next(each for each in self._runners if each.pid == pid))
+
+    async def _replace(self, runner: BaseProcess) -> None:
+        """Start a new runner once this one has exited."""
+        await asyncio.to_thread(runner.join)
+        self._runners[self._runners.index(runner)] = self._start_runner()
 
     async def _calm(self) -> None:
         while time.monotonic() < self._calm_at:

@@ -36,6 +36,19 @@ async def test_a_short_soak_keeps_every_promise(tmp_path, own_postgres):
     assert any("retry" in pause.choices for pause in report.evidence.pauses)
 
 
+@pytest.mark.timeout(600)
+async def test_a_short_soak_keeps_every_promise_through_a_deploy_and_tools_that_hang(tmp_path, own_postgres):
+    faults = ["hang before effect", "timeout after effect", "deploy", "timeout after note", "hang after note"]
+    report = await soak(
+        tmp_path, own_postgres, approvals=20, faults=faults, runners=2, tool_seconds=2, tools_per_fault=1
+    )
+    assert report.findings == []
+    evidence = report.evidence
+    assert {each.path[0] for each in evidence.asked_because("that was not shown")} == set(shop.AGENTS)
+    assert "pay_by_route_1" in {effect["tool"] for effect in evidence.effects}
+    assert all(map(evidence.asked_because, ["time limit", "TimeoutError", "started earlier"]))
+
+
 def break_the_claim():
     """A tool is put on record as running only after it has run."""
     hurry()

@@ -1,0 +1,9 @@
+"""The app of a soak's runner: the shop at the release that was the latest when the runner started."""
+
+import json
+from pathlib import Path
+
+import sayso
+from soak import shop
+
+app = sayso.Runtime(shop.agents(**json.loads(Path(shop.RELEASE).read_text())), origin="soak")
