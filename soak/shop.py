@@ -109,7 +109,7 @@ def _supervisor(messages: list[BaseMessage]) -> Any:
 
 
 def _own_graph(model: ScriptedModel, tools: list[Any], release: int) -> Any:
-    """The clerk as a graph built by hand. Each release adds nodes, and an edge from them into the tools."""
+    """The clerk as a graph built by hand. Each release adds an edge into the tools, and one out of them."""
 
     async def think(state: MessagesState) -> dict[str, Any]:
         return {"messages": [await model.ainvoke(state["messages"])]}
@@ -118,10 +118,10 @@ def _own_graph(model: ScriptedModel, tools: list[Any], release: int) -> Any:
     builder.add_edge(START, "think").add_edge("tools", "think")
     builder.add_conditional_edges("think", tools_condition)
     for number in range(1, release + 1):
-        added = [f"check_stock_{number}", f"check_credit_{number}"]
-        for name in added:
+        stock, credit, audit = (f"{name}_{number}" for name in ("check_stock", "check_credit", "audit"))
+        for name in (stock, credit, audit):
             builder.add_node(name, lambda state: {})
-        builder.add_edge(added, "tools")
+        builder.add_edge([stock, credit], "tools").add_edge("tools", audit)
     return builder
 
 

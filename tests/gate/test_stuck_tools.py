@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 
+import pytest
 from langchain.agents import create_agent
 from langgraph.types import interrupt
 
@@ -15,6 +16,13 @@ from sayso.runtime import advance
 from sayso.testing import ScriptedModel, call
 from tests.shop import begin, decide, process, release, shop, statuses
 from tests.waiting import until
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(advance, "SHUTDOWN_SECONDS", 0.02)
+    monkeypatch.setattr(advance, "LET_GO_SECONDS", 0.02)
+    monkeypatch.setattr(late, "CLOSING_SECONDS", 0.02)
 
 
 def slow_or_quick(messages):
@@ -38,13 +46,7 @@ async def test_aborted_runs_free_their_slots_and_a_tool_that_finishes_is_still_r
         assert [await statuses(runtime, run) for run in stuck] == [["done"]] * 3
 
 
-async def test_a_shutdown_gives_up_on_a_tool_that_never_returns(db, effects, monkeypatch):
-    for module, name in (
-        (advance, "SHUTDOWN_SECONDS"),
-        (advance, "LET_GO_SECONDS"),
-        (late, "CLOSING_SECONDS"),
-    ):
-        monkeypatch.setattr(module, name, 0.05)
+async def test_a_shutdown_gives_up_on_a_tool_that_never_returns(db, effects, impatient):
 
     async def hang():
         effects.add("hang")
@@ -59,13 +61,7 @@ async def test_a_shutdown_gives_up_on_a_tool_that_never_returns(db, effects, mon
     assert (pause.reasons[0].kind, effects.names()) == ("unknown_outcome", ["hang"])
 
 
-async def test_a_shutdown_waits_for_as_long_as_a_tools_own_limit(sqlite_db, effects, monkeypatch):
-    for module, name in (
-        (advance, "SHUTDOWN_SECONDS"),
-        (advance, "LET_GO_SECONDS"),
-        (late, "CLOSING_SECONDS"),
-    ):
-        monkeypatch.setattr(module, name, 0.01)
+async def test_a_shutdown_waits_for_as_long_as_a_tools_own_limit(sqlite_db, effects, impatient):
     async with Runtime([shop(effects, slow_or_quick, timeout="1h")], db=sqlite_db) as runtime:
         run = await runtime.start("shop", "slow")
         await until(effects.all)
