@@ -12,11 +12,11 @@ from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 
 from sayso.errors import ConfigError, Invalid, SaysoError, UnknownOutcome, quoted
-from sayso.tools.mcp import McpServer
+from sayso.tools.mcp_settings import McpSettings
 from sayso.tools.results import to_json
 from sayso.tools.schema import check_args
 from sayso.tools.tool import Context, Result, Tool
-from sayso.tools.transports import Line, http_statuses, log
+from sayso.tools.transports import Transport, http_statuses, log
 
 Progress = ProgressFnT
 
@@ -27,7 +27,7 @@ _DECLINED = ("Sampling not supported", "Elicitation not supported", "List roots 
 
 
 class Connection:
-    def __init__(self, server: McpServer) -> None:
+    def __init__(self, server: McpSettings) -> None:
         self.server = server
         self.users = 0
         self.tools: dict[str, Tool] = {}
@@ -39,17 +39,19 @@ class Connection:
         """Called after the list has changed."""
         self._title = f"MCP server {quoted(server.name)}"
         self._listing = asyncio.Lock()
-        self._line = Line(server)
+        self._transport = Transport(server)
         self._client: asyncio.Future[Client] | None = None
-        self._keepers: dict[asyncio.Task[None], Line] = {}
+        self._keepers: dict[asyncio.Task[None], Transport] = {}
 
     async def ready(self) -> Client:
         """Connect, unless the connection still stands. Raises `ConfigError` if the server does not start."""
-        if self._client is None or (self._client.done() and self._line.dropped.is_set()):
-            self._line, self._client = Line(self.server), asyncio.get_running_loop().create_future()
+        if self._client is None or (self._client.done() and self._transport.dropped.is_set()):
+            self._transport, self._client = Transport(self.server), asyncio.get_running_loop().create_future()
             # The SDK has to be entered and left in one task, and whoever asked first may be gone by then.
-            keeper = asyncio.create_task(self._keep(self._line, self._client), context=contextvars.Context())
-            self._keepers[keeper] = self._line
+            keeper = asyncio.create_task(
+                self._keep(self._transport, self._client), context=contextvars.Context()
+            )
+            self._keepers[keeper] = self._transport
             keeper.add_done_callback(self._keepers.pop)
         return await asyncio.shield(self._client)
 
@@ -59,14 +61,14 @@ class Connection:
             try:
                 await self._list(await self.ready())
             except (ConnectionClosedError, SessionNotFoundError):
-                self._line.dropped.set()
+                self._transport.dropped.set()
                 await self.ready()
 
     async def close(self) -> None:
         keepers = list(self._keepers)
         if self._client and not self._client.done():
             keepers[-1].cancel()
-        self._line.dropped.set()
+        self._transport.dropped.set()
         await asyncio.gather(*keepers, return_exceptions=True)
 
     async def call(
@@ -80,7 +82,7 @@ class Connection:
 
     async def _send(self, name: str, args: dict[str, Any], progress: Progress | None) -> types.CallToolResult:
         known = self.tools.get(name)
-        client, line = await self.ready(), self._line
+        client, transport = await self.ready(), self._transport
         now = self.tools.get(name)
         if now is None or (now is not known and now.validate(args) != args):
             raise Invalid(f"{self._title} has changed or dropped {quoted(name)}, so the call was not sent.")
@@ -91,17 +93,17 @@ class Connection:
                 self.listed[name].name, args, self.server.timeout, progress, allow_input_required=True
             )
         except Exception as error:
-            raise await self._failure(error, line, statuses) from None
+            raise await self._failure(error, transport, statuses) from None
         finally:
             http_statuses.reset(token)
         if not isinstance(answer, types.CallToolResult):
             raise SaysoError(f"{self._title} wants more input for this call, which sayso does not pass on.")
         return answer
 
-    async def _failure(self, error: Exception, line: Line, statuses: list[int]) -> Exception:
+    async def _failure(self, error: Exception, transport: Transport, statuses: list[int]) -> Exception:
         """Only the server's own answer, or proof that it never got the call, settles what happened."""
         if isinstance(error, SessionNotFoundError):
-            line.dropped.set()
+            transport.dropped.set()
             return error
         if isinstance(error, RequestTimeoutError):
             return UnknownOutcome(f"{self._title} did not answer within {self.server.timeout:g} seconds.")
@@ -109,7 +111,7 @@ class Connection:
             if error.message.startswith("HTTP request failed: Connect"):
                 return SaysoError(f"{self._title} cannot be reached, so the call was not sent.")
             return UnknownOutcome(
-                f"The connection to {self._title} was lost during the call.{await line.stderr()}"
+                f"The connection to {self._title} was lost during the call.{await transport.stderr()}"
             )
         status = statuses[0] if statuses else 200
         if status in (401, 403, 413, 429):
@@ -119,7 +121,7 @@ class Connection:
         cause = f"HTTP {status}" if status >= 300 else str(error)[:300]
         return UnknownOutcome(f"{self._title} got the call, but its answer cannot be read: {cause}")
 
-    async def _keep(self, line: Line, opened: "asyncio.Future[Client]") -> None:
+    async def _keep(self, transport: Transport, opened: "asyncio.Future[Client]") -> None:
         """Hold one connection from its start until it drops or is closed."""
         statuses: list[int] = []
         http_statuses.set(statuses)
@@ -128,7 +130,7 @@ class Connection:
             if isinstance(message, types.ToolListChangedNotification) and opened.done():
                 await self.refresh()
 
-        client = Client(line.open(), message_handler=on_message, validate_tool_results=False, cache=None)
+        client = Client(transport.open(), message_handler=on_message, validate_tool_results=False, cache=None)
         try:
             async with asyncio.timeout(self.server.start_timeout) as deadline, client:
                 await self._list(client)
@@ -137,20 +139,22 @@ class Connection:
                 opened.set_result(client)
                 listener = asyncio.create_task(self._listen(client))
                 try:
-                    await line.dropped.wait()
+                    await transport.dropped.wait()
                 finally:
                     listener.cancel()
                 if self.server.url:  # the SDK would wait for ever to say goodbye to a server that hangs
                     deadline.reschedule(asyncio.get_running_loop().time() + _GOODBYE_SECONDS)
         except Exception as error:
-            line.dropped.set()
+            transport.dropped.set()
             if opened.done():
                 log.debug("%s closed badly: %r", self._title, error)
             else:
-                opened.set_exception(ConfigError(self._not_started(error, statuses) + await line.stderr()))
+                opened.set_exception(
+                    ConfigError(self._not_started(error, statuses) + await transport.stderr())
+                )
                 opened.exception()  # whoever asked may have stopped waiting
         finally:
-            line.dropped.set()
+            transport.dropped.set()
             opened.cancel()
 
     async def _listen(self, client: Client) -> None:

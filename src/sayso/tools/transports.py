@@ -15,7 +15,7 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from sayso.limits import RESULT_SIZE
-from sayso.tools.mcp import McpServer
+from sayso.tools.mcp_settings import McpSettings
 
 log = logging.getLogger("sayso.mcp")
 # Without a handler, the SDK prints a traceback for each line that a chatty server writes to stdout.
@@ -25,10 +25,10 @@ http_statuses: ContextVar[list[int]] = ContextVar("http_statuses")
 """Collects the HTTP status of each request made in this context, which the SDK's errors leave out."""
 
 
-class Line:
+class Transport:
     """One attempt at a connection."""
 
-    def __init__(self, server: McpServer) -> None:
+    def __init__(self, server: McpSettings) -> None:
         self.server = server
         self.dropped = asyncio.Event()
         self._stderr: deque[str] = deque(maxlen=20)
