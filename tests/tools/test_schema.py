@@ -1,7 +1,7 @@
 import pytest
 
 from sayso import Invalid
-from sayso.tools.schema import check_args
+from sayso.tools.schema import check_args, convert_args
 
 FLIGHT = {
     "type": "object",
@@ -99,3 +99,58 @@ def test_a_refusal_stays_short_however_much_is_wrong():
     with pytest.raises(Invalid) as refusal:
         check_args(BOOKING, {"flights": "x" * 500_000} | {f"key{n}": n for n in range(10_000)})
     assert len(refusal.value.message) < 5_000
+
+
+@pytest.mark.parametrize(
+    ("field", "good", "bad"),
+    [
+        ({"type": "string", "nullable": True}, [None, "a"], [1]),
+        ({"type": "string", "x-nullable": True, "enum": ["a"]}, [None, "a"], ["b"]),
+        ({"allOf": [{"$ref": "#/$defs/Flight"}], "nullable": True}, [None], [{"date": None}]),
+        ({"oneOf": [{"type": "integer"}, {"type": "boolean"}], "nullable": True}, [None, 1], ["a"]),
+        ({"type": "string", "nullable": False}, ["a"], [None]),
+        ({"minimum": 0, "exclusiveMinimum": True}, [0.5], [0]),
+        ({"minimum": -5, "exclusiveMinimum": False}, [-5, 0], [-6]),
+        ({"maximum": 10, "exclusiveMaximum": True}, [9.5], [10]),
+        ({"minimum": 1, "exclusiveMaximum": 3}, [1, 2.5], [0, 3]),
+        ({"type": "object", "required": True}, [{}], [1]),
+        ({"type": "file"}, ["bytes"], []),
+    ],
+)
+@pytest.mark.parametrize("dialect", [{}, {"$schema": "http://json-schema.org/draft-07/schema#"}])
+def test_a_schema_that_was_made_from_openapi_means_what_it_meant_there(dialect, field, good, bad):
+    schema = dialect | {"$defs": {"Flight": FLIGHT}, "properties": {"it": field}}
+    assert [check_args(schema, {"it": each})["it"] for each in good] == good
+    assert all(problems(schema, {"it": each}) for each in bad)
+
+
+@pytest.mark.parametrize(
+    ("field", "sent", "meant"),
+    [
+        ({"type": "integer"}, " 5", 5),
+        ({"type": "number"}, "0.5", 0.5),
+        ({"type": "number"}, "12345678901234567891", 12345678901234567891),
+        ({"type": ["boolean", "null"]}, "False", False),
+        ({"type": "integer", "nullable": True}, "null", None),
+        ({"enum": [1, 2]}, "2", 2),
+        ({"anyOf": [{"$ref": "#/$defs/Flight"}, {"type": "null"}]}, '{"seats": "2"}', {"seats": 2}),
+        ({"type": "array", "items": {"type": "integer"}}, '[1, "2"]', [1, 2]),
+        ({"type": ["integer", "string"]}, "007", "007"),
+        ({}, "[1]", "[1]"),
+    ],
+)
+def test_a_value_that_is_sent_as_text_is_converted_only_where_text_has_no_place(field, sent, meant):
+    schema = {"$defs": {"Flight": FLIGHT}, "properties": {"it": field, "count": {"type": "integer"}}}
+    converted = convert_args(schema, {"it": sent, "count": "1"})
+    assert repr(converted) == repr({"it": meant, "count": 1})
+    assert convert_args(schema, converted) == converted
+
+
+@pytest.mark.parametrize(
+    ("kind", "sent"),
+    [("integer", "1.5"), ("number", "NaN"), ("object", "[]"), ("array", "[NaN]"), ("array", "[" * 100_000)],
+    ids=range(5),
+)
+def test_text_that_does_not_spell_the_wanted_value_is_refused(kind, sent):
+    with pytest.raises(Invalid, match="it"):
+        convert_args({"properties": {"it": {"type": kind}}}, {"it": sent})

@@ -1,12 +1,16 @@
-"""Checking arguments against a JSON Schema, where that is all there is to go by."""
+"""Checks the arguments of a tool that is described only by a JSON Schema, such as an MCP tool."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from decimal import Decimal
 from functools import cache
 from typing import Any
 from urllib.parse import unquote
+
+from pydantic import FiniteFloat, TypeAdapter
 
 from sayso.errors import Invalid, quoted, suggest
 from sayso.limits import ARGS_SIZE, check_json, mend
@@ -40,6 +44,24 @@ def check_args(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, Any]:
         raise Invalid(f"The tool's schema cannot be used ({cause}). Its author has to fix it.") from error
 
 
+def convert_args(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, Any]:
+    """Like `check_args`, but text is converted where the schema wants a number, a boolean or other JSON.
+
+    Many MCP clients send such values as text, and many servers accept them. Converting them here lets the
+    policy and the reviewer see the values that the server will act on.
+    """
+    try:
+        return check_args(schema, args)
+    except Invalid as error:
+        if not error.fields or error.code != "invalid":  # the schema or the size is at fault, not a value
+            raise
+    check_shape(args)
+    walk = _Walk(schema)
+    with suppress(Exception):  # if the schema is broken, `check_args` says so
+        args = walk.map_text(schema, args, walk.as_wanted)
+    return check_args(schema, args)
+
+
 def check_shape(args: object) -> None:
     """Raise `Invalid` unless `args` is a JSON object within the limits."""
     if not isinstance(args, dict):
@@ -56,8 +78,8 @@ def unknown_keys(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, str]
 
 def with_decimals(schema: Mapping[str, Any], args: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of `args` with a `Decimal` for each numeral that stands as text where the schema has a number."""
-    root = dict(schema)
-    read: dict[str, Any] = _Walk(root).decimals(root, dict(args))
+    walk = _Walk(dict(schema))
+    read: dict[str, Any] = walk.map_text(walk.root, dict(args), walk.as_decimal)
     return read
 
 
@@ -89,18 +111,51 @@ class _Walk:
                 for index, item in enumerate(value):
                     self.visit(_of_item(part, index), item, (*path, index), fill=fill)
 
-    def decimals(self, schema: Any, value: Any) -> Any:
+    def map_text(self, schema: Any, value: Any, convert: Callable[[Any, str], Any]) -> Any:
+        """A copy of `value` in which each text is replaced by `convert(its schema, the text)`."""
+        if isinstance(value, str):
+            value = convert(schema, value)
         if not isinstance(value, dict | list):
-            is_numeral = isinstance(value, str) and _NUMERAL.fullmatch(value)
-            return Decimal(value) if is_numeral and self._takes_a_number(schema) else value
+            return value
         parts = list(self._parts(schema, value))
 
-        def read(find: Callable[[dict[str, Any], Any], Any], step: str | int) -> Any:
-            return self.decimals({"allOf": [find(part, step) for part in parts]}, value[step])  # type: ignore[index]
+        def read(find: Callable[[dict[str, Any], Any], Any], step: Any) -> Any:
+            return self.map_text({"allOf": [find(part, step) for part in parts]}, value[step], convert)
 
         if isinstance(value, dict):
             return {key: read(_of_key, key) for key in value}
         return [read(_of_item, index) for index in range(len(value))]
+
+    def as_decimal(self, schema: Any, text: str) -> Decimal | str:
+        return Decimal(text) if _NUMERAL.fullmatch(text) and self._takes_a_number(schema) else text
+
+    def as_wanted(self, schema: Any, text: str) -> Any:
+        """The value that the text spells, if the schema has a place for that and none for text."""
+        kinds = self._kinds(schema)
+        for kind, parse in _parsers().items():
+            if kind in kinds and "string" not in kinds:
+                with suppress(ValueError, RecursionError):
+                    value = parse(text)
+                    if self._validator().is_type(value, kind):
+                        return value
+        return text
+
+    def _kinds(self, schema: Any) -> set[str]:
+        """The JSON types that the schema admits."""
+        kinds = {"string", *_parsers()}
+        if not isinstance(schema, dict):
+            return kinds
+        if named := schema.get("type"):
+            kinds = {named} if isinstance(named, str) else set(named)
+            kinds |= {"integer"} if "number" in kinds else set()
+        if choices := [schema["const"]] if "const" in schema else schema.get("enum"):
+            is_type = self._validator().is_type
+            kinds = {kind for kind in kinds if any(is_type(each, kind) for each in choices)}
+        for part in (*schema.get("allOf", ()), self._target(schema)):
+            kinds &= self._kinds(part)
+        for branches in filter(None, (schema.get("anyOf"), schema.get("oneOf"))):
+            kinds &= {kind for each in branches for kind in self._kinds(each)}
+        return kinds | {"null"} if _is_nullable(schema) else kinds
 
     def _takes_a_number(self, schema: Any) -> bool:
         """Not "integer": text in an `int | str` is an id, and "007" is not 7."""
@@ -173,7 +228,8 @@ class _Walk:
         return min(able, key=distance)
 
     def fits(self, schema: Any, value: Any) -> bool:
-        return bool(self._validator().evolve(schema=schema).is_valid(value))
+        validator = self._validator()
+        return bool((validator if schema is self.root else validator.evolve(schema=schema)).is_valid(value))
 
     def errors(self, value: Any) -> Iterator[tuple[str, str]]:
         from jsonschema.exceptions import best_match
@@ -192,7 +248,9 @@ class _Walk:
         from jsonschema.validators import Draft202012Validator, validator_for
         from referencing import Registry
 
-        return _tolerant(validator_for(self.root, Draft202012Validator))(self.root, registry=Registry())
+        # With `$schema` left in, jsonschema would go back to the plain dialect at each reference to the root.
+        root = {word: rule for word, rule in self.root.items() if word != "$schema"}
+        return _tolerant(validator_for(self.root, Draft202012Validator))(root, registry=Registry())
 
 
 def _of_item(schema: dict[str, Any], index: int) -> Any:
@@ -210,15 +268,50 @@ def _of_key(schema: dict[str, Any], key: str) -> Any:
 
 
 @cache
+def _parsers() -> dict[str, Callable[[str], Any]]:
+    """How to read each JSON type from text, in the order in which they are tried."""
+    return {
+        "integer": TypeAdapter(int).validate_python,
+        "number": TypeAdapter(FiniteFloat).validate_python,
+        "boolean": TypeAdapter(bool).validate_python,
+        **dict.fromkeys(("object", "array", "null"), json.loads),
+    }
+
+
+def _is_nullable(schema: dict[str, Any]) -> bool:
+    return schema.get("nullable") is True or schema.get("x-nullable") is True
+
+
+@cache
 def _tolerant(dialect: Any) -> Any:
+    """The dialect's validator, extended to schemas that were made from OpenAPI 2 and 3.0 or in JavaScript."""
     from jsonschema import ValidationError
-    from jsonschema.validators import extend
+    from jsonschema.validators import Draft4Validator, extend
 
     def pattern(validator: Any, wanted: str, value: Any, schema: Any) -> Iterator[ValidationError]:
         if isinstance(value, str) and not _matches(wanted, value):
             yield ValidationError(f"{value!r} does not match {wanted!r}")
 
-    return extend(dialect, {"pattern": pattern})  # type: ignore[no-untyped-call]
+    def unless(check: Any, skip: Callable[[Any, Any, Any], bool]) -> Any:
+        return lambda validator, rule, value, schema: (
+            None if skip(rule, value, schema) else check(validator, rule, value, schema)
+        )
+
+    def bound(word: str, flag: str) -> Any:
+        """A boolean `exclusiveMinimum` or `exclusiveMaximum` qualifies the plain bound, as in draft 4."""
+        return lambda validator, rule, value, schema: Draft4Validator.VALIDATORS[word](
+            validator, rule, value, {flag: schema.get(flag) is True}
+        )
+
+    checks = dict(dialect.VALIDATORS)
+    checks |= {"minimum": bound("minimum", "exclusiveMinimum"), "pattern": pattern}
+    checks |= {"maximum": bound("maximum", "exclusiveMaximum")}
+    for word in checks.keys() & {"exclusiveMinimum", "exclusiveMaximum", "required"}:
+        checks[word] = unless(checks[word], lambda rule, value, schema: isinstance(rule, bool))
+    for word in checks.keys() & {"type", "enum", "allOf", "anyOf", "oneOf", "$ref"}:
+        checks[word] = unless(checks[word], lambda _, value, schema: value is None and _is_nullable(schema))
+    checks["type"] = unless(checks["type"], lambda rule, value, schema: rule == "file")
+    return extend(dialect, checks)  # type: ignore[no-untyped-call]
 
 
 def _matches(pattern: str, text: str) -> bool:
