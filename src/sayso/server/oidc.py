@@ -55,7 +55,7 @@ class Oidc:
             self._roles[role] = {
                 each.casefold() for each in ([groups] if isinstance(groups, str) else groups)
             }
-        self._issuer, self._audience, self._jwks_url = issuer, audience, jwks_url
+        self.issuer, self._audience, self._jwks_url = issuer, audience, jwks_url
         self._name_claim, self._groups_claim = name_claim, groups_claim
 
     async def __call__(self, request: Request) -> Identity | None:
@@ -72,13 +72,13 @@ class Oidc:
         try:
             self._keys.get_signing_keys()
         except (jwt.PyJWTError, httpx2.HTTPError, ConfigError, LookupError, ValueError, TypeError) as error:
-            logger.error("The keys of %s cannot be fetched: %s", self._issuer, error)
+            logger.error("The keys of %s cannot be fetched: %s", self.issuer, error)
             raise Refusal(503, "provider", "The identity provider cannot be reached. Try again.") from None
         return jwt.decode(
             token,
             self._keys.get_signing_key(key_id),
             algorithms=_ALGORITHMS,
-            issuer=self._issuer,
+            issuer=self.issuer,
             audience=self._audience,
             leeway=_CLOCK_SKEW_SECONDS,
             options={"require": ["exp", "iss", "aud"]},
@@ -87,7 +87,7 @@ class Oidc:
     @cached_property
     def _keys(self) -> jwt.PyJWKClient:
         if (url := self._jwks_url) is None:
-            discovery = f"{self._issuer.rstrip('/')}/.well-known/openid-configuration"
+            discovery = f"{self.issuer.rstrip('/')}/.well-known/openid-configuration"
             url = httpx2.get(discovery, timeout=_TIMEOUT_SECONDS).raise_for_status().json()["jwks_uri"]
             _check_url(url, "jwks_uri")
         return jwt.PyJWKClient(url, timeout=_TIMEOUT_SECONDS, cooldown_duration=_REFRESH_SECONDS)

@@ -20,7 +20,7 @@ from sayso.notify import address
 from sayso.runtime import Runtime, defaults, ledger_of, logs
 from sayso.server.application import app
 from sayso.server.credentials import by_token
-from sayso.server.mcp import McpRoute
+from sayso.server.mcp import add_gateway
 from sayso.server.oidc import Oidc
 from sayso.server.settings import Settings
 
@@ -60,7 +60,7 @@ async def serve(
             handle = await stack.enter_async_context(
                 gateway.http(runtime, link=partial(address.pause_link, url))
             )
-            application.add_route("/mcp", McpRoute(handle), include_in_schema=False)  # type: ignore[arg-type]
+            add_gateway(application, handle, url, oidc.issuer if oidc else None)
         with address.published(ledger, url):
             await _Uvicorn(application, partial(on_ready, url, token)).serve([listener])
 
