@@ -1,71 +1,21 @@
 """Runs the MCP conformance suite against `sayso serve`: `python -m tests.gateway.conformance`.
 
 It needs Node.js 22 or later on PATH, so it is no part of `make test`. The suite calls tools by fixed names,
-which the server in this file provides from behind the gateway. The suite cannot send a token, so it goes
-through a relay that adds one and changes nothing else.
+which `full_server.py` provides from behind the gateway. The suite cannot send a token, so it goes
+through a relay that adds one and changes nothing else. With the argument `legacy`, the server behind the
+gateway speaks the 2025 protocol. Other arguments go to the suite.
 """
 
 import asyncio
-import base64
 import os
 import re
 import sys
 import tempfile
 from pathlib import Path
 
-from mcp import types
-from mcp.server import Server
-from mcp.server.stdio import stdio_server
-
-from sayso import McpServer
-from tests.gateway.conftest import sayso, serving, settings
+from tests.gateway.conftest import ALLOW_ALL, full_over_stdio, sayso, serving, settings
 
 SUITE = "@modelcontextprotocol/conformance@0.1.16"
-
-BYTES = base64.b64encode(b"stand-in").decode()
-TEXT = {"type": "text", "text": "This is a simple text response for testing."}
-IMAGE = {"type": "image", "data": BYTES, "mimeType": "image/png"}
-RESOURCE = {
-    "type": "resource",
-    "resource": {"uri": "test://a", "mimeType": "text/plain", "text": "A resource."},
-}
-ANSWERS = {
-    "test_simple_text": [TEXT],
-    "test_image_content": [IMAGE],
-    "test_audio_content": [{"type": "audio", "data": BYTES, "mimeType": "audio/wav"}],
-    "test_embedded_resource": [RESOURCE],
-    "test_multiple_content_types": [TEXT, IMAGE, RESOURCE],
-    "test_error_handling": [TEXT],
-    "test_tool_with_progress": [TEXT],
-    "test_reconnection": [TEXT],
-    "json_schema_2020_12_tool": [TEXT],
-}
-SCHEMA = {
-    "$schema": "https://json-schema.org/draft/2020-12/schema",
-    "type": "object",
-    "$defs": {"address": {"type": "object", "properties": {"city": {"type": "string"}}}},
-    "properties": {"name": {"type": "string"}, "address": {"$ref": "#/$defs/address"}},
-    "additionalProperties": False,
-}
-
-
-async def upstream():
-    async def list_tools(context, params):
-        tools = [types.Tool(name=name, description=name, input_schema=SCHEMA) for name in ANSWERS]
-        return types.ListToolsResult(tools=tools)
-
-    async def call_tool(context, params):
-        if params.name == "test_tool_with_progress":
-            for done in (0, 50, 100):
-                await context.session.report_progress(done, 100)
-                await asyncio.sleep(0.05)
-        return types.CallToolResult(
-            content=ANSWERS[params.name], is_error=params.name == "test_error_handling"
-        )
-
-    server = Server("conformance", on_list_tools=list_tools, on_call_tool=call_tool)
-    async with stdio_server() as streams:
-        await server.run(*streams, server.create_initialization_options())
 
 
 async def run_suite(port, token, folder):
@@ -89,20 +39,25 @@ async def run_suite(port, token, folder):
 
     async with await asyncio.start_server(relay, "127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/mcp"
-        suite = ["npx", "--yes", SUITE, "server", "--url", url, "--suite", "all", *sys.argv[1:]]
+        suite = [
+            "npx",
+            "--yes",
+            SUITE,
+            "server",
+            "--url",
+            url,
+            "--suite",
+            "all",
+            *(it for it in sys.argv[1:] if it != "legacy"),
+        ]
         await (await asyncio.create_subprocess_exec(*suite, cwd=folder)).wait()
 
 
 def main():
     with tempfile.TemporaryDirectory() as name:
-        folder, root = Path(name), str(Path(__file__).parents[2])
+        folder = Path(name)
         os.environ["XDG_DATA_HOME"] = name
-        script = f"import asyncio, os; os.chdir({root!r}); import {__spec__.name} as it; asyncio.run(it.upstream())"
-        settings(
-            folder,
-            McpServer("tools", command=sys.executable, args=["-c", script]),
-            policy={"default": "allow"},
-        )
+        settings(folder, full_over_stdio(legacy="legacy" in sys.argv), policy=ALLOW_ALL)
         token = sayso(folder, "token", "create", "suite", "--role", "caller")["token"]
         with serving(folder) as url:
             asyncio.run(run_suite(int(url.rpartition(":")[2]), token, folder))

@@ -3,7 +3,7 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
 import httpx2
@@ -12,13 +12,18 @@ import tomlkit
 import uvicorn
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.responses import Response
 
-from sayso import Runtime
+from sayso import McpServer, Runtime
 from sayso.gateway import Gateway
 from tests.cli.project import project
+from tests.gateway import full_server
 from tests.tools import servers
 
 __all__ = ["project"]
+
+ALLOW_ALL = {"default": "allow", "allow": ["resources/read", "sampling/createMessage"]}
 
 
 async def eventually(look):
@@ -37,10 +42,12 @@ def text(result):
 
 
 @asynccontextmanager
-async def http_client(url, token, **options):
+async def http_client(url, token, headers=(), **options):
     """Over plain HTTP, so it spares itself the loading of certificates."""
     async with (
-        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=120, verify=False) as http,
+        httpx2.AsyncClient(
+            headers={"Authorization": f"Bearer {token}", **dict(headers)}, timeout=120, verify=False
+        ) as http,
         Client(streamable_http_client(url, http_client=http), **options) as client,
     ):
         yield client
@@ -56,27 +63,54 @@ class Served:
 
 
 @asynccontextmanager
-async def served(db, *upstream, **settings):
-    """A gateway in this process, on a port of its own. A token is its caller's name."""
-    gateway = Gateway(upstream, **settings)
-    async with AsyncExitStack() as stack:
-        runtime = await stack.enter_async_context(Runtime(db=db))
-        handle = await stack.enter_async_context(gateway.http(runtime, link="console/{}".format))
-        port = stack.enter_context(servers.listening())
-
-        async def app(scope, receive, send):
-            token = dict(scope["headers"])[b"authorization"].decode().removeprefix("Bearer ")
-            await handle(scope, receive, send, caller=token)
-
-        config = uvicorn.Config(app, lifespan="off", log_config=None)
+async def hosted(app):
+    """An ASGI application in this process, on a port of its own. Gives the URL of /mcp."""
+    with servers.listening() as port:
+        config = uvicorn.Config(app, lifespan="off", log_config=None, timeout_graceful_shutdown=5)
         config.load()
         server = uvicorn.Server(config)
         server.lifespan = config.lifespan_class(config)
         await server.startup([port])
         try:
-            yield Served(runtime, f"http://127.0.0.1:{port.getsockname()[1]}/mcp")
+            yield f"http://127.0.0.1:{port.getsockname()[1]}/mcp"
         finally:
             await server.shutdown()
+
+
+@asynccontextmanager
+async def served(db, *upstream, **settings):
+    """A gateway in this process. A token is its caller's name."""
+
+    async def app(scope, receive, send):
+        token = dict(scope["headers"])[b"authorization"].decode().removeprefix("Bearer ")
+        await handle(scope, receive, send, caller=token)
+
+    gateway = Gateway(upstream, **settings)
+    async with (
+        Runtime(db=db) as runtime,
+        gateway.http(runtime, link="console/{}".format) as handle,
+        hosted(app) as url,
+    ):
+        yield Served(runtime, url)
+
+
+def full_over_stdio(*, legacy, **options):
+    args = [full_server.__file__, *(["legacy"] if legacy else [])]
+    return McpServer("full", command=sys.executable, args=args, **options)
+
+
+@asynccontextmanager
+async def full_over_http(*, legacy, scheme="test", **options):
+    """The settings of a `FullServer` in this process, and the server itself."""
+    server = full_server.FullServer(scheme)
+    sessions = StreamableHTTPSessionManager(server)
+
+    async def app(scope, receive, send):
+        too_new = legacy and dict(scope["headers"]).get(b"mcp-protocol-version", b"") > b"2026"
+        await (Response(status_code=400) if too_new else sessions.handle_request)(scope, receive, send)
+
+    async with sessions.run(), hosted(app) as url:
+        yield McpServer(scheme, url=url, **options), server
 
 
 @pytest.fixture
@@ -87,7 +121,7 @@ def folder(tmp_path):
 
 def settings(folder, server, **gateway):
     """Write a sayso.toml with one server behind the gateway. Its ledger is `ledger_of(folder)`."""
-    table = {"command": server.command, "args": server.args}
+    table = {"command": server.command, "args": server.args} | ({"roots": True} if server.roots else {})
     file = folder / "sayso.toml"
     file.write_text(
         tomlkit.dumps({"mcp": {server.name: table}, "gateway": {"servers": [server.name], **gateway}})

@@ -76,19 +76,6 @@ async def test_errors_and_progress_pass_through(sqlite_db, tmp_path, mode):
     assert reports == [(1, 2, "halfway")]
 
 
-async def test_nothing_but_tools_is_offered(sqlite_db):
-    async with (
-        served(sqlite_db, servers.everything(), policy=Policy()) as gate,
-        gate.client(mode="legacy") as client,
-    ):
-        assert client.server_capabilities.model_dump(exclude_none=True).keys() == {"tools"}
-        [_, link] = (await client.call_tool("get-resource-links", {"count": 1})).content
-        for request in (client.list_resources, client.list_prompts, lambda: client.read_resource(link.uri)):
-            with pytest.raises(MCPError, match="Method not found"):
-                await request()
-        assert "requires task" in text(await client.call_tool("simulate-research-query", {"topic": "a"}))
-
-
 async def test_the_same_allowed_call_runs_each_time_it_is_made(db, tmp_path):
     async with served(db, servers.shaky(tmp_path), policy=Policy()) as gate, gate.client() as client:
         for _ in range(2):  # with no thread yet, and then in one

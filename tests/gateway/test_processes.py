@@ -2,28 +2,48 @@
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 from contextlib import asynccontextmanager, suppress
 
+import httpx2
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
 from sayso import Approve, McpServer, Respond, Runtime
 from sayso.config import Config
-from tests.gateway.conftest import command, eventually, next_pause, served, settings, text
+from tests.gateway.conftest import (
+    command,
+    eventually,
+    http_client,
+    ledger_of,
+    next_pause,
+    sayso,
+    served,
+    serving,
+    settings,
+    text,
+)
 from tests.tools import servers
 from tests.tools.servers import notes
 
 SLOW = {"text": "a", "then": "wait"}
+BRIEF_CLAIMS = """
+import os, pathlib, runpy, sys
+import sayso.gate.caller
+sayso.gate.caller.CLAIM_SECONDS = 2
+pathlib.Path(sys.argv.pop(1)).write_text(str(os.getpid()))
+runpy.run_module("sayso", run_name="__main__")
+"""
 
 
 @asynccontextmanager
 async def started(file, db, *options):
     """A client of a new gateway process, and that process's id."""
     target, pid = command(file, "--db", db, *options), file.with_name("pid")
-    args = ["-c", 'echo $$ > "$0"; exec "$@"', str(pid), target["command"], *target["args"]]
-    async with Client(StdioServerParameters(command="sh", args=args, env=target["env"])) as client:
+    args = ["-c", BRIEF_CLAIMS, str(pid), *target["args"][2:]]
+    async with Client(StdioServerParameters(**target | {"args": args})) as client:
         yield client, int(pid.read_text())
 
 
@@ -115,3 +135,45 @@ def test_a_bad_setting_is_named(project, gateway, message):
     ended = project("gateway")
     assert (ended.status, ended.out) == (1, "")
     assert message in ended.err
+
+
+async def test_a_frozen_gateways_call_goes_to_a_person_and_runs_once(db, tmp_path):
+    file = settings(tmp_path, servers.shaky(tmp_path), policy={"default": "allow"})
+    async with Runtime(db=db) as runtime, started(file, db, "--caller", "assistant") as (client, pid):
+        calling = asyncio.create_task(client.call_tool("note", SLOW))
+        await eventually(lambda: asyncio.to_thread(notes, tmp_path))
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            async with successor(file, db, hold=0.05) as other:
+                assert "unknown" in text(await other.call_tool("note", SLOW))
+            assert [each.kind for each in (await next_pause(runtime)).reasons] == ["unknown_outcome"]
+        finally:
+            os.kill(pid, signal.SIGCONT)
+            (tmp_path / "go").touch()
+        await calling
+    assert notes(tmp_path) == ["a"]
+
+
+async def test_a_client_of_sayso_serve_learns_where_to_sign_in_and_its_approvals_are_not_queued(tmp_path):
+    file = settings(tmp_path, servers.shaky(tmp_path), hold=0.05)
+    file.write_text(
+        file.read_text() + '[server.oidc]\nissuer = "http://127.0.0.1:9/realm"\naudience = "sayso"\n'
+    )
+    async with Runtime(db=ledger_of(tmp_path)) as runtime, httpx2.AsyncClient(verify=False) as http:
+        token = sayso(tmp_path, "token", "create", "assistant", "--role", "admin", "--role", "caller")[
+            "token"
+        ]
+        with serving(tmp_path) as url:
+            challenge = (await http.post(f"{url}/mcp")).headers["WWW-Authenticate"]
+            where = f"{url}/.well-known/oauth-protected-resource/mcp"
+            assert challenge == f'Bearer resource_metadata="{where}"'
+            assert (await http.get(where)).json() == {
+                "resource": f"{url}/mcp",
+                "authorization_servers": ["http://127.0.0.1:9/realm"],
+                "bearer_methods_supported": ["header"],
+            }
+            async with http_client(f"{url}/mcp", token) as client:
+                await client.call_tool("note", {"text": "a"})
+            await runtime.decide((await next_pause(runtime)).id, Approve())
+            metrics = await http.get(f"{url}/metrics", headers={"Authorization": f"Bearer {token}"})
+    assert re.findall(r"^sayso_queue_depth (\d+)", metrics.text, re.MULTILINE) == ["0"]

@@ -49,8 +49,8 @@ def filesystem(folder: Path, **options) -> McpServer:
     return McpServer("files", command="node", args=[script("server-filesystem"), str(folder)], **options)
 
 
-def everything() -> McpServer:
-    return McpServer("everything", command="node", args=[script("server-everything"), "stdio"])
+def everything(**options) -> McpServer:
+    return McpServer("everything", command="node", args=[script("server-everything"), "stdio"], **options)
 
 
 def git(repository: Path) -> McpServer:

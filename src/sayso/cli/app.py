@@ -7,6 +7,7 @@ and the rest are Typer's. It raises `SaysoError` to refuse, and may return an ex
 import asyncio
 import inspect
 import io
+import logging
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -172,6 +173,8 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
     cli = CommandLine()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Without a handler, the MCP SDK prints a traceback for each stray line on a server's stdout.
+    logging.getLogger("mcp").addHandler(logging.NullHandler())
     try:
         status = typer.main.get_command(app).main(
             args, "sayso", standalone_mode=False, obj=cli, help_option_names=["-h", "--help"]

@@ -1,4 +1,4 @@
-"""`sayso gateway`."""
+"""`sayso gateway`, which an MCP client starts in place of the servers behind it."""
 
 import signal
 import sys
@@ -26,6 +26,12 @@ async def gateway(
             metavar="NAME", help="Who is calling, for the record. Default: the client and the user."
         ),
     ] = None,
+    thread: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help='The thread for its calls, which is as far as "always allow" reaches.'
+        ),
+    ] = None,
 ) -> None:
     """Be an MCP server on stdin and stdout, with the policy of [gateway] in front of its servers.
 
@@ -33,8 +39,9 @@ async def gateway(
     """
     if cli.json:
         raise typer.BadParameter("the gateway speaks MCP on stdout, so it has no --json.")
-    if caller is not None:
-        check_name(caller, "--caller")
+    for option, name in (("--caller", caller), ("--thread", thread)):
+        if name is not None:
+            check_name(name, option)
     config = cli.config
     if config.gateway is None:
         raise ConfigError(
@@ -50,5 +57,5 @@ async def gateway(
         opener = Opener(ledger, cli.file.resolve(), config.db) if open_console else None
         with config.naming_errors("gateway"):
             await config.gateway.stdio(
-                runtime, caller=caller, link=partial(console_link, ledger), on_pause=opener
+                runtime, caller=caller, thread=thread, link=partial(console_link, ledger), on_pause=opener
             )

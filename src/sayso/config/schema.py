@@ -84,6 +84,7 @@ class McpTable(Table):
     timeout: Any = None
     start_timeout: Any = None
     prefix: Any = None
+    roots: Any = None
 
 
 class GatewayTable(Table):

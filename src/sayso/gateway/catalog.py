@@ -1,68 +1,190 @@
-"""The tools behind a gateway, as its servers list them now."""
+"""Starts the servers behind a gateway, checks the policy against them, and says which server has which tool."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+import logging
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
 
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.validators import validator_for
 from mcp import types
+from mcp.shared.subscriptions import PromptsListChanged, ResourcesListChanged, ToolsListChanged
 
 from sayso.errors import ConfigError
-from sayso.gateway.gateway import Gateway
+from sayso.gateway.requests import request_infos
+from sayso.gateway.settings import GatewaySettings
+from sayso.gateway.upstream import EVERYTHING, Clients, Upstream
 from sayso.policy.explain import explain
 from sayso.policy.table import refusal
 from sayso.records import ToolInfo
-from sayso.tools.connection import Connection
-from sayso.tools.loading import load_tools
+from sayso.tools.loading import check_distinct
+
+logger = logging.getLogger("sayso")
+
+STRAGGLER_SECONDS = 10.0
+"""How long the other servers get to start once the first is up. Any that takes longer joins when it is ready."""
+RETRY_SECONDS = (1.0, 60.0)
+"""The first and the longest pause between two attempts to start a server."""
 
 
 class Catalog:
-    def __init__(self, gateway: Gateway, stack: AsyncExitStack) -> None:
-        self.connections: list[Connection] = []
-        self.watchers: list[Callable[[], Awaitable[None]]] = []
-        """Called after any server's list has changed."""
-        self._gateway = gateway
-        self._stack = stack
-        self._connecting = asyncio.Lock()
+    def __init__(self, settings: GatewaySettings, clients: Clients) -> None:
+        self.running: list[Upstream] = []
+        """The servers that have started, in the order of the settings."""
+        self._settings = settings
+        self._clients = clients
+        self._all: list[Upstream] = []
+        self._starting = asyncio.Lock()
+        self._retries: list[asyncio.Task[None]] = []
+        self._misfit: ConfigError | None = None
 
-    async def connect(self) -> None:
-        """Start the servers, once, and check the policy against their tools. Raises `ConfigError`."""
-        async with self._connecting:
-            if self.connections:
-                return
-            servers = self._gateway.servers
-            async with AsyncExitStack() as stack:
-                # All at once: a client gives the gateway only as long to start as it would give one server.
-                started = [stack.enter_async_context(each.connect()) for each in servers]
-                outcomes = await asyncio.gather(*started, return_exceptions=True)
-                for error in (each for each in outcomes if isinstance(each, BaseException)):
-                    raise error
-                tools = await load_tools(servers, stack)
-                try:
-                    self._gateway.policy.verify(each.info for each in tools.values())
-                except ConfigError as error:
-                    raise refusal("gateway", error.fields) from None
-                self.connections = [each for each in outcomes if isinstance(each, Connection)]
-                for connection in self.connections:
-                    connection.watchers.append(self._changed)
-                    stack.callback(connection.watchers.remove, self._changed)
-                self._stack.push_async_exit(stack.pop_all())
+    @property
+    def is_complete(self) -> bool:
+        return len(self.running) == len(self._settings.servers)
 
-    def home(self, name: str) -> Connection | None:
-        return next((each for each in self.connections if name in each.tools), None)
+    async def start(self, *, strict: bool = False) -> None:
+        """Start the servers, unless that has been done. One that fails is tried again in the background.
 
-    def infos(self) -> list[ToolInfo]:
-        return [tool.info for each in self.connections for tool in each.tools.values()]
+        Raises `ConfigError` if the policy does not fit their tools, or if none starts. With `strict`, all must.
+        """
+        if not self.running:
+            async with self._starting:
+                if not self.running:
+                    await self._start(strict)
+        if self._misfit:
+            raise ConfigError(self._misfit.message)
 
-    def offered(self) -> list[types.Tool]:
-        """What a client is shown: all but the tools that no arguments could get past the policy."""
+    async def aclose(self) -> None:
+        for retry in self._retries:
+            retry.cancel()
+        await asyncio.gather(*self._retries, *(each.close() for each in self._all), return_exceptions=True)
+
+    def owner(self, tool: str) -> Upstream | None:
+        return next((each for each in self.running if tool in each.tools), None)
+
+    def offered(self, *, any_output: bool = True) -> list[types.Tool]:
+        """What a client is shown: all but the tools that no arguments could get past the policy.
+
+        Without `any_output`, an output schema is left out unless it describes an object, as older protocols ask.
+        """
         return [
-            # A call that runs as a task of its server would have its effect after its result.
-            each.listed[name].model_copy(update={"name": name, "execution": None})
-            for each in self.connections
+            _as_offered(each.listed[name], name, any_output)
+            for each in self.running
             for name, tool in each.tools.items()
-            if self.home(name) is each and not explain(tool, [self._gateway.policy]).always_denied
+            if self.owner(name) is each and not explain(tool, [self._settings.policy]).always_denied
         ]
 
-    async def _changed(self) -> None:
-        for watcher in self.watchers:
-            await watcher()
+    async def _start(self, strict: bool) -> None:
+        self._all = [Upstream(each, self._clients) for each in self._settings.servers]
+        # All at once, since a client gives the gateway only as long to start as it would give one server.
+        attempts = {each: asyncio.create_task(_attempt(each)) for each in self._all}
+
+        def started() -> list[Upstream]:
+            return [each for each, attempt in attempts.items() if attempt.done() and not attempt.result()]
+
+        try:
+            pending = set(attempts.values())
+            while pending and (strict or not started()):
+                _, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+            if pending:
+                await asyncio.wait(pending, timeout=STRAGGLER_SECONDS)
+            errors = [error for each in attempts.values() if each.done() and (error := each.result())]
+            if errors and (strict or not started()):
+                raise ConfigError("\n".join(each.message for each in errors))
+            await self._check(running := started())
+        except BaseException:
+            await self.aclose()
+            raise
+        self.running = running
+        self._retries = [
+            asyncio.create_task(self._join_later(each, attempt))
+            for each, attempt in attempts.items()
+            if each not in running
+        ]
+
+    async def _join_later(self, upstream: Upstream, attempt: "asyncio.Task[ConfigError | None]") -> None:
+        if not attempt.done():
+            logger.warning("%s is slow to start. The gateway goes on, and adds it later.", upstream.title)
+        error, last, seconds = await attempt, "", RETRY_SECONDS[0]
+        while error:
+            if (cause := error.message.partition("\n")[0]) != last:
+                logger.warning("%s\nThe gateway goes on without it, and will try again.", error.message)
+            await asyncio.sleep(seconds)
+            error, last, seconds = await _attempt(upstream), cause, min(2 * seconds, RETRY_SECONDS[1])
+        async with self._starting:
+            running = [each for each in self._all if each is upstream or each in self.running]
+            try:
+                await self._check(running)
+            except ConfigError as misfit:  # it would have kept the gateway from starting
+                logger.error("%s", misfit.message)
+                self._misfit = misfit
+                return
+            self.running = running
+        logger.warning("%s has started, and the gateway offers it.", upstream.title)
+        for event in (ToolsListChanged(), PromptsListChanged(), ResourcesListChanged()):
+            await upstream.announce(event)
+
+    async def _check(self, running: Sequence[Upstream]) -> None:
+        """Raise `ConfigError` if two tools have one name, or the policy names a tool that no server can have."""
+        check_distinct(tool for each in running for tool in each.tools.values())
+        known = [*_infos(running), *self._unverifiable([each for each in self._all if each not in running])]
+        if self._problems(known) and self._clients.capabilities != EVERYTHING:
+            # A server may keep a tool from this client, for lack of a capability that the tool needs.
+            fuller = [Upstream(each.server, Clients()) for each in running]
+            try:
+                await asyncio.gather(*map(_attempt, fuller))
+            finally:
+                await asyncio.gather(*(each.close() for each in fuller))
+            known += _infos(fuller)
+        if problems := self._problems(known):
+            raise refusal("gateway", problems)
+
+    def _problems(self, tools: list[ToolInfo]) -> dict[str, str]:
+        try:
+            self._settings.policy.verify(tools)
+        except ConfigError as error:
+            return dict(error.fields)
+        return {}
+
+    def _unverifiable(self, missing: Sequence[Upstream]) -> Iterator[ToolInfo]:
+        """A stand-in for each name in the policy that a server which has not started might have."""
+        policy = self._settings.policy
+        lists = [policy.allow, policy.ask, policy.deny, policy.idempotent, policy.timeouts]
+        for pattern in (each for names in (*lists, *(rule.tool for rule in policy.rules)) for each in names):
+            server, colon, _ = pattern.partition(":")
+            if any(not colon or fnmatchcase(each.server.name, server) for each in missing):
+                yield ToolInfo(name=pattern)
+
+
+async def _attempt(upstream: Upstream) -> ConfigError | None:
+    try:
+        await upstream.ready()
+    except ConfigError as error:
+        return error
+    return None
+
+
+def _infos(upstreams: Sequence[Upstream]) -> Iterator[ToolInfo]:
+    """All that a policy may name on these servers."""
+    for each in upstreams:
+        yield from (tool.info for tool in each.tools.values())
+        yield from (ToolInfo(name=name, server=each.server.name) for name in each.invalid)
+        yield from request_infos(each.server.name)
+
+
+def _as_offered(tool: types.Tool, name: str, any_output: bool) -> types.Tool:
+    output = tool.output_schema
+    if output is not None and not ((any_output or output.get("type") == "object") and _is_sound(output)):
+        output = None
+    # A call that runs as a task of its server would have its effect after its result.
+    return tool.model_copy(update={"name": name, "execution": None, "output_schema": output})
+
+
+def _is_sound(schema: dict[str, Any]) -> bool:
+    """Some clients compile every output schema as they list the tools, and one bad schema fails the list."""
+    try:
+        validator_for(schema, Draft202012Validator).check_schema(schema, format_checker=None)  # type: ignore[call-arg]
+    except SchemaError:
+        return False
+    return True

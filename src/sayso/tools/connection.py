@@ -1,104 +1,125 @@
-"""An open connection to an MCP server: its tools as they are now, and calls that are sent at most once."""
+"""An open connection to an MCP server. It keeps the list of tools current, and sends each call at most once."""
 
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, cast
 
 from mcp import Client, MCPError, types
 from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
+from mcp.types.methods import MONOLITH_RESULTS
+from pydantic import BaseModel, TypeAdapter
 
 from sayso.errors import ConfigError, Invalid, SaysoError, UnknownOutcome, quoted
+from sayso.tools.mcp_lists import all_pages, drop_invalid
 from sayso.tools.mcp_settings import McpSettings
 from sayso.tools.results import to_json
-from sayso.tools.schema import check_args
+from sayso.tools.schema import convert_args
 from sayso.tools.tool import Context, Result, Tool
-from sayso.tools.transports import Transport, http_statuses, log
+from sayso.tools.transports import Sent, Transport, log, sent
 
-Progress = ProgressFnT
-
-_MOST_PAGES = 1_000
 _GOODBYE_SECONDS = 2
 _DECLINED = ("Sampling not supported", "Elicitation not supported", "List roots not supported")
-"""What a server is told of its own requests, and may hand back as the error of its call."""
+"""How the SDK declines a server's own requests. A server may hand that back as the error of its call."""
 
 
 class Connection:
+    """Connects on first use, and again whenever the connection has dropped.
+
+    The gateway needs more of a server than its tools, and extends `_new_client`, `_opened`,
+    `_tools_changed`, `_on_message` and `_around_request` for that.
+    """
+
     def __init__(self, server: McpSettings) -> None:
         self.server = server
+        self.title = f"MCP server {quoted(server.name)}"
         self.users = 0
         self.tools: dict[str, Tool] = {}
         """By prefixed name. Changed in place when the server's list changes."""
         self.listed: dict[str, types.Tool] = {}
-        """The same, in the server's own words."""
-        self.instructions: str | None = None
-        self.watchers: list[Callable[[], Awaitable[None]]] = []
-        """Called after the list has changed."""
-        self._title = f"MCP server {quoted(server.name)}"
+        """The same tools, as the server lists them."""
+        self.invalid: set[str] = set()
+        """The prefixed names of what the server has listed in a form that the protocol forbids."""
         self._listing = asyncio.Lock()
         self._transport = Transport(server)
         self._client: asyncio.Future[Client] | None = None
-        self._keepers: dict[asyncio.Task[None], Transport] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
 
     async def ready(self) -> Client:
         """Connect, unless the connection still stands. Raises `ConfigError` if the server does not start."""
         if self._client is None or (self._client.done() and self._transport.dropped.is_set()):
             self._transport, self._client = Transport(self.server), asyncio.get_running_loop().create_future()
             # The SDK has to be entered and left in one task, and whoever asked first may be gone by then.
-            keeper = asyncio.create_task(
-                self._keep(self._transport, self._client), context=contextvars.Context()
+            self._task = asyncio.create_task(
+                self._stay_connected(self._transport, self._client), context=contextvars.Context()
             )
-            self._keepers[keeper] = self._transport
-            keeper.add_done_callback(self._keepers.pop)
+            self._tasks.add(self._task)
+            self._task.add_done_callback(self._tasks.discard)
         return await asyncio.shield(self._client)
 
     async def refresh(self) -> None:
         """Ask for the tools again, since not every server announces a change. Never raises."""
         with suppress(Exception):
             try:
-                await self._list(await self.ready())
+                await self._list_tools(await self.ready())
             except (ConnectionClosedError, SessionNotFoundError):
                 self._transport.dropped.set()
                 await self.ready()
 
     async def close(self) -> None:
-        keepers = list(self._keepers)
         if self._client and not self._client.done():
-            keepers[-1].cancel()
+            self._task.cancel()
         self._transport.dropped.set()
-        await asyncio.gather(*keepers, return_exceptions=True)
+        await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def call(
-        self, name: str, args: dict[str, Any], progress: Progress | None = None
-    ) -> types.CallToolResult:
-        """The server's answer, or its `MCPError`. Raises `UnknownOutcome` if no answer came."""
-        try:
-            return await self._send(name, args, progress)
-        except SessionNotFoundError:  # the server has restarted, and says that it turned the call away unread
-            return await self._send(name, args, progress)
+    async def call(self, name: str, args: dict[str, Any]) -> types.CallToolResult | types.InputRequiredResult:
+        """Call a tool. Raises what `send` does."""
+        request = partial(self.tool_request, self.tools.get(name), name, args)
+        return cast(types.CallToolResult | types.InputRequiredResult, await self.send(request))
 
-    async def _send(self, name: str, args: dict[str, Any], progress: Progress | None) -> types.CallToolResult:
-        known = self.tools.get(name)
-        client, transport = await self.ready(), self._transport
+    def tool_request(self, checked: Tool | None, name: str, args: dict[str, Any]) -> types.CallToolRequest:
+        """The request for a call, unless its arguments were `checked` against a tool that has since changed."""
         now = self.tools.get(name)
-        if now is None or (now is not known and now.validate(args) != args):
-            raise Invalid(f"{self._title} has changed or dropped {quoted(name)}, so the call was not sent.")
-        statuses: list[int] = []
-        token = http_statuses.set(statuses)
+        if now is None or (now is not checked and now.validate(args) != args):
+            raise Invalid(f"{self.title} has changed or dropped {quoted(name)}, so the call was not sent.")
+        params = types.CallToolRequestParams(name=self.listed[name].name, arguments=args)
+        return types.CallToolRequest(params=params)
+
+    async def send(
+        self,
+        build: Callable[[], types.Request[Any, Any]],
+        on_progress: ProgressFnT | None = None,
+        seen: Sent | None = None,
+    ) -> Any:
+        """Send one request and return its result. `build` makes the request once the server is connected.
+
+        Raises the server's own `MCPError`, `UnknownOutcome` if no answer came, and another `SaysoError` if
+        the server did not get the request.
+        """
         try:
-            answer = await client.session.call_tool(
-                self.listed[name].name, args, self.server.timeout, progress, allow_input_required=True
+            return await self._send_once(build, on_progress, seen or Sent())
+        except SessionNotFoundError:  # the server has restarted, and turned the request away unread
+            return await self._send_once(build, on_progress, seen or Sent())
+
+    async def _send_once(
+        self, build: Callable[[], types.Request[Any, Any]], on_progress: ProgressFnT | None, seen: Sent
+    ) -> Any:
+        client, transport = await self.ready(), self._transport
+        request = build()
+        seen.request_id, seen.http_statuses = None, []
+        token = sent.set(seen)
+        try:
+            return await client.session.send_request(
+                request, _result_type(request.method), self.server.timeout, progress_callback=on_progress
             )
         except Exception as error:
-            raise await self._failure(error, transport, statuses) from None
+            failure = await self._failure(error, transport, seen.http_statuses)
         finally:
-            http_statuses.reset(token)
-        if not isinstance(answer, types.CallToolResult):
-            raise SaysoError(f"{self._title} wants more input for this call, which sayso does not pass on.")
-        return answer
+            sent.reset(token)
+        raise failure  # outside the handler, so that no timeout in its history puts a settled outcome in doubt
 
     async def _failure(self, error: Exception, transport: Transport, statuses: list[int]) -> Exception:
         """Only the server's own answer, or proof that it never got the call, settles what happened."""
@@ -106,36 +127,36 @@ class Connection:
             transport.dropped.set()
             return error
         if isinstance(error, RequestTimeoutError):
-            return UnknownOutcome(f"{self._title} did not answer within {self.server.timeout:g} seconds.")
+            return UnknownOutcome(f"{self.title} did not answer within {self.server.timeout:g} seconds.")
         if isinstance(error, ConnectionClosedError):
             if error.message.startswith("HTTP request failed: Connect"):
-                return SaysoError(f"{self._title} cannot be reached, so the call was not sent.")
+                return SaysoError(f"{self.title} cannot be reached, so the call was not sent.")
             return UnknownOutcome(
-                f"The connection to {self._title} was lost during the call.{await transport.stderr()}"
+                f"The connection to {self.title} was lost during the call.{await transport.stderr()}"
             )
         status = statuses[0] if statuses else 200
         if status in (401, 403, 413, 429):
-            return SaysoError(f"{self._title} refused the call with HTTP {status}.")
-        if isinstance(error, MCPError) and not (self.server.url and _made_up(error)):
+            return SaysoError(f"{self.title} refused the call with HTTP {status}.")
+        if isinstance(error, MCPError) and not (self.server.url and _written_by_sdk(error)):
             return error
         cause = f"HTTP {status}" if status >= 300 else str(error)[:300]
-        return UnknownOutcome(f"{self._title} got the call, but its answer cannot be read: {cause}")
+        return UnknownOutcome(f"{self.title} got the call, but its answer cannot be read: {cause}")
 
-    async def _keep(self, transport: Transport, opened: "asyncio.Future[Client]") -> None:
+    async def _stay_connected(self, transport: Transport, opened: "asyncio.Future[Client]") -> None:
         """Hold one connection from its start until it drops or is closed."""
-        statuses: list[int] = []
-        http_statuses.set(statuses)
-
-        async def on_message(message: Any) -> None:
-            if isinstance(message, types.ToolListChangedNotification) and opened.done():
-                await self.refresh()
-
-        client = Client(transport.open(), message_handler=on_message, validate_tool_results=False, cache=None)
+        sent.set(seen := Sent())
+        client = self._new_client(
+            transport.open(),
+            message_handler=self._on_message,
+            middleware=[self._around_request],
+            validate_tool_results=False,
+            cache=None,
+        )
         try:
             async with asyncio.timeout(self.server.start_timeout) as deadline, client:
-                await self._list(client)
+                await self._list_tools(client)
+                await self._opened(client)
                 deadline.reschedule(None)
-                self.instructions = client.instructions
                 opened.set_result(client)
                 listener = asyncio.create_task(self._listen(client))
                 try:
@@ -147,24 +168,57 @@ class Connection:
         except Exception as error:
             transport.dropped.set()
             if opened.done():
-                log.debug("%s closed badly: %r", self._title, error)
+                log.debug("%s closed badly: %r", self.title, error)
             else:
-                opened.set_exception(
-                    ConfigError(self._not_started(error, statuses) + await transport.stderr())
-                )
+                cause = self._not_started(error, seen.http_statuses)
+                opened.set_exception(ConfigError(cause + await transport.stderr()))
                 opened.exception()  # whoever asked may have stopped waiting
         finally:
             transport.dropped.set()
             opened.cancel()
 
+    def _new_client(self, streams: Any, **options: Any) -> Client:
+        return Client(streams, **options)
+
+    async def _opened(self, client: Client) -> None:
+        """Called each time that the server has started and listed its tools, before anyone else uses it."""
+
+    async def _tools_changed(self) -> None:
+        """Called after `tools` has changed."""
+
+    async def _on_message(self, message: Any) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            await self.refresh()
+
+    async def _around_request(self, message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> Any:
+        """Take invalid entries out of a list, before the SDK refuses the whole list for them."""
+        result = await send(message)
+        for name, fault in drop_invalid(message.method, result, message.context.protocol_version).items():
+            if self.server.prefix + name not in self.invalid:
+                self.invalid.add(self.server.prefix + name)
+                log.warning("%s lists %s wrongly, so it is left out (%s).", self.title, quoted(name), fault)
+        return result
+
     async def _listen(self, client: Client) -> None:
-        """Under the 2026 protocol a server announces changes only when asked to. They reach `on_message`."""
-        offered = client.server_capabilities.tools
-        if offered and offered.list_changed:
-            with suppress(Exception):
-                async with client.listen(tools_list_changed=True) as changes:
-                    async for _ in changes:
-                        pass
+        """Under the 2026 protocol a server announces changes only when asked to. They reach `_on_message`."""
+        offered = client.server_capabilities
+        changing = {
+            f"{kind}_list_changed": True
+            for kind in ("tools", "prompts", "resources")
+            if getattr(getattr(offered, kind), "list_changed", False)
+        }
+        if changing:
+            await self._hold_subscription(client, changing, asyncio.Event())
+
+    async def _hold_subscription(
+        self, client: Client, wanted: dict[str, Any], answered: asyncio.Event
+    ) -> None:
+        with suppress(Exception):  # an older server has no such request, and announces changes unasked
+            async with client.listen(**wanted) as changes:
+                answered.set()
+                async for _ in changes:
+                    pass
+        answered.set()
 
     def _not_started(self, error: BaseException, statuses: list[int]) -> str:
         while isinstance(error, BaseExceptionGroup):
@@ -184,47 +238,44 @@ class Connection:
             cause = "it exited. Check its command and args"
         else:
             cause = str(error)[:300]
-        return f"{self._title} {'cannot be reached' if server.url else 'did not start'}: {cause}."
+        return f"{self.title} {'cannot be reached' if server.url else 'did not start'}: {cause}."
 
-    async def _list(self, client: Client) -> None:
-        listed: dict[str, types.Tool] = {}
-        cursor = None
+    async def _list_tools(self, client: Client) -> None:
         async with asyncio.timeout(self.server.start_timeout), self._listing:
-            for _ in range(_MOST_PAGES if client.server_capabilities.tools else 0):
-                page = await client.list_tools(cursor=cursor)
-                listed |= {self.server.prefix + each.name: each for each in page.tools}
-                if not (cursor := page.next_cursor):
-                    break
+            pages = await all_pages(client.list_tools) if client.server_capabilities.tools else []
+            listed = {self.server.prefix + each.name: each for page in pages for each in page.tools}
             if listed == self.listed:
                 return
             self.listed = listed
             self.tools.clear()
             self.tools.update({name: self._tool(name, each) for name, each in listed.items()})
-        for watcher in self.watchers:
-            await watcher()
+        await self._tools_changed()
 
     def _tool(self, name: str, listed: types.Tool) -> Tool:
         async def run(args: dict[str, Any], context: Context) -> Result:
             try:
-                return to_result(await self.call(name, args))
+                answer = await self.call(name, args)
             except MCPError as error:
                 return Result(to_json(error.message), error=True)
+            if isinstance(answer, types.InputRequiredResult):
+                raise SaysoError(f"{self.title} wants more input for this call, which an agent cannot give.")
+            return to_result(answer)
 
         return Tool(
             name=name,
             description=listed.description or "",
             schema=listed.input_schema,
-            validate=partial(check_args, listed.input_schema),
+            validate=partial(convert_args, listed.input_schema),
             run=run,
             server=self.server.name,
-            annotations=_wire(listed.annotations) if listed.annotations else {},
+            annotations=to_wire(listed.annotations) if listed.annotations else {},
             refresh=self.refresh,
         )
 
 
 def to_result(answer: types.CallToolResult) -> Result:
     """Plain text if that is all there is, and otherwise `content` and `structuredContent` as they came."""
-    blocks = [_wire(each) for each in answer.content]
+    blocks = [to_wire(each) for each in answer.content]
     structured = answer.structured_content
     if len(blocks) == 1 and blocks[0]["type"] == "text":
         text = blocks[0]["text"]
@@ -234,14 +285,20 @@ def to_result(answer: types.CallToolResult) -> Result:
     return Result(to_json(value), error=answer.is_error)
 
 
-def _wire(model: Any) -> dict[str, Any]:
-    return dict(model.model_dump(mode="json", by_alias=True, exclude_none=True))
+def to_wire(model: BaseModel) -> dict[str, Any]:
+    """One of the SDK's objects as the JSON that the protocol has for it."""
+    return model.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
-def _made_up(error: MCPError) -> bool:
+def _written_by_sdk(error: MCPError) -> bool:
     """Whether the SDK's HTTP client wrote this error itself, in place of an answer that it could not read."""
     if error.message in _DECLINED:
         return False
     return error.code in (types.PARSE_ERROR, types.INVALID_REQUEST) or error.message.startswith(
         ("SSE stream", "Server returned an error response")
     )
+
+
+@cache
+def _result_type(method: str) -> TypeAdapter[Any]:
+    return TypeAdapter(cast(Any, MONOLITH_RESULTS[method]))

@@ -1,7 +1,7 @@
-"""From what a user lists under `tools` to the tools that the gate looks up."""
+"""Turns what a user lists under `tools` into the tools that the gate looks up."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -36,31 +36,38 @@ async def load_tools(specs: Sequence[Any], stack: AsyncExitStack) -> Mapping[str
 
     The mapping is live: when a server changes a tool's schema or drops the tool, the next look-up shows it.
     """
-    homes: dict[str, Mapping[str, Tool]] = {}
+    sources: list[Mapping[str, Tool]] = []
     for spec in specs:
         if isinstance(spec, McpServer):
-            home = (await stack.enter_async_context(spec.connect())).tools
+            source = (await stack.enter_async_context(spec.connect())).tools
         else:
             tool = to_tool(spec)
-            home = {tool.name: tool}
-        for name, tool in home.items():
-            if name in homes:
-                raise _clash(homes[name][name], tool)
-            homes[name] = home
-    return _Tools(homes)
+            source = {tool.name: tool}
+        sources.append(source)
+    check_distinct(tool for source in sources for tool in source.values())
+    return _Tools({name: source for source in sources for name in source})
+
+
+def check_distinct(tools: Iterable[Tool]) -> None:
+    """Raise `ConfigError` if two of the tools have the same name."""
+    seen: dict[str, Tool] = {}
+    for tool in tools:
+        if tool.name in seen:
+            raise _clash(seen[tool.name], tool)
+        seen[tool.name] = tool
 
 
 class _Tools(Mapping[str, Tool]):
-    """Holds to the names that were loaded, since those are what the policy was checked against."""
+    """The current form of each loaded tool. Tools added later are left out: the policy was not checked against them."""
 
-    def __init__(self, homes: dict[str, Mapping[str, Tool]]) -> None:
-        self._homes = homes
+    def __init__(self, sources: dict[str, Mapping[str, Tool]]) -> None:
+        self._sources = sources
 
     def __getitem__(self, name: str) -> Tool:
-        return self._homes[name][name]
+        return self._sources[name][name]
 
     def __iter__(self) -> Iterator[str]:
-        return (name for name, home in self._homes.items() if name in home)
+        return (name for name, source in self._sources.items() if name in source)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

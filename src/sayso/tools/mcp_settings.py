@@ -25,6 +25,8 @@ class McpSettings:
     """Seconds that the server has to start and list its tools."""
     prefix: str = ""
     """Put before the name of each tool, to tell it from another of that name."""
+    roots: bool = False
+    """Whether a gateway over stdio tells this server its client's roots, which can replace its folders."""
 
     def __post_init__(self) -> None:
         if problem := self._problem():
@@ -57,4 +59,6 @@ class McpSettings:
                 return f"{key} must be a number of seconds above 0"
         if not isinstance(self.prefix, str) or not re.fullmatch(r"[\w.-]*", self.prefix):
             return "prefix may hold only letters, digits and _ . -"
+        if not isinstance(self.roots, bool):
+            return "roots must be true or false"
         return None

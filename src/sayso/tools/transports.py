@@ -1,4 +1,4 @@
-"""The two ways to an MCP server, each able to say that it has dropped and what the server last said."""
+"""Opens the streams to an MCP server, over stdio or HTTP, and keeps what the SDK does not report about them."""
 
 import asyncio
 import logging
@@ -8,25 +8,36 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import httpx2
+from mcp import types
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
 
 from sayso.limits import RESULT_SIZE
 from sayso.tools.mcp_settings import McpSettings
 
 log = logging.getLogger("sayso.mcp")
-# Without a handler, the SDK prints a traceback for each line that a chatty server writes to stdout.
-logging.getLogger("mcp").addHandler(logging.NullHandler())
 
-http_statuses: ContextVar[list[int]] = ContextVar("http_statuses")
-"""Collects the HTTP status of each request made in this context, which the SDK's errors leave out."""
+
+@dataclass
+class Sent:
+    """What the transport saw of the requests that were made in one context."""
+
+    request_id: types.RequestId | None = None
+    """That of the first request. Any later one was made while handling the server's messages."""
+    http_statuses: list[int] = field(default_factory=list)
+
+
+sent: ContextVar[Sent] = ContextVar("sent")
+"""Set this before a request, to learn its id and the HTTP status of its answer."""
 
 
 class Transport:
-    """One attempt at a connection."""
+    """One attempt to reach a server. `dropped` is set once it has failed or ended."""
 
     def __init__(self, server: McpSettings) -> None:
         self.server = server
@@ -35,7 +46,7 @@ class Transport:
         self._reader: threading.Thread | None = None
 
     async def stderr(self) -> str:
-        """The last lines that the server wrote there, as the end of a message."""
+        """The last lines of the server's stderr, ready to be appended to an error message."""
         if self._reader and self.dropped.is_set():
             await asyncio.to_thread(self._reader.join, 1)
         return "".join(["\nIts stderr ends:\n", *self._stderr]).rstrip() if self._stderr else ""
@@ -45,7 +56,7 @@ class Transport:
         async with AsyncExitStack() as stack:
             stack.callback(self.dropped.set)
             incoming, outgoing = await (self._http(stack) if self.server.url else self._stdio(stack))
-            yield _Watched(incoming, self.dropped), outgoing
+            yield _Stream(incoming, self.dropped), _Stream(outgoing, self.dropped)
 
     async def _stdio(self, stack: AsyncExitStack) -> Any:
         server = self.server
@@ -70,7 +81,7 @@ class Transport:
     async def _http(self, stack: AsyncExitStack) -> Any:
         async def note(response: httpx2.Response) -> None:
             if response.request.method == "POST":
-                http_statuses.get([]).append(response.status_code)
+                sent.get(Sent()).http_statuses.append(response.status_code)
 
         client = httpx2.AsyncClient(
             headers=dict(self.server.headers),
@@ -88,8 +99,11 @@ class Transport:
         )
 
 
-class _Watched:
-    """The incoming messages. The SDK tells nobody when they end, and a call sent then would be in doubt."""
+class _Stream:
+    """One of the SDK's message streams, which also reports its end and the id of each request sent on it.
+
+    The SDK tells nobody when the server has gone, and a call sent after that would have an unknown outcome.
+    """
 
     def __init__(self, stream: Any, ended: asyncio.Event) -> None:
         self._stream = stream
@@ -100,6 +114,12 @@ class _Watched:
 
     def __aiter__(self) -> Any:
         return self._stream.__aiter__()
+
+    async def send(self, item: SessionMessage) -> None:
+        seen = sent.get(None)
+        if seen and seen.request_id is None and isinstance(item.message, types.JSONRPCRequest):
+            seen.request_id = item.message.id
+        await self._stream.send(item)
 
     async def __aenter__(self) -> Self:
         await self._stream.__aenter__()

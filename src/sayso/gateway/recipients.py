@@ -1,0 +1,70 @@
+"""Works out which client a server's request or log message is meant for.
+
+Over HTTP a server sends those on the stream of the request that caused them. Over stdio they name no request,
+so on a server that callers share they are passed on only where there is no doubt.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from sayso.errors import UnknownOutcome
+from sayso.gateway.exchange import Caller, Exchange
+
+forwarding: ContextVar[Exchange] = ContextVar("forwarding")
+"""The exchange whose request is being sent. The SDK handles messages on its HTTP stream in the same context."""
+
+
+class Recipients:
+    def __init__(self, *, shared: bool, timeout: float) -> None:
+        self._shared = shared
+        self._timeout = timeout
+        self._waiting: list[Exchange] = []
+        self._unanswered: dict[Caller, float] = {}
+        """Callers whose request got no answer, with the time until which the server may still be at it."""
+        self._names: set[str] = set()
+        """The first two callers to have used the server."""
+
+    @contextmanager
+    def waiting(self, exchange: Exchange) -> Iterator[None]:
+        """Wrap each request to the server in this."""
+        if len(self._names) < 2:
+            self._names.add(exchange.caller.name)
+        self._waiting.append(exchange)
+        token = forwarding.set(exchange)
+        try:
+            yield
+        except (UnknownOutcome, asyncio.CancelledError):
+            self._unanswered = self._still_unanswered() | {exchange.caller: time.monotonic() + self._timeout}
+            raise
+        finally:
+            forwarding.reset(token)
+            self._waiting.remove(exchange)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._waiting
+
+    def of_request(self, *, same_thread: bool = False) -> Exchange | None:
+        """A server makes requests only while it works on one. With `same_thread`, the thread must be sure too."""
+        if exchange := forwarding.get(None):
+            return exchange
+        callers = {each.caller for each in self._waiting} | self._still_unanswered().keys()
+        if len(callers) > 1 and (self._shared or same_thread):
+            return None
+        return next((each for each in reversed(self._waiting) if not each.left.is_set()), None)
+
+    def in_place_of(self, exchange: Exchange) -> Exchange:
+        """A request may have been put down to the wrong one of a caller's exchanges, and that may be over."""
+        same = (each for each in self._waiting if each.caller == exchange.caller)
+        return next(same, exchange) if exchange.is_over else exchange
+
+    def of_log(self, *, only_during_requests: bool) -> Exchange | None:
+        """An older server may also log about work that an earlier caller set going."""
+        is_sure = only_during_requests or not self._shared or len(self._names) < 2
+        return self.of_request() if is_sure else forwarding.get(None)
+
+    def _still_unanswered(self) -> dict[Caller, float]:
+        return {caller: until for caller, until in self._unanswered.items() if until > time.monotonic()}

@@ -1,0 +1,309 @@
+"""The gateway as an MCP server: a handler for each request that a client can make."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from typing import Any, Self
+
+import anyio
+from mcp import MCPError, types
+from mcp.server import Server
+
+from sayso import limits
+from sayso.errors import Invalid, SaysoError, quoted, suggest
+from sayso.gateway import answers
+from sayso.gateway.calls import GatedCalls
+from sayso.gateway.catalog import Catalog
+from sayso.gateway.exchange import Caller, Exchange, Exchanges, RequestContext, is_stateless
+from sayso.gateway.listings import Listings
+from sayso.gateway.settings import GatewaySettings, Link, OnPause
+from sayso.gateway.subscriptions import Session, Subscriptions, follow, unfollow
+from sayso.gateway.upstream import Clients, Upstream
+from sayso.runtime import Runtime, ledger_of, upkeep
+from sayso.tools.connection import to_wire
+
+THREAD_KEY = "sayso/thread"
+"""The key in a request's `_meta` under which a client names its thread."""
+
+_INSTRUCTIONS = (
+    "Some calls wait for a person's approval. If a result says that approval is pending, tell the user, and "
+    "once they have decided call the same tool again with exactly the same arguments."
+)
+
+Identify = Callable[[RequestContext], Caller]
+
+
+class GatewayServer(Server[Any]):
+    def __init__(
+        self, settings: GatewaySettings, calls: GatedCalls, identify: Identify, *, shared: bool
+    ) -> None:
+        super().__init__(
+            "sayso",
+            version=version("sayso"),
+            get_tool_input_schema=self._input_schema,
+            on_list_tools=self._list_tools,
+            on_list_prompts=self._list_prompts,
+            on_list_resources=self._list_resources,
+            on_list_resource_templates=self._list_templates,
+            on_subscriptions_listen=self._listen,
+            on_call_tool=partial(self._answer, self._call_tool),
+            on_read_resource=partial(self._answer, self._read_resource),
+            on_get_prompt=partial(self._answer, self._get_prompt),
+            on_completion=partial(self._answer, self._complete),
+            on_subscribe_resource=partial(self._answer, self._subscribe),
+            on_unsubscribe_resource=self._unsubscribe,
+        )
+        self.add_request_handler("logging/setLevel", types.SetLevelRequestParams, self._set_log_level)
+        self.add_notification_handler(
+            "notifications/cancelled", types.CancelledNotificationParams, self._cancel
+        )
+        for method in ("notifications/initialized", "notifications/roots/list_changed"):
+            self.add_notification_handler(method, types.NotificationParams, self._note_client)
+        self.middleware.append(lambda ctx, call_next: self._around_request(ctx, call_next))
+
+        self.subscriptions = Subscriptions()
+        self._clients = Clients(shared, announce=self.subscriptions.announce, sample=self._sample)
+        self.catalog = Catalog(settings, self._clients)
+        self._listings = Listings(self.catalog, calls.read_agent.policy)
+        self._exchanges = Exchanges()
+        self._calls = calls
+        self._identify = identify
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls,
+        settings: GatewaySettings,
+        runtime: Runtime,
+        link: Link,
+        on_pause: OnPause | None,
+        identify: Identify,
+        *,
+        shared: bool,
+    ) -> AsyncIterator[Self]:
+        """Leaving the block lets the tools that are running finish, and records them."""
+        server = cls(
+            settings, GatedCalls(settings, ledger_of(runtime), link, on_pause), identify, shared=shared
+        )
+        async with aclosing(server.catalog), upkeep.draining_on_sigterm(server._exchanges.drain):
+            try:
+                yield server
+            finally:
+                await server._exchanges.drain()
+
+    # Every request
+
+    async def _around_request(self, context: RequestContext, handle: Callable[[Any], Awaitable[Any]]) -> Any:
+        """Start the servers at the first request, and turn sayso's own errors into the protocol's."""
+        if context.request_id is None or context.method in ("ping", "tools/call"):  # a call has error results
+            return await handle(context)
+        is_greeting = context.method in ("initialize", "server/discover")
+        try:
+            await self._start(context)
+        except SaysoError as error:
+            # Over HTTP a client can connect while the servers are down, and hears why when it uses them.
+            if not (is_greeting and self._clients.shared):
+                raise answers.protocol_error(error) from None
+        try:
+            result = await handle(context)
+        except SaysoError as error:
+            raise answers.protocol_error(error) from None
+        return result | self._greeting() if is_greeting else result
+
+    async def _start(self, context: RequestContext) -> None:
+        """The servers of a single client are told what that client can do, as they would be without a gateway."""
+        if not (self.catalog.running or self._clients.shared):
+            self._clients.capabilities = _capabilities(context)
+        await self.catalog.start()
+
+    def _greeting(self) -> dict[str, Any]:
+        """The gateway offers what any of its servers does, or may do once it has started."""
+        capabilities: dict[str, Any] = {
+            "prompts": {"listChanged": True},
+            "resources": {"listChanged": True, "subscribe": True},
+            "logging": {},
+            "completions": {},
+        }
+        running = self.catalog.running
+        if self.catalog.is_complete:
+            offered = {name for each in running for name in to_wire(each.capabilities)}
+            capabilities = {name: value for name, value in capabilities.items() if name in offered}
+        return {
+            "capabilities": {"tools": {"listChanged": True}, **capabilities},
+            "instructions": "\n\n".join(
+                [_INSTRUCTIONS, *(it.instructions for it in running if it.instructions)]
+            ),
+        }
+
+    async def _exchange(self, context: RequestContext) -> Exchange:
+        caller = self._identify(context)
+        meta: dict[str, Any] = dict(context.meta or {})
+        if (thread := meta.get(THREAD_KEY, caller.thread)) is not None:
+            try:
+                limits.check_name(thread, "The name of a thread")
+            except Invalid as error:
+                raise answers.protocol_error(error) from None
+        if is_stateless(context):
+            if level := meta.get(types.LOG_LEVEL_META_KEY):
+                await self._pass_on_log_level(level)
+        else:
+            level = (await self._session(context)).log_level
+        return Exchange(context, replace(caller, thread=thread), level)
+
+    async def _session(self, context: RequestContext) -> Session:
+        caller = self._identify(context)
+        return await self.subscriptions.session(caller.name, caller.session, context.session)
+
+    async def _answer(
+        self, handler: Callable[[Any, Exchange], Any], context: RequestContext, params: Any
+    ) -> Any:
+        return await self._exchanges.answer(await self._exchange(context), params, partial(handler, params))
+
+    async def _cancel(self, context: RequestContext, params: types.CancelledNotificationParams) -> None:
+        if not (self._clients.shared and is_stateless(context)):  # where ids are not one client's own
+            self._exchanges.cancel(self._identify(context).session, params.request_id)
+
+    async def _note_client(self, context: RequestContext, params: object) -> None:
+        """An older client is ready for messages, or has new roots."""
+        exchange = await self._exchange(context)
+        if not self._clients.shared:
+            self._clients.only = exchange
+            await asyncio.gather(
+                *(it.renew_roots(exchange) for it in self.catalog.running), return_exceptions=True
+            )
+
+    # Tools
+
+    def _input_schema(self, name: str) -> dict[str, Any] | None:
+        owner = self.catalog.owner(name)
+        return owner.tools[name].schema if owner else None
+
+    async def _list_tools(self, context: RequestContext, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=self.catalog.offered(any_output=is_stateless(context)))
+
+    async def _call_tool(
+        self, params: types.CallToolRequestParams, exchange: Exchange
+    ) -> types.CallToolResult:
+        try:
+            await self._start(exchange.context)
+            if (upstream := self.catalog.owner(params.name)) is None:
+                hint = suggest(params.name, (each.name for each in self.catalog.offered()))
+                raise MCPError(types.INVALID_PARAMS, f"There is no tool named {quoted(params.name)}.{hint}")
+            result = await self._calls.call_tool(upstream, exchange, params.name, params.arguments or {})
+        except answers.NoResult as error:
+            return answers.refusal(error.message, error.data)
+        except SaysoError as error:
+            return answers.refusal(answers.public(error))
+        self._listings.note_links(upstream, result.content)
+        return result
+
+    async def _sample(
+        self, upstream: Upstream, exchange: Exchange, request: types.CreateMessageRequest
+    ) -> Any:
+        """In a task of its own, so that a server which stops waiting cuts no write to the ledger short."""
+        left, leaving = asyncio.Event(), asyncio.create_task(exchange.left.wait())
+        leaving.add_done_callback(lambda _: left.set())
+        try:
+            sampling = self._exchanges.start(exchange, partial(self._calls.sample, upstream, request, left))
+            return await asyncio.shield(sampling)
+        except SaysoError as error:
+            raise answers.protocol_error(error) from None
+        finally:
+            leaving.cancel()
+
+    # Resources
+
+    async def _list_resources(self, context: RequestContext, params: object) -> types.ListResourcesResult:
+        return types.ListResourcesResult(resources=await self._listings.resources())
+
+    async def _list_templates(
+        self, context: RequestContext, params: object
+    ) -> types.ListResourceTemplatesResult:
+        return types.ListResourceTemplatesResult(resource_templates=await self._listings.templates())
+
+    async def _read_resource(
+        self, params: types.ReadResourceRequestParams, exchange: Exchange
+    ) -> types.ReadResourceResult:
+        upstream = await self._listings.resource_owner(params.uri, even_denied=True)
+        return await self._calls.read(upstream, exchange, params.uri)
+
+    async def _subscribe(self, params: types.SubscribeRequestParams, exchange: Exchange) -> types.EmptyResult:
+        upstream = await self._listings.resource_owner(params.uri)
+        await follow((await self._session(exchange.context)).following, exchange, upstream, params.uri)
+        return types.EmptyResult()
+
+    async def _unsubscribe(
+        self, context: RequestContext, params: types.UnsubscribeRequestParams
+    ) -> types.EmptyResult:
+        await unfollow((await self._session(context)).following, params.uri)
+        return types.EmptyResult()
+
+    async def _listen(
+        self, context: RequestContext, params: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        """A 2026 client follows resources for as long as this request lasts. It is told which it got."""
+        exchange, wanted = await self._exchange(context), params.notifications
+        following: dict[str, Upstream] = {}
+        try:
+            for uri in wanted.resource_subscriptions or ():
+                with suppress(MCPError, SaysoError):
+                    await follow(following, exchange, await self._listings.resource_owner(uri), uri)
+            wanted.resource_subscriptions = list(following)
+            return await self.subscriptions.listen(context, params)
+        finally:
+            with anyio.move_on_after(5, shield=True):
+                await unfollow(following, *following)
+
+    # Prompts, completions and logging
+
+    async def _list_prompts(self, context: RequestContext, params: object) -> types.ListPromptsResult:
+        return types.ListPromptsResult(prompts=await self._listings.prompts())
+
+    async def _get_prompt(
+        self, params: types.GetPromptRequestParams, exchange: Exchange
+    ) -> types.GetPromptResult:
+        upstream = await self._listings.prompt_owner(params.name)
+        name = params.name.removeprefix(upstream.server.prefix)
+        request = types.GetPromptRequest(
+            params=types.GetPromptRequestParams(name=name, arguments=params.arguments)
+        )
+        answer = await upstream.forward(exchange, request.model_copy)
+        self._listings.note_links(upstream, (each.content for each in answer.messages))
+        return types.GetPromptResult.model_validate(answers.passed_on(answer))
+
+    async def _complete(
+        self, params: types.CompleteRequestParams, exchange: Exchange
+    ) -> types.CompleteResult:
+        if isinstance(params.ref, types.PromptReference):
+            upstream = await self._listings.prompt_owner(params.ref.name)
+            params.ref.name = params.ref.name.removeprefix(upstream.server.prefix)
+        else:
+            upstream = await self._listings.resource_owner(params.ref.uri)
+        if not upstream.capabilities.completions:
+            return types.CompleteResult(completion=types.Completion(values=[]))
+        request = types.CompleteRequest(params=params.model_copy(update={"meta": None}))
+        return types.CompleteResult(
+            completion=(await upstream.forward(exchange, request.model_copy)).completion
+        )
+
+    async def _set_log_level(
+        self, context: RequestContext, params: types.SetLevelRequestParams
+    ) -> types.EmptyResult:
+        (await self._session(context)).log_level = params.level
+        if self._clients.only:
+            self._clients.only.log_level = params.level
+        await self._pass_on_log_level(params.level)
+        return types.EmptyResult()
+
+    async def _pass_on_log_level(self, level: types.LoggingLevel) -> None:
+        await asyncio.gather(*(each.set_log_level(level) for each in self.catalog.running))
+
+
+def _capabilities(context: RequestContext) -> types.ClientCapabilities:
+    """Those that a client declares with its first request."""
+    if context.method == "initialize":
+        return types.InitializeRequestParams.model_validate(context.params).capabilities
+    return context.session.client_capabilities or types.ClientCapabilities()

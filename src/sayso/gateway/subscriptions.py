@@ -1,0 +1,76 @@
+"""Tells clients of changes: to the lists of tools, prompts and resources, and to resources that they follow."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from mcp import MCPError, types
+from mcp.server.session import ServerSession
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
+from mcp.shared.subscriptions import ResourceUpdated, ServerEvent, event_to_notification
+
+from sayso.gateway.exchange import Exchange
+from sayso.gateway.upstream import Upstream, is_within
+
+MOST_SESSIONS = 10_000
+MOST_SUBSCRIPTIONS = 1_000
+"""Resources that one client may follow."""
+
+_SEND_SECONDS = 5
+
+
+@dataclass
+class Session:
+    """What is kept between the requests of a client of a protocol before 2026."""
+
+    channel: ServerSession
+    log_level: types.LoggingLevel = "debug"
+    following: dict[str, Upstream] = field(default_factory=dict)
+
+
+class Subscriptions:
+    """An older client is told on its session. A 2026 client is told on a `subscriptions/listen` request."""
+
+    def __init__(self) -> None:
+        self._bus = InMemorySubscriptionBus()
+        self.listen = ListenHandler(self._bus)
+        self._sessions: dict[tuple[str, str | None], Session] = {}
+
+    async def session(self, caller: str, id: str | None, channel: ServerSession) -> Session:
+        """The client's session. Past the limit, the one that has been silent for longest is forgotten."""
+        session = self._sessions[caller, id] = self._sessions.pop((caller, id), Session(channel))
+        if len(self._sessions) > MOST_SESSIONS:
+            await self.end_session(*next(iter(self._sessions)))
+        return session
+
+    async def end_session(self, caller: str, id: str | None) -> None:
+        if session := self._sessions.pop((caller, id), None):
+            await unfollow(session.following, *session.following)
+
+    async def announce(self, event: ServerEvent) -> None:
+        await self._bus.publish(event)
+        message = event_to_notification(event, {})
+        sending = [
+            asyncio.wait_for(each.channel.send_notification(message), _SEND_SECONDS)
+            for each in self._sessions.values()
+            if not isinstance(event, ResourceUpdated)
+            or any(is_within(event.uri, it) for it in each.following)
+        ]
+        await asyncio.gather(*sending, return_exceptions=True)  # a client may have gone
+
+
+async def follow(following: dict[str, Upstream], exchange: Exchange, upstream: Upstream, uri: str) -> None:
+    """Subscribe to a resource at its server, and add it to those that one client is `following`."""
+    if uri in following:
+        return
+    if len(following) >= MOST_SUBSCRIPTIONS:
+        raise MCPError(types.INVALID_PARAMS, f"A client may follow at most {MOST_SUBSCRIPTIONS:,} resources.")
+    await upstream.subscribe(exchange, uri)
+    if uri in following:  # the client asked twice at once
+        await upstream.unsubscribe(uri)
+    following[uri] = upstream
+
+
+async def unfollow(following: dict[str, Upstream], *uris: str) -> None:
+    for uri in uris:
+        if upstream := following.pop(uri, None):
+            await upstream.unsubscribe(uri)
