@@ -1,14 +1,18 @@
-"""A LangChain tool as a tool. Imported only when there is one."""
+"""Turns a LangChain tool into a sayso `Tool`. It is imported only when an agent has one."""
 
-from collections.abc import Mapping
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
-from typing import Any, get_type_hints
+from types import SimpleNamespace
+from typing import Any, get_args, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
-from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool
+from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, StructuredTool
 from langchain_core.tools import Tool as SimpleTool
-from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
+from langchain_core.tools.base import get_all_basemodel_annotations
 from pydantic import BaseModel, PydanticUserError, create_model
 from pydantic.json_schema import SkipJsonSchema
 
@@ -23,7 +27,7 @@ _UNLISTED: Any = SkipJsonSchema[Any]  # type: ignore[misc]
 
 
 def from_langchain(tool: BaseTool) -> Tool:
-    """Its `run` fills in a `Context` and the call's id. For graph state, replace it and use `invoke`."""
+    """The result's `run` fills in a `Context` and the call's id. To give graph state too, use `invoke`."""
     hidden = injected(tool)
     if isinstance(tool.args_schema, dict):
         schema = tool.args_schema
@@ -61,18 +65,42 @@ def from_langchain(tool: BaseTool) -> Tool:
 
 def injected(tool: BaseTool) -> dict[str, Any]:
     """The parameters that a model does not give, with their types."""
-    hints: dict[str, Any] = dict.fromkeys(tool._injected_args_keys)
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
-    try:
-        declared = get_type_hints(function, include_extras=True)
-    except (NameError, TypeError):  # the schema below names whatever LangChain could resolve
-        declared = {}
-    declared.pop("return", None)
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    declared = {}
+    for each in [function] if function else [tool._arun, tool._run]:  # what a subclass of BaseTool implements
+        declared |= _parameter_types(each)
     if not isinstance(tool.args_schema, dict):
         declared |= get_all_basemodel_annotations(tool.get_input_schema())
-    return hints | {
-        name: kind for name, kind in declared.items() if _is_injected_arg_type(kind) or is_context(kind)
+    return {
+        name: kind
+        for name, kind in declared.items()
+        if _is_marked(kind, InjectedToolArg) or _is_tool_runtime(kind) or is_context(kind)
     }
+
+
+def _parameter_types(function: Callable[..., Any]) -> dict[str, Any]:
+    """They are resolved one by one, so that a type which cannot be found does not hide the others."""
+    types, names = {}, getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
+    for name, parameter in inspect.signature(function).parameters.items():
+        with suppress(NameError, TypeError):
+            alone = SimpleNamespace(__annotations__={name: parameter.annotation})
+            types |= get_type_hints(alone, names, include_extras=True)
+    return types
+
+
+def _is_marked(kind: Any, marker: type) -> bool:
+    """Whether the type is `Annotated` with the marker's class or an instance of it."""
+    return any(
+        issubclass(each if isinstance(each, type) else type(each), marker) for each in get_args(kind)[1:]
+    )
+
+
+def _is_tool_runtime(kind: Any) -> bool:
+    prebuilt, kind = (
+        sys.modules.get("langgraph.prebuilt"),
+        get_origin(kind) or kind,
+    )  # loaded if a tool uses it
+    return bool(prebuilt and isinstance(kind, type) and issubclass(kind, prebuilt.ToolRuntime))
 
 
 async def invoke(
@@ -88,9 +116,7 @@ async def invoke(
     hidden = injected(tool)
     given = {**args, **{name: context for name, kind in hidden.items() if is_context(kind)}, **(values or {})}
     # Only a ToolMessage tells a handled error from a result, but it also turns every result into text.
-    if tool.handle_tool_error or any(
-        _is_injected_arg_type(each, InjectedToolCallId) for each in hidden.values()
-    ):
+    if tool.handle_tool_error or any(_is_marked(each, InjectedToolCallId) for each in hidden.values()):
         tool_call_id = tool_call_id or context.call_id
     if isinstance(tool, StructuredTool | SimpleTool):
         is_async = tool.coroutine is not None
