@@ -149,3 +149,17 @@ async def test_a_subgraph_that_has_moved_down_in_its_node_asks_before_it_repeats
         ["mail", "pay"],
         ["mail", "pay"],
     )
+
+
+@pytest.mark.parametrize("defer", [False, True])
+async def test_a_node_that_is_deferred_by_a_deploy_or_no_longer_is_loses_nothing(defer, sqlite_db, effects):
+    def version(defer):
+        builder = StateGraph(MessagesState).add_node("node", direct(post(effects)).compile(), defer=defer)
+        return agent_of(builder.add_edge(START, "node"))
+
+    run = await decided(
+        version(not defer), sqlite_db, await started(version(defer), sqlite_db), sayso.Reject()
+    )
+    if run.status == "failed":
+        run = await resumed(version(defer), sqlite_db, run)
+    assert (run.output, effects.names()) == ("Done.", ["mail"])

@@ -63,6 +63,7 @@ async def test_two_sub_agents_of_deepagents_pause_apart_after_their_tasks_were_a
     run, shown = await started(agent, sqlite_db), []
     while run.status == "paused":
         shown.append(run.pauses[0].call.name)
+        assert await asked(agent, sqlite_db, "obstacles") == {}
         run = await decided(agent, sqlite_db, run, sayso.Approve())
     assert (run.output, sorted(shown)) == ("paid 40", ["pay", "pay", "task", "task"])
     assert sorted(effects.names()) == ["mail", "mail", "pay", "pay"]

@@ -128,12 +128,12 @@ async def test_any_other_tool_ends_with_an_error_and_its_sub_agents_call_is_with
 
 @pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
 async def test_a_graph_as_a_tool_only_hands_over_and_so_is_entered_again(sqlite_db, effects):
+    model = ScriptedModel([call("clerk", messages="five"), call("clerk", messages="5"), "Done."])
     clerk = payer(effects).as_tool(name="clerk", description="Pays.", arg_types={"messages": str})
-    agent = agent_of(
-        create_agent(ScriptedModel([call("clerk", messages="5"), "Done."]), [clerk]), ask=["pay"]
-    )
+    agent = agent_of(create_agent(model, [clerk]), ask=["pay"])
     run = await approved(agent, sqlite_db, await started(agent, sqlite_db))
     assert (run.output, effects.names()) == ("Done.", ["mail", "pay"])
+    assert results(model)[0].startswith("ValueError")
 
 
 async def test_a_sub_agent_goes_on_while_a_sibling_of_its_tool_is_still_at_work(sqlite_db, effects):

@@ -130,6 +130,7 @@ async def test_tools_of_one_name_each_check_their_own_edits_and_run_for_their_ow
     team = StateGraph(MessagesState).add_sequence([("writer", writer()), ("counter", counter())])
     agent = sayso.Agent("team", graph=team.add_edge(START, "writer"), policy=sayso.Policy(ask=["save"]))
     run = await decided(agent, sqlite_db, await started(agent, sqlite_db), sayso.Edit(args={"text": "b"}))
+    assert await asked(agent, sqlite_db, "obstacles") == {}
     with pytest.raises(sayso.Invalid, match="number"):
         await decided(agent, sqlite_db, run, sayso.Edit(args={"text": "c"}))
     run = await decided(agent, sqlite_db, run, sayso.Edit(args={"number": 2}))

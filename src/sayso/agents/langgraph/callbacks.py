@@ -15,7 +15,7 @@ from sayso.agents import models
 from sayso.agents.langgraph.reply_checks import ReplyChecks
 from sayso.agents.langgraph.running import pausing
 from sayso.agents.langgraph.saver import active, from_thread
-from sayso.agents.langgraph.tasks import TASK, current_task
+from sayso.agents.langgraph.tasks import TASK, current_task, maybe_current_task
 from sayso.agents.models.replies import count, name_calls, replies
 from sayso.agents.models.streaming import ArgumentChecker, TextStreamer
 from sayso.errors import ConfigError, quoted
@@ -39,8 +39,8 @@ class _Runnables(BaseCallbackHandler):
         self._ends: dict[UUID, Callable[[], None]] = {}
 
     def on_chain_start(self, *args: Any, run_id: UUID, **kwargs: Any) -> None:
-        if active().is_on_loop():
-            self._ends[run_id] = current_task().begin_work()
+        if (task := maybe_current_task()) and active().is_on_loop():
+            self._ends[run_id] = task.begin_work()
 
     def on_chain_end(self, *args: Any, run_id: UUID, **kwargs: Any) -> None:
         if end := self._ends.pop(run_id, None):

@@ -214,6 +214,7 @@ class OwnGraph:
                 "nobody anything. Pause tools with the policy, or call interrupt() in a node.",
                 code="stuck",
             )
+        whole.finish()
         written = [each for each in transcript.records if each.run == gate.run.id]
         return self._io.output(state, written, to_text=isinstance(input, str))
 

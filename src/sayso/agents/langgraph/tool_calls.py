@@ -30,6 +30,7 @@ from sayso.gate.proposals import Paused, Proposal
 from sayso.ledger.calls import digest
 from sayso.policy import is_idempotent
 from sayso.tools import langchain
+from sayso.tools.results import to_json
 from sayso.tools.tool import Context, Result, Tool
 
 PARALLEL = "sayso_parallel"
@@ -122,8 +123,7 @@ class _ToolRun:
 
     async def withdraw_inner_calls(self) -> None:
         """Cancel what a sub-agent of the tool still waits for, since the tool will not come back to it."""
-        left_open = self.key in self._node.left_off.namespaces
-        if left_open or (self._task and self._task.has_calls):
+        if self._has_inner_calls():
             gate = current()[0]
             await gate.lease.write(
                 partial(endings.cancel_calls_under, run=gate.run.id, prefix=f"{self.key}|")
@@ -147,6 +147,11 @@ class _ToolRun:
                 self.asked = pause.args[0]
                 raise Paused from None
             await self.withdraw_inner_calls()
+        except Exception as error:
+            # Once a sub-agent has made calls, its error fails the run, which can be resumed without repeating them.
+            if tool.kind != "worker" or task.stopped or self._has_inner_calls():
+                raise
+            result = Result(f"{type(error).__name__}: {to_json(error)}", error=True)
         finally:
             var_child_runnable_config.reset(token)
         if result is None:  # the gate tells the model that this tool may not be entered again
@@ -195,6 +200,12 @@ class _ToolRun:
                 subgraph_counter=count().__next__,
             )
         return {**config, "configurable": settings, "metadata": {**config["metadata"], TASK: self.key}}
+
+    def _has_inner_calls(self) -> bool:
+        earlier = self._node.left_off.calls if self._stored else ()
+        return bool(self._task and self._task.has_calls) or any(
+            key.startswith(f"{self.key}|") for key in earlier
+        )
 
     def _began_in_the_node(self) -> bool:
         """Version 0.1.0 kept a tool's questions and sub-agents under the namespace of its node."""
