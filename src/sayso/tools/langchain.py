@@ -66,7 +66,7 @@ def from_langchain(tool: BaseTool) -> Tool:
 def injected(tool: BaseTool) -> dict[str, Any]:
     """The parameters that a model does not give, with their types."""
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    declared = {}
+    declared: dict[str, Any] = {}
     for each in [function] if function else [tool._arun, tool._run]:  # what a subclass of BaseTool implements
         declared |= _parameter_types(each)
     if not isinstance(tool.args_schema, dict):
@@ -80,7 +80,8 @@ def injected(tool: BaseTool) -> dict[str, Any]:
 
 def _parameter_types(function: Callable[..., Any]) -> dict[str, Any]:
     """They are resolved one by one, so that a type which cannot be found does not hide the others."""
-    types, names = {}, getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
+    types: dict[str, Any] = {}
+    names = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
     for name, parameter in inspect.signature(function).parameters.items():
         with suppress(NameError, TypeError):
             alone = SimpleNamespace(__annotations__={name: parameter.annotation})

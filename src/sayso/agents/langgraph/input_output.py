@@ -1,4 +1,4 @@
-"""Between a run's input and output, which are text or JSON, and those of a user's graph."""
+"""Converts a run's input, which is text or JSON, to what a user's graph takes, and the graph's output back."""
 
 import json
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ class InputOutput:
         """The input to store: LangChain's message objects become the JSON from which `input` makes them again."""
         if not isinstance(given, dict):
             return given
-        return {key: _spelled(it) if key in self.message_keys else it for key, it in given.items()}
+        return {key: _as_json(it) if key in self.message_keys else it for key, it in given.items()}
 
     def input(self, given: Any) -> Any:
         """What the graph is invoked with. Raises `Invalid` for what it would drop or choke on."""
@@ -95,15 +95,13 @@ def _keys(channels: Any) -> list[str]:
     return [each for each in channels if each != "__root__"] if isinstance(channels, list | tuple) else []
 
 
-def _spelled(held: Any) -> Any:
+def _as_json(held: Any) -> Any:
     if isinstance(held, list | tuple):
-        return [_spelled(each) if isinstance(each, BaseMessage) else each for each in held]
+        return [_as_json(each) if isinstance(each, BaseMessage) else each for each in held]
     if not isinstance(held, BaseMessage):
         return held
     fields = {name: value for name, value in held if value and name in _OF_A_MESSAGE}
-    if held.id and not held.id.startswith(
-        LC_AUTO_PREFIX
-    ):  # a random one would make a repeated request differ
+    if held.id and not held.id.startswith(LC_AUTO_PREFIX):  # a random id would make a repeat look new
         fields["id"] = held.id
     return {**held.additional_kwargs, **fields, "role": held.type, "content": held.content}
 

@@ -79,14 +79,10 @@ def _nodes(graph: Graph, above: str) -> Iterator[tuple[str, Any]]:
 
 def is_blocking(graph: Graph) -> bool:
     """Whether the graph works only under `invoke`, because some middleware wraps calls with no async twin."""
-    return any(
-        is_blocking(node.bound)
-        if isinstance(node.bound, Pregel)
-        else any(
-            _lacks_async(_attributes(node.bound).get(each), set()) for each in ("afunc", "_awrap_tool_call")
-        )
-        for node in graph.nodes.values()
-    )
+    nodes = [node.bound for node in graph.nodes.values()]
+    wrappers = (_attributes(node).get(each) for node in nodes for each in ("afunc", "_awrap_tool_call"))
+    subgraphs = (node for node in nodes if isinstance(node, Pregel))
+    return any(_lacks_async(each, set()) for each in wrappers) or any(map(is_blocking, subgraphs))
 
 
 def _lacks_async(wrapper: Any, seen: set[int]) -> bool:

@@ -1,4 +1,4 @@
-"""An agent whose graph is the user's own, ready to run."""
+"""Loads an agent whose graph is the user's own, and runs that graph until it pauses or ends."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -144,14 +144,14 @@ class OwnGraph:
         return self._scope if len(path) == 1 else None
 
     async def advance(self, gate: RunGate) -> tuple[Any, None]:
-        return await self._do(gate, self._scope, gate.run.input, MAIN), None
+        return await self._run(gate, self._scope, gate.run.input, MAIN), None
 
     async def work(self, gate: RunGate, scope: AgentScope, task: str, name: str) -> str:
         try:
             self._io.input(task)
         except Invalid as error:  # the supervisor can put that right
             return f"This worker could not take the task: {error.message}"
-        output = await self._do(gate, scope, task, name)
+        output = await self._run(gate, scope, task, name)
         return output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
 
     async def state(self, ledger: Ledger, thread: str) -> Any:
@@ -169,7 +169,7 @@ class OwnGraph:
     def _model(self, override: str | None) -> Any:
         return None if self._agent.model is None else self._models.get("graph", override)
 
-    async def _do(self, gate: RunGate, scope: AgentScope, input: Any, name: str) -> Any:
+    async def _run(self, gate: RunGate, scope: AgentScope, input: Any, name: str) -> Any:
         graph, model = self._graph, self._model(gate.run.model)
         active_graph = await running.begin(graph, gate, scope, name=name, eager=True)
         transcript = await Transcript.open(gate, scope, name, self._io.message_keys)
@@ -219,6 +219,7 @@ class OwnGraph:
         return self._io.output(state, written, to_text=isinstance(input, str))
 
     async def _close_open_calls(self, gate: RunGate, active_graph: ActiveGraph) -> None:
+        """Give a result to each call that the thread's last run, which was stopped, left in the messages."""
         snapshot = active_graph.snapshot
         if snapshot.run is None or not any(snapshot.pending(ROOT)) or len(self._io.message_keys) != 1:
             return

@@ -1,14 +1,14 @@
 """The places where sayso steps into LangGraph, which has no hook for them.
 
-`install` replaces functions of LangGraph when a user's graph is loaded. Each replacement calls the original
-unchanged unless it is reached from such a graph's run, so the user's objects behave as before everywhere else.
+`install` replaces functions of LangGraph when a user's graph is loaded. Outside a run of such a graph the
+originals are called as they are, so LangGraph and the user's objects behave as before everywhere else.
 """
 
+import inspect
 from collections.abc import Callable
 from functools import cache, partial, wraps
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_DURABILITY, PULL
 from langgraph.checkpoint.serde.types import RESUME
 from langgraph.prebuilt import ToolNode
@@ -18,81 +18,84 @@ from langgraph.types import PregelExecutableTask
 from sayso.agents.langgraph import tool_nodes
 from sayso.agents.langgraph.running import Graph
 from sayso.agents.langgraph.saver import Saver, active, current, from_thread
-from sayso.agents.langgraph.tasks import TASK, GraphTask, maybe_current_task
+from sayso.agents.langgraph.tasks import TASK, GraphTask, current_task, maybe_current_task
 from sayso.agents.langgraph.transcript import missing_results
 
 
 @cache
 def install() -> None:
-    patches: list[tuple[Any, str, Callable[..., Any]]] = [
-        (_algo, "_xxhash_str", _task_id),
-        (_runner, "run_with_retry", _run_node),
-        (_runner, "arun_with_retry", _arun_node),
-        (Pregel, "_defaults", _defaults),
-        (ToolNode, "invoke", _invoke_tools),
-        (ToolNode, "ainvoke", _ainvoke_tools),
-    ]
-    for owner, name, replacement in patches:
-        original = getattr(owner, name)
-        setattr(owner, name, wraps(original)(replacement(original)))
+    _replace(_algo, "_xxhash_str", _task_id)
+    _replace(_runner, "run_with_retry", _run_node)
+    _replace(_runner, "arun_with_retry", _arun_node)
+    _replace(Pregel, "_defaults", _defaults)
+    _replace(ToolNode, "invoke", _invoke_tools)
+    _replace(ToolNode, "ainvoke", _invoke_tools)
 
 
-# A task keeps its id when the edges around it change.
+def _replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+    """Within a run of a user's graph, have `replacement(original, …)` called in place of the function."""
+    original = getattr(owner, name)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return replacement(original, *args, **kwargs) if maybe_current_task() else original(*args, **kwargs)
+
+    async def acall(*args: Any, **kwargs: Any) -> Any:
+        return await call(*args, **kwargs)
+
+    setattr(owner, name, wraps(original)(acall if inspect.iscoroutinefunction(original) else call))
 
 
-def _task_id(original: Callable[..., str]) -> Callable[..., str]:
-    def task_id(checkpoint: bytes, *parts: str) -> str:
-        task = maybe_current_task()
-        return task.left_off.task_id(original, checkpoint, *parts) if task else original(checkpoint, *parts)
-
-    return task_id
+def _task_id(original: Callable[..., str], checkpoint: bytes, *parts: str) -> str:
+    """A task keeps its id when the edges around it change."""
+    return current_task().left_off.task_id(original, checkpoint, *parts)
 
 
-# Each node, at any depth, runs as a `GraphTask`.
+def _invoke_tools(original: Callable[..., Any], node: ToolNode, input: Any, *args: Any, **kwargs: Any) -> Any:
+    """A `ToolNode` takes its calls through the gate."""
+    return original(tool_nodes.in_place_of(node, input), input, *args, **kwargs)
 
 
-def _run_node(original: Callable[..., Any]) -> Callable[..., Any]:
-    def run(theirs: PregelExecutableTask, *args: Any, **kwargs: Any) -> Any:
-        if (task := _task_for(theirs)) is None:
-            return original(theirs, *args, **kwargs)
-        result = None
-        with task.entered():
-            if _is_in_doubt(task):
-                from_thread(_admit(task))
-            result = original(theirs, *args, **kwargs)
-        _finish(task, theirs)
-        if task.handed_off:
-            from_thread(_add_results(task, theirs))
-        return result
-
-    return run
+def _defaults(original: Callable[..., Any], graph: Graph, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    """With the run's durability, a subgraph with checkpointer=False would fail waiting for its checkpoint."""
+    *others, durability = original(graph, *args, **kwargs)
+    return *others, "async" if graph.checkpointer is False else durability
 
 
-def _arun_node(original: Callable[..., Any]) -> Callable[..., Any]:
-    async def run(theirs: PregelExecutableTask, *args: Any, **kwargs: Any) -> Any:
-        if (task := _task_for(theirs)) is None:
-            return await original(theirs, *args, **kwargs)
-        result = None
-        with task.entered():
-            if _is_in_doubt(task):
-                await _admit(task)
-            result = await original(theirs, *args, **kwargs)
-        await task.wait_for_work()
-        _finish(task, theirs)
-        if task.handed_off:
-            await _add_results(task, theirs)
-        return result
+def _run_node(original: Callable[..., Any], theirs: PregelExecutableTask, *args: Any, **kwargs: Any) -> Any:
+    if (task := _task_for(theirs)) is None:
+        return original(theirs, *args, **kwargs)
+    with task.entered():
+        if task.is_in_doubt():
+            from_thread(task.admit())
+        result = original(theirs, *args, **kwargs)
+    _finish(task, theirs)
+    if task.handed_off:
+        from_thread(_add_results(task, theirs))
+    return result
 
-    return run
+
+async def _arun_node(
+    original: Callable[..., Any], theirs: PregelExecutableTask, *args: Any, **kwargs: Any
+) -> Any:
+    """Each node, at any depth, runs as a `GraphTask`."""
+    if (task := _task_for(theirs)) is None:
+        return await original(theirs, *args, **kwargs)
+    with task.entered():
+        await task.admit()
+        result = await original(theirs, *args, **kwargs)
+    await task.wait_for_work()
+    _finish(task, theirs)
+    if task.handed_off:
+        await _add_results(task, theirs)
+    return result
 
 
 def _task_for(theirs: PregelExecutableTask) -> GraphTask | None:
     """There is none for a node of a graph whose checkpoints are not in the ledger."""
-    parent, settings = maybe_current_task(), theirs.config.get("configurable", {})
-    if not (
-        parent
-        and isinstance(settings.get(CONFIG_KEY_CHECKPOINTER), Saver)
-        and settings.get(CONFIG_KEY_DURABILITY) == "sync"
+    parent, settings = current_task(), theirs.config.get("configurable", {})
+    if (
+        not isinstance(settings.get(CONFIG_KEY_CHECKPOINTER), Saver)
+        or settings.get(CONFIG_KEY_DURABILITY) != "sync"
     ):
         return None
     parent.check_open()
@@ -105,18 +108,6 @@ def _task_for(theirs: PregelExecutableTask) -> GraphTask | None:
         if task.entry[0] not in active().opened:
             return None
     return task
-
-
-def _is_in_doubt(task: GraphTask) -> bool:
-    return bool(
-        task.parent and task.entry and not task.left_off.may_start(task.parent.namespace, *task.entry[:2])
-    )
-
-
-async def _admit(task: GraphTask) -> None:
-    assert task.parent and task.entry
-    with task.stopping():
-        await task.left_off.admit(task.parent.namespace, *task.entry[:2])
 
 
 def _finish(task: GraphTask, theirs: PregelExecutableTask) -> None:
@@ -137,31 +128,3 @@ async def _add_results(task: GraphTask, theirs: PregelExecutableTask) -> None:
         if isinstance(held, list):
             look = partial(missing_results, run=gate.run.id, held=held, under=task.namespace)
             theirs.writes[place] = channel, held + await gate.lease.read(look)
-
-
-# A subgraph with checkpointer=False inherits the run's durability, and LangGraph would fail waiting for its checkpoint.
-
-
-def _defaults(original: Callable[..., tuple[Any, ...]]) -> Callable[..., tuple[Any, ...]]:
-    def defaults(graph: Graph, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        *others, durability = original(graph, *args, **kwargs)
-        return *others, "async" if graph.checkpointer is False and maybe_current_task() else durability
-
-    return defaults
-
-
-# A `ToolNode` takes its calls through the gate.
-
-
-def _invoke_tools(original: Callable[..., Any]) -> Callable[..., Any]:
-    def invoke(node: ToolNode, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return original(tool_nodes.in_place_of(node, input), input, config, **kwargs)
-
-    return invoke
-
-
-def _ainvoke_tools(original: Callable[..., Any]) -> Callable[..., Any]:
-    async def ainvoke(node: ToolNode, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return await original(tool_nodes.in_place_of(node, input), input, config, **kwargs)
-
-    return ainvoke

@@ -1,15 +1,17 @@
-"""A graph's own `interrupt()`, as a question in the inbox."""
+"""Puts a graph's own `interrupt()` in the inbox as a question, and reads the answer from the ledger."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
+from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.types import Interrupt, _interrupt_id
 from referencing import Registry
 
 from sayso.agents.langgraph.resuming import LeftOff
-from sayso.agents.langgraph.running import questions
+from sayso.agents.langgraph.running import AT_GATE
 from sayso.agents.langgraph.saver import ActiveGraph, current
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope, Paused, Proposal
@@ -30,11 +32,10 @@ _QUESTION = Tool(
 async def answers(gate: RunGate, scope: AgentScope, active_graph: ActiveGraph) -> dict[str, Any]:
     """Put the graph's questions in the inbox. Returns the answers so far, by the id of their interrupt."""
     given = {}
-    for question in questions(active_graph):
-        try:
-            given[question.id] = await _answer(gate, scope, question)
-        except Paused:
-            continue
+    for _, _, interrupts in active_graph.snapshot.written(INTERRUPT):
+        for question in (each for each in interrupts if each.id != AT_GATE):
+            with suppress(Paused):
+                given[question.id] = await _answer(gate, scope, question)
     return given
 
 

@@ -27,7 +27,7 @@ from sayso.ledger import Ledger, checkpoints
 T = TypeVar("T")
 Graph = Pregel[Any, Any, Any, Any]
 
-_AT_GATE = "sayso"
+AT_GATE = "sayso"
 """The id of the interrupt that stands for a pause. It is never resumed with a value: the ledger has that."""
 
 _serializers: WeakKeyDictionary[Graph, JsonPlusSerializer] = WeakKeyDictionary()
@@ -41,7 +41,7 @@ async def pausing(work: Awaitable[T], asked: Callable[[], list[Interrupt[Any]]] 
     try:
         return await work
     except Paused:
-        raise GraphInterrupt([*asked(), Interrupt(None, _AT_GATE)]) from None
+        raise GraphInterrupt([*asked(), Interrupt(None, AT_GATE)]) from None
 
 
 async def begin(graph: Graph, gate: RunGate, scope: AgentScope, *, name: str, eager: bool) -> ActiveGraph:
@@ -112,12 +112,6 @@ async def _in_thread(stream: Callable[..., Any], *args: Any, **settings: Any) ->
     finally:
         thread.submit(context.run, states.close)
         thread.shutdown(wait=False)
-
-
-def questions(active_graph: ActiveGraph) -> list[Interrupt[Any]]:
-    """The interrupts of the graph's own at which it stands."""
-    raised = (each for _, _, interrupts in active_graph.snapshot.written(INTERRUPT) for each in interrupts)
-    return list({each.id: each for each in raised if each.id != _AT_GATE}.values())
 
 
 async def read_state(graph: Graph, ledger: Ledger, thread: str, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""LangGraph's checkpointer interface, over the snapshot of whichever graph is under way."""
+"""The checkpointer that keeps a graph's checkpoints in the ledger, and the graph that is under way."""
 
 import asyncio
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
@@ -74,7 +74,7 @@ class ActiveGraph:
             self.store(namespace)
 
     def store(self, namespace: str) -> None:
-        """Have the row go along with the run's next write, whatever that is."""
+        """Store the namespace's checkpoint with the run's next write to the ledger."""
         row = self.snapshot.rows.get(namespace)
 
         def work(tx: Tx) -> None:
@@ -83,7 +83,7 @@ class ActiveGraph:
         current()[0].lease.defer(work, ("checkpoint", self.name, namespace))
 
 
-_ACTIVE: ContextVar[ActiveGraph | None] = ContextVar("sayso_invocation", default=None)
+_ACTIVE: ContextVar[ActiveGraph | None] = ContextVar("sayso_active_graph", default=None)
 
 
 def active() -> ActiveGraph:

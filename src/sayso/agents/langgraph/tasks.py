@@ -101,6 +101,17 @@ class GraphTask:
                     self.parent._failures.append(error)
                 raise
 
+    def is_in_doubt(self) -> bool:
+        """Whether it is new, in a node that has not come back to all that it had begun."""
+        return bool(
+            self.parent and self.entry and not self.left_off.may_start(self.parent.namespace, *self.entry[:2])
+        )
+
+    async def admit(self) -> None:
+        if self.parent and self.entry:
+            with self.stopping():
+                await self.left_off.admit(self.parent.namespace, *self.entry[:2])
+
     def begin_work(self) -> Callable[[], None]:
         """Note work that the current asyncio task begins for this one. Returns what to call at its end."""
         done = asyncio.get_running_loop().create_future()

@@ -13,10 +13,9 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from sayso import limits
 from sayso.agents import models
 from sayso.agents.langgraph.saver import from_thread
-from sayso.agents.langgraph.tasks import maybe_current_task
+from sayso.agents.langgraph.tasks import current_task
 from sayso.agents.langgraph.tool_calls import GraphCall, settle, task_of
-from sayso.agents.langgraph.toolbox import Toolbox, field, last_reply
-from sayso.errors import quoted, suggest
+from sayso.agents.langgraph.toolbox import Toolbox, field, last_reply, unknown_tool
 from sayso.gate.proposals import Proposal
 from sayso.tools.loading import to_tool
 
@@ -32,9 +31,8 @@ def toolbox_of(node: ToolNode) -> Toolbox:
 
 
 def in_place_of(node: ToolNode, input: Any) -> RunnableCallable:
-    """What to run on this input. Outside a run of a user's graph, that is the node itself."""
-    task = maybe_current_task()
-    if task is None or (task.node is not node and node not in _toolboxes):
+    """What to run on this input. A node that load has not seen, invoked by hand, stays as it is and is blocked."""
+    if current_task().node is not node and node not in _toolboxes:
         return node
     if type(node) is ToolNode and not (node._wrap_tool_call or node._awrap_tool_call):
         return toolbox_of(node)
@@ -64,10 +62,7 @@ def _call(node: ToolNode, request: ToolCallRequest, batch: list[Any]) -> GraphCa
     defect = models.defect_of(reply)
     if len(reply.tool_calls) > limits.CALLS_PER_REPLY:
         defect = f"One reply may hold {limits.CALLS_PER_REPLY} calls at most. Ask for less at a time."
-    elif original is None and not defect:
-        defect = (
-            f"There is no tool named {quoted(asked['name'])}.{suggest(asked['name'], node.tools_by_name)}"
-        )
+    defect = defect or (None if original else unknown_tool(asked["name"], node.tools_by_name))
     known = (tool for given, tool in toolbox_of(node).local if given is original)
     tool = next(known, None) or (to_tool(original) if original else None)
     with_id = [place for place, each in enumerate(batch) if each["id"] == runtime.tool_call_id] or [0]

@@ -1,8 +1,8 @@
-"""The node that a user's graph has in place of `ToolNode`."""
+"""`sayso.toolbox`: a node that takes the calls in a model's reply through the gate."""
 
 import inspect
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -54,7 +54,7 @@ class Toolbox(RunnableCallable):
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ConfigError(f"Two tools are called {quoted(twice)}. List it once, or rename one.")
         self._originals = {each.name: each for _, each in local if isinstance(each, BaseTool)}
-        self._plumbing = ToolNode([], messages_key=results_key)
+        self._tool_node = ToolNode([], messages_key=results_key)
 
     def __iter__(self) -> NoReturn:
         raise ConfigError(
@@ -79,12 +79,11 @@ class Toolbox(RunnableCallable):
 
     async def _arun(self, input: Any, config: RunnableConfig) -> Any:
         task, tools, runtime = task_of(config), self._tools(), get_runtime()
-        state = self._plumbing._extract_state(input, config)
+        state = self._tool_node._extract_state(input, config)
         wanted = []
         for id, proposal in models.proposals(self._reply(input, state), task.namespace):
             if (tool := tools.get(proposal.name)) is None:
-                unknown = f"There is no tool named {quoted(proposal.name)}.{suggest(proposal.name, tools)}"
-                proposal = replace(proposal, defect=proposal.defect or unknown)
+                proposal = replace(proposal, defect=proposal.defect or unknown_tool(proposal.name, tools))
             elif tool.server is None:
                 proposal = replace(proposal, tool=tool)
             given: ToolRuntime[Any, Any] = ToolRuntime(
@@ -100,7 +99,7 @@ class Toolbox(RunnableCallable):
             wanted.append(GraphCall(proposal, given, self._originals.get(proposal.name)))
         outputs: Any = await settle(wanted, config, self.results_key)
         is_list = isinstance(input, list) and not _are_calls(input)
-        return self._plumbing._combine_tool_outputs(outputs, "list" if is_list else "dict")
+        return self._tool_node._combine_tool_outputs(outputs, "list" if is_list else "dict")
 
     def _reply(self, input: Any, state: Any) -> AIMessage:
         """The reply whose calls are to run. A `Send` brings only some of them."""
@@ -118,6 +117,10 @@ class Toolbox(RunnableCallable):
                 code="no_calls",
             )
         return reply
+
+
+def unknown_tool(name: str, known: Iterable[str]) -> str:
+    return f"There is no tool named {quoted(name)}.{suggest(name, known)}"
 
 
 def field(state: Any, name: str) -> Any:

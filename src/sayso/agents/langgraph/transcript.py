@@ -1,4 +1,4 @@
-"""The messages in a user's graph: copied to the ledger for people to read, and mended after an abort."""
+"""Copies the messages in a user's graph to the ledger for people to read, and supplies results that they lack."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -19,23 +19,25 @@ from sayso.limits import mend
 from sayso.records import Message
 from sayso.tools.results import to_json
 
+_ROLES: dict[type[BaseMessage], Any] = {HumanMessage: "user", AIMessage: "assistant", ToolMessage: "tool"}
+
 
 class Transcript:
     """The ledger's copy only grows: a graph that trims or rewrites its messages does not change the record."""
 
     def __init__(
-        self, gate: RunGate, scope: AgentScope, lane: str, keys: Sequence[str], stored: list[Stored]
+        self, gate: RunGate, scope: AgentScope, name: str, keys: Sequence[str], stored: list[Stored]
     ) -> None:
-        self._gate, self._scope, self._lane, self._keys = gate, scope, lane, keys
+        self._gate, self._scope, self._name, self._keys = gate, scope, name, keys
         self._known = {id for _, id in stored}
         self.records = [message for message, _ in stored]
 
     @classmethod
-    async def open(cls, gate: RunGate, scope: AgentScope, lane: str, keys: Sequence[str]) -> Self:
+    async def open(cls, gate: RunGate, scope: AgentScope, name: str, keys: Sequence[str]) -> Self:
         stored = (
-            await gate.ledger.read(partial(messages.read, thread=gate.run.thread, lane=lane)) if keys else []
+            await gate.ledger.read(partial(messages.read, thread=gate.run.thread, lane=name)) if keys else []
         )
-        return cls(gate, scope, lane, keys, stored)
+        return cls(gate, scope, name, keys, stored)
 
     async def follow(self, state: Any) -> None:
         """Store the messages of `state` that are new."""
@@ -43,7 +45,7 @@ class Transcript:
         if new:
             thread, start = self._gate.run.thread, len(self.records)
             self.records += [record for record, _ in new]
-            await self._gate.lease.write(lambda tx: messages.append(tx, thread, self._lane, start, new))
+            await self._gate.lease.write(lambda tx: messages.append(tx, thread, self._name, start, new))
 
     def _unseen(self, state: Any) -> Iterator[tuple[bytes, BaseMessage]]:
         for key in self._keys:
@@ -61,11 +63,7 @@ class Transcript:
             run=self._gate.run.id,
             path=list(self._scope.path),
             parent=self._scope.parent,
-            role="user"
-            if isinstance(message, HumanMessage)
-            else "assistant"
-            if isinstance(message, AIMessage)
-            else "tool",
+            role=next(role for kind, role in _ROLES.items() if isinstance(message, kind)),
             content=mend(message.text),
             tool_calls=to_json([{key: each.get(key) for key in ("id", "name", "args")} for each in asked]),
             tool_call_id=mend(message.tool_call_id) if isinstance(message, ToolMessage) else None,
