@@ -176,6 +176,7 @@ class Keyed(NamedTuple):
     kind: CallKind
     status: CallStatus
     given: str
+    round: int
     parent: str | None
     ended_at: datetime | None
 

@@ -141,14 +141,15 @@ async def test_a_node_that_does_not_come_back_to_its_calls_runs_nothing(old, new
 
 
 async def test_a_subgraph_that_has_moved_down_in_its_node_asks_before_it_repeats(sqlite_db, effects):
-    first, second = (create_agent(billing(), post(effects)) for _ in range(2))
-    run = await started(agent_of(around(lambda state: second.invoke(state))), sqlite_db)
+    script = [call("pay", amount=1), call("mail", to="ann"), call("pay", amount=2), "Done."]
+    first, second = (create_agent(ScriptedModel(script), post(effects)) for _ in range(2))
+    old = agent_of(around(lambda state: second.invoke(state)))
+    run = await decided(old, sqlite_db, await started(old, sqlite_db), sayso.Approve())
     new = agent_of(around(lambda state: first.invoke(state) and second.invoke(state)))
     run = await decided(new, sqlite_db, run, sayso.Approve())
-    assert (sorted(each.call.name for each in run.pauses), effects.names()) == (
-        ["mail", "pay"],
-        ["mail", "pay"],
-    )
+    assert "already took effect" in run.pauses[0].reasons[-1].message
+    run = await decided(new, sqlite_db, run, sayso.Reject())
+    assert (run.pauses[0].call.name, effects.names()) == ("mail", ["pay", "mail", "pay"])
 
 
 @pytest.mark.parametrize("defer", [False, True])

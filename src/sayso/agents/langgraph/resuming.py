@@ -92,14 +92,18 @@ class LeftOff:
         due = self._due[task].values()
         return None if all(each <= self._found for each in due) else _changed(task)
 
-    def may_repeat(self, key: str, given: str) -> bool:
-        """Whether a new call could be an old one, because a node starts its subgraphs in another order."""
-        return any(
-            call.given == given and call.key.startswith(f"{key[: match.start()]}|")
-            for match in _ORDINAL.finditer(key)
-            if key[: match.end()] not in self.namespaces
-            for call in self.calls.values()
-        )
+    def may_repeat(self, key: str, given: str, round: int) -> bool:
+        """Whether a new call could be an old one, because a node starts its subgraphs in another order.
+
+        Such a call is proposed in a later `round`, which marks its subgraph for the passes that follow too.
+        """
+        for match in _ORDINAL.finditer(key):
+            node, own = f"{key[: match.start()]}|", key[: match.end()]
+            earlier = [call for call in self.calls.values() if call.key.startswith(node)]
+            marked = any(call.round > round and call.key.startswith(f"{own}|") for call in earlier)
+            if (marked or own not in self.namespaces) and any(call.given == given for call in earlier):
+                return True
+        return False
 
 
 def _bytes(checkpoint: str) -> bytes:

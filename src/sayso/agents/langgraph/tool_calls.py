@@ -73,7 +73,7 @@ async def settle(batch: Sequence[GraphCall], config: RunnableConfig, messages_ke
         for each in runs:
             await left_off.admit(task.namespace, f"{task.namespace}/", each.key)
         proposals = [each.proposal() for each in runs]
-        if any(left_off.may_repeat(each.key, screening.given(each)) for each in proposals):
+        if any(left_off.may_repeat(each.key, screening.given(each), scope.round) for each in proposals):
             scope = replace(scope, round=scope.round + 1)  # the gate asks before it repeats an earlier round
         for each_task in task.lineage():
             each_task.has_calls = True
