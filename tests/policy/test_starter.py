@@ -8,6 +8,7 @@ from sayso import Policy
 from sayso.hooks.starter import starter
 from sayso.ledger import Ledger
 from sayso.notify.address import save_token
+from sayso.policy.explain import explain, tools_named_in
 
 SETTINGS = tomllib.loads(starter("my coder"))["agents"]["my coder"]["policy"]
 
@@ -247,3 +248,9 @@ def test_the_agent_asks_before_it_touches_its_own_oversight_whatever_else_is_all
     assert policy.check(tool, args).then == "ask"
     assert policy.check("Write", {"file_path": "src/a.py"}).then == "allow"
     assert policy.check("Bash", {"command": "cat sayso.toml; echo $PATH; python a.py"}).then == "allow"
+
+
+def test_the_policy_can_be_explained_without_knowing_the_clients_tools(policy):
+    tools = {tool.name: explain(tool, [policy]) for tool in tools_named_in(policy)}
+    assert [tools[name].then for name in ("TodoWrite", "Bash", "*")] == ["allow", "ask", "ask"]
+    assert any("git log *" in rule.commands for rule in tools["Bash"].rules)
