@@ -35,7 +35,8 @@ class CommandLine:
 
     def __init__(self) -> None:
         self._file = os.environ.get("SAYSO_CONFIG") or None
-        self._db = os.environ.get("SAYSO_DB") or None
+        self.given_db = os.environ.get("SAYSO_DB") or None
+        """The ledger that --db or SAYSO_DB names, in place of that of the settings."""
         self._json: TextIO | None = None
         self._options: dict[str, str] = {}
 
@@ -50,7 +51,7 @@ class CommandLine:
                 raise ConfigError(f"{option} is empty. Give it a value, or leave it out.")
             if value is not None:
                 self._options[option] = "URL" if "://" in value and not value.startswith("sqlite") else value
-        self._file, self._db = config or self._file, db or self._db
+        self._file, self.given_db = config or self._file, db or self.given_db
 
     @property
     def json(self) -> bool:
@@ -66,17 +67,17 @@ class CommandLine:
         """The settings. If no file was named and this folder has none, they hold the bundled examples."""
         from sayso.config import Config
 
-        return Config(self.file if self._file or os.path.lexists(self.file) else None, db=self._db)
+        return Config(self.file if self._file or os.path.lexists(self.file) else None, db=self.given_db)
 
     @property
     def db(self) -> str:
         """The ledger's URL or path. If the settings cannot be read, an existing ledger beside them is used."""
-        if self._db:
-            return self._db
+        if self.given_db:
+            return self.given_db
         try:
             return self.config.db
         except ConfigError as error:
-            from sayso.config import ledger_beside
+            from sayso.runtime.defaults import ledger_beside
 
             if not (beside := ledger_beside(self.file)).exists():
                 raise

@@ -14,8 +14,8 @@ from typing import Annotated, Any
 import typer
 
 from sayso.cli.command_line import CommandLine
-from sayso.config import Config, ledger_beside
 from sayso.errors import ConfigError, Conflict
+from sayso.runtime import defaults
 
 STARTER = """\
 # The offline model is made of rules, knows only arithmetic and needs no key.
@@ -143,7 +143,7 @@ def _gateway_command(cli: CommandLine) -> dict[str, Any]:
     script = shutil.which("sayso", path=sysconfig.get_path("scripts"))
     command, *args = [script] if script else [sys.executable, "-P", "-m", "sayso"]
     args += ["gateway", "--config", str(cli.file.resolve()), "--open"]
-    if (db := cli.config.db) != str(ledger_beside(cli.file)):
+    if db := cli.given_db:
         local = Path(db.removeprefix("sqlite:///")).expanduser()
         args += ["--db", db if db.startswith("postgres") else str(local.resolve())]
     environment = {name: os.environ[name] for name in _DESKTOP if name in os.environ}
@@ -152,10 +152,11 @@ def _gateway_command(cli: CommandLine) -> dict[str, Any]:
 
 def _change_of_ledger(cli: CommandLine) -> tuple[dict[str, str], list[str]]:
     """The JSON fields and the lines that tell of the new file's own ledger, unless --db or SAYSO_DB overrides it."""
-    if (new := cli.config.db) != str(ledger_beside(cli.file)):
+    if cli.given_db:
         return {}, []
+    new = str(defaults.ledger_beside(cli.file))
     fields, lines = {"ledger": new}, [f"Commands that read {cli.file} use a ledger of its own, {new}."]
-    if Path(old := Config(None).db).is_file() and old != new:
+    if Path(old := defaults.ledger()).is_file() and old != new:
         fields["previous_ledger"] = old
         lines.append(f"Earlier runs and pauses stay in the other one: sayso inbox --db {shlex.quote(old)}")
     return fields, lines

@@ -1,5 +1,5 @@
 """`sayso.toml`: the same fields as `Agent`, `Policy` and `Rule`, with functions named by import path."""
 
-from sayso.config.config import Config, ledger_beside
+from sayso.config.config import Config
 
-__all__ = ["Config", "ledger_beside"]
+__all__ = ["Config"]

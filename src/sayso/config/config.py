@@ -12,6 +12,7 @@ from sayso.config.schema import AgentTable, GatewayTable, McpTable, NotifyTable,
 from sayso.config.section import Section
 from sayso.errors import NotFound, quoted, suggest
 from sayso.policy import Policy
+from sayso.runtime import defaults
 
 if TYPE_CHECKING:
     from sayso.agents.agent import Agent
@@ -21,10 +22,6 @@ if TYPE_CHECKING:
     from sayso.runtime import Runtime
     from sayso.runtime.runner import Reach
     from sayso.tools.mcp import McpServer
-
-
-def ledger_beside(file: Path) -> Path:
-    return file.resolve().parent / ".sayso" / "ledger.db"
 
 
 class Config:
@@ -46,13 +43,11 @@ class Config:
         if self._db:
             return self._db
         if self.file is None:
-            from sayso.runtime import defaults
-
             return defaults.ledger()
         if (written := self._top["db"].value) is not None and not written.strip():
             raise self._top["db"].error("is empty. Name a file or a URL, or leave it out.")
         if written is None:
-            return str((self._app and self._app.db) or ledger_beside(self.file))
+            return str((self._app and self._app.db) or defaults.ledger_beside(self.file))
         local = _sqlite_file(written)
         return written if local is None else str(self._folder / local)
 

@@ -5,14 +5,19 @@ import os
 import sys
 from pathlib import Path
 
-from platformdirs import user_data_path
-
 from sayso import limits
 from sayso.records import Reviewer
 
 
 def ledger() -> str:
+    from platformdirs import user_data_path
+
     return os.environ.get("SAYSO_DB") or str(user_data_path("sayso", appauthor=False) / "ledger.db")
+
+
+def ledger_beside(settings: Path) -> Path:
+    """The ledger of a `sayso.toml` that names none."""
+    return settings.resolve().parent / ".sayso" / "ledger.db"
 
 
 def origin(*, shared_ledger: bool) -> str:
