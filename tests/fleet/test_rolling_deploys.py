@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 from langchain_core.messages import AIMessage
+from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, MessagesState, StateGraph
 
 import sayso
@@ -91,6 +92,47 @@ async def test_every_call_of_the_new_code_runs_on_the_new_runner(db, effects, ca
         assert [(await before.wait(pause.run)).status for pause in pauses] == ["done"] * 4
     assert effects.all() == [("new", {"amount": 5})] * 4
     assert "waits for another runner" in caplog.text
+
+
+def catching(tools):
+    """An own graph that carries on whatever its tools raise."""
+    inner = agent(tools, "tools").graph.compile()
+
+    async def work(state):
+        try:
+            return await inner.ainvoke(state)
+        except GraphInterrupt:
+            raise
+        except Exception:
+            return {"messages": AIMessage("It failed.")}
+
+    graph = StateGraph(MessagesState).add_node(work).add_edge(START, "work")
+    return sayso.Agent("shop", graph=graph, policy=sayso.Policy(default="ask"))
+
+
+def with_worker(tools):
+    """Only code that has `refund` has the worker that calls it."""
+    clerk = sayso.Agent(
+        tools[-1].__name__ + "s", model=agent(tools).model, tools=tools, policy=sayso.Policy(default="ask")
+    )
+    boss = ScriptedModel(
+        lambda messages: "Done." if messages[-1].type == "tool" else call(clerk.name, task="Go.")
+    )
+    return sayso.Agent("shop", template="meta", model=boss, workers=[clerk])
+
+
+@pytest.mark.parametrize("build", [catching, with_worker])
+async def test_a_call_is_declined_from_inside_a_worker_or_a_try(sqlite_db, effects, caplog, build):
+    before = Runtime([build(old(effects))], db=sqlite_db, advance="own")
+    after = Runtime([build(adds_a_tool(effects))], db=sqlite_db)
+    async with before:
+        async with after:
+            [pause] = (await begin(after)).pauses
+        await before.decide(pause.id, Approve())
+        await declined(caplog, pause.run)
+        async with after:
+            assert (await after.wait(pause.run)).output != "It failed."
+    assert effects.names() == ["new"]
 
 
 async def test_a_call_that_no_runner_can_run_ends_once_each_has_tried(db, effects):

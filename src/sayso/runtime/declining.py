@@ -52,7 +52,7 @@ class Declines:
         earlier = await lease.read(lambda tx: _declined(tx, call.run, question))
         waited = (datetime.now(UTC) - min(earlier.values())).total_seconds() if earlier else 0
         untried = set(await self._list_runners(lease.run)) - {self._name, *earlier}
-        if not untried and not (waited < RESTART_SECONDS and self._is_from_other_code(pause)):
+        if not untried and not (waited < RESTART_SECONDS and self._is_from_other_code(call, pause)):
             return False
         if self._name not in earlier:
             subject = f"{question} {self._name}"
@@ -68,11 +68,12 @@ class Declines:
         )
         return True
 
-    def _is_from_other_code(self, pause: Pause | None) -> bool:
-        """Whether a process with other tools opened this pause while this runner was already up."""
-        if pause is None or pause.created_at < self._started_at or pause.call.kind not in ("tool", "worker"):
+    def _is_from_other_code(self, call: CallRow, pause: Pause | None) -> bool:
+        """Whether a process with other tools proposed the call while this runner was already up."""
+        if (pause or call).created_at < self._started_at or call.kind not in ("tool", "worker"):
             return False
-        return (pause.shown.name, pause.schema if pause.call.kind == "tool" else None) not in self._tools
+        schemas = [schema for name, schema in self._tools if name == call.name]
+        return pause.schema not in schemas if pause and call.kind == "tool" else not schemas
 
 
 def _tools_of(agent: AgentInfo) -> Iterator[tuple[str, dict[str, Any] | None]]:
