@@ -45,6 +45,8 @@ def describe(name, value):
         )
     if dataclasses.is_dataclass(value) or any("__init__" in vars(kind) for kind in own):
         yield from parameters(name, value.__init__)
+    elif own and value.__init__ is object.__init__:
+        yield f"{name}()"
     for member, each in {
         member: each for kind in reversed(own) for member, each in vars(kind).items()
     }.items():

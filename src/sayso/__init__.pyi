@@ -1,5 +1,8 @@
 from . import server as server
 from . import testing as testing
+from .adapters.errors import Pending as Pending
+from .adapters.errors import Refused as Refused
+from .adapters.gate import Gate as Gate
 from .agents.agent import Agent as Agent
 from .agents.langgraph.middleware import GateMiddleware as GateMiddleware
 from .agents.langgraph.toolbox import toolbox as toolbox
@@ -10,7 +13,9 @@ from .errors import Invalid as Invalid
 from .errors import LedgerError as LedgerError
 from .errors import NotFound as NotFound
 from .errors import SaysoError as SaysoError
+from .errors import TooMany as TooMany
 from .errors import UnknownOutcome as UnknownOutcome
+from .gate.external_agent import ExternalAgent as ExternalAgent
 from .notify import Notify as Notify
 from .policy import Budget as Budget
 from .policy import Candidate as Candidate

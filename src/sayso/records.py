@@ -397,6 +397,8 @@ class AgentInfo(Record):
     budget: dict[str, float] | None
     examples: list[str] = []
     """Inputs to try."""
+    external: bool = False
+    """Its loop runs elsewhere, so no run of it can be started here."""
 
 
 # What a stream yields. `seq` orders stored events; `status` is as it was then, the records as they are now.

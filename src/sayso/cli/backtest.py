@@ -45,7 +45,8 @@ async def backtest(
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("", total=None, runs=0)
         if file is None:
-            workers = dict(_workers(cli.config.agent(agent)))
+            team = cli.config.agent(agent)
+            workers = dict(_workers(team)) if isinstance(team, Agent) else {}
             async with cli.bare_runtime() as runtime:
                 recordings = read_history(runtime, agent)
                 report = await replay(

@@ -7,9 +7,10 @@ from tempfile import TemporaryDirectory
 from sayso.agents.agent import Agent
 from sayso.cli.command_line import CommandLine
 from sayso.errors import quoted
+from sayso.gate.external_agent import ExternalAgent
 from sayso.policy import Budget, Policy
 from sayso.policy.breakpoints import dollars
-from sayso.policy.explain import RuleSummary, ToolSummary, explain
+from sayso.policy.explain import RuleSummary, ToolSummary, explain, tools_named_in
 from sayso.policy.functions import name_of
 from sayso.policy.matching import split_exceptions
 from sayso.records import AgentInfo, Record, ToolInfo
@@ -58,7 +59,10 @@ async def check(cli: CommandLine) -> None:
         cli.note(f"Warning: run {run} is unfinished, and could not go on. {cause}")
 
 
-def _team(agent: Agent, info: AgentInfo, above: Sequence[Agent] = ()) -> Iterator[Explained]:
+def _team(agent: Agent | ExternalAgent, info: AgentInfo, above: Sequence[Agent] = ()) -> Iterator[Explained]:
+    if isinstance(agent, ExternalAgent):
+        yield _explained([agent.name], [agent.policy], tools_named_in(agent.policy), None, None)
+        return
     chain = [*above, agent]
     policies = [each.policy for each in chain]
     tools = [*info.tools, *(ToolInfo(name=worker.name) for worker in info.workers)]

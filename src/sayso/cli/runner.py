@@ -10,7 +10,8 @@ import typer
 
 from sayso.cli.command_line import CommandLine
 from sayso.errors import ConfigError
-from sayso.runtime import ledger_of, logs
+from sayso.gate.external_agent import ExternalAgent
+from sayso.runtime import agents_of, ledger_of, logs
 from sayso.runtime.probes import probes
 
 logger = logging.getLogger("sayso")
@@ -40,8 +41,8 @@ async def runner(
     SIGTERM or Ctrl-C lets running tools finish and hands the runs on. A second one does not wait.
     """
     runtime = cli.config.runtime()
-    if not cli.config.names:
-        raise ConfigError(f"{cli.file} has no agents, so a runner would have nothing to do.")
+    if all(isinstance(each, ExternalAgent) for each in agents_of(runtime)):
+        raise ConfigError(f"{cli.file} has no agents that sayso runs, so a runner would have nothing to do.")
     runtime.concurrency = concurrency or runtime.concurrency
     logs.configure(log_format, log_level)
     stopped = _on_stop()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sayso.agents.agent import Agent
+from sayso.config.external import is_external
 from sayso.config.imports import imported
 from sayso.config.policies import read_policy
 from sayso.config.schema import AgentTable, ImportedModel
@@ -37,9 +38,12 @@ class Agents:
         for name in top["agents"].written or ():
             section = top["agents"][name]
             # Under a misspelt name, a policy would leave the agent that it was meant for unguarded.
-            if section.read(AgentTable, fill_in=False).model_fields_set == {"policy"}:
+            if not is_external(section) and section.read(AgentTable, fill_in=False).model_fields_set == {
+                "policy"
+            }:
                 others = suggest(name, self._names - {name})
-                raise section.error(f"has a policy, but no tools, workers or graph.{others}")
+                external = "If it runs elsewhere, set external = true."
+                raise section.error(f"has a policy, but no tools, workers or graph.{others} {external}")
 
     def get(self, name: str, above: tuple[str, ...] = ()) -> Agent:
         """`above` names the agents through whose `workers` this one was reached."""
@@ -50,7 +54,7 @@ class Agents:
     def _build(self, name: str, chain: tuple[str, ...]) -> Agent:
         section = self._top["agents"][name]
         table = section.read(AgentTable)
-        settings: dict[str, Any] = table.model_dump(exclude_unset=True) | {
+        settings: dict[str, Any] = table.model_dump(exclude_unset=True, exclude={"external"}) | {
             "tools": [tool for path in table.tools for tool in self._tools(section["tools"], path)],
             "workers": [self._worker(section["workers"], each, chain) for each in table.workers],
             "policy": read_policy(section["policy"]),
@@ -74,6 +78,8 @@ class Agents:
     def _worker(self, section: Section, name: str, above: tuple[str, ...]) -> Agent:
         if name not in self._names:
             raise section.error(f"there is no agent named {quoted(name)}.{suggest(name, self._names)}")
+        if is_external(self._top["agents"][name]):
+            raise section.error(f"{quoted(name)} is external, so sayso cannot hand work over to it.")
         if name in above:
             cycle = " → ".join((*above[above.index(name) :], name))
             raise section.error(f"{cycle} is a cycle. Remove one of its hand-overs.")

@@ -6,11 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from sayso.config.external import is_external, read_external
 from sayso.config.imports import imported
 from sayso.config.policies import narrowed, read_policy
 from sayso.config.schema import AgentTable, GatewayTable, McpTable, NotifyTable, TopLevel
 from sayso.config.section import Section
 from sayso.errors import NotFound, quoted, suggest
+from sayso.gate.external_agent import ExternalAgent
 from sayso.policy import Policy
 from sayso.runtime import defaults
 
@@ -74,16 +76,19 @@ class Config:
         """The names of the agents."""
         return list(self._written.agents if self._built_in_python is None else self._built_in_python)
 
-    def agent(self, name: str) -> "Agent":
+    def agent(self, name: str) -> "Agent | ExternalAgent":
         self._require(name)
-        return self._agents.get(name) if self._built_in_python is None else self._built_in_python[name]
+        if self._built_in_python is not None:
+            return self._built_in_python[name]
+        section = self._top["agents"][name]
+        return read_external(name, section) if is_external(section) else self._agents.get(name)
 
     def policy(self, name: str) -> Policy:
         """An agent's policy. For an agent of the file, neither its tools nor its model are imported."""
         self._require(name)
-        if self._built_in_python is not None:
-            return self._built_in_python[name].policy
         section = self._top["agents"][name]
+        if self._built_in_python is not None or is_external(section):
+            return self.agent(name).policy
         section.read(AgentTable, fill_in=False)
         return read_policy(section["policy"])
 
@@ -160,7 +165,7 @@ class Config:
         return app
 
     @cached_property
-    def _built_in_python(self) -> "dict[str, Agent] | None":
+    def _built_in_python(self) -> "dict[str, Agent | ExternalAgent] | None":
         """The agents, if they were built in Python."""
         if self.file is None:
             from sayso import examples

@@ -6,7 +6,7 @@ it for Python callers too. Only the keys that the file sets are passed on, so th
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, ConfigDict, create_model
+from pydantic import AfterValidator, ConfigDict, StrictBool, create_model
 
 from sayso.policy.table import Table
 
@@ -39,6 +39,7 @@ class TopLevel(Table):
 
 
 class AgentTable(Table):
+    external: StrictBool = False
     tools: tuple[str, ...] = ()
     workers: tuple[str, ...] = ()
     graph: str | None = None
@@ -54,6 +55,16 @@ class AgentTable(Table):
     pass_mark: Any = None
     rounds: Any = None
     max_replans: Any = None
+
+
+class ExternalAgentTable(Table):
+    """An `[agents.NAME]` table with `external = true`."""
+
+    external: StrictBool
+    policy: Part = {}
+    callers: tuple[str, ...] | None = None
+    description: Any = None
+    collect_within: Any = None
 
 
 class RuleTable(Table):

@@ -15,6 +15,7 @@ from typing import Any, Protocol
 
 from pydantic import Field
 
+from sayso import limits
 from sayso.errors import SaysoError
 from sayso.records import Action, Call, Pause, StrictRecord
 from sayso.tools.tool import Result, Unknown
@@ -37,6 +38,8 @@ class CallRequest(StrictRecord):
 
     name: str
     args: dict[str, Any]
+    converted: dict[str, Any] | None = None
+    """The arguments as the tool reads them, if it converts them or has defaults. These are what people approve."""
     thread: str | None = None
     """The caller's own name for a conversation. Without one, the call has a thread to itself."""
     key: str | None = None
@@ -51,6 +54,23 @@ class CallRequest(StrictRecord):
     """JSON for the policy's rules. It is fixed by the first call of a thread."""
     cwd: str | None = None
     """The folder from which relative paths in the arguments start."""
+
+    def check(self) -> None:
+        """Raise `Invalid` if any part is past its limit, or is not JSON."""
+        for name in ("name", "thread", "key"):
+            if (value := getattr(self, name)) is not None:
+                limits.check_name(value, name)
+        for name, value, size in (
+            ("args", self.args, limits.ARGS_SIZE),
+            ("converted", self.converted, limits.ARGS_SIZE),
+            ("schema", self.args_schema, limits.ARGS_SIZE),
+            ("description", self.description, limits.NOTE_SIZE),
+            ("request", self.request, limits.INPUT_SIZE),
+            ("context", self.context, limits.CONTEXT_SIZE),
+            ("cwd", self.cwd, limits.NOTE_SIZE),
+        ):
+            if value:
+                limits.check_json(value, name, size)
 
 
 class ExternalCall(Call):
@@ -130,7 +150,7 @@ async def obtain(
     left: asyncio.Event,
     on_pause: Callable[[str], Awaitable[None]] | None = None,
 ) -> Claim | ExternalCall:
-    """Propose a call and follow it, for up to `seconds` or until `left` is set.
+    """Propose a call and follow it until `left` is set, or it has waited for a person for `seconds`.
 
     Returns a claim if this caller is the one to run it, and otherwise the call as it stands. Cancelling this
     could leave a claim that nobody holds, so a caller who gives up sets `left`.
@@ -152,15 +172,16 @@ async def obtain(
             continue
         if call.pause and on_pause:
             await on_pause(call.pause.id)
-        if (remaining := end - time.monotonic()) <= 0:
+        if (remaining := end - time.monotonic()) <= 0 and call.pause:
             return call
         call, action = await _unless(left, _next(calls, call, remaining)) or call, None
 
 
 async def _next(calls: Calls, call: ExternalCall, seconds: float) -> ExternalCall:
-    if call.status == "running":  # somebody else has the claim, and `wait` holds only for people
-        await asyncio.sleep(min(seconds, _POLL_SECONDS))
-    return await calls.wait(call.id, min(seconds, _WAIT_SECONDS) if call.pause else 0)
+    if call.pause:
+        return await calls.wait(call.id, min(seconds, _WAIT_SECONDS))
+    await asyncio.sleep(_POLL_SECONDS)  # somebody else has the claim, and `wait` holds only for people
+    return await calls.wait(call.id, 0)
 
 
 async def _unless(left: asyncio.Event, work: Awaitable[ExternalCall]) -> ExternalCall | None:

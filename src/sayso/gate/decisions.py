@@ -102,6 +102,8 @@ async def _check_edit(
     pause, scope, state = await ledger.read(look)
     name = pause.shown.name if vote.name is None else vote.name
     tool = scope.tools.get(name) if scope and pause.call.kind in ("tool", "worker") else None
+    if pause.call.external and name == pause.shown.name:
+        tool = screening.described_tool(Ask.of(pause).tool)
     if pause.status != "open":  # all that is left is to tell a repeat from a conflict
         with suppress(Invalid):
             vote, _, _ = _convert(pause, vote, name, tool)

@@ -7,7 +7,7 @@ is that an approved call is released to one claimant, once.
 import asyncio
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from sayso import limits
 from sayso.errors import Conflict, NotFound, TooMany, quoted
 from sayso.gate import caller, endings, lifecycle, recognition, screening
 from sayso.gate.caller import CallRequest, ExternalCall
+from sayso.gate.external_agent import ExternalTerms
 from sayso.gate.proposals import AgentScope, Proposal
 from sayso.gate.recognition import Recognition
 from sayso.gate.screening import Screened
@@ -24,25 +25,11 @@ from sayso.ledger.calls import CallRow, OnLapse
 from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import QUIET_SECONDS
 from sayso.ledger.threads import ThreadRow
-from sayso.policy import Policy, ThreadState, is_idempotent
+from sayso.policy import ThreadState, is_idempotent
 from sayso.records import Action, External, Pause, ToolInfo
 from sayso.tools.tool import Context, Result, Tool, Unknown
 
 _TWIN_SECONDS = 0.05
-
-
-@dataclass(frozen=True)
-class ExternalAgent:
-    name: str
-    origin: str
-    policy: Policy
-    collect_within: timedelta = timedelta(days=7)
-    """How long an approval, or an answer, waits for its caller to come back."""
-    idle: timedelta | None = None
-    """If set, a caller's calls share a thread unless they name one, until none has come for this long."""
-    overlap: bool = False
-    """Whether an allowed call runs again while the same one is still running. If not, the second joins the first."""
-    deps: Any = None
 
 
 @dataclass
@@ -50,7 +37,7 @@ class ExternalGate:
     """The operations on the calls of one caller of one agent. Other callers' calls do not exist for it."""
 
     ledger: Ledger
-    agent: ExternalAgent
+    agent: ExternalTerms
     caller: str | None
     tools: Mapping[str, Tool] | None = None
     """The tools as they are now, if they are known here. If not, a request's schema describes its tool."""
@@ -72,9 +59,9 @@ class ExternalGate:
 
         With a `claim`, a new call that the policy allows is also claimed, in the same commit.
         """
-        _check(request)
+        request.check()
         agent = self.agent
-        known = Recognition(request, agent.name, agent.origin, self.caller, self.place, agent.idle)
+        known = Recognition(request, agent.name, agent.origin, self.caller, self.place, agent.idle, claim)
         tool = self._tool(
             ToolInfo(name=request.name, description=request.description, schema=request.args_schema or {})
         )
@@ -137,11 +124,17 @@ class ExternalGate:
         return call
 
     async def claim(
-        self, id: str, claim: str, seconds: float | None = None, report: bool = True
+        self,
+        id: str,
+        claim: str,
+        seconds: float | None = None,
+        report: bool = True,
+        converted: dict[str, Any] | None = None,
     ) -> Action | None:
         """What to run, if the call is approved and this claim is the first. The same claim gets the same answer.
 
-        Without `report`, a claim that lapses ends the call as released, and nobody is asked about it.
+        Without `report`, a claim that lapses ends the call as released, and nobody is asked about it. If the
+        tool would read the approved arguments as others, the `converted` ones, those go back to a person.
         """
 
         def look(tx: Tx) -> tuple[CallRow, Pause | None, ThreadState]:
@@ -166,6 +159,8 @@ class ExternalGate:
             if (tool := self._tool(shown)) and tool.refresh:
                 await tool.refresh()
                 tool = self._tool(shown)
+            if tool and converted is not None:
+                tool = replace(tool, validate=lambda _: converted)
             scope = self._scope(tool)
             instead = await screening.recheck(call, pause, scope, tool, state, self._context(call, state))
             if (call := await self.ledger.write(take, brief=True)).status != "approved":
@@ -194,7 +189,7 @@ class ExternalGate:
                     code="not_claimed",
                 )
             tool = self.tools.get(call.name) if self.tools else None
-            call = lifecycle.report(tx, call, claim, outcome, tool)
+            call = lifecycle.report(tx, call, claim, _unless_timed_out(outcome, call), tool)
             return self._answer(tx, runs.follow_call(tx, call, run), call)
 
         return await self.ledger.patiently(work, write=True, brief=True)
@@ -252,8 +247,11 @@ class ExternalGate:
     async def _screen(
         self, request: CallRequest, run: RunRow, scope: AgentScope, state: ThreadState
     ) -> Screened:
-        call = screening.draft(run, scope, Proposal(calls.EXTERNAL_KEY, request.name, request.args))
+        args = request.args if request.converted is None else request.converted
+        call = screening.draft(run, scope, Proposal(calls.EXTERNAL_KEY, request.name, args))
         call = call.model_copy(update={"external": self._external(request.cwd)})
+        if call.ended_at and self.tools is None:  # the request does not fit its own schema, which is refused
+            screening.validated(scope.tools[request.name], args)
         if call.ended_at:
             return Screened(call)
         tool = scope.tools[request.name]
@@ -328,7 +326,7 @@ class ExternalGate:
     ) -> ExternalCall:
         """The call for its caller. Once that has been told how it ended, the same request is a new call."""
         if call.ended_at and not (call.pause and self.left.is_set()):
-            recognition.give_up_ticket(tx, run)
+            recognition.give_up_ticket(tx, run, None if new else claim)
         return _as_seen(tx, call, claim=claim if claim and call.is_held_by(claim) else None, new=new)
 
     def _note_caller(self, tx: Tx, call: CallRow) -> CallRow:
@@ -374,24 +372,17 @@ def no_such_call(id: str) -> NotFound:
     return NotFound(f"You have no call with the id {quoted(id)}.")
 
 
+def _unless_timed_out(outcome: Result | Unknown, call: CallRow) -> Result | Unknown:
+    """An external call has no model that sayso could warn of a timeout, so a person is always asked."""
+    if isinstance(outcome, Result) or outcome.ask_if_unreviewed:
+        return outcome
+    if call.on_lapse == "retry":
+        return Result(f"{outcome.cause} It may have taken effect, and is safe to call again.", error=True)
+    return Unknown(outcome.cause)
+
+
 def _as_seen(tx: Tx, call: CallRow, **more: Any) -> ExternalCall:
     waiting = call.status in ("waiting", "unknown") and not call.ended_at
     return ExternalCall.model_validate(
         vars(call) | more | {"pause": pauses.latest(tx, call) if waiting else None}
     )
-
-
-def _check(request: CallRequest) -> None:
-    for name in ("name", "thread", "key"):
-        if (value := getattr(request, name)) is not None:
-            limits.check_name(value, name)
-    for name, value, size in (
-        ("args", request.args, limits.ARGS_SIZE),
-        ("schema", request.args_schema, limits.ARGS_SIZE),
-        ("description", request.description, limits.NOTE_SIZE),
-        ("request", request.request, limits.INPUT_SIZE),
-        ("context", request.context, limits.CONTEXT_SIZE),
-        ("cwd", request.cwd, limits.NOTE_SIZE),
-    ):
-        if value:
-            limits.check_json(value, name, size)

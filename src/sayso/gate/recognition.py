@@ -58,6 +58,8 @@ class Recognition:
     """Where the tool is, so that no approval carries over to another tool of the same name."""
     idle: timedelta | None
     """If set, a request that names no thread goes to its caller's latest, unless that has been idle this long."""
+    claim: str | None
+    """The claim that came with the request. It is the same when the request is sent again."""
 
     def lock(self, tx: Tx) -> None:
         """Keep out the other requests that could add the same thread or the same call."""
@@ -91,6 +93,7 @@ class Recognition:
                 )
         elif self.request.thread or self.idle:
             found = tx.rows(_EARLIER, low=self._ticket, high=self._ticket + "f" * 20)
+            found = [row for row in found if row["request_digest"] in (None, _told(self.claim))]
         else:
             return []
         return [call for row in found if (call := calls.with_key(tx, row["id"], calls.EXTERNAL_KEY))]
@@ -114,13 +117,20 @@ class Recognition:
 
 
 def has_ticket(run: RunRow) -> bool:
-    return run.idempotency_key is not None and not run.idempotency_key.startswith(_KEYED)
+    return run.idempotency_key is not None and run.request_digest is None
 
 
-def give_up_ticket(tx: Tx, run: RunRow) -> None:
-    """From here on, the same request with no key is a new call."""
+def give_up_ticket(tx: Tx, run: RunRow, told: str | None = None) -> None:
+    """From here on, the same request with no key is a new call.
+
+    The one exception is the request with the claim `told`, which is sent again if this answer is lost.
+    """
     if has_ticket(run):
-        tx.update(tables.runs, run.id, {"idempotency_key": None})
+        tx.update(tables.runs, run.id, {"request_digest": _told(told)} if told else {"idempotency_key": None})
+
+
+def _told(claim: str | None) -> str:
+    return _digest("told", claim)
 
 
 def _digest(*parts: Any) -> str:

@@ -12,7 +12,8 @@ from mcp import types
 from sayso.errors import UnknownOutcome
 from sayso.gate.caller import CallRequest, Claim, ExternalCall, obtain
 from sayso.gate.execution import run_tool
-from sayso.gate.external import ExternalAgent, ExternalGate
+from sayso.gate.external import ExternalGate
+from sayso.gate.external_agent import ExternalTerms
 from sayso.gateway import answers
 from sayso.gateway.exchange import Exchange, is_stateless
 from sayso.gateway.requests import READ, SAMPLE, policy_for, request_tool
@@ -33,7 +34,7 @@ class GatedCalls:
     def __init__(
         self, settings: GatewaySettings, ledger: Ledger, link: Link, on_pause: OnPause | None
     ) -> None:
-        self._agent = ExternalAgent(
+        self._agent = ExternalTerms(
             "gateway", settings.origin, settings.policy, settings.collect_within, settings.idle, overlap=True
         )
         self.read_agent = replace(self._agent, policy=policy_for(READ, settings.policy))
@@ -106,7 +107,7 @@ class GatedCalls:
 
     async def _through_gate(
         self,
-        agent: ExternalAgent,
+        agent: ExternalTerms,
         upstream: Upstream,
         exchange: Exchange,
         tool: Tool,

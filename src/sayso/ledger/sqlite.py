@@ -15,7 +15,7 @@ from sqlalchemy.exc import DBAPIError
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 from sayso.errors import ConfigError, LedgerError
-from sayso.ledger import prepared, tables
+from sayso.ledger import forks, prepared, tables
 from sayso.ledger.signals import EventSignal
 from sayso.records import TextEvent
 
@@ -51,6 +51,7 @@ class Sqlite:
         self._readers = ThreadPoolExecutor(2, "sayso-read")
         self._connections: dict[int, Connection] = {}
         self._commit_seconds = 0.0
+        forks.databases.add(self)
 
     def _open(self) -> sqlite3.Connection:
         if not (folder := self._file.parent).exists():  # such as .sayso, in a project under version control
@@ -83,16 +84,20 @@ class Sqlite:
 
     async def run(self, work: Callable[[], T], *, write: bool, brief: bool = False) -> T:
         """Brief work runs on the event loop, which is quicker than a thread unless the file is locked or slow."""
+
+        def on_the_loop() -> T:
+            self._connection(waits=False)
+            return work()
+
         async with self._write_lock if write else nullcontext():
             if brief and not (write and self._commit_seconds > QUICK_SECONDS):
                 try:
-                    self._connection(waits=False)
-                    return work()
+                    return forks.between_forks(on_the_loop)
                 except (sqlite3.OperationalError, DBAPIError) as error:
                     if not _is_busy(error):  # only BEGIN can be busy, so no work is done twice
                         raise
             executor = self._writer if write else self._readers
-            return await asyncio.get_running_loop().run_in_executor(executor, work)
+            return await asyncio.get_running_loop().run_in_executor(executor, forks.between_forks, work)
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Connection]:
@@ -138,11 +143,11 @@ class Sqlite:
                 "still holds a copy. Close that program and forget the thread again."
             )
 
-    async def close(self) -> None:
-        def close() -> None:
-            self._readers.shutdown()
-            for connection in self._connections.values():
-                connection.close()
+    def disconnect(self) -> None:
+        while self._connections:
+            self._connections.popitem()[1].close()
 
-        await self.run(close, write=True)
+    async def close(self) -> None:
+        await asyncio.to_thread(self._readers.shutdown)
+        await self.run(self.disconnect, write=True)
         self._writer.shutdown()

@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol, Self, get_args
 
 from sayso.errors import ConfigError, Conflict, Invalid, NotFound, SaysoError, quoted, suggest
 from sayso.gate import decisions, endings
+from sayso.gate.external_agent import ExternalAgent, ExternalTerms, info_of, terms_of
 from sayso.gate.loaded import Loadable, LoadedAgent
 from sayso.gate.proposals import AgentScope
 from sayso.ledger import Ledger, Tx, erasure, runs, statuses, tables, threads
@@ -41,7 +42,7 @@ class Runtime(History):
 
     def __init__(
         self,
-        agents: Sequence[Loadable] = (),
+        agents: Sequence[Loadable | ExternalAgent] = (),
         *,
         db: str | Path | None = None,
         deps: Any = None,
@@ -51,7 +52,7 @@ class Runtime(History):
         advance: Reach = "all",
         concurrency: int = 256,
     ) -> None:
-        if not isinstance(agents, list | tuple) or not all(hasattr(each, "load") for each in agents):
+        if not isinstance(agents, list | tuple) or not all(map(_is_agent, agents)):
             raise ConfigError("Runtime takes a list of agents, as in Runtime([sayso.Agent(…)]).")
         names = [agent.name for agent in agents]
         if twice := next((name for name in names if names.count(name) > 1), None):
@@ -63,6 +64,7 @@ class Runtime(History):
         self.advance = advance
         self.concurrency = concurrency
         self._specs = list(agents)
+        self._external = {each.name: each for each in agents if isinstance(each, ExternalAgent)}
         self._deps = deps
         self._review = review
         self._notify = notify
@@ -72,7 +74,8 @@ class Runtime(History):
         if self._opened:
             raise SaysoError("This Runtime is already open.", code="already_open")
         async with AsyncExitStack() as stack:
-            self._agents = {agent.name: await agent.load(stack) for agent in self._specs}
+            own = [agent for agent in self._specs if not isinstance(agent, ExternalAgent)]
+            self._agents = {agent.name: await agent.load(stack) for agent in own}
             ledger = await stack.enter_async_context(Ledger.open(self.db or defaults.ledger()))
             if self._notify:
                 await stack.enter_async_context(self._notify.running(ledger))
@@ -102,7 +105,7 @@ class Runtime(History):
 
     @property
     def agents(self) -> list[AgentInfo]:
-        return [agent.info for agent in self._agents.values()]
+        return [*(agent.info for agent in self._agents.values()), *map(info_of, self._external.values())]
 
     async def start(
         self,
@@ -254,6 +257,7 @@ class Runtime(History):
     async def obstacles(self) -> dict[str, str]:
         """The unfinished runs that could not go on with the agents as they are now, each with the cause."""
         where = [tables.runs.c.status.in_(statuses.UNFINISHED), tables.runs.c.origin == self.origin]
+        where.append(~tables.runs.c.external | tables.runs.c.agent.not_in(self._external))
         found = {}
         for run in await self._ledger.read(lambda tx: runs.page(tx, where)):
             if cause := await obstacle(self._ledger, run, self._agents.get(run.agent)):
@@ -261,14 +265,22 @@ class Runtime(History):
         return found
 
     def _agent(self, name: str) -> LoadedAgent:
+        if isinstance(name, str) and name in self._external:
+            raise Invalid(
+                f"The agent {quoted(name)} is external: it runs in its callers' processes, and sayso cannot run it. "
+                "Put its calls to sayso with sayso.Gate or POST /api/calls.",
+                code="external",
+            )
         if not isinstance(name, str) or name not in self._agents:
             raise NotFound(f"There is no agent named {quoted(name)}.{suggest(str(name), self._agents)}")
         return self._agents[name]
 
     def _owns(self, run: RunRow) -> bool:
-        return run.origin == self.origin and run.agent in self._agents
+        return run.origin == self.origin and run.agent in self._agents and not run.external
 
     def _scope(self, run: RunRow, path: list[str]) -> AgentScope | None:
+        if run.external and run.origin == self.origin and (agent := self._external.get(run.agent)):
+            return AgentScope((agent.name,), (agent.policy,), {})
         return self._agents[run.agent].scope(path) if self._owns(run) else None
 
     def _carry_on(self, run: RunRow) -> None:
@@ -293,9 +305,23 @@ def ledger_of(runtime: Runtime) -> Ledger:
     return runtime._ledger
 
 
-def agents_of(runtime: Runtime) -> list[Loadable]:
+def agents_of(runtime: Runtime) -> list[Loadable | ExternalAgent]:
     """The agents of a Runtime as they were given, which needs no open ledger."""
     return runtime._specs
+
+
+def external_agent_of(runtime: Runtime, name: str) -> tuple[ExternalAgent, ExternalTerms] | None:
+    agent = runtime._external.get(name)
+    return (agent, terms_of(agent, runtime.origin, runtime._deps)) if agent else None
+
+
+def offer_for_review(runtime: Runtime, run: str) -> None:
+    """Offer the pauses of an external call to the Runtime's `review` function, if it has one."""
+    runtime._supervisor.follow(run)
+
+
+def _is_agent(given: object) -> bool:
+    return isinstance(given, ExternalAgent) or hasattr(given, "load")
 
 
 def _runner_for(context: RunnerContext) -> Runner:

@@ -15,6 +15,7 @@ from sayso.server import bounds
 from sayso.server.credentials import Credentials
 from sayso.server.guard import IDENTITY
 from sayso.server.identity import Identity, Role, require
+from sayso.server.rates import ProposalRates
 from sayso.server.scope import Scope
 
 T = TypeVar("T")
@@ -30,6 +31,7 @@ class Service:
 
     runtime: Runtime
     credentials: Credentials
+    proposals: ProposalRates = field(default_factory=ProposalRates)
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the server stops taking requests, so that those which wait for a run return."""
 

@@ -7,6 +7,11 @@ DEFAULT_PAGE_SIZE = 50
 SEARCH_SIZE = 200
 WAIT_SECONDS = 120
 """The longest that `?wait=` holds a request."""
+CLAIM_SECONDS = 86_400
+"""The longest that a claim lasts without being renewed."""
+PROPOSALS_PER_SECOND = 100
+"""From one caller to one server process, once it has spent a burst of `PROPOSAL_BURST`."""
+PROPOSAL_BURST = 2_000
 FAILED_SIGN_INS = 20
 """From one address within `SIGN_IN_SECONDS`."""
 SIGN_IN_SECONDS = 60

@@ -9,7 +9,17 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
-from sayso.errors import ConfigError, Conflict, Forbidden, Invalid, LedgerError, NotFound, SaysoError, quoted
+from sayso.errors import (
+    ConfigError,
+    Conflict,
+    Forbidden,
+    Invalid,
+    LedgerError,
+    NotFound,
+    SaysoError,
+    TooMany,
+    quoted,
+)
 from sayso.limits import mend
 from sayso.records import DecisionType, Record
 from sayso.server import bounds
@@ -65,6 +75,8 @@ async def handle(request: Request, error: Exception) -> JSONResponse:
         error = SaysoError("The server failed. Its log has the cause.", code="internal")
     if isinstance(error, Refusal):
         return JSONResponse({"error": error.to_json()}, error.status, error.headers)
+    if isinstance(error, TooMany):
+        return JSONResponse({"error": error.to_json()}, 429, {"Retry-After": str(error.retry_after)})
     by_kind = (status for kind, status in _BY_KIND.items() if isinstance(error, kind))
     return JSONResponse({"error": error.to_json()}, _BY_CODE.get(error.code) or next(by_kind, 500))
 
@@ -102,7 +114,7 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
         413: f"Past a limit on size or nesting. A body takes {bounds.BODY_SIZE:,} bytes.",
         415: "The body is not sent as application/json.",
         422: "A value is wrong. `fields` says which.",
-        429: "Too many failed sign-ins from this address.",
+        429: "Past a limit on failed sign-ins, on proposals or on open calls. Retry-After says for how long.",
         503: "The ledger cannot be reached.",
     }
     return {status: {"model": ErrorBody, "description": meanings[status]} for status in statuses}

@@ -89,7 +89,7 @@ class Arguments:
     def _read(self, args: dict[str, Any]) -> tuple[BaseModel, dict[str, Any]]:
         try:
             parsed = self.model.model_validate_json(json.dumps(args))
-            return parsed, _plain(parsed, args, ())
+            return parsed, as_shown(parsed, args, ())
         except ValidationError as error:
             raise refusal(_problems(error, args)) from None
         except Invalid:
@@ -110,7 +110,7 @@ class Arguments:
 def require_unchanged(args: dict[str, Any], values: Mapping[str, Any]) -> None:
     """Raise `Invalid` if the `values` that another library has made of validated `args` stand for others."""
     given = {name: item for name, item in args.items() if name in values}
-    shown = _plain({name: values[name] for name in given}, given, ())
+    shown = as_shown({name: values[name] for name in given}, given, ())
     if changed := [
         name for name, item in (shown | _parsed_texts(given, shown)).items() if item != given[name]
     ]:
@@ -140,7 +140,7 @@ class _Schema(GenerateJsonSchema):
         return {word: each for word, each in described.items() if word != "default"}
 
 
-def _plain(value: Any, given: Any, path: Path) -> Any:
+def as_shown(value: Any, given: Any = None, path: Path = ()) -> Any:
     """The JSON for a validated value.
 
     Pydantic's own dump will not do: it masks secrets, drops excluded fields, uses other aliases and runs
@@ -149,25 +149,25 @@ def _plain(value: Any, given: Any, path: Path) -> Any:
     if isinstance(given, bool) and isinstance(value, Number) and not isinstance(value, bool):
         raise refusal({dotted(path): "should be a number, not true or false"})
     if isinstance(value, Enum):
-        return _plain(value.value, None, path)
+        return as_shown(value.value, None, path)
     if value is None or type(value) in (str, int, float, bool):
         return value
     if isinstance(value, _SECRETS):
-        return _plain(value.get_secret_value(), given, path)
+        return as_shown(value.get_secret_value(), given, path)
     if isinstance(value, RootModel):
-        return _plain(value.root, given, path)
+        return as_shown(value.root, given, path)
     if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
         return dict(_fields(value, given if isinstance(given, dict) else {}, path))
     if isinstance(value, Mapping):
         given = given if isinstance(given, dict) else {}
         named = ((_key(key), item) for key, item in value.items())
-        return {key: _plain(item, given.get(key), (*path, key)) for key, item in named}
+        return {key: as_shown(item, given.get(key), (*path, key)) for key, item in named}
     if isinstance(value, Set):
-        return sorted((_plain(item, None, path) for item in value), key=json.dumps)
+        return sorted((as_shown(item, None, path) for item in value), key=json.dumps)
     if isinstance(value, list | tuple | deque):
         items = list(value)
         given = given if isinstance(given, list) and len(given) == len(items) else [None] * len(items)
-        return [_plain(item, given[index], (*path, index)) for index, item in enumerate(items)]
+        return [as_shown(item, given[index], (*path, index)) for index, item in enumerate(items)]
     if isinstance(value, Iterator):
         return given  # reading it would use it up
     if isinstance(value, bytes) and given is not None:
@@ -184,9 +184,9 @@ def _fields(value: Any, given: dict[str, Any], path: Path) -> Iterator[tuple[str
     for name, key, optional in _layout(value.__class__):
         item = getattr(value, name)
         if key in given or not (optional or isinstance(item, _SECRETS)):
-            yield key, _plain(item, given.get(key), (*path, key))
+            yield key, as_shown(item, given.get(key), (*path, key))
     for key, item in (getattr(value, "__pydantic_extra__", None) or {}).items():
-        yield key, _plain(item, given.get(key), (*path, key))
+        yield key, as_shown(item, given.get(key), (*path, key))
 
 
 @lru_cache(maxsize=1024)
@@ -215,7 +215,7 @@ def _is_marker(field: FieldInfo) -> bool:
     if field.is_required() or field.default_factory:
         return False
     try:
-        written = json.dumps(_plain(field.default, None, ()), allow_nan=False)
+        written = json.dumps(as_shown(field.default, None, ()), allow_nan=False)
         read = TypeAdapter(field.rebuild_annotation()).validate_json(written)
         return not isinstance(field.default, str | int | float) and bool(read != field.default)
     except Exception:
@@ -223,7 +223,7 @@ def _is_marker(field: FieldInfo) -> bool:
 
 
 def _key(key: Any) -> str:
-    plain = _plain(key, None, ())
+    plain = as_shown(key, None, ())
     return plain if isinstance(plain, str) else json.dumps(plain)
 
 

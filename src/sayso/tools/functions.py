@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from inspect import Parameter
 from typing import Annotated, Any, Optional
@@ -20,39 +20,53 @@ from sayso.tools.signatures import parameters_of
 from sayso.tools.tool import Context, Result, Tool, is_context
 
 
-def from_function(function: Callable[..., Any]) -> Tool:
-    """Raises `ConfigError` if it needs an argument that has no form in JSON."""
-    # What a partial has bound, often a client or a key, is not the model's to see or to change.
-    inner: Any = function
-    bound: set[str] = set()
-    while isinstance(inner, partial):
-        bound |= inner.keywords.keys()
-        inner = inner.func
-    name = getattr(function, "__name__", None) or getattr(inner, "__name__", type(inner).__name__)
-    if name == "<lambda>":
-        raise ConfigError("A lambda has no name, so it cannot be a tool. Write it with def.")
-    body = inner if inspect.isroutine(inner) or inspect.isclass(inner) else inner.__call__
-    is_async = inspect.iscoroutinefunction(body) or inspect.isasyncgenfunction(body)
-    description, notes = _read_docstring(function, inner, body)
+class Function:
+    """A function with the arguments that it takes as JSON.
 
-    parameters = [each for each in parameters_of(function, body, name) if each.name not in bound]
-    contexts = {each.name for each in parameters if is_context(each.annotation)}
-    offered = [each for each in parameters if each.name not in contexts]
-    _refuse_injected(name, offered)
-    try:
-        arguments = _arguments(offered, notes, bound | contexts)
-    except (PydanticUserError, TypeError):
-        kept_back = {each.name for each in offered if not _can_offer(name, each)}
-        offered = [each for each in offered if each.name not in kept_back]
-        arguments = _arguments(offered, notes, bound | contexts | kept_back)
-    spreads = any(each.kind is Parameter.VAR_POSITIONAL for each in parameters)
+    A model has to be able to write every argument that the function needs, or this raises `ConfigError`. Where
+    it is `called_by_code`, that code can also pass `self` and objects that have no form in JSON.
+    """
 
-    async def run(args: dict[str, Any], context: Context) -> Result:
-        parsed = arguments.parse(args)
+    def __init__(self, function: Callable[..., Any], *, called_by_code: bool = False) -> None:
+        # What a partial has bound, often a client or a key, is not the model's to see or to change.
+        inner: Any = function
+        bound: set[str] = set()
+        while isinstance(inner, partial):
+            bound |= inner.keywords.keys()
+            inner = inner.func
+        name = getattr(function, "__name__", None) or getattr(inner, "__name__", type(inner).__name__)
+        if name == "<lambda>":
+            raise ConfigError("A lambda has no name, so it cannot be a tool. Write it with def.")
+        body = inner if inspect.isroutine(inner) or inspect.isclass(inner) else inner.__call__
+        description, notes = _read_docstring(function, inner, body)
+        self.original = function
+        self.is_async = inspect.iscoroutinefunction(body) or inspect.isasyncgenfunction(body)
+        self.parameters = [each for each in parameters_of(function, body, name) if each.name not in bound]
+        self.unseen = {
+            each.name for each in self.parameters[:1] if called_by_code and each.name in ("self", "cls")
+        }
+        """The parameters that are no part of the JSON, so that nobody sees or edits them."""
+        self._contexts = {each.name for each in self.parameters if is_context(each.annotation)}
+
+        offered = [each for each in self.parameters if each.name not in self._contexts | self.unseen]
+        _refuse_injected(name, offered)
+        try:
+            self.arguments = _arguments(offered, notes, bound | self._contexts | self.unseen)
+        except (PydanticUserError, TypeError):
+            self.unseen |= {each.name for each in offered if not _can_offer(name, each, called_by_code)}
+            offered = [each for each in offered if each.name not in self.unseen]
+            self.arguments = _arguments(offered, notes, bound | self._contexts | self.unseen)
+        self.tool = Tool(name, description, self.arguments.schema, self.arguments.validate, self._run)
+
+    def bind(self, args: dict[str, Any], context: Context, unseen: Mapping[str, Any]) -> Callable[[], Any]:
+        """The function, ready to be called with the values that these validated arguments stand for."""
+        parsed = self.arguments.parse(args)
+        supplied = {**unseen, **dict.fromkeys(self._contexts, context)}
+        spreads = any(each.kind is Parameter.VAR_POSITIONAL for each in self.parameters)
         positional: list[Any] = []
         keywords = dict(parsed.model_extra or {})
-        for each in parameters:
-            value: Any = context if each.name in contexts else vars(parsed).get(_field(each), HIDDEN)
+        for each in self.parameters:
+            value = supplied.get(each.name, vars(parsed).get(_field(each), HIDDEN))
             value = each.default if value is HIDDEN else value
             if each.kind is each.VAR_POSITIONAL:
                 positional += value
@@ -60,9 +74,14 @@ def from_function(function: Callable[..., Any]) -> Tool:
                 positional.append(value)
             elif each.kind is not each.VAR_KEYWORD and value is not HIDDEN:
                 keywords[each.name] = value
-        return Result(to_json(await call(partial(function, *positional, **keywords), is_async=is_async)))
+        return partial(self.original, *positional, **keywords)
 
-    return Tool(name, description, arguments.schema, arguments.validate, run)
+    async def _run(self, args: dict[str, Any], context: Context) -> Result:
+        return Result(to_json(await call(self.bind(args, context, {}), is_async=self.is_async)))
+
+
+def from_function(function: Callable[..., Any]) -> Tool:
+    return Function(function).tool
 
 
 def _refuse_injected(tool: str, parameters: list[Parameter]) -> None:
@@ -115,12 +134,12 @@ def _default(parameter: Parameter) -> Any:
     return parameter.default
 
 
-def _can_offer(tool: str, parameter: Parameter) -> bool:
-    """Whether a model can write this argument. If it cannot, the function has to have a default for it."""
+def _can_offer(tool: str, parameter: Parameter, called_by_code: bool) -> bool:
+    """Whether a model can write this argument. If it cannot, its value has to come from a default or from code."""
     try:
         _arguments([parameter], {}, set())
     except (PydanticUserError, TypeError) as error:
-        if parameter.default is parameter.empty:
+        if parameter.default is parameter.empty and not called_by_code:
             raise ConfigError(
                 f"Tool {quoted(tool)}: a model cannot write {quoted(parameter.name)} as JSON, since its type "
                 f"is {inspect.formatannotation(parameter.annotation)}. Bind it with functools.partial, or "

@@ -1,0 +1,1 @@
+"""Approvals for agents that run in your own process: `sayso.Gate`, and the adapters that put it on a framework."""

@@ -1,0 +1,48 @@
+"""The event loop on which every `Gate` of this process talks to its ledger or server.
+
+It has a thread of its own, so that a claim is renewed whatever the caller's thread or event loop is doing.
+"""
+
+import asyncio
+import contextvars
+import os
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_loop: asyncio.AbstractEventLoop | None = None
+_starting = threading.Lock()
+_inherited: list[object] = []
+
+
+def loop() -> asyncio.AbstractEventLoop:
+    """The loop, which is started on first use. A forked process gets another."""
+    global _loop
+    with _starting:
+        if _loop is None:
+            _loop = asyncio.new_event_loop()
+            threading.Thread(target=_loop.run_forever, name="sayso-gate", daemon=True).start()
+        return _loop
+
+
+def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
+    # In an empty context, so that no tracer or framework takes the gate's work for the caller's.
+    return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, loop())
+
+
+def keep_untouched(inherited: object) -> None:
+    """Hold on to what a forked process has inherited. Finalizing it would close the parent's connections."""
+    _inherited.append(inherited)
+
+
+def _after_fork() -> None:
+    global _loop, _starting
+    keep_untouched(_loop)
+    _loop, _starting = None, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,64 @@
+"""A `Gate`'s connection to its ledger or server, which opens on first use and again after a fork."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sayso.adapters import background
+from sayso.gate.caller import Calls
+from sayso.gate.external_agent import ExternalTerms
+from sayso.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from sayso.notify import Notify
+
+CallsTo = Callable[[Tool], Calls]
+"""Gives the operations for a call to this tool."""
+Opener = Callable[[], AbstractAsyncContextManager[CallsTo]]
+
+
+@asynccontextmanager
+async def on_ledger(db: str | Path, terms: ExternalTerms, notify: "Notify | None") -> AsyncIterator[CallsTo]:
+    from sayso.gate.external import ExternalGate
+    from sayso.ledger import Ledger
+
+    async with AsyncExitStack() as stack:
+        ledger = await stack.enter_async_context(Ledger.open(db))
+        if notify:
+            await stack.enter_async_context(notify.running(ledger))
+        yield lambda tool: ExternalGate(ledger, terms, None, tools={tool.name: tool})
+
+
+class Connection:
+    def __init__(self, opener: Opener) -> None:
+        self._opener = opener
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._open: CallsTo | None
+        self._reset()
+
+    async def calls_to(self, tool: Tool) -> Calls:
+        """Await this on the background loop."""
+        if self._loop is not (loop := asyncio.get_running_loop()):
+            background.keep_untouched(self._stack)
+            self._loop = loop
+            self._reset()
+        async with self._turn:
+            self._open = self._open or await self._stack.enter_async_context(self._opener())
+        return self._open(tool)
+
+    def close(self) -> Future[None] | None:
+        """Begin to close, if this process has opened it."""
+
+        async def close() -> None:
+            async with self._turn:
+                self._open = None
+                await self._stack.aclose()
+
+        return background.submit(close()) if self._open and self._loop is background.loop() else None
+
+    def _reset(self) -> None:
+        self._stack, self._turn = AsyncExitStack(), asyncio.Lock()
+        self._open = None
