@@ -2,7 +2,7 @@
 
 from sayso.backtest.history import read_history
 from sayso.backtest.replay import backtest
-from sayso.backtest.report import Report
+from sayso.backtest.report import BacktestReport
 from sayso.backtest.transcripts import read_transcripts
 
-__all__ = ["Report", "backtest", "read_history", "read_transcripts"]
+__all__ = ["BacktestReport", "backtest", "read_history", "read_transcripts"]

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from sayso.backtest.recording import Recording
-from sayso.backtest.report import EXAMPLES, Example, Gap, Report, ToolCount
+from sayso.backtest.report import EXAMPLES, BacktestReport, Example, Gap, ToolCount
 from sayso.policy import RECENT, Candidate, Policy, Rule, ThreadState, Verdict, overspent
 from sayso.policy.findings import try_rule
 from sayso.policy.functions import name_of
@@ -22,7 +22,7 @@ async def backtest(
     policy: Policy,
     workers: Mapping[tuple[str, ...], Policy] | None = None,
     on_run: Callable[[int], None] = lambda runs: None,
-) -> Report:
+) -> BacktestReport:
     """Count what `policy` would have paused and denied, had each run gone on as recorded.
 
     `workers` holds the policies of the agent's workers, each under its path below the agent. After each
@@ -45,7 +45,7 @@ class _Replay:
         self.policies = policies
         self.root = policies[()]
         self.names = list(dict.fromkeys(name for each in policies.values() for name in _names(each)))
-        self.report = Report()
+        self.report = BacktestReport()
         self.gaps: Counter[tuple[str, str]] = Counter()
         self.causes: Counter[object] = Counter()
         self.recent: deque[Call] = deque(maxlen=RECENT)
@@ -138,7 +138,7 @@ class _Replay:
                 Example(recording.where, call.name, call.args, verdict.then, verdict.reasons)
             )
 
-    def finish(self) -> Report:
+    def finish(self) -> BacktestReport:
         report = self.report
         seen = [self.named(name) for name in report.by_tool]
         report.unmatched = [name for name in self.names if not any(matches([name], tool) for tool in seen)]

@@ -37,7 +37,7 @@ class Gap:
     count: int
 
 
-class Report(BaseModel):
+class BacktestReport(BaseModel):
     runs: int = 0
     runs_paused: int = 0
     calls: int = 0

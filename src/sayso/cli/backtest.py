@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from sayso.agents.agent import Agent
-from sayso.backtest import Report, read_history, read_transcripts
+from sayso.backtest import BacktestReport, read_history, read_transcripts
 from sayso.backtest import backtest as replay
 from sayso.backtest.report import Example
 from sayso.cli.command_line import CommandLine
@@ -80,7 +80,7 @@ def _workers(agent: Agent, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[s
         yield from _workers(worker, (*path, worker.name))
 
 
-def _lines(report: Report) -> Iterator[str]:
+def _lines(report: BacktestReport) -> Iterator[str]:
     yield f"Runs    {report.runs:7,}"
     yield f"Calls   {report.calls:7,}"
     share = report.runs_paused / report.runs
@@ -108,7 +108,7 @@ def _lines(report: Report) -> Iterator[str]:
         yield f"\nNo recorded call matches: {', '.join(report.unmatched)}"
 
 
-def _examples(report: Report) -> Iterator[str]:
+def _examples(report: BacktestReport) -> Iterator[str]:
     """One for each tool and cause, the rarest causes first, as those are the least expected."""
     firsts: dict[tuple[tuple[str, ...], str], Example] = {}
     for example in report.examples:
