@@ -16,11 +16,12 @@ test: .venv/.dev
 	scripts/install-test-programs
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
-lint: .venv/.dev
+lint: .venv/.dev node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 ## Speed, disk and memory, beside other frameworks. ARGS names the parts to run.
 bench: .venv/.bench
@@ -44,6 +45,10 @@ $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sayso needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+
+node_modules/.package-lock.json: package.json package-lock.json
+	command -v npm >/dev/null || scripts/install-test-programs
+	npm ci --no-audit --no-fund --ignore-scripts
 
 .venv/.base: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) .

@@ -5,6 +5,10 @@ from playwright.sync_api import expect
 from tests.console.agents import BOOKING, REFUND, REWRITE
 from tests.console.moves import answer, card, field, open_page, press, send
 
+SIDEWAYS = """() => [...document.querySelectorAll("html, .scroll, .side-list")].some(
+    (element) => element.scrollWidth > element.clientWidth
+)"""
+
 
 def tour(page, site):
     def go(path, text):

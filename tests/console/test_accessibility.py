@@ -4,15 +4,12 @@ import pytest
 from filelock import FileLock
 
 from tests.console.moves import press
-from tests.console.screens import tour
+from tests.console.screens import SIDEWAYS, tour
 from tests.console.site import ROOT
 
 AXE = "axe-core@4.14.1"
 VIOLATIONS = """async () => (await axe.run({resultTypes: ["violations"]})).violations.flatMap(
     (rule) => rule.nodes.map((node) => `${rule.id}: ${node.html.slice(0, 200)}: ${node.failureSummary}`)
-)"""
-SIDEWAYS = """() => [...document.querySelectorAll("html, .scroll, .side-list")].some(
-    (element) => element.scrollWidth > element.clientWidth
 )"""
 
 
@@ -29,7 +26,7 @@ def axe():
 
 
 @pytest.mark.parametrize(
-    ("theme", "width"), [("light", 1280), ("dark", 360)], ids=["light on a desktop", "dark on a phone"]
+    ("theme", "width"), [("light", 1280), ("dark", 320)], ids=["light on a desktop", "dark on a phone"]
 )
 def test_axe_finds_no_violation_and_no_screen_scrolls_sideways(new_page, site, axe, theme, width):
     page = new_page(color_scheme=theme, viewport={"width": width, "height": 800})

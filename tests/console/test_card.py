@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from tests.console.agents import BOOKING, REFUND, REWRITE
 from tests.console.moves import approve, card, confirm_edit, field, press
+from tests.console.screens import SIDEWAYS
 
 LARGE = 2**64 + 1
 
@@ -234,3 +235,22 @@ def test_an_unknown_outcome_has_its_own_choices_and_no_approve(visit, site):
 def test_a_loop_is_shown_on_the_card(visit, site):
     page = visit(site.pause("poller", "Wait for the build."))
     expect(card(page).locator(".loop li")).to_have_text(['poll(job: "build") → "pending"'] * 2)
+
+
+def test_a_change_of_spacing_can_be_seen_in_a_diff(visit, site):
+    change = {"old": "\tgo()\nend \na b", "new": "    go()\nend\na  b"}
+    page = visit(site.propose("store", data=change))
+    expect(card(page).locator("del")).to_have_text(["⇥ go()", "end·", "a b"])
+    expect(card(page).locator("ins")).to_have_text(["····go()", "end", "a ·b"])
+
+
+def test_on_the_narrowest_phone_no_number_is_broken_and_the_reader_is_named(visit, site):
+    row = {"name": "A passenger with a long name", "born": "1990-04-05", "bags": 12, "fare": 1234567.891}
+    data = {"a_rather_long_name": {"another_long_name": {"number": LARGE, "rows": [row, row]}}}
+    page = visit(site.propose("store", data=data), viewport={"width": 320, "height": 640})
+    expect(page.get_by_role("banner").get_by_text("owner")).to_be_visible()
+    for width in (320, 390, 800):
+        page.set_viewport_size({"width": width, "height": 640})
+        lines = card(page).locator(".number").evaluate_all("all => all.map(it => it.getClientRects().length)")
+        assert set(lines) == {1}
+        assert not page.evaluate(SIDEWAYS)

@@ -184,6 +184,7 @@ def test_a_pause_and_its_draft_outlast_a_restart_of_the_server(visit, site, kill
     finally:
         site.start()
     expect(page.get_by_text("Reconnecting")).to_be_hidden()
+    expect(page.get_by_role("alert")).to_contain_text("The server is back")
     press(page, "Approve with changes")
     expect(answer(page)).to_contain_text("35")
 
@@ -202,3 +203,101 @@ def test_answers_are_markdown_with_no_html_script_or_remote_image(visit):
     expect(reply.get_by_role("cell")).to_have_text(["1", "2"])
     expect(reply.locator("img")).to_have_count(0)
     expect(reply.get_by_role("link")).to_have_text(["[image not loaded: cat]", "good"])
+
+
+UNCHANGED = [
+    "2**3 + 2**4",
+    "5~10 days, 20~30",
+    "__init__.py and _private_",
+    "logs/*.log and tmp/*.bak",
+    "*.log,*.bak and **/src/**",
+    r"C:\me\_data and \\server\share\.git",
+    "table[0](1.5)",
+    "[1]: /var/log/app.log",
+    "007. Bond",
+    "| a |\n|---|\n| 1 | 2 |",
+]
+
+
+def test_markdown_changes_no_number_or_path_and_the_raw_text_is_at_hand(visit, site):
+    text = "\n\n".join([*UNCHANGED, "*Some* (**more**), ~~less~~.", "3. third\n7. seventh"])
+    page = visit(permissions=["clipboard-read", "clipboard-write"])
+    page.goto(f"{site.url}/#/inference/{site.run('support', text)['thread']}")
+    for each in UNCHANGED:
+        expect(answer(page)).to_contain_text(each)
+    expect(answer(page).locator("em, strong, s")).to_have_text(["Some", "more", "less"])
+    expect(answer(page).get_by_role("listitem").last).to_have_attribute("value", "7")
+    press(answer(page), "Raw text")
+    assert answer(page).locator(".long-text").text_content() == text
+    press(answer(page), "Copy")
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == text
+
+
+def test_a_second_tab_leaves_the_first_unchanged_and_a_reload_keeps_the_message(visit, site):
+    page = visit()
+    switch(page, "Tool Interrupt").check()
+    field(page, "Message").fill("6*7")
+    other = page.context.new_page()
+    other.goto(site.url)
+    pick(other, "support")
+    page.reload()
+    expect(field(page, "Agent")).to_have_value("calculator")
+    expect(field(page, "Message")).to_have_value("6*7")
+    expect(switch(page, "Tool Interrupt")).to_be_checked()
+
+    page.get_by_text("All tools").click()
+    page.goto(f"{site.url}/#/inbox")  # a script error on leaving the open checklist would fail the test
+    page.get_by_role("searchbox").click()
+
+
+def test_text_that_is_typed_while_a_message_is_on_its_way_stays(visit):
+    page = visit()
+    held = []
+    page.route("**/api/runs", lambda route: held.append(route))
+    for sent, answered in [("6*7", "42"), ("1+2", "3")]:
+        with page.expect_request("**/api/runs"):
+            send(page, sent)
+        page.keyboard.type("next")
+        held.pop().continue_()
+        expect(answer(page)).to_contain_text(answered)
+        expect(page.get_by_role("button", name="Send")).to_be_visible()
+        expect(field(page, "Message")).to_have_value("next")
+
+
+def test_word_that_the_server_is_away_goes_when_it_is_back(new_page, site):
+    page = new_page()
+    for path in ("events", "runs"):
+        page.route(f"**/api/{path}", lambda route: route.abort())
+    page.goto(f"{site.url}/#token={site.token('owner')}")
+    send(page, "6*7")
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    page.unroute_all()
+    expect(page.get_by_role("alert")).to_have_count(0)
+    expect(field(page, "Message")).to_have_value("6*7")
+
+
+def test_a_thread_shows_whose_it_is_and_only_the_controls_that_the_reader_may_use(visit, site):
+    theirs = visit(who="colleague")
+    pick(theirs, "support")
+    send(theirs, "Mine.")
+    expect(answer(theirs)).to_have_text("Mine.")
+    site.run("support", "An admin's.", thread=theirs.url.split("/")[-1])
+    expect(theirs.locator(".input")).to_have_text(["Mine.", "ownerAn admin's."])
+
+    theirs.goto(f"{site.url}/#/inference/{site.propose('store')['thread']}")
+    expect(card(theirs)).to_be_visible()
+    expect(theirs.locator(".detail-head")).to_contain_text("Started by owner")
+    expect(theirs.locator(".row[aria-current=true]")).to_contain_text("Started by owner")
+    expect(theirs.get_by_text("This is someone else's thread.")).to_be_visible()
+    expect(field(theirs, "Message")).to_have_count(0)
+    expect(theirs.get_by_role("button", name="Stop", exact=True)).to_have_count(0)
+
+
+def test_a_switch_that_is_turned_during_a_run_says_that_it_applies_to_the_next(visit):
+    page = visit()
+    switch(page, "Tool Interrupt").check()
+    send(page, "6*7")
+    expect(card(page)).to_be_visible()
+    switch(page, "Tool Interrupt").uncheck()
+    expect(page.get_by_text("This run keeps its switches.")).to_be_visible()

@@ -18,7 +18,7 @@ import { obstacle } from "./standing.js";
 
 /** Give it `key=${pause.id}`. With `withKeys` it takes the focus, and answers to the single keys. */
 export function Card({ pause, withKeys = false }) {
-  const card = useRef();
+  const card = useRef(null);
   const { me } = session.get();
   const draft = useDraft(pause.id);
   const update = (changes) => changeDraft(pause.id, changes);

@@ -6,7 +6,7 @@ import { Icon } from "../ui/icon.js";
 import { heldBack } from "../ui/keys.js";
 import { html } from "../ui/preact.js";
 import { overBudget } from "./forms.js";
-import { Unsent, ignoreDoubleClick } from "./panel.js";
+import { ignoreDoubleClick, Unsent } from "./panel.js";
 import { isMe } from "./standing.js";
 
 const IN_DOUBT = [

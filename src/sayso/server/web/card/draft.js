@@ -1,7 +1,7 @@
 // What has been typed into each card. It is kept apart from the cards, so that looking elsewhere loses nothing.
 
 import { changeEntry, personal } from "../data/store.js";
-import { DRAFTS_AS_TEXT, asTyped } from "../edit/typed.js";
+import { asTyped, DRAFTS_AS_TEXT } from "../edit/typed.js";
 
 /** By the id of the pause. A draft's `panel` names the form that is open, and `sent` the decision that was sent. */
 export const drafts = personal("drafts", new Map(), DRAFTS_AS_TEXT);

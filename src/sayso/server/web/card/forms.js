@@ -4,7 +4,7 @@ import { isInDoubt } from "../data/pauses.js";
 import { Editor } from "../edit/editor.js";
 import { TextArea } from "../edit/inputs.js";
 import { FieldProblems } from "../edit/problems.js";
-import { Typed, settle } from "../edit/typed.js";
+import { settle, Typed } from "../edit/typed.js";
 import { html } from "../ui/preact.js";
 import { Value } from "../values/value.js";
 import { visible } from "../values/visible.js";
@@ -63,7 +63,8 @@ function ConfirmResult(props) {
 
 function Respond(props) {
   const { pause, draft, update } = props;
-  if (isInDoubt(pause) && pause.decisions[0]?.type === "respond") return html`<${ConfirmResult} ...${props} />`;
+  if (isInDoubt(pause) && pause.decisions[0]?.type === "respond")
+    return html`<${ConfirmResult} ...${props} />`;
   const { result = "", resultIsJson = false } = draft;
   const [title, label, submit] =
     pause.call.kind === "question"

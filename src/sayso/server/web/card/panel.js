@@ -28,7 +28,7 @@ export function focusForm(form) {
 }
 
 function AskToDiscard({ onKeep, onDiscard }) {
-  const keep = useRef();
+  const keep = useRef(null);
   useLayoutEffect(() => keep.current.focus(), []);
   return html`
     <p class="question" role="alert">Discard what you have typed?</p>
@@ -56,7 +56,7 @@ export function Panel({
   shows,
   children,
 }) {
-  const form = useRef();
+  const form = useRef(null);
   const [asking, setAsking] = useState(false);
   useLayoutEffect(() => void (!asking && isInUse(form.current) && focusForm(form.current)), [asking]);
   useShown(form, shows);

@@ -4,21 +4,21 @@ import { statusOf } from "../data/pauses.js";
 import { session } from "../data/session.js";
 import { html, useLayoutEffect, useRef } from "../ui/preact.js";
 import { Status } from "../ui/status.js";
-import { Result, hasResult } from "../values/result.js";
+import { hasResult, Result } from "../values/result.js";
 import { LongText } from "../values/value.js";
 import { visible } from "../values/visible.js";
 import { typedText, useDraft } from "./draft.js";
 import { Part } from "./question.js";
 import { useShowsAttempt } from "./sending.js";
 import { hasVoted } from "./standing.js";
-import { Votes, ending } from "./votes.js";
+import { ending, Votes } from "./votes.js";
 
 /** Tells someone who was deciding this pause that it closed without them, and keeps what they had typed. */
 export function Overtaken({ pause }) {
   const draft = useDraft(pause.id);
   useShowsAttempt(pause.id);
   const overtaken = Boolean(draft.panel || draft.sent) && !hasVoted(session.get().me, pause, draft.sent);
-  const notice = useRef();
+  const notice = useRef(null);
   useLayoutEffect(() => void notice.current?.scrollIntoView({ block: "nearest" }), [overtaken]);
   if (!overtaken) return null;
   const typed = typedText(draft);

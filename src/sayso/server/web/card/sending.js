@@ -1,5 +1,6 @@
 // Decisions on their way to the server. They outlive their cards, so a failure is told wherever the person is by then.
 
+import { openings } from "../data/live.js";
 import { decide, isOpen, later, pauses } from "../data/pauses.js";
 import { session } from "../data/session.js";
 import { changeEntry, store } from "../data/store.js";
@@ -17,6 +18,12 @@ export const attempts = store(new Map());
 const onScreen = store(new Map());
 
 const forget = (id) => changeEntry(attempts, id, null);
+
+openings.watch(() => {
+  const error = { status: 0, message: "The server is back, so send it again." };
+  for (const [id, attempt] of attempts.get())
+    if (attempt.error?.status === 0) changeEntry(attempts, id, { error });
+});
 
 async function send(pause, decision) {
   const { id } = pause;
@@ -47,7 +54,8 @@ export function useShowsAttempt(id) {
 }
 
 /** With no answer from the server itself, a decision may have been recorded all the same. */
-export const failure = ({ status }) => (status === 0 || status >= 500 ? "may not have been recorded" : "was not recorded");
+export const failure = ({ status }) =>
+  status === 0 || status >= 500 ? "may not have been recorded" : "was not recorded";
 
 /** A notice for each decision that failed and whose card is out of sight. */
 export function FailedDecisions() {

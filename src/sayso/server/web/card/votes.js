@@ -28,7 +28,12 @@ const OUTCOMES_IN_DOUBT = {
   retry: ["Retry approved", "info", "retry"],
   reject: ["Left unknown", "wait", "alert"],
   expired: ["Expired", "plain", "clock", "Nobody decided in time, so the outcome stays unknown."],
-  cancelled: ["Cancelled", "plain", "stop", "The run ended before anyone decided. The call may have taken effect."],
+  cancelled: [
+    "Cancelled",
+    "plain",
+    "stop",
+    "The run ended before anyone decided. The call may have taken effect.",
+  ],
 };
 
 const outcomesOf = (pause) => (isInDoubt(pause) ? OUTCOMES_IN_DOUBT : OUTCOMES);

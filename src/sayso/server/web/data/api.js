@@ -7,9 +7,11 @@ export const token = saved("token");
 
 /** A refusal, as the API words it. `status` is 0 if the server could not be reached. */
 export class ApiError extends Error {
-  constructor(status, { message, code, fields }) {
+  constructor(status, { message, code = null, fields = {} }) {
     super(message);
-    Object.assign(this, { status, code, fields: fields ?? {} });
+    this.status = status;
+    this.code = code;
+    this.fields = fields;
   }
 }
 
@@ -19,7 +21,12 @@ export const refusals = new EventTarget();
 /** A path under the API, with its parts escaped. Relative, since the app may be mounted under a prefix. */
 export const at = (...parts) => ["api", ...parts.map(encodeURIComponent)].join("/");
 
-/** The response if it is a success. Throws an `ApiError` otherwise. Empty `query` values are left out. */
+/**
+ * The response if it is a success. Throws an `ApiError` otherwise. Empty `query` values are left out.
+ *
+ * @param {string} path
+ * @param {RequestInit & {query?: object, bearer?: string}} [options]
+ */
 export async function request(path, { query = {}, headers, bearer = token.get(), ...options } = {}) {
   const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
   const response = await fetch(search ? `${path}?${search}` : path, {

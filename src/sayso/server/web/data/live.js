@@ -18,7 +18,7 @@ const latest = store(null);
 export const onEvent = latest.watch;
 
 export function useEvents(handle) {
-  const current = useRef();
+  const current = useRef(null);
   current.current = handle;
   useLayoutEffect(() => onEvent((event) => current.current(event)), []);
 }
@@ -33,7 +33,7 @@ async function listen(signal) {
     openings.set(openings.get() + 1);
     const parser = createParser({ onEvent: ({ data }) => latest.set(parse(data)) });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let chunk; !(chunk = await reader.read()).done;) {
+    for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
       clearTimeout(timer);
       timer = countdown();
       parser.feed(chunk.value);

@@ -10,8 +10,9 @@ const BREATHER_MS = 150;
 export function coalesced(task) {
   let running, again;
   return async function run() {
-    if (running) return void (again = true);
-    [running, again] = [true, false];
+    again = running;
+    if (running) return;
+    running = true;
     await task();
     setTimeout(() => {
       running = false;
@@ -22,7 +23,7 @@ export function coalesced(task) {
 
 /** `{data, error, reload}` of `load()`. A new `key` starts over; a failed reload keeps the data. */
 export function useLoaded(key, load) {
-  const [, redraw] = useState();
+  const [, redraw] = useState({});
   const opening = openings.use();
   const source = useMemo(() => {
     const source = {
@@ -63,8 +64,10 @@ export function useList(path, query) {
 
 /** `{run, busy, error}` for something that a person sets off. A second press while it is busy does nothing. */
 export function useAction(action) {
-  const [state, setState] = useState({});
+  const [state, setState] = useState(/** @type {{busy?: boolean, error?: any}} */ ({}));
   const busy = useRef(false);
+  // Once the server is back, it is no longer true that it cannot be reached.
+  useEffect(() => openings.watch(() => setState((now) => (now.error?.status === 0 ? {} : now))), []);
   async function run(...args) {
     if (busy.current) return;
     busy.current = true;

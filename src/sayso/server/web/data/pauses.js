@@ -29,7 +29,7 @@ export const statusOf = (call, pause) =>
 export function later(one, other) {
   if (!one || !other) return one ?? other;
   const progress = ({ decisions, closed_at, call }) =>
-    decisions.length + (closed_at ? 1 + Boolean(call.started_at) + Boolean(call.ended_at) : 0);
+    decisions.length + (closed_at ? [closed_at, call.started_at, call.ended_at].filter(Boolean).length : 0);
   return progress(one) > progress(other) ? one : other;
 }
 
@@ -60,7 +60,7 @@ export const openedAt = (pause) => Date.parse(pause.created_at);
  * Reads the oldest `pages` of the open pauses that `query` selects, as `passes` does here. Gives their `count`,
  * and the `horizon`: the time up to which all such pauses are now known.
  */
-export async function readOpen({ query, passes = () => true, pages = 1 } = {}) {
+export async function readOpen({ query = {}, passes = (_pause) => true, pages = 1 } = {}) {
   const { byId } = pauses.get();
   const known = [...byId.values()].filter((pause) => isOpen(pause) && passes(pause));
   const found = new Map();

@@ -15,6 +15,10 @@ const owner = personal("owner", null);
 
 export const may = (me, role) => me.roles.includes(role);
 
+/** Whether they may write in a thread, and stop or resume its runs. */
+export const mayContinue = (me, thread) =>
+  may(me, "admin") || (may(me, "start") && thread.started_by === me.name);
+
 const whoIs = async (bearer) => (await request(at("me"), { bearer })).json();
 
 function startAfresh() {
@@ -85,17 +89,24 @@ function followLink(hash) {
 
 function whySignedOut() {
   if (token.get()) return new Error("Your token is no longer accepted. Sign in again.");
-  return owner.get() && new Error("Your sign-in has ended. Sign in to your application again, and come back here.");
+  return (
+    owner.get() && new Error("Your sign-in has ended. Sign in to your application again, and come back here.")
+  );
 }
 
 export function restoreSession() {
-  refusals.addEventListener("unauthenticated", () => session.set({ signedOut: true, problem: whySignedOut() }));
+  refusals.addEventListener("unauthenticated", () =>
+    session.set({ signedOut: true, problem: whySignedOut() }),
+  );
   token.watch((bearer) => {
     if (bearer === null) return startAfresh();
     session.set({}); // until it is known whose token this is, nothing on screen may be sent with it
     checkSession();
   });
-  setInterval(() => session.get().me && !document.hidden && checkSession(), RECHECK_MS);
+  setInterval(() => {
+    const { me, error } = session.get();
+    if ((me || error) && !document.hidden) checkSession();
+  }, RECHECK_MS);
   addEventListener("focus", () => owner.get() && !token.get() && checkSession());
   // A page that the Back button restores has missed any change of token.
   addEventListener("pageshow", (event) => event.persisted && location.reload());

@@ -51,7 +51,11 @@ export function saved(name) {
 
 let forgetting = false;
 
-/** A store that this tab keeps through a reload, until `forgetPerson`. `format` turns its value into text and back. */
+/**
+ * A store that this tab keeps through a reload, until `forgetPerson`.
+ *
+ * @param {{stringify(value: any): string, parse(text: string): any}} format
+ */
 export function personal(name, initial, format = JSON) {
   const key = PREFIX + name;
   const text = sessionStorage.getItem(key);

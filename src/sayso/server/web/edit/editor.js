@@ -1,7 +1,7 @@
 // Editing a call: a form or JSON, then the changes to confirm. All that is typed lives in the card's draft.
 
 import { drafts } from "../card/draft.js";
-import { Note, Panel, Unsent, isInUse } from "../card/panel.js";
+import { isInUse, Note, Panel, Unsent } from "../card/panel.js";
 import { same, typeOf } from "../data/json.js";
 import { useAction } from "../data/loading.js";
 import { preview } from "../data/pauses.js";
@@ -11,7 +11,7 @@ import { ActionChanges, sameAction } from "../values/changes.js";
 import { plain, visible } from "../values/visible.js";
 import { Properties } from "./fields.js";
 import { Json } from "./inputs.js";
-import { FieldProblems, described, problemsAt, remaining } from "./problems.js";
+import { described, FieldProblems, problemsAt, remaining } from "./problems.js";
 import { branches } from "./schema.js";
 import { asTyped, settle } from "./typed.js";
 
@@ -85,13 +85,14 @@ function Editing({ pause, draft, update, close, sending, turnTo }) {
   const hasForm = Boolean(schema.properties) && !others.length;
   const asJson = draft.asJson || !hasForm;
 
-  const fields = useRef();
+  const fields = useRef(null);
   useLayoutEffect(() => focusFirstProblem(fields.current), [draft.refusal]);
 
   /** Calls `then` with the plain arguments, or else shows what is wrong with them. */
   function withArguments(then) {
     const { value, problems } = settle(args);
-    if (!problems.length && typeOf(value) !== "object") problems.push(["", "The arguments must be a JSON object."]);
+    if (!problems.length && typeOf(value) !== "object")
+      problems.push(["", "The arguments must be a JSON object."]);
     if (problems.length) update({ refusal: { problems, args } });
     else then(value);
   }

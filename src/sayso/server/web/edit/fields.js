@@ -30,7 +30,7 @@ function Field({ label, schema, value, onChange, onRemove, tools, path, form }) 
   const state = { "aria-invalid": problems.length > 0, "aria-describedby": described || undefined };
 
   // Whoever presses Set is about to type.
-  const field = useRef();
+  const field = useRef(null);
   const justSet = useRef(false);
   useLayoutEffect(() => {
     if (justSet.current) field.current.querySelector(FIELD)?.focus();
@@ -106,8 +106,8 @@ export function Properties({ schema, value, onChange, path, form }) {
 }
 
 function Items({ schema, value, onChange, path, form }) {
-  const list = useRef();
-  const focusNext = useRef();
+  const list = useRef(null);
+  const focusNext = useRef(null);
   useLayoutEffect(() => {
     const [index, selector] = focusNext.current ?? [];
     if (selector) list.current.children[index]?.querySelector(selector)?.focus();

@@ -7,7 +7,8 @@ import { plain, visible } from "../values/visible.js";
 import { asTyped } from "./typed.js";
 
 /** A field's full name, as in "passengers 2 dob". Items are counted from 1. */
-export const nameOf = (path) => plain(path.map((step) => (typeof step === "number" ? step + 1 : step)).join(" "));
+export const nameOf = (path) =>
+  plain(path.map((step) => (typeof step === "number" ? step + 1 : step)).join(" "));
 
 /** The `path` that a dotted field names inside `value`, and what is `found` there. */
 function locate(field, value) {

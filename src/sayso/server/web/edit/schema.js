@@ -32,7 +32,8 @@ export function controlFor(options, value) {
     return ["choice", { ...first, enum: real.flatMap((each) => each.enum) }];
   }
   // A Decimal takes a number or a string, and is shown as a string.
-  const isDecimal = real.length === 2 && ["number", "string"].every((type) => real.some((each) => each.type === type));
+  const isDecimal =
+    real.length === 2 && ["number", "string"].every((type) => real.some((each) => each.type === type));
   if (value instanceof Typed && value.kind === "json") return ["json", first];
   if ((real.length && real.every(isNumber)) || (isDecimal && readsAsNumber(value)))
     return ["number", real.find((each) => each.type === "number") ?? first];

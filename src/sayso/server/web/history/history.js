@@ -10,7 +10,7 @@ import { Timeline } from "../timeline/timeline.js";
 import { Icon } from "../ui/icon.js";
 import { html, useLayoutEffect } from "../ui/preact.js";
 import { go, link } from "../ui/route.js";
-import { Back, Filter, Row, Rows, Split, isWide } from "../ui/split.js";
+import { Back, Filter, isWide, Row, Rows, Split } from "../ui/split.js";
 import { Empty, Pending, Problem } from "../ui/states.js";
 import { Status } from "../ui/status.js";
 import { Ago, elapsed, inFull } from "../ui/time.js";

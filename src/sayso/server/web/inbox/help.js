@@ -1,6 +1,6 @@
 import { IconButton } from "../ui/icon.js";
-import { singleKeys, useKeys } from "../ui/keys.js";
-import { html, useRef } from "../ui/preact.js";
+import { singleKeys } from "../ui/keys.js";
+import { html } from "../ui/preact.js";
 
 const KEYS = [
   ["J K", "Next and previous pause"],
@@ -15,11 +15,8 @@ const KEYS = [
   ["Esc", "Cancel the open form"],
 ];
 
-/** A button, and the list of keys that it opens. */
-export function KeyHelp() {
-  const dialog = useRef();
-  const show = () => dialog.current.showModal();
-  useKeys({ "?": show });
+/** The list of keys. It must stand outside both halves of the page, since a phone hides one of them. */
+export function KeyHelp({ dialog }) {
   const on = singleKeys.use() !== "off";
   const entry = ([keys, meaning]) => html`
     <div>
@@ -30,7 +27,6 @@ export function KeyHelp() {
     </div>
   `;
   return html`
-    <span class="when-wide"><${IconButton} icon="keys" label="Keyboard keys" onClick=${show} /></span>
     <dialog ref=${dialog} aria-label="Keyboard keys" closedby="any">
       <div class="panel-head">
         <h2>Keyboard keys</h2>

@@ -8,15 +8,16 @@ import { ending } from "../card/votes.js";
 import { useLoaded } from "../data/loading.js";
 import { fetchPause, isOpen, pauses } from "../data/pauses.js";
 import { gist } from "../timeline/call.js";
+import { IconButton } from "../ui/icon.js";
 import { useKeys } from "../ui/keys.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../ui/preact.js";
 import { go, link } from "../ui/route.js";
-import { Back, Row, Rows, Split, isWide } from "../ui/split.js";
+import { Back, isWide, Row, Rows, Split } from "../ui/split.js";
 import { Empty, Pending } from "../ui/states.js";
 import { Ago, Deadline } from "../ui/time.js";
 import { REASONS } from "../ui/words.js";
 import { brief, visible } from "../values/visible.js";
-import { Filters, NO_FILTERS, filters, passes } from "./filters.js";
+import { Filters, filters, NO_FILTERS, passes } from "./filters.js";
 import { KeyHelp } from "./help.js";
 import { useListed } from "./listed.js";
 
@@ -89,7 +90,9 @@ export function Inbox({ id, agents }) {
     if (attempted.has(id)) return attempted.get(id).busy ? "Sending…" : "Not sent";
     return drafted.get(id)?.panel && "Draft";
   }
-  const search = useRef();
+  const search = useRef(null);
+  const help = useRef(null);
+  const showHelp = () => help.current.showModal();
 
   const place = matching.findIndex((pause) => pause.id === id);
   const previous = matching.slice(0, Math.max(place, 0)).findLast(isOpen);
@@ -102,7 +105,12 @@ export function Inbox({ id, agents }) {
     // Those that were decided have made room in the pages that are read.
     if (more && matching.length - place < ROWS_IN_HAND) reload();
   }
-  useKeys({ j: () => select(next), k: () => select(previous), "/": () => search.current.focus() });
+  useKeys({
+    j: () => select(next),
+    k: () => select(previous),
+    "/": () => search.current.focus(),
+    "?": showHelp,
+  });
   // A card that the filters take out of the list must not stay under the keys.
   function dropIfFiltered(current) {
     const selected = pauses.get().byId.get(id);
@@ -148,7 +156,7 @@ export function Inbox({ id, agents }) {
       !matching.every(isOpen) &&
       html`<button type="button" class="button quiet small" onClick=${sweep}>Clear decided</button>`
     }
-    <${KeyHelp} />
+    <span class="when-wide"><${IconButton} icon="keys" label="Keyboard keys" onClick=${showHelp} /></span>
   `;
 
   return html`
@@ -168,5 +176,6 @@ export function Inbox({ id, agents }) {
     >
       ${id ? html`<${Selected} ...${{ id, next }} onNext=${() => select(next)} />` : isClear && allClear}
     <//>
+    <${KeyHelp} dialog=${help} />
   `;
 }

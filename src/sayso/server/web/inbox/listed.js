@@ -31,7 +31,7 @@ export function useListed(current) {
   const { byId } = pauses.use();
   const { horizon, ...list } = useHorizon(current);
   const ids = useMemo(() => new Set(), [current]);
-  const [, redraw] = useState();
+  const [, redraw] = useState({});
   const isNew = (pause) => isOpen(pause) && !ids.has(pause.id) && openedAt(pause) <= horizon;
   const arrived = [...byId.values()].filter((pause) => isNew(pause) && passes(pause, current));
   for (const pause of arrived.sort((one, other) => openedAt(one) - openedAt(other))) ids.add(pause.id);

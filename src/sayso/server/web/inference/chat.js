@@ -3,6 +3,7 @@
 import { at } from "../data/api.js";
 import { useEvents } from "../data/live.js";
 import { useList } from "../data/loading.js";
+import { mayContinue, session } from "../data/session.js";
 import { Timeline } from "../timeline/timeline.js";
 import { html, useLayoutEffect, useRef } from "../ui/preact.js";
 import { go } from "../ui/route.js";
@@ -22,6 +23,7 @@ function Head({ name, agent, thread, model = agent?.model, back }) {
       <div class="detail-title">
         ${model && html`<span class="badge plain name ${offline ? "when-wide" : ""}">${visible(model)}</span>`}
         ${offline && html`<span class="badge wait">Offline model: rules, not an LLM</span>`}
+        <${Owner} thread=${thread} />
       </div>
       <${Usage} usage=${thread?.usage ?? NOTHING_SPENT} budget=${agent?.budget} topUp=${thread?.top_up} />
     </div>
@@ -30,7 +32,7 @@ function Head({ name, agent, thread, model = agent?.model, back }) {
 
 /** Keeps the end in view as it grows, until the person scrolls up to read. */
 function FollowingEnd({ children }) {
-  const scroller = useRef();
+  const scroller = useRef(null);
   useLayoutEffect(() => {
     const element = scroller.current;
     let height = 0;
@@ -55,7 +57,7 @@ export function NewChat({ agent, picker, back }) {
   const [, change] = useUnsent(agent);
   function pick(text) {
     change({ text });
-    document.querySelector(".composer textarea").focus();
+    /** @type {HTMLElement} */ (document.querySelector(".composer textarea")).focus();
   }
   const names = [...agent.workers, ...agent.tools].map((each) => each.name);
   return html`
@@ -87,6 +89,21 @@ export function NewChat({ agent, picker, back }) {
   `;
 }
 
+/** Why this person cannot write in the thread, or null if they can. */
+function whyClosed(agent, thread) {
+  if (!mayContinue(session.get().me, thread))
+    return "This is someone else's thread. You may read it, but not write in it.";
+  return agent ? null : "This server does not have this agent, so the thread cannot be continued here.";
+}
+
+/** Names whoever started a thread, unless that is the reader. */
+export function Owner({ thread }) {
+  const name = thread?.started_by;
+  return name && name !== session.get().me.name
+    ? html`<span class="gist">Started by ${visible(name)}</span>`
+    : null;
+}
+
 /** `record` is the thread's. Give it `key=${id}`. */
 export function Chat({ id, record, agents, back }) {
   const runs = useList(at("runs"), { thread: id, limit: 10 });
@@ -113,6 +130,7 @@ export function Chat({ id, record, agents, back }) {
       <${Empty} icon="ban" title="This thread was forgotten">Its content has been erased.<//>
     `;
 
+  const closed = whyClosed(agent, thread);
   return html`
     ${head}
     <${FollowingEnd}>
@@ -124,16 +142,15 @@ export function Chat({ id, record, agents, back }) {
       }
       ${runs.items
         .toReversed()
-        .map((run) => html`<${Timeline} key=${run.id} run=${run} resumable=${run === lastRun} />`)}
+        .map(
+          (run) =>
+            html`<${Timeline} key=${run.id} run=${run} owner=${thread.started_by} resumable=${run === lastRun} />`,
+        )}
     <//>
     ${
-      agent
-        ? html`<${Composer} thread=${id} onStarted=${runs.reload} ...${{ agent, lastRun }} />`
-        : html`
-            <p class="composer hint">
-              This server does not have this agent, so the thread cannot be continued here.
-            </p>
-          `
+      closed
+        ? html`<p class="composer hint">${closed}</p>`
+        : html`<${Composer} thread=${id} onStarted=${runs.reload} ...${{ agent, lastRun }} />`
     }
   `;
 }

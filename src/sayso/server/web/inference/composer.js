@@ -1,7 +1,7 @@
 // Where a message is written and sent, and a run stopped.
 
 import { at } from "../data/api.js";
-import { typeOf } from "../data/json.js";
+import { same, typeOf } from "../data/json.js";
 import { useAction } from "../data/loading.js";
 import { postAsMe } from "../data/session.js";
 import { changeEntry, personal } from "../data/store.js";
@@ -11,13 +11,22 @@ import { Icon } from "../ui/icon.js";
 import { html, useLayoutEffect, useRef } from "../ui/preact.js";
 import { Problem } from "../ui/states.js";
 import { plain } from "../values/visible.js";
-import { Toggles, asRequest, togglesOf } from "./toggles.js";
+import { asRequest, Toggles, togglesOf } from "./toggles.js";
 
 /** The unsent `text` and the `toggles` of each thread, and of each agent's new one. */
 const unsent = personal("unsent", new Map(), DRAFTS_AS_TEXT);
 
+const keyOf = (agent, thread) => thread ?? `new ${agent.name}`;
+
+/** Takes a sent text out of its field. What has been typed since goes on to the thread of its run. */
+function clearSent(key, sent, thread) {
+  const { text = "" } = unsent.get().get(key) ?? {};
+  if (key !== thread) changeEntry(unsent, key, null);
+  changeEntry(unsent, thread, { text: text.startsWith(sent) ? text.slice(sent.length) : text });
+}
+
 export function useUnsent(agent, thread) {
-  const key = thread ?? `new ${agent.name}`;
+  const key = keyOf(agent, thread);
   const change = (changes) => changeEntry(unsent, key, changes);
   return [unsent.use().get(key) ?? {}, change];
 }
@@ -33,8 +42,9 @@ const randomKey = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");
 export function Composer({ agent, thread, lastRun, onStarted }) {
   const [{ text = "", toggles = togglesOf(lastRun) }, change] = useUnsent(agent, thread);
   const unfinished = ["queued", "running", "paused"].includes(lastRun?.status);
-  const attempt = useRef({});
-  const form = useRef();
+  const switched = unfinished && !same(asRequest(toggles), asRequest(togglesOf(lastRun)));
+  const attempt = useRef({ body: null, key: null });
+  const form = useRef(null);
   useLayoutEffect(() => {
     if (matchMedia("(hover)").matches) form.current.querySelector("textarea").focus();
   }, []);
@@ -45,8 +55,8 @@ export function Composer({ agent, thread, lastRun, onStarted }) {
     if (attempt.current.body !== JSON.stringify(body))
       attempt.current = { body: JSON.stringify(body), key: randomKey() };
     const run = await postAsMe(at("runs"), body, { "Idempotency-Key": attempt.current.key });
-    attempt.current = {};
-    change(thread ? { text: "" } : { text: "", toggles: undefined });
+    attempt.current = { body: null, key: null };
+    clearSent(keyOf(agent, thread), text, run.thread);
     onStarted(run);
   });
   const stop = useAction(() => postAsMe(at("runs", lastRun.id, "abort")));
@@ -62,6 +72,7 @@ export function Composer({ agent, thread, lastRun, onStarted }) {
   return html`
     <form class="composer" ref=${form} onSubmit=${submit}>
       <${Problem} error=${send.error ?? stop.error} />
+      ${switched && html`<p class="hint" role="status">This run keeps its switches. Yours apply from the next message.</p>`}
       <div class="composer-box">
         <${TextArea}
           aria-label="Message"

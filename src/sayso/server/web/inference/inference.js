@@ -13,7 +13,7 @@ import { Empty, Pending } from "../ui/states.js";
 import { Status } from "../ui/status.js";
 import { Ago } from "../ui/time.js";
 import { brief, plain } from "../values/visible.js";
-import { Chat, NewChat } from "./chat.js";
+import { Chat, NewChat, Owner } from "./chat.js";
 
 const picked = personal("agent", null);
 
@@ -23,18 +23,17 @@ const LIST = "threads";
 function Threads({ agent, selected }) {
   const threads = useList(at("threads"), { agent: agent.name, limit: 30 });
   useEvents((event) => {
-    const isNew =
-      event.type === "run" &&
-      event.status === "queued" &&
-      !threads.items?.some(({ id }) => id === event.thread);
-    if (isNew) threads.reload();
+    // A reviewer comes to see someone else's thread when it pauses.
+    const mayBeNew = event.type === "pause" || (event.type === "run" && event.status === "queued");
+    if (mayBeNew && !threads.items?.some(({ id }) => id === event.thread)) threads.reload();
   });
   const paused = new Set([...pauses.use().byId.values()].filter(isOpen).map((pause) => pause.thread));
-  const row = ({ id, title, forgotten, created_at }) => html`
+  const row = ({ id, title, forgotten, created_at, started_by }) => html`
     <${Row} key=${id} href=${link("inference", id)} selected=${id === selected}>
       <span class="row-line"><span class="row-title">${forgotten ? "Forgotten" : brief(title)}</span></span>
       <span class="row-line hint">
         <${Ago} at=${created_at} />
+        <${Owner} thread=${{ started_by }} />
         ${paused.has(id) && html`<${Status} status="paused" />`}
       </span>
     <//>

@@ -29,7 +29,7 @@ function Switch({ checked, onChange, children }) {
 }
 
 function Checklist({ agent, only, onChange, everything }) {
-  const menu = useRef();
+  const menu = useRef(null);
   useLayoutEffect(() => {
     const dismiss = (event) => {
       if (event.key ? event.key === "Escape" : !menu.current.contains(event.target))
@@ -42,7 +42,7 @@ function Checklist({ agent, only, onChange, everything }) {
   }, []);
 
   // A run that was started elsewhere may have globs, which are no tool's name.
-  const described = new Map([...reachable(agent).map((each) => [each.name, each.description])]);
+  const described = new Map(reachable(agent).map((each) => [each.name, each.description]));
   const names = [...new Set([...described.keys(), ...only])];
   const flip = (name) =>
     onChange(only.includes(name) ? only.filter((each) => each !== name) : [...only, name]);

@@ -102,15 +102,14 @@ function Console({ me }) {
   useLayoutEffect(connect, []);
   const agents = useRecord(at("agents"));
   const { page, id } = route.use();
-  const hasUse = ({ role }) => !role || may(me, role);
-  const pages = PAGES.filter(hasUse);
+  const pages = PAGES.filter(({ role }) => !role || may(me, role));
   const start = agents.data?.items.length === 0 ? "inbox" : pages[0].name; // a gateway alone has no chat
   const named = (name) => pages.find((each) => each.name === name);
   const current = named(page) ?? named(start);
   return html`
     <${TopBar} ...${{ me, pages, current }} />
-    <aside class="notices" aria-label="Notices"><${RefusedLink} me=${me} /><${FailedDecisions} /></aside>
     <${Guarded}><${current.View} id=${current.name === page ? id : undefined} agents=${agents} /><//>
+    <aside class="notices" aria-label="Notices"><${RefusedLink} me=${me} /><${FailedDecisions} /></aside>
   `;
 }
 

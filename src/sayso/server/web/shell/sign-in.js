@@ -8,7 +8,7 @@ import { Problem } from "../ui/states.js";
 
 export function SignIn({ problem }) {
   const signing = useAction(signIn);
-  const form = useRef();
+  const form = useRef(null);
   // Someone who is signed out in the middle of a sentence must not go on typing it into the field.
   useLayoutEffect(() => (problem ? form.current : form.current.elements.token).focus(), []);
   const undecided = [...attempts.use().values()].some(({ error }) => error?.status === 401);

@@ -11,7 +11,7 @@ import { Icon } from "../ui/icon.js";
 import { html, useMemo, useState } from "../ui/preact.js";
 import { StatusMark, statusWords } from "../ui/status.js";
 import { Clock, elapsed } from "../ui/time.js";
-import { Result, hasResult, resultText } from "../values/result.js";
+import { hasResult, Result, resultText } from "../values/result.js";
 import { Value } from "../values/value.js";
 import { brief } from "../values/visible.js";
 
@@ -27,7 +27,11 @@ function Details({ call, closed }) {
   const facts = closed.at(-1)?.facts ?? {};
   const outcome = hasResult(call) ? "Result" : call.message && "Message";
   const finished = ["done", "error"].includes(call.status); // else its end is when someone decided
-  const took = finished && call.started_at && call.ended_at && `, and ran for ${elapsed(call.started_at, call.ended_at)}`;
+  const took =
+    finished &&
+    call.started_at &&
+    call.ended_at &&
+    `, and ran for ${elapsed(call.started_at, call.ended_at)}`;
   return html`
     ${reasons.length > 0 && html`<${Reasons} reasons=${reasons} />`}
     <div class="parts">

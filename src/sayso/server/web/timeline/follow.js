@@ -18,7 +18,7 @@ onEvent((event) => {
 
 /** `{events, writing, error, reload}` of a run: what is stored, followed by what the stream has brought since. */
 export function useRunEvents(id) {
-  const [, redraw] = useState();
+  const [, redraw] = useState({});
   const heard = useMemo(() => [], [id]);
   const stored = useLoaded(id, () => get(at("runs", id, "events")));
   useEvents((event) => {

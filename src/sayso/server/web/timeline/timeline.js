@@ -1,8 +1,8 @@
 // One run from its input to its end, kept live.
 
 import { at } from "../data/api.js";
-import { useAction } from "../data/loading.js";
-import { may, postAsMe, session } from "../data/session.js";
+import { useAction, useRecord } from "../data/loading.js";
+import { mayContinue, postAsMe, session } from "../data/session.js";
 import { Icon } from "../ui/icon.js";
 import { html } from "../ui/preact.js";
 import { Pending, Problem } from "../ui/states.js";
@@ -11,6 +11,7 @@ import { Value } from "../values/value.js";
 import { prose, visible } from "../values/visible.js";
 import { CallStep } from "./call.js";
 import { useRunEvents } from "./follow.js";
+import { Reply } from "./reply.js";
 import { stepsOf } from "./steps.js";
 
 function Critique({ message: { content, detail } }) {
@@ -40,12 +41,7 @@ function Step({ step }) {
   if (message?.role === "user") {
     return html`<p class="plan-step"><b>Step ${message.detail.step}</b> ${prose(message.content)}</p>`;
   }
-  const text = message?.content ?? output;
-  return html`
-    <div class="reply ${step.writing ? "writing" : step.isAnswer ? "answer" : ""}">
-      ${typeof text === "string" ? html`<${Markdown} text=${text} />` : html`<${Value} value=${text} />`}
-    </div>
-  `;
+  return html`<${Reply} content=${message?.content ?? output} writing=${step.writing} isAnswer=${step.isAnswer} />`;
 }
 
 function Steps({ steps, nested }) {
@@ -63,8 +59,18 @@ function Steps({ steps, nested }) {
   `;
 }
 
-function Ending({ run, resumable }) {
+function Failure({ run, resumable }) {
+  const thread = useRecord(at("threads", run.thread)).data;
   const resume = useAction(() => postAsMe(at("runs", run.id, "resume")));
+  const retry = resumable && thread && mayContinue(session.get().me, thread) && resume.run;
+  const failure = { message: `The run failed. ${run.error?.message ?? ""}` };
+  return html`
+    <${Problem} error=${failure} retry=${retry} retryLabel="Resume" />
+    <${Problem} error=${resume.error} />
+  `;
+}
+
+function Ending({ run, resumable }) {
   const remark = (icon, ...words) => html`
     <p class="remark" role="status">
       <${Icon} name=${icon} />
@@ -77,25 +83,22 @@ function Ending({ run, resumable }) {
       return remark("spinner", "Working…");
     case "aborted":
       return remark("stop", "Stopped", run.aborted_by && [" by ", visible(run.aborted_by)]);
-    case "failed": {
-      const retry = resumable && may(session.get().me, "start") && resume.run;
-      const failure = { message: `The run failed. ${run.error?.message ?? ""}` };
-      return html`
-        <${Problem} error=${failure} retry=${retry} retryLabel="Resume" />
-        <${Problem} error=${resume.error} />
-      `;
-    }
+    case "failed":
+      return html`<${Failure} ...${{ run, resumable }} />`;
     default:
       return run.passed === false && remark("alert", "The critic did not pass this answer.");
   }
 }
 
-export function Timeline({ run, resumable = true }) {
+/** `owner` is whose thread it is. The input names its author, unless the reader wrote it in their own thread. */
+export function Timeline({ run, owner = run.started_by, resumable = true }) {
+  const signed = run.started_by && [run.started_by, owner].some((name) => name !== session.get().me.name);
   const followed = useRunEvents(run.id);
   const { events, writing } = followed;
   return html`
     <div class="timeline">
       <div class="input">
+        ${signed && html`<p class="author">${visible(run.started_by)}</p>`}
         ${
           typeof run.input === "string"
             ? html`<p class="text">${prose(run.input)}</p>`

@@ -10,6 +10,8 @@ const PATHS = {
   check: "m3 8.5 3.3 3.3L13 4.5",
   chevron: "m4.5 6.5 3.5 3.5 3.5-3.5",
   clock: `${RING}M8 4.8V8l2.2 1.4`,
+  code: "M5.5 4.5 2 8l3.5 3.5M10.5 4.5 14 8l-3.5 3.5",
+  copy: "M5.5 5.5h8v8h-8zM10.5 3v-.5h-8v8H3",
   cross: "m4 4 8 8M12 4l-8 8",
   down: "M8 3v10M4 9l4 4 4-4",
   download: "M8 2.5v7.5M5 7.3l3 3 3-3M3 13.2h10",

@@ -6,6 +6,7 @@
 // - A letter that decides waits a moment, in case it is the first letter of a word.
 
 import { saved, store } from "../data/store.js";
+import { FIELD } from "./focus.js";
 import { useEffect, useLayoutEffect, useRef } from "./preact.js";
 
 const TIME_TO_SEE_MS = 600;
@@ -15,7 +16,7 @@ const SILENCE_MS = 1_500;
 const HINT_MS = 4_000;
 
 const MOVES = ["j", "k"];
-const PLACES_TO_TYPE = "form, dialog, textarea, select, input";
+const PLACES_TO_TYPE = `form, dialog, ${FIELD}`;
 const ONE_LINE = "input, [data-one-line=true]";
 
 /** "off" if the single keys have been turned off in this browser, as those who dictate may need to. */
@@ -33,15 +34,19 @@ let strayedAt = -Infinity; // the last character that was typed outside any fiel
 let lookedAwayAt = -Infinity;
 let hintTimer;
 
+const isInForm = (event) => Boolean(event.target.closest(PLACES_TO_TYPE));
 const since = (time) => performance.now() - time;
 
 /**
  * Offers `bindings`, a function for each key. Besides single characters, the keys are "escape" and "send", which is
  * Ctrl+Enter, or Enter in a field of one line. Those two act only while the focus is inside `scope()`. The keys in
  * `deciding` act only once `subject.current` has been seen.
+ *
+ * @param {Record<string, () => unknown>} bindings
+ * @param {{deciding?: string[], subject?: {current: Element}, scope?: () => Element}} [options]
  */
 export function useKeys(bindings, { deciding = [], subject, scope } = {}) {
-  const offer = useRef();
+  const offer = useRef(null);
   offer.current = { bindings, deciding, subject, scope };
   useLayoutEffect(() => {
     offers.add(offer);
@@ -52,7 +57,10 @@ export function useKeys(bindings, { deciding = [], subject, scope } = {}) {
 /** Starts the time to see an element, and starts it again whenever `content` changes. */
 export function useShown(element, content) {
   useLayoutEffect(() => void (content && shownAt.set(element.current, Infinity)), [content]);
-  useEffect(() => void (content && element.current && shownAt.set(element.current, performance.now())), [content]);
+  useEffect(
+    () => void (content && element.current && shownAt.set(element.current, performance.now())),
+    [content],
+  );
 }
 
 export function hint(text) {
@@ -77,7 +85,8 @@ function hasBeenSeen(element) {
   return true;
 }
 
-const refuseUnseen = () => hint("Nothing was decided: that key came too soon. Read the card, then press it again.");
+const refuseUnseen = () =>
+  hint("Nothing was decided: that key came too soon. Read the card, then press it again.");
 
 function holdBack(key, offer, ms) {
   function act() {
@@ -106,7 +115,9 @@ function noteTyping() {
 }
 
 function pressFormKey(event, key) {
-  const offer = [...offers].find(({ current }) => current.bindings[key] && current.scope().contains(event.target));
+  const offer = [...offers].find(
+    ({ current }) => current.bindings[key] && current.scope().contains(event.target),
+  );
   if (!offer) return;
   event.preventDefault();
   if (event.repeat) return;
@@ -126,12 +137,14 @@ function pressCharacter(event, key) {
   event.preventDefault();
   if (event.repeat && !MOVES.includes(key)) return;
   if (MOVES.includes(key)) release();
-  else if (heldBack.get()?.key === key) drop(); // pressed twice, it counts once
+  else if (heldBack.get()?.key === key)
+    drop(); // pressed twice, it counts once
   else if (heldBack.get()) return stray();
 
   const { bindings, deciding, subject } = offer.current;
   const decides = deciding.includes(key);
-  if (decides && (since(lookedAwayAt) < TIME_TO_SEE_MS || !hasBeenSeen(subject.current))) return refuseUnseen();
+  if (decides && (since(lookedAwayAt) < TIME_TO_SEE_MS || !hasBeenSeen(subject.current)))
+    return refuseUnseen();
   hint(null);
   if (typing) {
     typedAt = performance.now();
@@ -143,7 +156,7 @@ function pressCharacter(event, key) {
 function press(event) {
   const { key = "", target } = event;
   const modified = event.ctrlKey || event.metaKey;
-  const inForm = Boolean(target.closest(PLACES_TO_TYPE));
+  const inForm = isInForm(event);
   if (event.isComposing) return noteTyping();
 
   if (key === "Escape") {
@@ -162,20 +175,21 @@ function press(event) {
   if (key === "Tab" && inForm) endTyping();
   if (modified || event.altKey) return;
   if ([...key].length !== 1 && !["Backspace", "Dead", "Process"].includes(key)) return;
-  if (inForm) noteTyping();
-  else pressCharacter(event, key.toLowerCase());
+  if (!inForm) return pressCharacter(event, key.toLowerCase());
+  if (!target.matches(FIELD)) strayedAt = performance.now();
+  noteTyping();
 }
 
 function point(event) {
   release();
   endTyping();
-  typing = Boolean(event.target.closest(PLACES_TO_TYPE));
+  typing = isInForm(event);
   lookedAwayAt = performance.now();
 }
 
 addEventListener("keydown", press, { capture: true });
 addEventListener("pointerdown", point, { capture: true });
-addEventListener("focusin", (event) => event.target.closest(PLACES_TO_TYPE) && noteTyping());
+addEventListener("focusin", (event) => isInForm(event) && noteTyping());
 addEventListener("focus", () => (lookedAwayAt = performance.now()));
 // `close` is that of a dialog.
 for (const type of ["submit", "close", "hashchange"]) addEventListener(type, endTyping, { capture: true });

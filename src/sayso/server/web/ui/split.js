@@ -52,7 +52,7 @@ export function Rows({ of, label, empty, row }) {
 }
 
 export function Row({ selected, faded, children, ...rest }) {
-  const anchor = useRef();
+  const anchor = useRef(null);
   useLayoutEffect(() => void (selected && anchor.current.scrollIntoView({ block: "nearest" })), [selected]);
   return html`
     <li>

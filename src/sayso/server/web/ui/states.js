@@ -25,7 +25,7 @@ export function Problem({ error, retry, retryLabel = "Try again" }) {
   `;
 }
 
-/** A message at the top of every page, which stays until it is dismissed. */
+/** A message at the foot of every page, which stays until it is dismissed. */
 export function Notice({ onDismiss, children }) {
   return html`
     <div class="problem notice" role="alert">
@@ -37,7 +37,7 @@ export function Notice({ onDismiss, children }) {
 }
 
 /** Stands for something that has not loaded: its `error` if it has one, and else a skeleton. */
-export function Pending({ of = {} }) {
+export function Pending({ of }) {
   if (of.error) return html`<div class="pending"><${Problem} error=${of.error} retry=${of.reload} /></div>`;
   return html`
     <div class="pending skeleton" role="status" aria-label="Loading">

@@ -6,7 +6,7 @@ const DAY = 24 * HOUR;
 
 /** The seconds from now to `at`, kept current. */
 function useSecondsTo(at, everyMs) {
-  const [, tick] = useState();
+  const [, tick] = useState({});
   useEffect(() => {
     const timer = setInterval(() => tick({}), everyMs);
     return () => clearInterval(timer);

@@ -30,4 +30,5 @@ export function dollars(amount) {
   return `$${Number(amount).toLocaleString("en", digits)}`;
 }
 
+/** @type {(names: string[], type?: Intl.ListFormatType) => string} */
 export const listed = (names, type = "conjunction") => new Intl.ListFormat("en", { type }).format(names);

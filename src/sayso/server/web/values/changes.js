@@ -3,7 +3,7 @@
 import { hasAny, isCompound, own, same, spell, typeOf } from "../data/json.js";
 import { html } from "../ui/preact.js";
 import { Diff } from "./diff.js";
-import { Scalar, isLongText } from "./value.js";
+import { isLongText, Scalar } from "./value.js";
 import { visible, visibleJson } from "./visible.js";
 
 /** Whether a list's objects were changed where they stand, and not added, removed or moved. */
@@ -31,9 +31,14 @@ function asLines(sides) {
   return sides.map((side = []) => (texts ? side : side.map(spell)));
 }
 
+function differInSpacing(before, after) {
+  const [one, other] = [before, after].map((side) => typeof side === "string" && side.replace(/\s/g, ""));
+  return Boolean(one) && one === other;
+}
+
 function Change({ path, before, after }) {
   const name = html`<dt>${visible(path.join(" › "))}</dt>`;
-  if ([before, after].some((side) => isLongText(side) || hasAny(side))) {
+  if ([before, after].some((side) => isLongText(side) || hasAny(side)) || differInSpacing(before, after)) {
     const [old, fresh] = asLines([before, after]);
     return html`
       <div class="entry wide">

@@ -14,7 +14,16 @@ function compare(before, after) {
   return diffArrays(before, after, { maxEditLength: MOST_EDITS }) ?? whole;
 }
 
-const words = (line) => line.match(/[\p{L}\p{M}\p{N}_]+|[^]/gu) ?? [];
+const words = (line) => line.match(/[\p{L}\p{M}\p{N}_]+|./gsu) ?? [];
+
+/** Text of a line that changed. Tabs are drawn, and so are spaces where they are all that there is to see. */
+function changed(text) {
+  const parts = text.split(text.trim() ? /(\t+)/ : /([\t ]+)/);
+  const drawn = (blank) => blank.replaceAll(" ", "·").replaceAll("\t", "⇥\t");
+  return parts.map((part, index) =>
+    index % 2 ? html`<span class="blank">${drawn(part)}</span>` : visible(part),
+  );
+}
 
 /** Two versions of a line with the words that differ marked, unless that is nearly all of them. */
 function markWords(before, after) {
@@ -23,11 +32,12 @@ function markWords(before, after) {
     (sum, part) => sum + (part.added || part.removed ? 0 : part.text.trim().length),
     0,
   );
-  if (kept < Math.min(before.length, after.length) / 3) return [visible(before), visible(after)];
+  const shorter = Math.min(...[before, after].map((line) => line.replace(/\s/g, "").length));
+  if (kept < shorter / 3) return [changed(before), changed(after)];
   const side = (own, other) =>
     parts
       .filter((part) => !part[other])
-      .map((part) => (part[own] ? html`<mark>${visible(part.text)}</mark>` : visible(part.text)));
+      .map((part) => (part[own] ? html`<mark>${changed(part.text)}</mark>` : visible(part.text)));
   return [side("removed", "added"), side("added", "removed")];
 }
 
@@ -35,7 +45,9 @@ function rows(before, after) {
   const long = before.length + after.length > MOST_ROWS;
   const parts = compare(before, after).map((part) => ({
     ...part,
-    lines: (long && part.value.length ? [part.value.join("\n")] : part.value).map(visible),
+    lines: (long && part.value.length ? [part.value.join("\n")] : part.value).map(
+      part.added || part.removed ? changed : visible,
+    ),
   }));
   parts.forEach((part, index) => {
     const next = parts[index + 1];

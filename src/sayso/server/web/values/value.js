@@ -9,6 +9,8 @@ import { plain, visible, visibleJson } from "./visible.js";
 const DEEPEST = 5;
 const MOST_ITEMS = 200;
 const TALL_LINES = 24;
+/** A number, a date or the like stays on one line up to this length, which still fits the narrowest screen. */
+const LONGEST_UNBROKEN = 24;
 
 export const isLongText = (value) => typeof value === "string" && (value.length > 90 || value.includes("\n"));
 
@@ -18,7 +20,8 @@ const needsQuotes = (text) => /^$|^[\s"[{]|\s$|^(true|false|null|-?[\d.]+(e[+-]?
 export function Scalar({ value }) {
   const type = typeOf(value);
   const text = type !== "string" ? spell(value) : needsQuotes(value) ? `"${value}"` : value;
-  return html`<bdi class="scalar ${type}" dir="ltr">${visible(text)}</bdi>`;
+  const unbroken = text.length <= LONGEST_UNBROKEN && (type !== "string" || !/\p{L}/u.test(text));
+  return html`<bdi class="scalar ${type} ${unbroken ? "unbroken" : ""}" dir="ltr">${visible(text)}</bdi>`;
 }
 
 /** A block of text. A tall one scrolls, and says how much there is. */
@@ -108,11 +111,11 @@ function Items({ items, depth }) {
   }
   const row = (item) => html`
     <tr>
-      ${columns.map((key) => html`<td><${Scalar} value=${item[key]} /></td>`)}
+      ${columns.map((key) => html`<td data-name=${plain(key)}><${Scalar} value=${item[key]} /></td>`)}
     </tr>
   `;
   return html`
-    <table class="table">
+    <table class="table of-values">
       <thead>
         <tr>
           ${columns.map((key) => html`<th scope="col">${key ? visible(key) : '""'}</th>`)}

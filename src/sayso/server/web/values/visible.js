@@ -39,6 +39,6 @@ export const brief = (text, length = 200) =>
 
 /** Indented JSON, with hidden characters as escapes that parse back to themselves. */
 export function visibleJson(value) {
-  const escaped = (characters) => characters.replace(/[^]/g, (unit) => `\\u${hex(unit.charCodeAt(0))}`);
+  const escaped = (characters) => characters.replace(/./gs, (unit) => `\\u${hex(unit.charCodeAt(0))}`);
   return JSON.stringify(value, null, 2).replace(HIDDEN, escaped);
 }
