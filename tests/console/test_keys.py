@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from tests.console.agents import BOOKING
 from tests.console.moves import card, field, press, rows
 
-ROUNDS = int(os.environ.get("SAYSO_TYPING_ROUNDS", "4"))
+ROUNDS = int(os.environ.get("SAYSO_TYPING_ROUNDS", "5"))
 WORDS = "Just Jack confirmed can cc check kick a as sure use really each Duplicate ok 4,000 / ?".split()  # noqa: SIM905
 
 
@@ -62,6 +62,7 @@ def test_random_typing_decides_no_other_pause_whenever_its_form_is_taken_away(at
         lambda: person.press("s"),
         lambda: (person.press("e"), press(page, "Set remark")),
         lambda: (person.press("e"), press(page, "Remove flights 2")),
+        lambda: (person.press("e", "Enter"), expect(card(page)).to_contain_text("Nothing has changed")),
     ]
     for seed in range(ROUNDS):
         chance = random.Random(seed)

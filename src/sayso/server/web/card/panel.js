@@ -74,6 +74,7 @@ export function Panel({
   );
   function send(event) {
     event.preventDefault();
+    if (decides) endTyping();
     onSubmit();
   }
 

@@ -3,6 +3,7 @@
 import { attempts } from "../card/sending.js";
 import { useAction } from "../data/loading.js";
 import { signIn } from "../data/session.js";
+import { endTyping } from "../ui/keys.js";
 import { html, useLayoutEffect, useRef } from "../ui/preact.js";
 import { Problem } from "../ui/states.js";
 
@@ -15,6 +16,7 @@ export function SignIn({ problem }) {
   const why = problem && { message: problem.message + (undecided ? " Your decision was not recorded." : "") };
   function submit(event) {
     event.preventDefault();
+    endTyping();
     signing.run(event.target.elements.token.value);
   }
   return html`

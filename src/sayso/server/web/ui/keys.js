@@ -137,9 +137,8 @@ function pressCharacter(event, key) {
   event.preventDefault();
   if (event.repeat && !MOVES.includes(key)) return;
   if (MOVES.includes(key)) release();
-  else if (heldBack.get()?.key === key)
-    drop(); // pressed twice, it counts once
-  else if (heldBack.get()) return stray();
+  if (heldBack.get() && heldBack.get().key !== key) return stray();
+  drop(); // a key that is pressed twice counts once
 
   const { bindings, deciding, subject } = offer.current;
   const decides = deciding.includes(key);
@@ -192,4 +191,4 @@ addEventListener("pointerdown", point, { capture: true });
 addEventListener("focusin", (event) => isInForm(event) && noteTyping());
 addEventListener("focus", () => (lookedAwayAt = performance.now()));
 // `close` is that of a dialog.
-for (const type of ["submit", "close", "hashchange"]) addEventListener(type, endTyping, { capture: true });
+for (const type of ["close", "hashchange"]) addEventListener(type, endTyping, { capture: true });
