@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso.adapters import background
-from sayso.adapters.connection import Connection
+from sayso.adapters.connection import GateConnection
 from sayso.adapters.errors import Pending, Refused
 from sayso.errors import Invalid, SaysoError, quoted
 from sayso.gate import outcomes
@@ -45,7 +45,9 @@ class Answer:
 class Attempt:
     """Proposes the call as soon as it is made. `finish` or `afinish` then sees it through."""
 
-    def __init__(self, connection: Connection, tool: Tool, request: CallRequest, wait: float | None) -> None:
+    def __init__(
+        self, connection: GateConnection, tool: Tool, request: CallRequest, wait: float | None
+    ) -> None:
         self._context = request.context or {}
         self._left = asyncio.Event()
 

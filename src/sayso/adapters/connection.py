@@ -32,7 +32,7 @@ async def on_ledger(db: str | Path, terms: ExternalTerms, notify: "Notify | None
         yield lambda tool: ExternalGate(ledger, terms, None, tools={tool.name: tool})
 
 
-class Connection:
+class GateConnection:
     def __init__(self, opener: Opener) -> None:
         self._opener = opener
         self._loop: asyncio.AbstractEventLoop | None = None

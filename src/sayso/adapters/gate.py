@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 from sayso import limits
 from sayso.adapters import binding
 from sayso.adapters.attempt import Answer, Attempt
-from sayso.adapters.connection import Connection, Opener, on_ledger
+from sayso.adapters.connection import GateConnection, Opener, on_ledger
 from sayso.adapters.errors import Refused
 from sayso.errors import ConfigError, Invalid, quoted
 from sayso.gate.caller import CallRequest
@@ -62,7 +62,7 @@ class Gate:
                 "With a url, the policy, db, notify and deps are the server's. Leave them out here."
             )
         self.name = name
-        self._connection = Connection(opener)
+        self._connection = GateConnection(opener)
         self._thread: ContextVar[dict[str, Any]] = ContextVar("sayso_thread")
         weakref.finalize(self, self._connection.close).atexit = False
 

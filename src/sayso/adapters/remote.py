@@ -24,6 +24,7 @@ from sayso.errors import (
     SaysoError,
     TooMany,
 )
+from sayso.gate import caller
 from sayso.gate.caller import CallRequest, ExternalCall
 from sayso.records import Action
 from sayso.tools.tool import Result, Tool, Unknown
@@ -59,7 +60,7 @@ class RemoteCalls:
 
     async def propose(self, request: CallRequest, claim: str | None = None) -> ExternalCall:
         request.check()
-        body = request.model_dump(exclude_defaults=True) | {"agent": self._agent, "claim": claim}
+        body = request.model_dump(exclude_defaults=True) | {"agent": self._agent} | _terms(claim)
         if not (request.key or request.thread):  # nothing else would tell the server that it has this already
             body["key"] = secrets.token_hex(16)
         return self._seen(await self._send("calls", body, FIRST_PATIENCE))
@@ -73,7 +74,7 @@ class RemoteCalls:
             return self._latest
 
     async def claim(self, id: str, claim: str) -> Action | None:
-        body: dict[str, Any] = {"claim": claim}
+        body = _terms(claim)
         with suppress(Invalid):  # the tool will refuse them again before it starts, and that is reported
             body["converted"] = self._tool.validate(self._latest.args)
         try:
@@ -83,7 +84,7 @@ class RemoteCalls:
 
     async def renew(self, id: str, claim: str) -> bool:
         try:
-            await self._send(f"calls/{id}/renew", {"claim": claim}, FIRST_PATIENCE)
+            await self._send(f"calls/{id}/renew", _terms(claim), FIRST_PATIENCE)
         except Conflict:
             return False
         return True
@@ -153,3 +154,8 @@ class RemoteCalls:
             seconds = response.headers.get("retry-after", "")
             raise TooMany(**said, retry_after=max(int(seconds), 1) if seconds.isdecimal() else 1)
         raise _ERRORS.get(response.status_code, Invalid)(**said)
+
+
+def _terms(claim: str | None) -> dict[str, Any]:
+    """The client names the claim's length, since it is the client that has to renew it in time."""
+    return {"claim": claim, "seconds": caller.CLAIM_SECONDS}

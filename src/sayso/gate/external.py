@@ -24,7 +24,6 @@ from sayso.ledger import Ledger, Tx, calls, pauses, runs, tables, threads
 from sayso.ledger.calls import CallRow, OnLapse
 from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import QUIET_SECONDS
-from sayso.ledger.threads import ThreadRow
 from sayso.policy import ThreadState, is_idempotent
 from sayso.records import Action, External, Pause, ToolInfo
 from sayso.tools.tool import Context, Result, Tool, Unknown
@@ -47,69 +46,30 @@ class ExternalGate:
     """When the caller will stop waiting for a decision, if that is known."""
     left: asyncio.Event = field(default_factory=asyncio.Event)
     """Set once the caller can no longer hear an answer, which is then kept for its next request."""
+    claim_seconds: float | None = None
+    """How long a claim lasts from when it is made or renewed, if not for the usual time."""
+    reports: bool = True
+    """Whether the caller promises to report. If not, a claim that lapses ends its call as released."""
 
-    async def propose(
-        self,
-        request: CallRequest,
-        claim: str | None = None,
-        seconds: float | None = None,
-        report: bool = True,
-    ) -> ExternalCall:
+    async def propose(self, request: CallRequest, claim: str | None = None) -> ExternalCall:
         """Put a call to the policy and store it, or find the earlier call that the request repeats.
 
         With a `claim`, a new call that the policy allows is also claimed, in the same commit.
         """
         request.check()
-        agent = self.agent
-        known = Recognition(request, agent.name, agent.origin, self.caller, self.place, agent.idle, claim)
-        tool = self._tool(
-            ToolInfo(name=request.name, description=request.description, schema=request.args_schema or {})
-        )
-        scope = self._scope(tool)
-        alive: set[str] = set()
-
-        def look(tx: Tx) -> CallRow | tuple[RunRow, ThreadRow | None, ThreadState]:
-            if earlier := self._earlier(tx, known, alive):
-                return earlier
-            thread = known.thread(tx)
-            run = self._draft_run(known, thread)
-            if thread is None:
-                return run, None, ThreadState(context=request.context or {})
-            threads.check_context(thread, request.context)
-            return run, thread, screening.read_state(tx, run, scope)
-
-        def store(tx: Tx, run: RunRow, thread: ThreadRow | None, screened: Screened) -> ExternalCall | None:
-            known.lock(tx)
-            if thread:
-                tx.lock(thread.id)
-            now = known.thread(tx)
-            if self._earlier(tx, known, alive) or (now and now.id) != (thread and thread.id):
-                return None  # another request was quicker
-            call, claimed = screened.call, claim and screened.call.status == "approved"
-            if not (claimed or call.ended_at):
-                self._check_room(tx)
-            threads.take_run(tx, run, new=thread is None, context=request.context, name=request.thread)
-            runs.add(tx, run)
-            if claimed:
-                run = runs.move(tx, run, "running")
-            lifecycle.propose(tx, screened)
-            if claim and claimed:
-                call = self._claim(tx, run, call, scope, claim, seconds, report)
-            return self._answer(tx, runs.follow_call(tx, call, run), call, claim, new=True)
-
+        known = Recognition(request, self.agent, self.caller, self.place, claim)
         while True:
-            found = await self.ledger.read(look, brief=True)
+            found = await self.ledger.read(partial(self._look_up, known=known), brief=True)
             if not isinstance(found, CallRow):
-                run, thread, state = found
-                screened = await self._screen(request, run, scope, state)
-                storing = partial(store, run=run, thread=thread, screened=screened)
-                answer = await self.ledger.write(storing, brief=True)
-            elif self._may_overlap(found) and await self._is_alive(found):
-                alive.add(found.id)
+                store = partial(
+                    self._store, known=known, draft=found, screened=await self._screen(request, found)
+                )
+            elif known.is_twin(found) and await self._is_alive(found):
+                known.passed_over.add(found.id)
                 continue
             else:
-                answer = await self.ledger.write(partial(self._join, id=found.id, claim=claim), brief=True)
-            if answer:
+                store = partial(self._join, id=found.id, claim=claim)
+            if answer := await self.ledger.write(store, brief=True):
                 return answer
 
     async def wait(self, id: str, seconds: float) -> ExternalCall:
@@ -123,18 +83,10 @@ class ExternalGate:
                 await changes.take(min(remaining, QUIET_SECONDS))
         return call
 
-    async def claim(
-        self,
-        id: str,
-        claim: str,
-        seconds: float | None = None,
-        report: bool = True,
-        converted: dict[str, Any] | None = None,
-    ) -> Action | None:
+    async def claim(self, id: str, claim: str, converted: dict[str, Any] | None = None) -> Action | None:
         """What to run, if the call is approved and this claim is the first. The same claim gets the same answer.
 
-        Without `report`, a claim that lapses ends the call as released, and nobody is asked about it. If the
-        tool would read the approved arguments as others, the `converted` ones, those go back to a person.
+        If the tool would read the approved arguments as others, the `converted` ones, those go back to a person.
         """
 
         def look(tx: Tx) -> tuple[CallRow, Pause | None, ThreadState]:
@@ -144,9 +96,7 @@ class ExternalGate:
         def take(tx: Tx) -> CallRow:
             run, now = self._lock(tx, id)
             if now.version == call.version:
-                now = (
-                    instead(tx, now) if instead else self._claim(tx, run, now, scope, claim, seconds, report)
-                )
+                now = instead(tx, now) if instead else self._claim(tx, run, now, scope, claim)
                 runs.follow_call(tx, now)
             return now
 
@@ -167,13 +117,13 @@ class ExternalGate:
                 break
         return Action(name=call.name, args=call.args) if call.is_held_by(claim) else None
 
-    async def renew(self, id: str, claim: str, seconds: float | None = None) -> bool:
+    async def renew(self, id: str, claim: str) -> bool:
         """Move the claim's deadline, and say whether it still holds the call."""
 
         def work(tx: Tx) -> bool:
             tx.lock(self._own(tx, id)[0].thread)
             if held := (call := calls.get(tx, id)).is_held_by(claim):
-                lifecycle.renew(tx, call, seconds or caller.CLAIM_SECONDS)
+                lifecycle.renew(tx, call, self.claim_seconds or caller.CLAIM_SECONDS)
             return held
 
         return await self.ledger.write(work, brief=True)
@@ -201,21 +151,52 @@ class ExternalGate:
 
     # Proposing
 
-    def _earlier(self, tx: Tx, known: Recognition, alive: set[str]) -> CallRow | None:
-        """The call that a request joins. Twins that are known to be `alive` are passed over."""
-        for call in known.earlier(tx):
-            if known.request.key:
-                return call
-            if call.ended_at and tx.now >= call.ended_at + self.agent.collect_within:
-                continue
-            if not (
-                self._may_overlap(call) and (call.id in alive or caller.is_of_this_process(call.claims[-1]))
-            ):
-                return call
-        return None
+    def _look_up(self, tx: Tx, known: Recognition) -> "CallRow | _Draft":
+        """The earlier call that the request repeats, or else all that the verdict on a new one needs."""
+        if earlier := known.earlier(tx):
+            return earlier
+        request, thread = known.request, known.thread(tx)
+        run = known.draft_run(thread)
+        described = ToolInfo(
+            name=request.name, description=request.description, schema=request.args_schema or {}
+        )
+        scope = self._scope(self._tool(described))
+        if thread is None:
+            return _Draft(run, True, scope, ThreadState(context=request.context or {}))
+        threads.check_context(thread, request.context)
+        return _Draft(run, False, scope, screening.read_state(tx, run, scope))
 
-    def _may_overlap(self, call: CallRow) -> bool:
-        return self.agent.overlap and call.status == "running" and call.pause is None and bool(call.claims)
+    async def _screen(self, request: CallRequest, draft: "_Draft") -> Screened:
+        args = request.args if request.converted is None else request.converted
+        call = screening.draft(draft.run, draft.scope, Proposal(calls.EXTERNAL_KEY, request.name, args))
+        call = call.model_copy(update={"external": self._external(request.cwd)})
+        if call.ended_at:
+            if self.tools is None:  # a request that does not fit its own schema is refused, and not recorded
+                screening.validated(draft.scope.tools[request.name], args)
+            return Screened(call)
+        tool, context = draft.scope.tools[request.name], self._context(call, draft.state)
+        screened = await screening.screen(call, draft.scope, tool, draft.state, context, None)
+        if screened.call.status != "approved":
+            return screened
+        return Screened(call.model_copy(update={"deadline": datetime.now(UTC) + self.agent.collect_within}))
+
+    def _store(self, tx: Tx, known: Recognition, draft: "_Draft", screened: Screened) -> ExternalCall | None:
+        """Store a new call with its run, unless another request has added the call or its thread meanwhile."""
+        run, call, request = draft.run, screened.call, known.request
+        known.lock(tx)
+        if not draft.starts_thread:
+            tx.lock(run.thread)
+        if known.earlier(tx) or known.thread_id(tx) != (None if draft.starts_thread else run.thread):
+            return None
+        claim = known.claim if call.status == "approved" else None
+        if not (claim or call.ended_at):
+            self._check_room(tx)
+        threads.take_run(tx, run, new=draft.starts_thread, context=request.context, name=request.thread)
+        runs.add(tx, run)
+        run = runs.move(tx, run, "running") if claim else run
+        lifecycle.propose(tx, screened)
+        call = self._claim(tx, run, call, draft.scope, claim) if claim else call
+        return self._answer(tx, runs.follow_call(tx, call, run), call, claim, new=True)
 
     async def _is_alive(self, twin: CallRow) -> bool:
         """Whether another process is still running this call. It shows that by renewing or reporting."""
@@ -231,34 +212,6 @@ class ExternalGate:
             recognition.give_up_ticket(tx, run)
             return None
         return self._answer(tx, run, call, claim)
-
-    def _draft_run(self, known: Recognition, thread: ThreadRow | None) -> RunRow:
-        request = known.request
-        return runs.draft(
-            agent=self.agent.name,
-            origin=self.agent.origin,
-            input=request.request or f"{self.caller or self.agent.name} calls {request.name}.",
-            thread=thread.id if thread else None,
-            started_by=self.caller,
-            external=True,
-            **known.marks(),
-        )
-
-    async def _screen(
-        self, request: CallRequest, run: RunRow, scope: AgentScope, state: ThreadState
-    ) -> Screened:
-        args = request.args if request.converted is None else request.converted
-        call = screening.draft(run, scope, Proposal(calls.EXTERNAL_KEY, request.name, args))
-        call = call.model_copy(update={"external": self._external(request.cwd)})
-        if call.ended_at and self.tools is None:  # the request does not fit its own schema, which is refused
-            screening.validated(scope.tools[request.name], args)
-        if call.ended_at:
-            return Screened(call)
-        tool = scope.tools[request.name]
-        screened = await screening.screen(call, scope, tool, state, self._context(call, state), None)
-        if screened.call.status != "approved":
-            return screened
-        return Screened(call.model_copy(update={"deadline": datetime.now(UTC) + self.agent.collect_within}))
 
     def _check_room(self, tx: Tx) -> None:
         if self.caller and runs.count_open_external(tx, self.caller) >= limits.OPEN_CALLS:
@@ -293,9 +246,8 @@ class ExternalGate:
             run, call = self._own(tx, id)
             seen = _as_seen(tx, call)
             due = call.deadline or (seen.pause and seen.pause.expires_at)
-            return (
-                None if (due and due <= tx.now) or (call.ended_at and recognition.has_ticket(run)) else seen
-            )
+            must_write = (due and due <= tx.now) or (call.ended_at and recognition.has_ticket(run))
+            return None if must_write else seen
 
         def settle(tx: Tx) -> ExternalCall:
             return self._answer(tx, *self._lock(tx, id))
@@ -303,23 +255,14 @@ class ExternalGate:
         seen = await self.ledger.patiently(look, brief=True)
         return seen or await self.ledger.patiently(settle, write=True, brief=True)
 
-    def _claim(
-        self,
-        tx: Tx,
-        run: RunRow,
-        call: CallRow,
-        scope: AgentScope,
-        name: str,
-        seconds: float | None,
-        report: bool,
-    ) -> CallRow:
+    def _claim(self, tx: Tx, run: RunRow, call: CallRow, scope: AgentScope, name: str) -> CallRow:
         on_lapse: OnLapse = "ask"
-        if not report:
+        if not self.reports:
             on_lapse = "release"
             recognition.give_up_ticket(tx, run)  # being released is all the answer that this caller needs
         elif is_idempotent(screening.candidate(scope, scope.tools[call.name], call.args), scope.policies):
             on_lapse = "retry"
-        return lifecycle.claim(tx, call, name, seconds or caller.CLAIM_SECONDS, on_lapse)
+        return lifecycle.claim(tx, call, name, self.claim_seconds or caller.CLAIM_SECONDS, on_lapse)
 
     def _answer(
         self, tx: Tx, run: RunRow, call: CallRow, claim: str | None = None, *, new: bool = False
@@ -331,11 +274,8 @@ class ExternalGate:
 
     def _note_caller(self, tx: Tx, call: CallRow) -> CallRow:
         """Store until when the caller waits, and for how long its settings now let an approval wait for it."""
-        if (
-            call.ended_at
-            or not call.external
-            or call.external == (external := self._external(call.external.cwd))
-        ):
+        external = self._external(call.external.cwd if call.external else None)
+        if call.ended_at or call.external is None or call.external == external:
             return call
         deadline = call.deadline
         if deadline and call.status == "approved":
@@ -354,6 +294,16 @@ class ExternalGate:
 
     def _context(self, call: CallRow, state: ThreadState) -> Context:
         return Context(state.context, self.agent.deps, call.id, call.run, call.thread)
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """The run of a new call, which is not stored yet, with what the policy needs to judge that call."""
+
+    run: RunRow
+    starts_thread: bool
+    scope: AgentScope
+    state: ThreadState
 
 
 def find(tx: Tx, id: str) -> tuple[RunRow, CallRow]:

@@ -7,16 +7,16 @@ by a random part, because the same request can be under way twice. These digests
 
 import hashlib
 import json
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from sqlalchemy import bindparam, select
 
 from sayso.errors import Conflict, quoted
-from sayso.gate.caller import CallRequest
-from sayso.ledger import Tx, calls, tables, threads
+from sayso.gate.caller import CallRequest, is_of_this_process
+from sayso.gate.external_agent import ExternalTerms
+from sayso.ledger import Tx, calls, runs, tables, threads
 from sayso.ledger.calls import CallRow
 from sayso.ledger.runs import RunRow
 from sayso.ledger.threads import ThreadRow
@@ -51,69 +51,101 @@ class Recognition:
     """One request, with all that tells it from other callers' requests."""
 
     request: CallRequest
-    agent: str
-    origin: str
+    agent: ExternalTerms
     caller: str | None
     place: Any
     """Where the tool is, so that no approval carries over to another tool of the same name."""
-    idle: timedelta | None
-    """If set, a request that names no thread goes to its caller's latest, unless that has been idle this long."""
     claim: str | None
     """The claim that came with the request. It is the same when the request is sent again."""
+    passed_over: set[str] = field(default_factory=set)
+    """Twins that another process has been seen to be running."""
 
     def lock(self, tx: Tx) -> None:
         """Keep out the other requests that could add the same thread or the same call."""
-        if self.request.thread or self.idle:
-            tx.lock(_digest(self.origin, self.agent, self.caller, self.request.thread))
+        if self._shares_thread:
+            tx.lock(_digest(*self._owner, self.request.thread))
         elif self.request.key:
             tx.lock(self._key)
 
-    def thread(self, tx: Tx) -> ThreadRow | None:
+    def thread_id(self, tx: Tx) -> str | None:
         """The thread that the request continues, if it does not start one."""
-        whose = {"caller": self.caller, "origin": self.origin}
+        whose = {"caller": self.caller, "origin": self.agent.origin}
+        found = []
         if self.request.thread:
-            found = tx.rows(_NAMED, name=self.request.thread, agent=self.agent, **whose)
-        elif self.idle:
-            since = tx.now - self.idle
+            found = tx.rows(_NAMED, name=self.request.thread, agent=self.agent.name, **whose)
+        elif self.agent.idle:
+            since = tx.now - self.agent.idle
             found = [
                 row for row in tx.rows(_LATEST, **whose) if row["created_at"] > since and not row["forgotten"]
             ]
-        else:
-            return None
-        return threads.get(tx, found[0]["id"]) if found else None
+        return found[0]["id"] if found else None
 
-    def earlier(self, tx: Tx) -> list[CallRow]:
-        """The calls that this request may be a repeat of, oldest first."""
+    def thread(self, tx: Tx) -> ThreadRow | None:
+        found = self.thread_id(tx)
+        return threads.get(tx, found) if found else None
+
+    def earlier(self, tx: Tx) -> CallRow | None:
+        """The call that this request repeats, if it repeats one."""
         if key := self.request.key:
-            found = tx.rows(_EARLIER, low=self._key, high=self._key)
-            if found and found[0]["request_digest"] != self._ticket:
-                raise Conflict(
-                    f"The key {quoted(key)} belongs to a call with another tool or other arguments. Use a new key.",
-                    code="key_reused",
-                )
-        elif self.request.thread or self.idle:
-            found = tx.rows(_EARLIER, low=self._ticket, high=self._ticket + "f" * 20)
-            found = [row for row in found if row["request_digest"] in (None, _told(self.claim))]
-        else:
-            return []
-        return [call for row in found if (call := calls.with_key(tx, row["id"], calls.EXTERNAL_KEY))]
+            for row in tx.rows(_EARLIER, low=self._key, high=self._key):
+                if row["request_digest"] != self._ticket:
+                    problem = "belongs to a call with another tool or other arguments"
+                    raise Conflict(f"The key {quoted(key)} {problem}. Use a new key.", code="key_reused")
+                return calls.with_key(tx, row["id"], calls.EXTERNAL_KEY)
+        elif self._shares_thread:
+            for row in tx.rows(_EARLIER, low=self._ticket, high=self._ticket + "f" * 20):
+                is_held = row["request_digest"] in (None, _told(self.claim))
+                call = calls.with_key(tx, row["id"], calls.EXTERNAL_KEY) if is_held else None
+                if call and self._can_join(tx, call):
+                    return call
+        return None
 
-    def marks(self) -> dict[str, str]:
-        """The values by which `earlier` will find the request's run."""
-        if self.request.key:
-            return {"idempotency_key": self._key, "request_digest": self._ticket}
-        return {"idempotency_key": self._ticket + new_id()} if self.request.thread or self.idle else {}
+    def is_twin(self, call: CallRow) -> bool:
+        """Whether this is the same allowed call, which the request would run beside unless its caller has died."""
+        return self.agent.overlap and call.status == "running" and call.pause is None and bool(call.claims)
+
+    def draft_run(self, thread: ThreadRow | None) -> RunRow:
+        """The run of a new call, with the values by which `earlier` will find it."""
+        request, marks = self.request, {}
+        if request.key:
+            marks = {"idempotency_key": self._key, "request_digest": self._ticket}
+        elif self._shares_thread:
+            marks = {"idempotency_key": self._ticket + new_id()}
+        return runs.draft(
+            agent=self.agent.name,
+            origin=self.agent.origin,
+            input=request.request or f"{self.caller or self.agent.name} calls {request.name}.",
+            thread=thread.id if thread else None,
+            started_by=self.caller,
+            external=True,
+            **marks,
+        )
+
+    def _can_join(self, tx: Tx, call: CallRow) -> bool:
+        if call.ended_at:
+            return tx.now < call.ended_at + self.agent.collect_within
+        return not (
+            self.is_twin(call) and (call.id in self.passed_over or is_of_this_process(call.claims[-1]))
+        )
+
+    @property
+    def _shares_thread(self) -> bool:
+        return bool(self.request.thread or self.agent.idle)
+
+    @property
+    def _owner(self) -> tuple[str | None, ...]:
+        return self.agent.origin, self.agent.name, self.caller
 
     @cached_property
     def _key(self) -> str:
-        return _KEYED + _digest(self.origin, self.agent, self.caller, self.request.thread, self.request.key)
+        return _KEYED + _digest(*self._owner, self.request.thread, self.request.key)
 
     @cached_property
     def _ticket(self) -> str:
         request = self.request
         where = [request.thread, request.cwd] if request.thread or request.cwd else []
         call = calls.digest(request.name, request.args)
-        return _digest(self.origin, self.caller, self.place or self.agent, call, *where)
+        return _digest(self.agent.origin, self.caller, self.place or self.agent.name, call, *where)
 
 
 def has_ticket(run: RunRow) -> bool:

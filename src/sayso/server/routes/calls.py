@@ -1,6 +1,7 @@
 """The calls of external agents. A caller proposes, claims and reports its own calls here, and sees no others."""
 
 import asyncio
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -130,7 +131,7 @@ async def propose_call(access: Caller, new: NewCall, response: Response) -> Exte
     new = new.model_copy(update=exact | {"context": keep_digits(context)})
     gate = _gate(access, new.agent)
     access.service.proposals.admit(access.who.name)
-    call = await gate.propose(new, new.claim, new.seconds, new.report)
+    call = await replace(gate, claim_seconds=new.seconds, reports=new.report).propose(new, new.claim)
     if call.pause:
         offer_for_review(access.runtime, call.run)
     response.status_code = 201 if call.new else 200
@@ -155,7 +156,8 @@ async def claim_call(access: Caller, id: str, request: ClaimRequest) -> Claimed:
     """Take the right to run an approved call. Exactly one claimant gets it."""
     limits.check_json(request.converted, "converted", limits.ARGS_SIZE)
     gate, claim = await _gate_of_call(access, id), request.claim or new_claim()
-    if action := await gate.claim(id, claim, request.seconds, request.report, keep_digits(request.converted)):
+    gate = replace(gate, claim_seconds=request.seconds, reports=request.report)
+    if action := await gate.claim(id, claim, keep_digits(request.converted)):
         return Claimed(claim=claim, name=action.name, args=action.args)
     status = (await access.ledger.read(lambda tx: external.find(tx, id), brief=True))[1].status
     raise Conflict(
@@ -168,7 +170,7 @@ async def claim_call(access: Caller, id: str, request: ClaimRequest) -> Claimed:
 async def renew_claim(access: Caller, id: str, renewal: Renewal) -> ExternalCall:
     """Keep a claim from lapsing while its tool runs."""
     gate = await _gate_of_call(access, id)
-    if not await gate.renew(id, renewal.claim, renewal.seconds):
+    if not await replace(gate, claim_seconds=renewal.seconds).renew(id, renewal.claim):
         raise Conflict(
             "This claim does not hold the call. If it once did, still report what came of the tool.",
             code="claim_lost",
