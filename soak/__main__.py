@@ -21,6 +21,9 @@ def figures(report: Report) -> dict[str, object]:
         "seconds": round(report.seconds),
         "runs": dict(Counter(run.status for run in evidence.runs.values())),
         "approved calls": len(evidence.approvals()),
+        "approved calls of external callers": sum(
+            bool(evidence.calls[id].external) for id in evidence.approvals()
+        ),
         "effects": dict(Counter(effect["tool"] for effect in evidence.effects)),
         "decisions accepted": dict(Counter(type for *_, type in evidence.receipts)),
         "decisions that lost a race": report.conflicts,

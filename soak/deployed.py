@@ -6,4 +6,5 @@ from pathlib import Path
 import sayso
 from soak import shop
 
-app = sayso.Runtime(shop.agents(**json.loads(Path(shop.RELEASE).read_text())), origin="soak")
+agents = shop.agents(**json.loads(Path(shop.RELEASE).read_text()))
+app = sayso.Runtime([*agents, sayso.ExternalAgent(shop.EXTERNAL, policy=shop.policy())], origin="soak")

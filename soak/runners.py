@@ -1,4 +1,4 @@
-"""`sayso runner` processes."""
+"""`sayso runner` and `sayso serve` processes."""
 
 import multiprocessing
 import os
@@ -9,6 +9,8 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from sayso.cli import main
+
+TOKEN = "a token for the soak alone"
 
 Prepare = Callable[[], None]
 
@@ -29,6 +31,16 @@ def fork(target: Callable[..., object], *args: object) -> BaseProcess:
 def start(folder: Path, db: str, *options: str, prepare: Prepare | None = None) -> BaseProcess:
     """A runner for the folder's sayso.toml, which logs to `runners.log` there. It calls `prepare` first."""
     return fork(_run, folder, ["runner", "--db", db, *options], prepare)
+
+
+def serve(folder: Path, db: str, port: int) -> BaseProcess:
+    """A server for the external callers, which advances no run."""
+    return fork(_run, folder, ["serve", "--db", db, "--port", str(port), "--no-runner"], _set_token)
+
+
+def _set_token() -> None:
+    os.environ["SAYSO_TOKEN"] = TOKEN
+    os.dup2(2, 1)
 
 
 def _run(folder: Path, command: list[str], prepare: Prepare | None) -> None:

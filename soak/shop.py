@@ -24,6 +24,7 @@ from soak import traps
 from soak.traps import ToolFault
 
 AGENTS = ("clerk", "supervisor", "own_graph")
+EXTERNAL = "external"
 RELEASE = "release.json"
 EFFECTS = "effects.jsonl"
 LARGE = 900
@@ -41,7 +42,7 @@ def is_payment(tool: str) -> bool:
     return tool.startswith("pay")
 
 
-def _happen(tool: str, context: sayso.Context, **args: Any) -> None:
+def happen(tool: str, context: sayso.Context, **args: Any) -> None:
     effect = {"tool": tool, "args": args, "call": context.call_id, "at": time.time(), "pid": os.getpid()}
     with Path(EFFECTS).open("a") as file:
         file.write(json.dumps(effect) + "\n")
@@ -54,7 +55,7 @@ def _payment_tool(name: str, options: list[str]) -> Callable[..., Awaitable[str]
         """Pay an order."""
         await asyncio.sleep(0.02)
         await _act_out(traps.spring("before effect", order))
-        _happen(name, context, order=order, amount=amount, **chosen)
+        happen(name, context, order=order, amount=amount, **chosen)
         await _act_out(traps.spring("after effect", order))
         await asyncio.sleep(0.02)
         return "paid"
@@ -75,7 +76,7 @@ async def _act_out(fault: ToolFault | None) -> None:
 
 def note(order: str, context: sayso.Context) -> str:
     """Write an order into the books, which needs no approval."""
-    _happen("note", context, order=order)
+    happen("note", context, order=order)
     fault = traps.spring("after note", order)
     if fault is ToolFault.HANG:
         threading.Event().wait()
@@ -125,19 +126,23 @@ def _own_graph(model: ScriptedModel, tools: list[Any], release: int) -> Any:
     return builder
 
 
+def policy(time_limit: float | None = None) -> sayso.Policy:
+    large = sayso.Rule(tool="pay*", when=f"args.amount > {LARGE}", then="ask", approvals=2)
+    return sayso.Policy(ask=["pay*"], rules=[large], timeout=time_limit)
+
+
 def agents(release: int = 0, time_limit: float | None = None) -> list[sayso.Agent]:
     """The agents named in `AGENTS`. Each release adds a tool that pays, and an optional argument to `pay`."""
     numbers = range(1, release + 1)
     payments = [_payment_tool("pay", [f"option_{number}" for number in numbers])]
     payments += [_payment_tool(f"pay_by_route_{number}", []) for number in numbers]
     tools, script = [*payments, note], partial(_clerk, ["pay", payments[-1].__name__])
-    large = sayso.Rule(tool="pay*", when=f"args.amount > {LARGE}", then="ask", approvals=2)
-    policy = sayso.Policy(ask=["pay*"], rules=[large], timeout=time_limit)
-    clerk = sayso.Agent("clerk", model=ScriptedModel(script), tools=tools, policy=policy)
+    rules = policy(time_limit)
+    clerk = sayso.Agent("clerk", model=ScriptedModel(script), tools=tools, policy=rules)
     return [
         clerk,
         sayso.Agent("supervisor", model=ScriptedModel(_supervisor), template="meta", workers=[clerk]),
-        sayso.Agent("own_graph", graph=_own_graph(ScriptedModel(script), tools, release), policy=policy),
+        sayso.Agent("own_graph", graph=_own_graph(ScriptedModel(script), tools, release), policy=rules),
     ]
 
 

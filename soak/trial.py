@@ -5,6 +5,7 @@ import json
 import os
 import random
 import signal
+import socket
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import sayso
-from soak import checker, runners, shop, traps
+from soak import callers, checker, runners, shop, traps
 from soak.cluster import Cluster
 from soak.reviewers import Reviewers, persistently
 from soak.runners import Prepare
@@ -41,6 +42,11 @@ FAULTS = (
     "timeout before effect",
     "timeout after note",
     "hang before effect and abort",
+    "kill caller after effect",
+    "freeze caller before effect",
+    "kill server",
+    "kill caller before effect",
+    "freeze caller after effect",
 )
 _SIDE_BY_SIDE_SECONDS = 2
 
@@ -51,6 +57,8 @@ class Plan:
     """It goes on until so many payments were approved and made, and every fault has struck."""
     seed: int = 1
     runners: int = 3
+    callers: bool = True
+    """Whether external callers pay orders too: two on the ledger, and two through a server."""
     runs_at_once: int = 16
     faults: Sequence[str] = FAULTS * 2
     freeze_seconds: float = 13
@@ -84,6 +92,8 @@ class Trial:
         self._cluster = cluster
         self._dice = random.Random(plan.seed)
         self._runners: list[BaseProcess] = []
+        self._callers: dict[BaseProcess, dict[str, str]] = {}
+        self._server: BaseProcess | None = None
         self._runs: list[str] = []
         self._struck: Counter[str] = Counter()
         self._hits: list[tuple[str, str, float]] = []
@@ -95,10 +105,13 @@ class Trial:
         (self._folder / "sayso.toml").write_text('app = "soak.deployed:app"\n')
         self._publish(release=0)
         (self._folder / shop.EFFECTS).touch()
+        (self._folder / callers.DUE).touch()
         async with AsyncExitStack() as stack:
-            stack.callback(self._kill_runners)
+            stack.callback(self._kill_all)
             self._runners = [self._start_runner() for _ in range(plan.runners)]
             await stack.enter_async_context(self._api)
+            if plan.callers:
+                self._start_callers()
             desks = [await stack.enter_async_context(sayso.Runtime(db=self._cluster.url())) for _ in range(3)]
             reviewers = Reviewers(desks, self._folder, plan.seed, self._calm)
             finished = False
@@ -109,7 +122,7 @@ class Trial:
                     await self._calm()
                     reviewing.cancel()
                     finished = True
-            self._kill_runners()
+            self._kill_all()
             evidence = await checker.Evidence.gather(
                 self._api, shop.effects(self._folder), reviewers.receipts
             )
@@ -124,7 +137,10 @@ class Trial:
 
         async def unfinished() -> int:
             # Runs cycle through these, so one can be missed. `wait` below has the last word.
-            return sum([len(await self._api.runs(status=each)) for each in ("paused", "queued", "running")])
+            runs = [
+                run for each in ("paused", "queued", "running") for run in await self._api.runs(status=each)
+            ]
+            return sum(run.agent != shop.EXTERNAL for run in runs)
 
         while not (striking.done() and self._paid() >= self._plan.approvals):
             for _ in range(self._plan.runs_at_once - await persistently(unfinished)):
@@ -133,6 +149,9 @@ class Trial:
         for run in self._runs:
             while (await self._api.wait(run)).status == "paused":
                 await asyncio.sleep(0.2)
+        (self._folder / callers.CLOSED).touch()
+        while any(process.is_alive() for process in self._callers):
+            await asyncio.sleep(0.2)
 
     async def _start_run(self) -> None:
         number = len(self._runs)
@@ -146,6 +165,7 @@ class Trial:
             partial(self._api.start, agent, json.dumps(replies), idempotency_key=str(number))
         )
         self._runs.append(run.id)
+        (self._folder / callers.DUE).write_bytes(b"." * len(self._runs))
 
     def _paid(self) -> int:
         return sum(shop.is_payment(effect["tool"]) for effect in shop.effects(self._folder))
@@ -165,6 +185,10 @@ class Trial:
                     await self._deploy(release=self._struck[fault] + 1)
             elif fault.startswith(("hang", "timeout")):
                 await self._hit_tools(fault)
+            elif "caller" in fault:
+                await self._hit_caller(fault)
+            elif fault == "kill server":
+                self._restart_server()
             else:
                 await self._hit_runner(fault)
             self._struck[fault] += 1
@@ -198,10 +222,13 @@ class Trial:
     async def _catch(self, place: str, what: signal.Signals | ToolFault) -> tuple[int, str]:
         """Lay a trap, and return the process and the run that set it off."""
         traps.lay(self._folder, place, what)
+        pid, order = await self._sprung()
+        return pid, self._runs[int(order.partition(".")[0])]
+
+    async def _sprung(self) -> tuple[int, str]:
         while not (caught := traps.sprung(self._folder)):
             await asyncio.sleep(0.02)
-        pid, order = caught
-        return pid, self._runs[int(order.partition(".")[0])]
+        return caught
 
     async def _hit_runner(self, fault: str) -> None:
         verb, _, place = fault.removesuffix(" and abort").partition(" ")
@@ -221,11 +248,43 @@ class Trial:
             else:
                 self._hits.append((verb, run, time.time()))
         if verb == "freeze":
-            await asyncio.sleep(self._plan.freeze_seconds)
-            os.kill(pid, signal.SIGCONT)
-            self._calm_at = time.monotonic() + 3
+            await self._thaw(pid)
         else:
             await self._replace(next(each for each in self._runners if each.pid == pid))
+
+    async def _hit_caller(self, fault: str) -> None:
+        verb, _, place = fault.partition(" ")
+        self._calm_at = float("inf") if verb == "freeze" else self._calm_at
+        traps.lay(self._folder, place, signal.SIGSTOP if verb == "freeze" else signal.SIGKILL)
+        pid, _ = await self._sprung()
+        if verb == "freeze":
+            return await self._thaw(pid)
+        dead = next(each for each in self._callers if each.pid == pid)
+        await asyncio.to_thread(dead.join)
+        return self._start_caller(self._callers.pop(dead))
+
+    async def _thaw(self, pid: int) -> None:
+        await asyncio.sleep(self._plan.freeze_seconds)
+        os.kill(pid, signal.SIGCONT)
+        self._calm_at = time.monotonic() + 3
+
+    def _start_callers(self) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self._port = free.getsockname()[1]
+        self._restart_server()
+        through_server = {"url": f"http://127.0.0.1:{self._port}", "token": runners.TOKEN}
+        for settings in [{"db": self._cluster.url()}, through_server] * 2:
+            self._start_caller(settings)
+
+    def _start_caller(self, settings: dict[str, str]) -> None:
+        claim_seconds = self._plan.freeze_seconds * 0.75  # so that a freeze outlasts a claim
+        self._callers[runners.fork(callers.work, self._folder, settings, claim_seconds)] = settings
+
+    def _restart_server(self) -> None:
+        if self._server:
+            self._server.kill()
+            self._server.join()
+        self._server = runners.serve(self._folder, self._cluster.url(), self._port)
 
     async def _replace(self, runner: BaseProcess) -> None:
         """Start a new runner once this one has exited."""
@@ -250,7 +309,7 @@ class Trial:
             self._folder, self._cluster.url(), "--concurrency", "8", prepare=self._plan.prepare
         )
 
-    def _kill_runners(self) -> None:
-        for runner in self._runners:
-            runner.kill()
-            runner.join()
+    def _kill_all(self) -> None:
+        for process in filter(None, [*self._runners, *self._callers, self._server]):
+            process.kill()
+            process.join()

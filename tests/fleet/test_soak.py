@@ -15,6 +15,7 @@ from tests.fleet.conftest import clerks, hurry, orders
 
 async def soak(folder, cluster, **plan):
     short = Plan(freeze_seconds=4, outage_seconds=1, limit_seconds=200, runs_at_once=4, prepare=hurry)
+    plan.setdefault("callers", False)
     report = await Trial(replace(short, **plan), folder, cluster).run()
     assert report.finished
     return report
@@ -47,6 +48,17 @@ async def test_a_short_soak_keeps_every_promise_through_a_deploy_and_tools_that_
     assert {each.path[0] for each in evidence.asked_because("that was not shown")} == set(shop.AGENTS)
     assert "pay_by_route_1" in {effect["tool"] for effect in evidence.effects}
     assert all(map(evidence.asked_because, ["time limit", "TimeoutError", "started earlier"]))
+
+
+@pytest.mark.timeout(600)
+async def test_a_short_soak_keeps_every_promise_to_external_callers(tmp_path, own_postgres):
+    faults = ["kill caller after effect", "kill server", "freeze caller before effect"]
+    plan = {"approvals": 1, "runners": 1, "runs_at_once": 1, "callers": True}
+    report = await soak(tmp_path, own_postgres, faults=faults, **plan)
+    assert report.findings == []
+    paid = {effect["args"]["order"].partition(".")[0] for effect in report.evidence.effects}
+    assert paid >= {"ledger", "server"}
+    assert len(report.evidence.asked_because("stopped answering")) >= 2
 
 
 def break_the_claim():
