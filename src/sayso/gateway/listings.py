@@ -97,7 +97,7 @@ class Listings:
     def _known_owner(self, uri: str) -> Upstream | None:
         templates = self._owners["resource_templates"]
         matching = (owner for template, owner in templates.items() if _fits(template, uri))
-        return self._owners["resources"].get(uri) or self._links.get(uri) or next(matching, None)
+        return self._owners["resources"].get(uri) or next(matching, None) or self._links.get(uri)
 
     def _owner_of_scheme(self, uri: str) -> Upstream | None:
         listed = self._owners["resources"] | self._owners["resource_templates"]

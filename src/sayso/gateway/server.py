@@ -20,7 +20,7 @@ from sayso.gateway.catalog import Catalog
 from sayso.gateway.exchange import Caller, Exchange, Exchanges, RequestContext, is_stateless
 from sayso.gateway.listings import Listings
 from sayso.gateway.settings import GatewaySettings, Link, OnPause
-from sayso.gateway.subscriptions import Session, Subscriptions, follow, unfollow
+from sayso.gateway.subscriptions import MOST_SUBSCRIPTIONS, Session, Subscriptions, follow, unfollow
 from sayso.gateway.upstream import Clients, Upstream
 from sayso.runtime import Runtime, ledger_of, upkeep
 from sayso.tools.connection import to_wire
@@ -163,8 +163,9 @@ class GatewayServer(Server[Any]):
         return await self._exchanges.answer(await self._exchange(context), params, partial(handler, params))
 
     async def _cancel(self, context: RequestContext, params: types.CancelledNotificationParams) -> None:
-        if not (self._clients.shared and is_stateless(context)):  # where ids are not one client's own
-            self._exchanges.cancel(self._identify(context).session, params.request_id)
+        session = self._identify(context).session
+        if session or not self._clients.shared:  # otherwise the id could be that of another client's request
+            self._exchanges.cancel(session, params.request_id)
 
     async def _note_client(self, context: RequestContext, params: object) -> None:
         """An older client is ready for messages, or has new roots."""
@@ -248,7 +249,7 @@ class GatewayServer(Server[Any]):
         exchange, wanted = await self._exchange(context), params.notifications
         following: dict[str, Upstream] = {}
         try:
-            for uri in wanted.resource_subscriptions or ():
+            for uri in (wanted.resource_subscriptions or [])[:MOST_SUBSCRIPTIONS]:
                 with suppress(MCPError, SaysoError):
                     await follow(following, exchange, await self._listings.resource_owner(uri), uri)
             wanted.resource_subscriptions = list(following)
