@@ -1,10 +1,11 @@
 """Starts the servers behind a gateway, checks the policy against them, and says which server has which tool."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from functools import lru_cache
 
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
@@ -175,14 +176,18 @@ def _infos(upstreams: Sequence[Upstream]) -> Iterator[ToolInfo]:
 
 def _as_offered(tool: types.Tool, name: str, any_output: bool) -> types.Tool:
     output = tool.output_schema
-    if output is not None and not ((any_output or output.get("type") == "object") and _is_sound(output)):
+    if output is not None and not (
+        (any_output or output.get("type") == "object") and _is_sound(json.dumps(output))
+    ):
         output = None
     # A call that runs as a task of its server would have its effect after its result.
     return tool.model_copy(update={"name": name, "execution": None, "output_schema": output})
 
 
-def _is_sound(schema: dict[str, Any]) -> bool:
+@lru_cache(maxsize=4_096)
+def _is_sound(text: str) -> bool:
     """Some clients compile every output schema as they list the tools, and one bad schema fails the list."""
+    schema = json.loads(text)
     try:
         validator_for(schema, Draft202012Validator).check_schema(schema, format_checker=None)  # type: ignore[call-arg]
     except SchemaError:

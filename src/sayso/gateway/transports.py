@@ -1,6 +1,7 @@
 """Serves the gateway over stdio and over streamable HTTP, and says who the caller is on each."""
 
 import asyncio
+import logging
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -14,11 +15,14 @@ from starlette.datastructures import Headers
 from starlette.types import Message, Receive, Scope, Send
 
 from sayso import limits
+from sayso.errors import quoted
 from sayso.gateway.exchange import DISCONNECTED, Caller, RequestContext, is_stateless
 from sayso.gateway.server import GatewayServer
 from sayso.gateway.settings import GatewaySettings, Link, OnPause
 from sayso.gateway.subscriptions import MOST_SESSIONS
 from sayso.runtime import Runtime, defaults
+
+logger = logging.getLogger("sayso")
 
 THREAD_HEADER = "Sayso-Thread"
 _SESSION_HEADER = "Mcp-Session-Id"
@@ -75,6 +79,11 @@ async def http_handler(settings: GatewaySettings, runtime: Runtime, link: Link) 
         if scope["method"] == "DELETE":
             await server.subscriptions.end_session(caller, Headers(scope=scope).get(_SESSION_HEADER))
 
+    for each in settings.servers:
+        if each.roots:
+            logger.warning(
+                "MCP server %s gets no roots over HTTP, where callers share it.", quoted(each.name)
+            )
     async with GatewayServer.open(settings, runtime, link, None, identify, shared=True) as server:
         # With sessions, because only a session ties an older client's cancellation to the call that it cancels.
         sessions = StreamableHTTPSessionManager(
