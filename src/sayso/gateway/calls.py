@@ -16,7 +16,7 @@ from sayso.gate.external import ExternalGate
 from sayso.gate.external_agent import ExternalTerms
 from sayso.gateway import answers
 from sayso.gateway.exchange import Exchange, is_stateless
-from sayso.gateway.requests import READ, SAMPLE, policy_for, request_tool
+from sayso.gateway.reads_and_sampling import READ, SAMPLE, policy_for, request_tool
 from sayso.gateway.settings import GatewaySettings, Link, OnPause
 from sayso.gateway.upstream import Cancelled, Upstream
 from sayso.ledger import Ledger

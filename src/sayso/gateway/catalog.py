@@ -13,7 +13,7 @@ from mcp import types
 from mcp.shared.subscriptions import PromptsListChanged, ResourcesListChanged, ToolsListChanged
 
 from sayso.errors import ConfigError
-from sayso.gateway.requests import request_infos
+from sayso.gateway.reads_and_sampling import request_infos
 from sayso.gateway.settings import GatewaySettings
 from sayso.gateway.upstream import EVERYTHING, Clients, Upstream
 from sayso.policy.explain import explain

@@ -1,4 +1,4 @@
-"""Bringing up the console for someone whose client started the gateway with no terminal."""
+"""Opens a pause in the browser, for a user whose MCP client started the gateway with no terminal."""
 
 import asyncio
 import logging
@@ -14,22 +14,22 @@ from sayso.notify.address import console_link
 logger = logging.getLogger("sayso")
 
 QUIET_SECONDS = 3
-"""Pauses that come this soon after a page was opened are in the inbox on that page."""
+"""A pause that comes this soon after a page was opened gets no page of its own, since that inbox lists it."""
 
 
 class Opener:
-    """Opens each pause once, in the one console of its ledger, which it starts if none is running."""
+    """Opens each pause once. It starts a console for the ledger if none is running."""
 
     def __init__(self, ledger: Ledger, settings: Path, db: str) -> None:
         self._ledger = ledger
         self._settings = settings
         self._db = db
         self._seen: set[str] = set()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._quiet_until = 0.0
 
     async def __call__(self, pause: str) -> None:
-        async with self._turn:
+        async with self._lock:
             if pause in self._seen:
                 return
             self._seen.add(pause)

@@ -39,6 +39,8 @@ class Caller:
 
 
 class Exchange:
+    """The gateway's way to the client that made a request, for as long as that request is being answered."""
+
     def __init__(self, context: RequestContext, caller: Caller, log_level: types.LoggingLevel | None) -> None:
         self.caller = caller
         self.log_level = log_level
@@ -139,7 +141,7 @@ class Exchange:
         self.cancelled.set()
 
 
-Work = Callable[[Exchange], Coroutine[Any, Any, Any]]
+Handler = Callable[[Exchange], Coroutine[Any, Any, Any]]
 
 
 class Exchanges:
@@ -150,7 +152,7 @@ class Exchanges:
         self._awaiting_input: dict[str, tuple[Exchange, asyncio.Task[Any]]] = {}
         self._closing = False
 
-    def start(self, exchange: Exchange, work: Work) -> "asyncio.Task[Any]":
+    def start(self, exchange: Exchange, work: Handler) -> "asyncio.Task[Any]":
         if self._closing:
             exchange.left.set()
         task = asyncio.create_task(work(exchange))
@@ -158,7 +160,7 @@ class Exchanges:
         task.add_done_callback(self._forget)
         return task
 
-    async def answer(self, exchange: Exchange, params: Any, work: Work) -> Any:
+    async def answer(self, exchange: Exchange, params: Any, work: Handler) -> Any:
         """The result of `work`, or the input that it needs. A request that brings input resumes its work."""
         if state := getattr(params, "request_state", None):
             exchange, task = self._resume(state, exchange, params.input_responses or {})

@@ -10,7 +10,7 @@ from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
 
 from sayso.errors import SaysoError, quoted, suggest
 from sayso.gateway.catalog import Catalog
-from sayso.gateway.requests import READ
+from sayso.gateway.reads_and_sampling import READ
 from sayso.gateway.upstream import Upstream
 from sayso.policy import Policy
 from sayso.policy.explain import explain

@@ -18,6 +18,8 @@ forwarding: ContextVar[Exchange] = ContextVar("forwarding")
 
 
 class Recipients:
+    """Keeps track of whose requests one server is working on."""
+
     def __init__(self, *, shared: bool, timeout: float) -> None:
         self._shared = shared
         self._timeout = timeout
@@ -48,7 +50,11 @@ class Recipients:
         return not self._waiting
 
     def of_request(self, *, same_thread: bool = False) -> Exchange | None:
-        """A server makes requests only while it works on one. With `same_thread`, the thread must be sure too."""
+        """The exchange that a server's request belongs to, or `None` if that is in doubt.
+
+        A server makes requests only while it works on one of a client's. With a single client any exchange
+        will do, unless `same_thread` asks that its thread be certain too.
+        """
         if exchange := forwarding.get(None):
             return exchange
         callers = {each.caller for each in self._waiting} | self._still_unanswered().keys()
@@ -57,12 +63,12 @@ class Recipients:
         return next((each for each in reversed(self._waiting) if not each.left.is_set()), None)
 
     def in_place_of(self, exchange: Exchange) -> Exchange:
-        """A request may have been put down to the wrong one of a caller's exchanges, and that may be over."""
+        """The exchange or, if it is over, another of its caller's, which must be the one that caused a request."""
         same = (each for each in self._waiting if each.caller == exchange.caller)
         return next(same, exchange) if exchange.is_over else exchange
 
     def of_log(self, *, only_during_requests: bool) -> Exchange | None:
-        """An older server may also log about work that an earlier caller set going."""
+        """The same for a log message, which from an older server may be about an earlier caller's work."""
         is_sure = only_during_requests or not self._shared or len(self._names) < 2
         return self.of_request() if is_sure else forwarding.get(None)
 

@@ -8,7 +8,7 @@ from sayso.policy.durations import as_duration
 from sayso.policy.table import refusal
 from sayso.tools.mcp import McpServer
 
-Duration = str | float | timedelta
+_Time = str | float | timedelta
 Link = Callable[[str], str | None]
 """Gives the console's address for a pause, with no credential in it, if there is a console."""
 OnPause = Callable[[str], Awaitable[None]]
@@ -21,9 +21,9 @@ class GatewaySettings:
         servers: Sequence[McpServer],
         *,
         policy: Policy | None = None,
-        hold: Duration = "50s",
-        collect_within: Duration = "1h",
-        idle: Duration = "30m",
+        hold: _Time = "50s",
+        collect_within: _Time = "1h",
+        idle: _Time = "30m",
         origin: str = "python",
     ) -> None:
         if not servers:
@@ -40,7 +40,7 @@ class GatewaySettings:
         self.origin = f"gateway:{origin}"
 
 
-def _duration(setting: str, given: Duration) -> timedelta:
+def _duration(setting: str, given: _Time) -> timedelta:
     try:
         return as_duration(given)
     except ValueError as error:

@@ -57,6 +57,8 @@ class Clients:
 
 
 class Upstream(Connection):
+    """The gateway's own connection to a server. Agents do not share it, since they answer no requests."""
+
     def __init__(self, server: McpSettings, clients: Clients) -> None:
         super().__init__(server)
         self.capabilities = types.ServerCapabilities()

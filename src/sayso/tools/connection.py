@@ -122,7 +122,7 @@ class Connection:
         raise failure  # outside the handler, so that no timeout in its history puts a settled outcome in doubt
 
     async def _failure(self, error: Exception, transport: Transport, statuses: list[int]) -> Exception:
-        """Only the server's own answer, or proof that it never got the call, settles what happened."""
+        """The error to raise. The outcome is unknown unless the server answered or never got the request."""
         if isinstance(error, SessionNotFoundError):
             transport.dropped.set()
             return error
@@ -274,7 +274,7 @@ class Connection:
 
 
 def to_result(answer: types.CallToolResult) -> Result:
-    """Plain text if that is all there is, and otherwise `content` and `structuredContent` as they came."""
+    """A tool's answer as the ledger stores it: as text if that is all there is, and otherwise as it came."""
     blocks = [to_wire(each) for each in answer.content]
     structured = answer.structured_content
     if len(blocks) == 1 and blocks[0]["type"] == "text":

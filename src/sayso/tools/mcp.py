@@ -22,7 +22,7 @@ class McpServer(McpSettings):
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator["Connection"]:
-        """The connection, shared by all in this event loop who use this object, and closed by the last."""
+        """Open a connection. All who use this object in one event loop share it, and the last one closes it."""
         from sayso.tools.connection import Connection
 
         loop = asyncio.get_running_loop()

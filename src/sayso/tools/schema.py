@@ -39,7 +39,7 @@ def check_args(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, Any]:
         return filled if filled == args or walk.fits(schema, filled) else deepcopy(args)
     except Invalid:
         raise
-    except Exception as error:  # the schema is a stranger's, and jsonschema assumes that it is sound
+    except Exception as error:  # jsonschema raises all kinds of errors for a schema that is broken
         cause = f"{type(error).__name__}: {str(error)[:200]}"
         raise Invalid(f"The tool's schema cannot be used ({cause}). Its author has to fix it.") from error
 
@@ -158,7 +158,7 @@ class _Walk:
         return kinds | {"null"} if _is_nullable(schema) else kinds
 
     def _takes_a_number(self, schema: Any) -> bool:
-        """Not "integer": text in an `int | str` is an id, and "007" is not 7."""
+        """Whether the schema admits "number". An "integer" does not count: in an `int | str`, "007" is an id."""
         if not isinstance(schema, dict):
             return False
         inner = [each for word in ("allOf", "anyOf", "oneOf") for each in schema.get(word, ())]
@@ -189,7 +189,7 @@ class _Walk:
                 self.unknown[dotted((*path, key))] = f"is not a known name.{suggest(key, known)}"
 
     def _parts(self, schema: Any, value: Any) -> Iterator[dict[str, Any]]:
-        """The schema, and all that it brings to bear on this same value."""
+        """The schema, and each schema within it that applies to the same value, as through `allOf` or `$ref`."""
         if not isinstance(schema, dict):
             return
         yield schema
