@@ -110,7 +110,7 @@ class FullServer(Server):
         self.add_request_handler("logging/setLevel", types.SetLevelRequestParams, self.set_level)
 
     async def list_tools(self, context, params):
-        names = [*ANSWERS, *FORMS, "test_sampling", "roots"]
+        names = [*ANSWERS, *FORMS, "test_sampling", "roots", "seen"]
         tools = [types.Tool(name=name, description=name, input_schema=SCHEMA) for name in names]
         count = types.Tool(name="count", input_schema=SCHEMA, description="Count.")
         if context.protocol_version > "2026":
@@ -143,6 +143,8 @@ class FullServer(Server):
                 await self.bus.publish(ResourceUpdated(args["uri"]))
                 if session := self.following.get(args["uri"]):
                     await session.send_resource_updated(args["uri"])
+            case "seen":
+                return types.CallToolResult(content=[types.TextContent(text=" ".join(self.seen))])
             case "count":
                 return types.CallToolResult(content=[], structured_content=[1, 2])
         if name in ANSWERS:

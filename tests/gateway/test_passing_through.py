@@ -6,13 +6,14 @@ import json
 import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 
-from sayso import Approve, Edit, Policy, Reject, Respond, Rule
+from sayso import Approve, Edit, Policy, Reject, Respond, Rule, Runtime
 from tests.gateway.conftest import (
     ALLOW_ALL,
     command,
     eventually,
     full_over_http,
     full_over_stdio,
+    ledger_of,
     next_pause,
     served,
     settings,
@@ -430,3 +431,34 @@ async def test_a_client_that_lacks_a_capability_is_not_offered_the_tools_that_ne
     async with Client(StdioServerParameters(**command(file))) as client:
         names = [each.name for each in (await client.list_tools()).tools]
     assert "echo" in names and "trigger-sampling-request" not in names
+
+
+@pytest.mark.parametrize(("mode", "legacy"), [("auto", True), ("legacy", False)])
+async def test_over_stdio_one_clients_parallel_calls_keep_their_questions_and_can_be_cancelled(
+    tmp_path, mode, legacy
+):
+    user = User(roots=[tmp_path])
+    file = settings(tmp_path, full_over_stdio(legacy=legacy, roots=True), policy={"default": "allow"})
+    async with (
+        Runtime(db=ledger_of(tmp_path)) as runtime,
+        Client(StdioServerParameters(**command(file, "--thread", "chat")), **user.options(mode)) as client,
+    ):
+        sampling = asyncio.create_task(client.call_tool("test_sampling", {"prompt": "Where?"}))
+        *asked, _ = await asyncio.gather(
+            *(client.call_tool("test_elicitation", {"message": each}) for each in "ab"),
+            client.call_tool("test_tool_with_logging", {}),
+        )
+        pause = await next_pause(runtime)
+        await runtime.decide(pause.id, Approve())
+        assert "Paris." in text(await sampling)
+        assert all("ann" in text(each) for each in asked) and sorted(user.asked) == ["a", "b"]
+        assert ("error", "Busy.") in user.logs
+        assert tmp_path.as_uri() in text(await client.call_tool("roots", {}))
+        assert (await runtime.thread(pause.thread)).name == "chat"
+
+        (await waiting_call(client)).cancel()
+
+        async def cancelled():
+            return "cancelled" in text(await client.call_tool("seen", {}))
+
+        await eventually(cancelled)
