@@ -154,3 +154,15 @@ def test_a_value_that_is_sent_as_text_is_converted_only_where_text_has_no_place(
 def test_text_that_does_not_spell_the_wanted_value_is_refused(kind, sent):
     with pytest.raises(Invalid, match="it"):
         convert_args({"properties": {"it": {"type": kind}}}, {"it": sent})
+
+
+@pytest.mark.parametrize("dialect", [{}, {"$schema": "https://json-schema.org/draft/2020-12/schema"}])
+def test_no_pattern_can_hang_the_check(dialect):
+    slow, text = "^(a+)+$", "a" * 100 + "!"
+    assert "it" in problems({"properties": {"it": dialect | {"pattern": slow}}}, {"it": text})
+    for rest in ("additionalProperties", "unevaluatedProperties"):
+        schema = dialect | {"patternProperties": {slow: {"type": "integer"}}, rest: False}
+        assert list(problems(schema, {text: 1})) == [text]
+        assert list(problems(schema, {"a": 1, "aa": "two"})) == ["aa"]
+    for pattern in ("^(?=a)(a+)+$", "((a{1000}){1000}){1000}"):
+        assert check_args({"properties": {"it": {"pattern": pattern}}}, {"it": text})

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,6 +14,7 @@ from pydantic import FiniteFloat, TypeAdapter
 
 from sayso.errors import Invalid, quoted, suggest
 from sayso.limits import ARGS_SIZE, check_json, mend
+from sayso.tools.dialect import is_nullable, matches_pattern, validator_for_tool
 
 _MOST_PROBLEMS = 20
 _NUMERAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
@@ -136,7 +137,7 @@ class _Walk:
             if kind in kinds and "string" not in kinds:
                 with suppress(ValueError, RecursionError):
                     value = parse(text)
-                    if self._validator().is_type(value, kind):
+                    if self._validator.is_type(value, kind):
                         return value
         return text
 
@@ -149,13 +150,13 @@ class _Walk:
             kinds = {named} if isinstance(named, str) else set(named)
             kinds |= {"integer"} if "number" in kinds else set()
         if choices := [schema["const"]] if "const" in schema else schema.get("enum"):
-            is_type = self._validator().is_type
+            is_type = self._validator.is_type
             kinds = {kind for kind in kinds if any(is_type(each, kind) for each in choices)}
         for part in (*schema.get("allOf", ()), self._target(schema)):
             kinds &= self._kinds(part)
         for branches in filter(None, (schema.get("anyOf"), schema.get("oneOf"))):
             kinds &= {kind for each in branches for kind in self._kinds(each)}
-        return kinds | {"null"} if _is_nullable(schema) else kinds
+        return kinds | {"null"} if is_nullable(schema) else kinds
 
     def _takes_a_number(self, schema: Any) -> bool:
         """Whether the schema admits "number". An "integer" does not count: in an `int | str`, "007" is an id."""
@@ -181,7 +182,9 @@ class _Walk:
         closed = False in others or (listed and not others)
         patterns = [each for part in parts for each in part.get("patternProperties", {}).items()]
         for key, item in value.items():
-            schemas = known.get(key) or [child for pattern, child in patterns if _matches(pattern, key)]
+            schemas = known.get(key) or [
+                child for pattern, child in patterns if matches_pattern(pattern, key)
+            ]
             if schemas or not closed:
                 if isinstance(item, dict | list):
                     self.visit({"allOf": schemas or others}, item, (*path, key), fill=fill)
@@ -228,13 +231,12 @@ class _Walk:
         return min(able, key=distance)
 
     def fits(self, schema: Any, value: Any) -> bool:
-        validator = self._validator()
-        return bool((validator if schema is self.root else validator.evolve(schema=schema)).is_valid(value))
+        return bool(self._validator.evolve(schema=schema).is_valid(value))
 
     def errors(self, value: Any) -> Iterator[tuple[str, str]]:
         from jsonschema.exceptions import best_match
 
-        for _, found in zip(range(_MOST_PROBLEMS), self._validator().iter_errors(value), strict=False):
+        for _, found in zip(range(_MOST_PROBLEMS), self._validator.iter_errors(value), strict=False):
             error = best_match([found])
             path = tuple(error.absolute_path)
             if error.validator == "required":
@@ -244,13 +246,9 @@ class _Walk:
                 text = error.message
                 yield dotted(path), text if len(text) <= 300 else f"{text[:100]}…{text[-200:]}"
 
+    @cached_property
     def _validator(self) -> Any:
-        from jsonschema.validators import Draft202012Validator, validator_for
-        from referencing import Registry
-
-        # With `$schema` left in, jsonschema would go back to the plain dialect at each reference to the root.
-        root = {word: rule for word, rule in self.root.items() if word != "$schema"}
-        return _tolerant(validator_for(self.root, Draft202012Validator))(root, registry=Registry())
+        return validator_for_tool(self.root)
 
 
 def _of_item(schema: dict[str, Any], index: int) -> Any:
@@ -262,7 +260,8 @@ def _of_item(schema: dict[str, Any], index: int) -> Any:
 def _of_key(schema: dict[str, Any], key: str) -> Any:
     patterns = schema.get("patternProperties", {}).items()
     other = next(
-        (child for pattern, child in patterns if _matches(pattern, key)), schema.get("additionalProperties")
+        (child for pattern, child in patterns if matches_pattern(pattern, key)),
+        schema.get("additionalProperties"),
     )
     return schema.get("properties", {}).get(key, other)
 
@@ -276,46 +275,3 @@ def _parsers() -> dict[str, Callable[[str], Any]]:
         "boolean": TypeAdapter(bool).validate_python,
         **dict.fromkeys(("object", "array", "null"), json.loads),
     }
-
-
-def _is_nullable(schema: dict[str, Any]) -> bool:
-    return schema.get("nullable") is True or schema.get("x-nullable") is True
-
-
-@cache
-def _tolerant(dialect: Any) -> Any:
-    """The dialect's validator, extended to schemas that were made from OpenAPI 2 and 3.0 or in JavaScript."""
-    from jsonschema import ValidationError
-    from jsonschema.validators import Draft4Validator, extend
-
-    def pattern(validator: Any, wanted: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-        if isinstance(value, str) and not _matches(wanted, value):
-            yield ValidationError(f"{value!r} does not match {wanted!r}")
-
-    def unless(check: Any, skip: Callable[[Any, Any, Any], bool]) -> Any:
-        return lambda validator, rule, value, schema: (
-            None if skip(rule, value, schema) else check(validator, rule, value, schema)
-        )
-
-    def bound(word: str, flag: str) -> Any:
-        """A boolean `exclusiveMinimum` or `exclusiveMaximum` qualifies the plain bound, as in draft 4."""
-        return lambda validator, rule, value, schema: Draft4Validator.VALIDATORS[word](
-            validator, rule, value, {flag: schema.get(flag) is True}
-        )
-
-    checks = dict(dialect.VALIDATORS)
-    checks |= {"minimum": bound("minimum", "exclusiveMinimum"), "pattern": pattern}
-    checks |= {"maximum": bound("maximum", "exclusiveMaximum")}
-    for word in checks.keys() & {"exclusiveMinimum", "exclusiveMaximum", "required"}:
-        checks[word] = unless(checks[word], lambda rule, value, schema: isinstance(rule, bool))
-    for word in checks.keys() & {"type", "enum", "allOf", "anyOf", "oneOf", "$ref"}:
-        checks[word] = unless(checks[word], lambda _, value, schema: value is None and _is_nullable(schema))
-    checks["type"] = unless(checks["type"], lambda rule, value, schema: rule == "file")
-    return extend(dialect, checks)  # type: ignore[no-untyped-call]
-
-
-def _matches(pattern: str, text: str) -> bool:
-    try:
-        return re.search(pattern, text) is not None
-    except re.error:  # JavaScript has syntax that Python lacks, such as \p{L}: the server checks those itself
-        return True

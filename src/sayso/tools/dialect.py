@@ -1,0 +1,94 @@
+"""JSON Schema as tools really write it: with OpenAPI's keywords, and with patterns that cannot be trusted."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
+from typing import Any
+
+from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+
+def validator_for_tool(schema: dict[str, Any]) -> Any:
+    """A validator of `jsonschema` that never fetches a reference."""
+    from jsonschema.validators import Draft202012Validator, validator_for
+    from referencing import Registry
+
+    dialect = validator_for(schema, Draft202012Validator)
+    return _tolerant(dialect, "patternProperties" in repr(schema))(schema, registry=Registry())
+
+
+def is_nullable(schema: dict[str, Any]) -> bool:
+    return schema.get("nullable") is True or schema.get("x-nullable") is True
+
+
+@cache
+def _tolerant(dialect: Any, has_key_patterns: bool) -> Any:
+    """The dialect's validator, with the keywords of OpenAPI 2 and 3.0, and with `matches_pattern` for patterns."""
+    from jsonschema import ValidationError
+    from jsonschema.validators import Draft4Validator, extend
+
+    def pattern(validator: Any, wanted: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+        if isinstance(value, str) and not matches_pattern(wanted, value):
+            yield ValidationError(f"{value!r} does not match {wanted!r}")
+
+    def pattern_properties(
+        validator: Any, patterns: Any, value: Any, schema: Any
+    ) -> Iterator[ValidationError]:
+        for key in value if isinstance(value, dict) else ():
+            for wanted, child in patterns.items():
+                if _compiled(wanted) and matches_pattern(wanted, key):
+                    yield from validator.descend(value[key], child, path=key, schema_path=wanted)
+
+    def additional_properties(validator: Any, rule: Any, value: Any, schema: Any) -> Any:
+        if isinstance(value, dict) and (patterns := schema.get("patternProperties")):
+            value = {key: value[key] for key in value if not any(matches_pattern(it, key) for it in patterns)}
+        plain = {"properties": schema.get("properties", {})}
+        return dialect.VALIDATORS["additionalProperties"](validator, rule, value, plain)
+
+    def unless(check: Any, skip: Callable[[Any, Any, Any], bool]) -> Any:
+        return lambda validator, rule, value, schema: (
+            None if skip(rule, value, schema) else check(validator, rule, value, schema)
+        )
+
+    def bound(word: str, flag: str) -> Any:
+        """A boolean `exclusiveMinimum` or `exclusiveMaximum` qualifies the plain bound, as in draft 4."""
+        return lambda validator, rule, value, schema: Draft4Validator.VALIDATORS[word](
+            validator, rule, value, {flag: schema.get(flag) is True}
+        )
+
+    checks = dict(dialect.VALIDATORS)
+    checks |= {"minimum": bound("minimum", "exclusiveMinimum"), "pattern": pattern}
+    checks |= {"patternProperties": pattern_properties, "additionalProperties": additional_properties}
+    checks |= {"maximum": bound("maximum", "exclusiveMaximum")}
+    for word in checks.keys() & {"exclusiveMinimum", "exclusiveMaximum", "required"}:
+        checks[word] = unless(checks[word], lambda rule, value, schema: isinstance(rule, bool))
+    for word in checks.keys() & {"type", "enum", "allOf", "anyOf", "oneOf", "$ref"}:
+        checks[word] = unless(checks[word], lambda _, value, schema: value is None and is_nullable(schema))
+    checks["type"] = unless(checks["type"], lambda rule, value, schema: rule == "file")
+    if has_key_patterns and "unevaluatedProperties" in checks:  # jsonschema would match those with `re`
+        checks["unevaluatedProperties"] = lambda *_: None
+    extended = extend(dialect, checks)  # type: ignore[no-untyped-call]
+    evolve = extended.evolve
+
+    def keep_dialect(validator: Any, **changes: Any) -> Any:
+        """At a `$schema`, jsonschema would go back to its own validator."""
+        if isinstance(schema := changes.get("schema", validator.schema), dict) and "$schema" in schema:
+            changes["schema"] = {word: rule for word, rule in schema.items() if word != "$schema"}
+        return evolve(validator, **changes)
+
+    extended.evolve = keep_dialect
+    return extended
+
+
+def matches_pattern(pattern: str, text: str) -> bool:
+    """Whether the text matches. A pattern that cannot be matched in linear time is left to the tool."""
+    compiled = _compiled(pattern)
+    return compiled is None or compiled.isinstance_python(text)
+
+
+@lru_cache(maxsize=256)
+def _compiled(pattern: str) -> SchemaValidator | None:
+    """Python's `re` backtracks, so that one pattern could hang the process. pydantic's engine does not."""
+    try:
+        return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex"))
+    except SchemaError:  # it has a look-around or a back-reference, or is too large
+        return None
