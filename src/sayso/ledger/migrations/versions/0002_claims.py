@@ -39,7 +39,7 @@ def _adopt_gateway_calls() -> None:
     op.execute("UPDATE sayso_runs SET external = true WHERE agent = 'gateway' AND origin LIKE 'gateway:%'")
     statements = [
         "UPDATE sayso_calls SET external = :external WHERE run IN (SELECT id FROM sayso_runs WHERE external)",
-        "UPDATE sayso_calls SET deadline = :soon WHERE external IS NOT NULL AND status = 'running'",
+        "UPDATE sayso_calls SET deadline = :now WHERE external IS NOT NULL AND status = 'running'",
         """UPDATE sayso_calls SET deadline = :collect_within + coalesce(
             (SELECT closed_at FROM sayso_pauses WHERE id = sayso_calls.pause), created_at
         ) WHERE external IS NOT NULL AND status = 'approved'""",
@@ -51,7 +51,6 @@ def _adopt_gateway_calls() -> None:
         "external": json.dumps({"collect_within": _COLLECT_WITHIN}),
         "collect_within": _COLLECT_WITHIN * _SECOND,
         "now": now,
-        "soon": now + 15 * _SECOND,
     }
     for statement in statements:
         op.get_bind().execute(sa.text(statement), values)
