@@ -16,6 +16,8 @@ PARTS = {
     "startup": "scale",
     "load": "load",
     "gateway": "gateway",
+    "gate": "gate",
+    "waiters": "gate",
 }
 
 match sys.argv[1:]:

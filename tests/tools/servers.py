@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 from shutil import which
 
-import pytest
 from filelock import FileLock
 
 from sayso import McpServer
@@ -27,16 +26,16 @@ SHAKY_SDK = Path(__file__).with_name("shaky_sdk.py")
 
 
 @cache
-def node_modules() -> Path:
-    """Installs the pinned npm packages on first use. Test processes take turns."""
-    if not which("npm"):
-        pytest.skip("needs Node.js and npm")
-    home = CACHE / f"npm-{hashlib.sha256(' '.join(PINNED).encode()).hexdigest()[:8]}"
+def node_modules(*packages: str) -> Path:
+    """Installs these npm packages, or else the pinned ones, on first use. Test processes take turns."""
+    assert which("npm"), "The tests need Node.js and npm."
+    packages = packages or tuple(PINNED)
+    home = CACHE / f"npm-{hashlib.sha256(' '.join(packages).encode()).hexdigest()[:8]}"
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(home / "lock"):
         if not (home / "installed").exists():
             options = ["--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts"]
-            subprocess.run(["npm", "install", "--prefix", home, *options, *PINNED], check=True)
+            subprocess.run(["npm", "install", "--prefix", home, *options, *packages], check=True)
             (home / "installed").touch()
     return home / "node_modules"
 
