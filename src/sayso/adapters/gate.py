@@ -194,8 +194,6 @@ def begin(
         converted=None if converted == args else converted,
         key=key,
         name=tool.name,
-        description=tool.description,
-        schema=tool.schema,
         **(current_thread(gate) or thread),
     )
     return Attempt(gate._connection, tool, request, wait)

@@ -60,7 +60,8 @@ class RemoteCalls:
 
     async def propose(self, request: CallRequest, claim: str | None = None) -> ExternalCall:
         request.check()
-        body = request.model_dump(exclude_defaults=True) | {"agent": self._agent} | _terms(claim)
+        described = {"description": self._tool.description, "schema": self._tool.schema}
+        body = request.model_dump(exclude_defaults=True) | described | {"agent": self._agent} | _terms(claim)
         if not (request.key or request.thread):  # nothing else would tell the server that it has this already
             body["key"] = secrets.token_hex(16)
         return self._seen(await self._send("calls", body, FIRST_PATIENCE))
