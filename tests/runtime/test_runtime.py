@@ -239,7 +239,7 @@ async def test_runtime_that_is_not_open_says_so(sqlite_db):
 async def test_runs_that_have_paused_or_ended_leave_nothing_of_their_advances_in_memory(
     db, effects, monkeypatch
 ):
-    monkeypatch.setattr(lease, "_BRIEFLY", 0)  # as under load, when an advance's timers get to fire
+    monkeypatch.setattr(lease, "_FLUSH_SECONDS", 0)  # as under load, when an advance's timers get to fire
 
     def advances():
         gc.collect()
