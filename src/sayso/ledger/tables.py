@@ -55,13 +55,25 @@ class Instant(TypeDecorator[datetime]):
         return None if value is None else _EPOCH + value * _MICROSECOND
 
 
-def _seq() -> Column[int]:
-    # SQLite numbers rows by itself only where the type is exactly INTEGER.
-    return Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+metadata = MetaData(naming_convention={"ix": "%(table_name)s_%(column_0_name)s"})
 
 
-def _required(name: str, kind: Any = Text) -> Column[Any]:
-    return Column(name, kind, nullable=False)
+def _table(name: str, *parts: Column[Any] | Index, **options: Any) -> Table:
+    """A table whose rows are numbered in `seq`. SQLite numbers them only where the type is exactly INTEGER."""
+    seq = Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    return Table(f"sayso_{name}", metadata, seq, *parts, **options)
+
+
+def _unique(name: str) -> Column[str]:
+    return Column(name, Text, nullable=False, index=True, unique=True)
+
+
+def _required(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind) for name in names]
 
 
 def _partial(name: str, *columns: str, where: TextClause) -> Index:
@@ -75,131 +87,66 @@ def _partial(name: str, *columns: str, where: TextClause) -> Index:
 REFUSED = text("status IN ('rejected', 'unknown')")
 OPEN_EXTERNAL = text("external AND ended_at IS NULL")
 
-metadata = MetaData()
-
-threads = Table(
-    "sayso_threads",
-    metadata,
-    _seq(),
-    _required("id"),
-    _required("agent"),
-    _required("origin"),
-    _required("title", Json),
-    Column("started_by", Text),
-    _required("context", Json),
-    _required("usage", Json),
-    _required("top_up", Json),
-    _required("remembered", Json),
-    _required("last_run"),
-    _required("forgotten", Boolean),
-    _required("created_at", Instant),
-    Column("name", Text),
+threads = _table(
+    "threads",
+    _unique("id"),
+    *_required(Text, "agent", "origin", "last_run"),
+    *_optional(Text, "name", "started_by"),
+    *_required(Json, "title", "context", "usage", "top_up", "remembered"),
+    *_required(Boolean, "forgotten"),
+    *_required(Instant, "created_at"),
     _partial("sayso_threads_name", "name", where=text("name IS NOT NULL")),
-    Index("sayso_threads_id", "id", unique=True),
     Index("sayso_threads_started_by", "started_by", "seq"),
 )
 
-runs = Table(
-    "sayso_runs",
-    metadata,
-    _seq(),
-    _required("id"),
-    _required("thread"),
-    _required("agent"),
-    _required("origin"),
-    _required("status"),
-    _required("epoch", Integer),
-    _required("again", Boolean),
-    _required("usage", Json),
-    _required("steps", Json),
-    Column("cleared", Integer),
-    _required("interrupt", Json),
-    _required("review_plan", Boolean),
-    Column("model", Json),
-    Column("started_by", Text),
-    Column("aborted_by", Text),
-    Column("idempotency_key", Text),
-    Column("request_digest", Text),
-    _required("created_at", Instant),
-    Column("ended_at", Instant),
-    Column("passed", Boolean),
-    Column("error", Json),
-    _required("request", Json),
-    Column("input", Json),
-    Column("output", Json),
+runs = _table(
+    "runs",
+    _unique("id"),
+    *_required(Text, "thread", "agent", "origin", "status"),
+    *_optional(Text, "started_by", "aborted_by", "idempotency_key", "request_digest"),
+    *_required(Json, "request", "interrupt", "usage", "steps"),
+    *_optional(Json, "input", "model", "output", "error"),
+    *_required(Integer, "epoch"),
+    *_optional(Integer, "cleared"),
+    *_required(Boolean, "again", "review_plan"),
+    *_optional(Boolean, "passed"),
+    *_required(Instant, "created_at"),
+    *_optional(Instant, "ended_at"),
     Column("external", Boolean, nullable=False, server_default=false()),
     _partial("sayso_runs_open_external", "started_by", where=OPEN_EXTERNAL),
-    Index("sayso_runs_id", "id", unique=True),
     Index("sayso_runs_thread", "thread", "seq"),
     Index("sayso_runs_status", "status", "seq"),
     Index("sayso_runs_idempotency_key", "idempotency_key", unique=True),
 )
 
-calls = Table(
-    "sayso_calls",
-    metadata,
-    _seq(),
-    _required("id"),
-    _required("run"),
-    _required("thread"),
-    _required("key"),
-    _required("kind"),
-    Column("parent", Text),
-    _required("path", Json),
-    _required("round", Integer),
-    _required("status"),
-    Column("epoch", Integer),  # unused, but runners of format 1 write it while they drain
-    Column("pause", Text),
-    _required("digest"),
-    _required("proposed_digest"),
-    _required("given"),
-    _required("created_at", Instant),
-    Column("started_at", Instant),
-    Column("ended_at", Instant),
-    _required("name", Json),
-    _required("args", Json),
-    _required("proposed", Json),
-    _required("said", Json),
-    Column("message", Json),
-    Column("result", Json),
-    Column("late", Json),
-    Column("artifact", LargeBinary),
+calls = _table(
+    "calls",
+    _unique("id"),
+    *_required(Text, "run", "thread", "key", "kind", "status", "digest", "proposed_digest", "given"),
+    *_optional(Text, "parent", "pause", "on_lapse"),
+    *_required(Json, "path", "name", "args", "proposed", "said"),
+    *_optional(Json, "message", "result", "late", "external"),
+    *_optional(LargeBinary, "artifact"),
+    *_required(Integer, "round"),
+    *_optional(Integer, "epoch"),  # unused, but runners of format 1 write it while they drain
+    *_required(Instant, "created_at"),
+    *_optional(Instant, "started_at", "ended_at", "deadline"),
     Column("claims", Json, nullable=False, server_default="[]"),
-    Column("on_lapse", Text),
-    Column("deadline", Instant),
-    Column("external", Json),
     _partial("sayso_calls_deadline", "deadline", where=text("deadline IS NOT NULL")),
-    Index("sayso_calls_id", "id", unique=True),
     Index("sayso_calls_key", "run", "key", unique=True),
     Index("sayso_calls_thread", "thread", "seq"),
     _partial("sayso_calls_refused", "run", where=REFUSED),
 )
 
-pauses = Table(
-    "sayso_pauses",
-    metadata,
-    _seq(),
-    _required("id"),
-    _required("run"),
-    _required("thread"),
-    _required("call"),
-    _required("status"),
-    # The two lists that the inbox filters by, each as a line to an entry: see `pauses.listing`.
-    _required("groups"),
-    _required("reason_kinds"),
-    Column("owner", Text),  # who started its thread
-    Column("supersedes", Text),
-    _required("created_at", Instant),
-    Column("expires_at", Instant),
-    Column("closed_at", Instant),
-    _required("choices", Json),
-    _required("reviews", Json),
-    _required("reasons", Json),
-    _required("shown", Json),
-    _required("facts", Json),
-    _required("tool", Json),
-    _required("workers", Json),
-    Index("sayso_pauses_id", "id", unique=True),
+pauses = _table(
+    "pauses",
+    _unique("id"),
+    *_required(Text, "run", "thread", "call", "status"),
+    *_required(Text, "groups", "reason_kinds"),  # the lists that the inbox filters by: see `pauses.listing`
+    *_optional(Text, "owner", "supersedes"),  # the owner is who started its thread
+    *_required(Json, "choices", "reviews", "reasons", "shown", "facts", "tool", "workers"),
+    *_required(Instant, "created_at"),
+    *_optional(Instant, "expires_at", "closed_at"),
     Index("sayso_pauses_run", "run", "status", "seq"),
     Index("sayso_pauses_thread", "thread"),
     Index("sayso_pauses_status", "status", "seq"),
@@ -208,83 +155,57 @@ pauses = Table(
     _partial("sayso_pauses_deadline", "status", "expires_at", where=text("expires_at IS NOT NULL")),
 )
 
-decisions = Table(
-    "sayso_decisions",
-    metadata,
-    _seq(),
-    _required("pause"),
-    _required("type"),
-    _required("by"),
-    _required("groups", Json),
-    _required("toggle_only", Boolean),
-    _required("at", Instant),
-    _required("content", Json),
+decisions = _table(
+    "decisions",
+    *_required(Text, "pause", "type", "by"),
+    *_required(Json, "groups", "content"),
+    *_required(Boolean, "toggle_only"),
+    *_required(Instant, "at"),
     Index("sayso_decisions_pause", "pause"),
 )
 
 # An event holds no content, only the id of its subject. Its `seq` is a cursor, so none is ever reused.
-events = Table(
-    "sayso_events",
-    metadata,
-    _seq(),
-    _required("run"),
-    _required("thread"),
-    _required("type"),
-    Column("subject", Text),
-    Column("status", Text),
-    _required("at", Instant),
+events = _table(
+    "events",
+    *_required(Text, "run", "thread", "type"),
+    *_optional(Text, "subject", "status"),
+    *_required(Instant, "at"),
     Index("sayso_events_run", "run", "seq"),
     sqlite_autoincrement=True,
 )
 
-messages = Table(
-    "sayso_messages",
-    metadata,
-    _seq(),
-    _required("id"),
-    _required("thread"),
-    _required("lane"),
-    _required("position", Integer),
-    _required("message", Json),
-    Column("native", LargeBinary),
-    Index("sayso_messages_id", "id", unique=True),
+messages = _table(
+    "messages",
+    _unique("id"),
+    *_required(Text, "thread", "lane"),
+    *_required(Integer, "position"),
+    *_required(Json, "message"),
+    *_optional(LargeBinary, "native"),
     Index("sayso_messages_position", "thread", "lane", "position", unique=True),
 )
 
 checkpoints = Table(
     "sayso_checkpoints",
     metadata,
-    Column("thread", Text, primary_key=True),
-    Column("graph", Text, primary_key=True),
-    Column("key", Text, primary_key=True),
-    _required("value", LargeBinary),
+    *(Column(name, Text, primary_key=True) for name in ("thread", "graph", "key")),
+    *_required(LargeBinary, "value"),
 )
 
-tokens = Table(
-    "sayso_tokens",
-    metadata,
-    _seq(),
-    _required("id"),
-    _required("name"),
-    _required("digest"),
-    _required("roles", Json),
-    _required("groups", Json),
-    _required("created_at", Instant),
-    Column("expires_at", Instant),
-    Column("revoked_at", Instant),
-    Index("sayso_tokens_id", "id", unique=True),
-    Index("sayso_tokens_digest", "digest", unique=True),
+tokens = _table(
+    "tokens",
+    _unique("id"),
+    _unique("digest"),
+    *_required(Text, "name"),
+    *_required(Json, "roles", "groups"),
+    *_required(Instant, "created_at"),
+    *_optional(Instant, "expires_at", "revoked_at"),
 )
 
-notices = Table(
-    "sayso_notices",
-    metadata,
-    _seq(),
-    _required("pause"),
-    _required("thread"),
-    _required("target"),
-    _required("attempts", Integer),
-    _required("due_at", Instant),
+notices = _table(
+    "notices",
+    *_required(Text, "pause", "thread", "target"),
+    *_required(Integer, "attempts"),
+    *_required(Instant, "due_at"),
     Index("sayso_notices_target", "pause", "target", unique=True),
     Index("sayso_notices_due", "due_at"),
 )

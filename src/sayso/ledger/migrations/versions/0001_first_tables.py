@@ -1,213 +1,108 @@
 """The first tables."""
 
-import sqlalchemy as sa
 from alembic import op
 
 revision = "0001"
 down_revision = None
 
+_TYPES = {
+    "sqlite": {"serial": "INTEGER NOT NULL", "never_reused": "AUTOINCREMENT", "bytes": "BLOB"},
+    "postgresql": {"serial": "BIGSERIAL NOT NULL", "never_reused": "", "bytes": "BYTEA"},
+}
+
+_SCHEMA = """
+CREATE TABLE sayso_calls (
+    seq {serial} PRIMARY KEY, id TEXT NOT NULL, run TEXT NOT NULL, thread TEXT NOT NULL, "key" TEXT NOT NULL,
+    kind TEXT NOT NULL, parent TEXT, path TEXT NOT NULL, round INTEGER NOT NULL,
+    status TEXT NOT NULL, epoch INTEGER, pause TEXT,
+    digest TEXT NOT NULL, proposed_digest TEXT NOT NULL, given TEXT NOT NULL,
+    created_at BIGINT NOT NULL, started_at BIGINT, ended_at BIGINT,
+    name TEXT NOT NULL, args TEXT NOT NULL, proposed TEXT NOT NULL, said TEXT NOT NULL,
+    message TEXT, result TEXT, late TEXT, artifact {bytes}
+);
+CREATE UNIQUE INDEX sayso_calls_id ON sayso_calls (id);
+CREATE UNIQUE INDEX sayso_calls_key ON sayso_calls (run, "key");
+CREATE INDEX sayso_calls_refused ON sayso_calls (run) WHERE status IN ('rejected', 'unknown');
+CREATE INDEX sayso_calls_thread ON sayso_calls (thread, seq);
+
+CREATE TABLE sayso_checkpoints (
+    thread TEXT NOT NULL, graph TEXT NOT NULL, "key" TEXT NOT NULL, value {bytes} NOT NULL,
+    PRIMARY KEY (thread, graph, "key")
+);
+
+CREATE TABLE sayso_decisions (
+    seq {serial} PRIMARY KEY, pause TEXT NOT NULL, type TEXT NOT NULL,
+    "by" TEXT NOT NULL, groups TEXT NOT NULL, toggle_only BOOLEAN NOT NULL, at BIGINT NOT NULL, content TEXT NOT NULL
+);
+CREATE INDEX sayso_decisions_pause ON sayso_decisions (pause);
+
+CREATE TABLE sayso_events (
+    seq {serial} PRIMARY KEY {never_reused}, run TEXT NOT NULL, thread TEXT NOT NULL,
+    type TEXT NOT NULL, subject TEXT, status TEXT, at BIGINT NOT NULL
+);
+CREATE INDEX sayso_events_run ON sayso_events (run, seq);
+
+CREATE TABLE sayso_messages (
+    seq {serial} PRIMARY KEY, id TEXT NOT NULL, thread TEXT NOT NULL,
+    lane TEXT NOT NULL, position INTEGER NOT NULL, message TEXT NOT NULL, native {bytes}
+);
+CREATE UNIQUE INDEX sayso_messages_id ON sayso_messages (id);
+CREATE UNIQUE INDEX sayso_messages_position ON sayso_messages (thread, lane, position);
+
+CREATE TABLE sayso_notices (
+    seq {serial} PRIMARY KEY, pause TEXT NOT NULL, thread TEXT NOT NULL,
+    target TEXT NOT NULL, attempts INTEGER NOT NULL, due_at BIGINT NOT NULL
+);
+CREATE INDEX sayso_notices_due ON sayso_notices (due_at);
+CREATE UNIQUE INDEX sayso_notices_target ON sayso_notices (pause, target);
+
+CREATE TABLE sayso_pauses (
+    seq {serial} PRIMARY KEY, id TEXT NOT NULL, run TEXT NOT NULL, thread TEXT NOT NULL, call TEXT NOT NULL,
+    status TEXT NOT NULL, groups TEXT NOT NULL, reason_kinds TEXT NOT NULL, owner TEXT, supersedes TEXT,
+    created_at BIGINT NOT NULL, expires_at BIGINT, closed_at BIGINT,
+    choices TEXT NOT NULL, reviews TEXT NOT NULL, reasons TEXT NOT NULL,
+    shown TEXT NOT NULL, facts TEXT NOT NULL, tool TEXT NOT NULL, workers TEXT NOT NULL
+);
+CREATE INDEX sayso_pauses_deadline ON sayso_pauses (status, expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX sayso_pauses_groups ON sayso_pauses (groups, status, seq);
+CREATE UNIQUE INDEX sayso_pauses_id ON sayso_pauses (id);
+CREATE INDEX sayso_pauses_owner ON sayso_pauses (owner, status, seq);
+CREATE INDEX sayso_pauses_run ON sayso_pauses (run, status, seq);
+CREATE INDEX sayso_pauses_status ON sayso_pauses (status, seq);
+CREATE INDEX sayso_pauses_thread ON sayso_pauses (thread);
+
+CREATE TABLE sayso_runs (
+    seq {serial} PRIMARY KEY, id TEXT NOT NULL, thread TEXT NOT NULL, agent TEXT NOT NULL, origin TEXT NOT NULL,
+    status TEXT NOT NULL, epoch INTEGER NOT NULL, again BOOLEAN NOT NULL,
+    usage TEXT NOT NULL, steps TEXT NOT NULL, cleared INTEGER,
+    interrupt TEXT NOT NULL, review_plan BOOLEAN NOT NULL, model TEXT,
+    started_by TEXT, aborted_by TEXT, idempotency_key TEXT, request_digest TEXT,
+    created_at BIGINT NOT NULL, ended_at BIGINT, passed BOOLEAN, error TEXT,
+    request TEXT NOT NULL, input TEXT, output TEXT
+);
+CREATE UNIQUE INDEX sayso_runs_id ON sayso_runs (id);
+CREATE UNIQUE INDEX sayso_runs_idempotency_key ON sayso_runs (idempotency_key);
+CREATE INDEX sayso_runs_status ON sayso_runs (status, seq);
+CREATE INDEX sayso_runs_thread ON sayso_runs (thread, seq);
+
+CREATE TABLE sayso_threads (
+    seq {serial} PRIMARY KEY, id TEXT NOT NULL, agent TEXT NOT NULL, origin TEXT NOT NULL,
+    title TEXT NOT NULL, started_by TEXT, context TEXT NOT NULL,
+    usage TEXT NOT NULL, top_up TEXT NOT NULL, remembered TEXT NOT NULL,
+    last_run TEXT NOT NULL, forgotten BOOLEAN NOT NULL, created_at BIGINT NOT NULL
+);
+CREATE UNIQUE INDEX sayso_threads_id ON sayso_threads (id);
+CREATE INDEX sayso_threads_started_by ON sayso_threads (started_by, seq);
+
+CREATE TABLE sayso_tokens (
+    seq {serial} PRIMARY KEY, id TEXT NOT NULL, name TEXT NOT NULL, digest TEXT NOT NULL,
+    roles TEXT NOT NULL, groups TEXT NOT NULL, created_at BIGINT NOT NULL, expires_at BIGINT, revoked_at BIGINT
+);
+CREATE UNIQUE INDEX sayso_tokens_digest ON sayso_tokens (digest);
+CREATE UNIQUE INDEX sayso_tokens_id ON sayso_tokens (id)
+"""
+
 
 def upgrade() -> None:
-    op.create_table(
-        "sayso_calls",
-        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("run", sa.Text(), nullable=False),
-        sa.Column("thread", sa.Text(), nullable=False),
-        sa.Column("key", sa.Text(), nullable=False),
-        sa.Column("kind", sa.Text(), nullable=False),
-        sa.Column("parent", sa.Text()),
-        sa.Column("path", sa.Text(), nullable=False),
-        sa.Column("round", sa.Integer(), nullable=False),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("epoch", sa.Integer()),
-        sa.Column("pause", sa.Text()),
-        sa.Column("digest", sa.Text(), nullable=False),
-        sa.Column("proposed_digest", sa.Text(), nullable=False),
-        sa.Column("given", sa.Text(), nullable=False),
-        sa.Column("created_at", sa.BigInteger(), nullable=False),
-        sa.Column("started_at", sa.BigInteger()),
-        sa.Column("ended_at", sa.BigInteger()),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("args", sa.Text(), nullable=False),
-        sa.Column("proposed", sa.Text(), nullable=False),
-        sa.Column("said", sa.Text(), nullable=False),
-        sa.Column("message", sa.Text()),
-        sa.Column("result", sa.Text()),
-        sa.Column("late", sa.Text()),
-        sa.Column("artifact", sa.LargeBinary()),
-        sa.PrimaryKeyConstraint("seq"),
-    )
-    op.create_index("sayso_calls_id", "sayso_calls", ["id"], unique=True)
-    op.create_index("sayso_calls_key", "sayso_calls", ["run", "key"], unique=True)
-    op.create_index(
-        "sayso_calls_refused",
-        "sayso_calls",
-        ["run"],
-        sqlite_where=sa.text("status IN ('rejected', 'unknown')"),
-        postgresql_where=sa.text("status IN ('rejected', 'unknown')"),
-    )
-    op.create_index("sayso_calls_thread", "sayso_calls", ["thread", "seq"])
-    op.create_table(
-        "sayso_checkpoints",
-        sa.Column("thread", sa.Text(), nullable=False),
-        sa.Column("graph", sa.Text(), nullable=False),
-        sa.Column("key", sa.Text(), nullable=False),
-        sa.Column("value", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("thread", "graph", "key"),
-    )
-    op.create_table(
-        "sayso_decisions",
-        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("pause", sa.Text(), nullable=False),
-        sa.Column("type", sa.Text(), nullable=False),
-        sa.Column("by", sa.Text(), nullable=False),
-        sa.Column("groups", sa.Text(), nullable=False),
-        sa.Column("toggle_only", sa.Boolean(), nullable=False),
-        sa.Column("at", sa.BigInteger(), nullable=False),
-        sa.Column("content", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("seq"),
-    )
-    op.create_index("sayso_decisions_pause", "sayso_decisions", ["pause"])
-    op.create_table(
-        "sayso_events",
-        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("run", sa.Text(), nullable=False),
-        sa.Column("thread", sa.Text(), nullable=False),
-        sa.Column("type", sa.Text(), nullable=False),
-        sa.Column("subject", sa.Text()),
-        sa.Column("status", sa.Text()),
-        sa.Column("at", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("seq"),
-        sqlite_autoincrement=True,
-    )
-    op.create_index("sayso_events_run", "sayso_events", ["run", "seq"])
-    op.create_table(
-        "sayso_messages",
-        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("thread", sa.Text(), nullable=False),
-        sa.Column("lane", sa.Text(), nullable=False),
-        sa.Column("position", sa.Integer(), nullable=False),
-        sa.Column("message", sa.Text(), nullable=False),
-        sa.Column("native", sa.LargeBinary()),
-        sa.PrimaryKeyConstraint("seq"),
-    )
-    op.create_index("sayso_messages_id", "sayso_messages", ["id"], unique=True)
-    op.create_index("sayso_messages_position", "sayso_messages", ["thread", "lane", "position"], unique=True)
-    op.create_table(
-        "sayso_notices",
-        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("pause", sa.Text(), nullable=False),
-        sa.Column("thread", sa.Text(), nullable=False),
-        sa.Column("target", sa.Text(), nullable=False),
-        sa.Column("attempts", sa.Integer(), nullable=False),
-        sa.Column("due_at", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("seq"),
-    )
-    op.create_index("sayso_notices_due", "sayso_notices", ["due_at"])
-    op.create_index("sayso_notices_target", "sayso_notices", ["pause", "target"], unique=True)
-    op.create_table(
-        "sayso_pauses",
-        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("run", sa.Text(), nullable=False),
-        sa.Column("thread", sa.Text(), nullable=False),
-        sa.Column("call", sa.Text(), nullable=False),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("groups", sa.Text(), nullable=False),
-        sa.Column("reason_kinds", sa.Text(), nullable=False),
-        sa.Column("owner", sa.Text()),
-        sa.Column("supersedes", sa.Text()),
-        sa.Column("created_at", sa.BigInteger(), nullable=False),
-        sa.Column("expires_at", sa.BigInteger()),
-        sa.Column("closed_at", sa.BigInteger()),
-        sa.Column("choices", sa.Text(), nullable=False),
-        sa.Column("reviews", sa.Text(), nullable=False),
-        sa.Column("reasons", sa.Text(), nullable=False),
-        sa.Column("shown", sa.Text(), nullable=False),
-        sa.Column("facts", sa.Text(), nullable=False),
-        sa.Column("tool", sa.Text(), nullable=False),
-        sa.Column("workers", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("seq"),
-    )
-    op.create_index(
-        "sayso_pauses_deadline",
-        "sayso_pauses",
-        ["status", "expires_at"],
-        sqlite_where=sa.text("expires_at IS NOT NULL"),
-        postgresql_where=sa.text("expires_at IS NOT NULL"),
-    )
-    op.create_index("sayso_pauses_groups", "sayso_pauses", ["groups", "status", "seq"])
-    op.create_index("sayso_pauses_id", "sayso_pauses", ["id"], unique=True)
-    op.create_index("sayso_pauses_owner", "sayso_pauses", ["owner", "status", "seq"])
-    op.create_index("sayso_pauses_run", "sayso_pauses", ["run", "status", "seq"])
-    op.create_index("sayso_pauses_status", "sayso_pauses", ["status", "seq"])
-    op.create_index("sayso_pauses_thread", "sayso_pauses", ["thread"])
-    op.create_table(
-        "sayso_runs",
-        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("thread", sa.Text(), nullable=False),
-        sa.Column("agent", sa.Text(), nullable=False),
-        sa.Column("origin", sa.Text(), nullable=False),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("epoch", sa.Integer(), nullable=False),
-        sa.Column("again", sa.Boolean(), nullable=False),
-        sa.Column("usage", sa.Text(), nullable=False),
-        sa.Column("steps", sa.Text(), nullable=False),
-        sa.Column("cleared", sa.Integer()),
-        sa.Column("interrupt", sa.Text(), nullable=False),
-        sa.Column("review_plan", sa.Boolean(), nullable=False),
-        sa.Column("model", sa.Text()),
-        sa.Column("started_by", sa.Text()),
-        sa.Column("aborted_by", sa.Text()),
-        sa.Column("idempotency_key", sa.Text()),
-        sa.Column("request_digest", sa.Text()),
-        sa.Column("created_at", sa.BigInteger(), nullable=False),
-        sa.Column("ended_at", sa.BigInteger()),
-        sa.Column("passed", sa.Boolean()),
-        sa.Column("error", sa.Text()),
-        sa.Column("request", sa.Text(), nullable=False),
-        sa.Column("input", sa.Text()),
-        sa.Column("output", sa.Text()),
-        sa.PrimaryKeyConstraint("seq"),
-    )
-    op.create_index("sayso_runs_id", "sayso_runs", ["id"], unique=True)
-    op.create_index("sayso_runs_idempotency_key", "sayso_runs", ["idempotency_key"], unique=True)
-    op.create_index("sayso_runs_status", "sayso_runs", ["status", "seq"])
-    op.create_index("sayso_runs_thread", "sayso_runs", ["thread", "seq"])
-    op.create_table(
-        "sayso_threads",
-        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("agent", sa.Text(), nullable=False),
-        sa.Column("origin", sa.Text(), nullable=False),
-        sa.Column("title", sa.Text(), nullable=False),
-        sa.Column("started_by", sa.Text()),
-        sa.Column("context", sa.Text(), nullable=False),
-        sa.Column("usage", sa.Text(), nullable=False),
-        sa.Column("top_up", sa.Text(), nullable=False),
-        sa.Column("remembered", sa.Text(), nullable=False),
-        sa.Column("last_run", sa.Text(), nullable=False),
-        sa.Column("forgotten", sa.Boolean(), nullable=False),
-        sa.Column("created_at", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("seq"),
-    )
-    op.create_index("sayso_threads_id", "sayso_threads", ["id"], unique=True)
-    op.create_index("sayso_threads_started_by", "sayso_threads", ["started_by", "seq"])
-    op.create_table(
-        "sayso_tokens",
-        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("digest", sa.Text(), nullable=False),
-        sa.Column("roles", sa.Text(), nullable=False),
-        sa.Column("groups", sa.Text(), nullable=False),
-        sa.Column("created_at", sa.BigInteger(), nullable=False),
-        sa.Column("expires_at", sa.BigInteger()),
-        sa.Column("revoked_at", sa.BigInteger()),
-        sa.PrimaryKeyConstraint("seq"),
-    )
-    op.create_index("sayso_tokens_digest", "sayso_tokens", ["digest"], unique=True)
-    op.create_index("sayso_tokens_id", "sayso_tokens", ["id"], unique=True)
+    for statement in _SCHEMA.format_map(_TYPES[op.get_bind().dialect.name]).split(";"):
+        op.execute(statement)
