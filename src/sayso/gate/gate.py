@@ -24,7 +24,7 @@ from sayso.ledger.lease import Lease, Stopped
 from sayso.ledger.pauses import Ask
 from sayso.ledger.transaction import new_id
 from sayso.policy import ThreadState, is_idempotent, overspent, time_limit
-from sayso.records import Pause, TextEvent
+from sayso.records import TextEvent
 from sayso.tools.tool import Context, Result, Tool
 
 _STALE_SECONDS = 1
@@ -58,15 +58,14 @@ class RunGate:
     carries on from what the ledger says, so none is repeated.
     """
 
-    def __init__(self, lease: Lease, deps: Any = None) -> None:
+    def __init__(self, lease: Lease, deps: Any, decline: screening.Decline) -> None:
         self.lease = lease
         self.ledger = lease.ledger
         self.run = lease.run
         self.meter = Meter(lease)
         self.kept: defaultdict[Hashable, dict[str, Any]] = defaultdict(dict)
         """A place for agents to cache things for the length of this advance, each under a key of its own."""
-        self.decline: screening.Decline | None = None
-        """Set by a runner that can leave a call to another."""
+        self._decline = decline
         self._deps = deps
         self._running: dict[str, RunningTool] = {}
         self._closed = False
@@ -172,13 +171,10 @@ class RunGate:
     async def _check_stored(self, scope: AgentScope, proposal: Proposal, call: CallRow) -> CallUpdate | None:
         """The change that a stored call needs instead of starting, if any. Raises `Paused` if its pause is open."""
 
-        def look(tx: Tx) -> tuple[Pause | None, ThreadState]:
-            return pauses.latest(tx, call), self._state(tx, scope)
-
         tool = screening.tool_for(scope, proposal, call.name)
         if tool and call.status == "running" and call.kind != "tool":
             return None  # a worker goes on where it was
-        pause, state = await self.lease.read(look)
+        pause, state = await self.lease.read(lambda tx: (pauses.latest(tx, call), self._state(tx, scope)))
         if call.status in ("waiting", "unknown") and pause:
             if pause.status == "open":
                 raise Paused
@@ -186,14 +182,16 @@ class RunGate:
             return lambda tx, call: pauses.ask_again(tx, call, Ask.of(pause))
         if call.attempted and call.status != "approved":
             if not (tool and self._is_idempotent(scope, tool, call)):
-                return screening.doubt(pause, tool, "The process stopped while this tool was running.")
+                return partial(
+                    lifecycle.doubt, cause="The process stopped while this tool was running.", tool=tool
+                )
             if len(call.claims) >= limits.ATTEMPTS:
                 cause = f"This tool was started {len(call.claims)} times, and its process stopped before it finished."
-                return screening.doubt(pause, tool, f"{cause} The tool itself may be the cause.")
+                return partial(lifecycle.doubt, cause=f"{cause} The tool itself may be the cause.", tool=tool)
         if pause and tool and tool.refresh:
             await tool.refresh()
             tool = screening.tool_for(scope, proposal, call.name)
-        return await screening.recheck(call, pause, scope, tool, state, self._context(call), self.decline)
+        return await screening.recheck(call, pause, scope, tool, state, self._context(call), self._decline)
 
     async def _change(self, call: CallRow, change: CallUpdate) -> CallRow:
         """Apply `change`, unless the call has moved on since it was read."""

@@ -5,14 +5,15 @@ has the lock of the call's run, or has to renew the claim before its deadline. I
 claim lapses.
 """
 
+from dataclasses import replace
 from datetime import timedelta
 
 from sayso import limits
-from sayso.gate import screening
-from sayso.gate.screening import Screened
+from sayso.gate.screening import Screened, unknown_outcome
 from sayso.ledger import Tx, calls, pauses, runs, threads
 from sayso.ledger.calls import CallRow, OnLapse
-from sayso.records import CallStatus
+from sayso.ledger.pauses import Ask
+from sayso.records import CallStatus, ToolInfo
 from sayso.tools.tool import Result, Tool, Unknown
 
 UNCOLLECTED = "Its caller did not come back for it in time."
@@ -48,11 +49,13 @@ def report(tx: Tx, call: CallRow, name: str, outcome: Result | Unknown, tool: To
         if not call.is_held_by(name):
             return call
         if outcome.ask_if_unreviewed or ((pause := pauses.latest(tx, call)) and pause.status == "decided"):
-            return _doubt(tx, call, outcome.cause, tool)
+            return doubt(tx, call, outcome.cause, tool)
         return calls.turn_down(tx, call, "unknown", outcome.cause)
     status: CallStatus = "error" if outcome.error else "done"
     latest = call.claims[-1:] == [name]
-    if (latest and call.status in ("done", "error")) or (call.ended_at and _is_forgotten(tx, call)):
+    if (latest and call.status in ("done", "error")) or (
+        call.ended_at and threads.get(tx, call.thread).forgotten
+    ):
         return call
     # An abort called the outcome unknown only for want of this result.
     if call.is_held_by(name) or (latest and (call.status, call.message) == ("unknown", calls.CUT_OFF)):
@@ -64,7 +67,7 @@ def report(tx: Tx, call: CallRow, name: str, outcome: Result | Unknown, tool: To
     call = calls.change(tx, call, late=late)
     tx.emit(call.run, call.thread, "call", call.id, call.status)
     if call.status == "approved" and call.pause:  # a retry that has not begun, and may not be needed
-        return _doubt(tx, call, "The first attempt has reported its result since the retry was chosen.")
+        return doubt(tx, call, "The first attempt has reported its result since the retry was chosen.")
     return call
 
 
@@ -75,21 +78,20 @@ def enforce_deadline(tx: Tx, call: CallRow) -> CallRow:
     if not call.attempted:
         call = calls.turn_down(tx, call, "expired", UNCOLLECTED)
     elif call.status == "approved":
-        call = _doubt(tx, call, "This tool was started once, and its caller did not come back to retry it.")
+        call = doubt(tx, call, "This tool was started once, and its caller did not come back to retry it.")
     elif call.on_lapse == "release":
         message = "It was released to its caller, who reported no outcome."
         call = calls.move(tx, call, "released", message=message, ended_at=tx.now)
     elif call.on_lapse == "retry" and len(call.claims) < limits.ATTEMPTS:
         call = calls.move(tx, call, "approved")
     else:
-        call = _doubt(tx, call, "Its caller stopped answering while this tool was running.")
+        call = doubt(tx, call, "Its caller stopped answering while this tool was running.")
     runs.follow_call(tx, call)
     return call
 
 
-def _doubt(tx: Tx, call: CallRow, cause: str, tool: Tool | None = None) -> CallRow:
-    return screening.doubt(pauses.latest(tx, call), tool, cause)(tx, call)
-
-
-def _is_forgotten(tx: Tx, call: CallRow) -> bool:
-    return threads.get(tx, call.thread).forgotten
+def doubt(tx: Tx, call: CallRow, cause: str, tool: Tool | None = None) -> CallRow:
+    """Tell a person that a call's outcome is unknown. Whoever had to review it has to decide this too."""
+    pause = pauses.latest(tx, call)
+    ask = Ask.of(pause) if pause else Ask(tool.info if tool else ToolInfo(name=call.name), ())
+    return pauses.ask_again(tx, call, replace(ask, reasons=[unknown_outcome(cause)]), message=cause)

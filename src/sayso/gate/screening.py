@@ -24,7 +24,7 @@ from sayso.tools.tool import Context, Tool
 
 CallUpdate = Callable[[Tx, CallRow], CallRow]
 """A change to a stored call, to be made inside a transaction."""
-Decline = Callable[[CallRow, Pause | None], Awaitable[None]]
+Decline = Callable[[CallRow], Awaitable[None]]
 """Leaves a call that cannot run here as it was shown to another runner, and raises. It returns if there is none."""
 
 
@@ -222,13 +222,13 @@ async def recheck(
         args = converted(call, tool)
     except Invalid as error:
         if decline:
-            await decline(call, pause)
+            await decline(call)
         return partial(calls.turn_down, status="error", message=limits.mend(error.message))
     assert tool is not None
     decided = pause if pause and pause.status != "superseded" else None  # a top-up is no decision on the call
     unseen = list(unseen_in(args, call.args))
     if unseen and decline:
-        await decline(call, pause)
+        await decline(call)
     verdict = await assess(candidate(scope, tool, args, call.external), scope.policies, state, context)
     if verdict.then == "deny":
         return partial(calls.turn_down, status="denied", message=limits.mend(denial(verdict)))
@@ -262,19 +262,9 @@ def ask_about(unseen: list[str], earlier: Pause, today: Ask, keep_reviews: bool)
 
 def _ask_again(tx: Tx, call: CallRow, ask: Ask, args: dict[str, Any], carry: Vote | None = None) -> CallRow:
     if call.attempted and not any(reason.kind == "unknown_outcome" for reason in ask.reasons):
-        ask = replace(ask, reasons=[_unknown("This call was started before."), *ask.reasons])
+        ask = replace(ask, reasons=[unknown_outcome("This call was started before."), *ask.reasons])
     return pauses.ask_again(tx, calls.convert(tx, call, args), ask, carry)
 
 
-def _unknown(cause: str) -> Reason:
+def unknown_outcome(cause: str) -> Reason:
     return Reason(kind="unknown_outcome", message=f"{cause} It may or may not have taken effect.")
-
-
-def doubt(pause: Pause | None, tool: Tool | None, cause: str) -> CallUpdate:
-    """Tell a person that a call's outcome is unknown. Whoever had to review it has to decide this too."""
-
-    def change(tx: Tx, call: CallRow) -> CallRow:
-        ask = Ask.of(pause) if pause else Ask(tool.info if tool else ToolInfo(name=call.name), ())
-        return pauses.ask_again(tx, call, replace(ask, reasons=[_unknown(cause)]), message=cause)
-
-    return change

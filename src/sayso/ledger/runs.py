@@ -111,10 +111,6 @@ def record(tx: Tx, id: str) -> Run:
     return Run.model_validate(tx.get(tables.runs, id) | {"pauses": pauses.open_in(tx, [id])})
 
 
-def with_pauses(tx: Tx, run: RunRow) -> Run:
-    return Run.model_validate(vars(run) | {"pauses": pauses.open_in(tx, [run.id])})
-
-
 def page(tx: Tx, where: Where, limit: int | None = None, cursor: str | None = None) -> Page[Run]:
     def build(rows: list[dict[str, Any]]) -> list[Run]:
         waiting: dict[str, list[Pause]] = {row["id"]: [] for row in rows}

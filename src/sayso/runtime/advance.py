@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import logging
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -11,10 +10,13 @@ from sayso.errors import LedgerError, SaysoError, quoted
 from sayso.gate import endings
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import Paused
-from sayso.ledger import Ledger, Tx, calls, pauses, runs
+from sayso.ledger import Tx, calls, pauses, runs
+from sayso.ledger.calls import CallRow
 from sayso.ledger.lease import Lease, Stopped
 from sayso.ledger.signals import EventSignal
 from sayso.records import RunStatus
+from sayso.runtime.declining import Declines
+from sayso.runtime.runner import RunnerContext
 
 logger = logging.getLogger("sayso")
 
@@ -24,32 +26,40 @@ SHUTDOWN_SECONDS = 300.0
 """How long a shutdown waits for a running tool, unless the tool's own time limit is longer."""
 
 Answer = tuple[Any, bool | None]
-Work = Callable[[RunGate], Awaitable[Answer]]
 
 
-async def advance(
-    ledger: Ledger,
-    run_id: str,
-    work: Work,
-    stopping: asyncio.Event,
-    deps: Any = None,
-) -> RunStatus | None:
+async def advance(context: RunnerContext, run_id: str, declines: Declines) -> RunStatus | None:
     """Advance a run whose lock the caller holds. Returns its new status, or `None` if that was not ours to set.
 
-    Once `stopping` is set, running tools finish and the run goes back to the queue. A `LedgerError` leaves the
-    run as a crash would.
+    If this runner is stopping, or declines a call, running tools finish and the run goes back to the queue. A
+    `LedgerError` leaves the run as a crash would.
     """
+    ledger, stopping, declined = context.ledger, context.stopping, False
+
+    async def decline(call: CallRow) -> None:
+        nonlocal declined
+        if await declines.decline(gate.lease, call):
+            declined = True
+            graph.cancel()  # a user's graph could catch the exception, and go on without the call
+            raise Stopped
+
+    async def run() -> Answer:
+        try:
+            return await context.agents[gate.run.agent].advance(gate)
+        except SaysoError as error:
+            if error.code == "graph_changed":  # the call may stand at a node that only other code has
+                for call in (await gate.lease.read(lambda tx: calls.unsettled(tx, run_id)))[-1:]:
+                    await decline(call)
+            raise
+
+    context.on_advance(run_id)
     with ledger.signals.watch(run_id, _has_ended) as endings_seen:
         lease = await Lease.take(ledger, run_id)
         if lease is None:
             return None
-        gate = RunGate(lease, deps)
+        gate = RunGate(lease, context.deps, decline)
         # The next advance would have to pay for the model's replies again.
         lease.is_patient = lambda: gate.meter.has_spent and not stopping.is_set()
-
-        async def run() -> Answer:
-            return await work(gate)
-
         # In an empty context, so that a run started from inside some graph is not taken for its subgraph.
         graph = asyncio.create_task(run(), context=contextvars.Context())
         ended, stopped = asyncio.create_task(endings_seen.take()), asyncio.create_task(stopping.wait())
@@ -62,10 +72,10 @@ async def advance(
                 ended.cancel()
                 stopped.cancel()
 
-    if graph.cancelled() or not graph.done():
-        outcome: Answer | BaseException = Stopped() if stopping.is_set() else RuntimeError("it was cancelled")
+    if graph.done() and not (graph.cancelled() or declined):
+        outcome: Answer | BaseException = graph.exception() or graph.result()
     else:
-        outcome = graph.exception() or graph.result()
+        outcome = Stopped() if declined or stopping.is_set() else RuntimeError("it was cancelled")
     try:
         if isinstance(outcome, LedgerError):
             raise outcome

@@ -6,17 +6,18 @@ offered the call knows that nobody else can run it. That one ends the call, or a
 
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection
 from datetime import UTC, datetime
-from typing import Any
 
 from sqlalchemy import select
 
-from sayso.ledger import Tx, tables
+from sayso.ledger import Tx, pauses, tables
 from sayso.ledger.calls import CallRow
+from sayso.ledger.jobs import queue_of
 from sayso.ledger.lease import Lease
-from sayso.ledger.runs import RunRow
-from sayso.records import AgentInfo, Pause
+from sayso.records import Pause
+from sayso.runtime.runner import RunnerContext
+from sayso.runtime.starting import tools_and_workers
 
 logger = logging.getLogger("sayso")
 
@@ -25,18 +26,18 @@ RESTART_SECONDS = 30.0
 RETRY_SECONDS = 1.0, 15.0
 """The least and the most time for which a runner leaves a run alone after declining it."""
 
-ListRunners = Callable[[RunRow], Awaitable[Collection[str]]]
-"""Gives the names of the live runners that take every run of this run's agent."""
+ListRunners = Callable[[str], Awaitable[Collection[str]]]
+"""Gives the names of the live runners that serve a queue."""
 
 
 class Declines:
     """One runner's part in this. `name` is what `list_runners` calls it."""
 
-    def __init__(self, name: str, agents: Iterable[AgentInfo], list_runners: ListRunners) -> None:
+    def __init__(self, name: str, context: RunnerContext, list_runners: ListRunners) -> None:
         self._name = name
         self._list_runners = list_runners
         self._started_at = datetime.now(UTC)
-        self._tools = [tool for agent in agents for tool in _tools_of(agent)]
+        self._tools = [tool for agent in context.agents.values() for tool in tools_and_workers(agent.info)]
         self._retry_at: dict[str, float] = {}
 
     def __contains__(self, run: str) -> bool:
@@ -46,12 +47,15 @@ class Declines:
     def runs(self) -> list[str]:
         return [run for run in self._retry_at if run in self]
 
-    async def decline(self, lease: Lease, call: CallRow, pause: Pause | None) -> bool:
+    async def decline(self, lease: Lease, call: CallRow) -> bool:
         """Decline the call and return true, unless there is no other runner left to wait for."""
         question = call.pause or call.id
-        earlier = await lease.read(lambda tx: _declined(tx, call.run, question))
+        pause, earlier = await lease.read(
+            lambda tx: (pauses.latest(tx, call), _declined(tx, call.run, question))
+        )
         waited = (datetime.now(UTC) - min(earlier.values())).total_seconds() if earlier else 0
-        untried = set(await self._list_runners(lease.run)) - {self._name, *earlier}
+        queue = queue_of(lease.run.origin, lease.run.agent)
+        untried = set(await self._list_runners(queue)) - {self._name, *earlier}
         if not untried and not (waited < RESTART_SECONDS and self._is_from_other_code(call, pause)):
             return False
         if self._name not in earlier:
@@ -72,16 +76,8 @@ class Declines:
         """Whether a process with other tools proposed the call while this runner was already up."""
         if (pause or call).created_at < self._started_at or call.kind not in ("tool", "worker"):
             return False
-        schemas = [schema for name, schema in self._tools if name == call.name]
+        schemas = [tool.schema for tool in self._tools if tool.name == call.name]
         return pause.schema not in schemas if pause and call.kind == "tool" else not schemas
-
-
-def _tools_of(agent: AgentInfo) -> Iterator[tuple[str, dict[str, Any] | None]]:
-    """The name and schema of each tool at any depth. A worker has only a name."""
-    yield from ((tool.name, tool.schema) for tool in agent.tools)
-    for worker in agent.workers:
-        yield worker.name, None
-        yield from _tools_of(worker)
 
 
 def _declined(tx: Tx, run: str, question: str) -> dict[str, datetime]:

@@ -12,8 +12,8 @@ from sayso.ledger import Tx, jobs
 from sayso.ledger.jobs import Job
 from sayso.ledger.lease import Stopped
 from sayso.ledger.postgres import Postgres
-from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import EventSignal, Watch
+from sayso.runtime.advance import advance
 from sayso.runtime.declining import Declines
 from sayso.runtime.heartbeat import Heartbeat
 from sayso.runtime.runner import RunnerContext
@@ -49,8 +49,7 @@ class FleetRunner:
         self._ledger.hooks += [self._check_holder, jobs.follow_runs]
         if self._context.reach != "none" and self._queues:
             self._worker = await self._ledger.write(jobs.register)
-            agents = (each.info for each in self._context.agents.values())
-            self._declines = Declines(str(self._worker), agents, self._runners)
+            self._declines = Declines(str(self._worker), self._context, self._runners)
             self._dispatcher = asyncio.create_task(self._serve())
 
     def nudge(self, run_id: str) -> None:
@@ -66,8 +65,8 @@ class FleetRunner:
             self._prompt()
             await self._dispatcher
 
-    async def _runners(self, run: RunRow) -> list[str]:
-        return await self._ledger.read(partial(jobs.workers, queue=jobs.queue_of(run.origin, run.agent)))
+    async def _runners(self, queue: str) -> list[str]:
+        return await self._ledger.read(partial(jobs.workers, queue=queue))
 
     def _prompt(self) -> None:
         if self._prompts:
@@ -143,7 +142,7 @@ class FleetRunner:
 
     async def _advance(self, run_id: str) -> None:
         try:
-            if await self._context.advance(run_id, self._declines) == "queued":
+            if await advance(self._context, run_id, self._declines) == "queued":
                 self.nudge(run_id)
         except Stopped:
             logger.info("Run %s has passed to another runner.", run_id, extra={"run": run_id})

@@ -9,9 +9,9 @@ from pathlib import Path
 from sayso.errors import LedgerError
 from sayso.ledger import runs
 from sayso.ledger.jobs import queue_of
-from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import EventSignal
 from sayso.ledger.transaction import new_id
+from sayso.runtime.advance import advance
 from sayso.runtime.declining import Declines
 from sayso.runtime.locks import RunLocks
 from sayso.runtime.runner import RunnerContext
@@ -32,7 +32,7 @@ class LocalRunner:
         self._poller: asyncio.Task[None] | None = None
         self._name = new_id()
         self._presence = ExitStack()
-        self._declines = Declines(self._name, (each.info for each in context.agents.values()), self._runners)
+        self._declines = Declines(self._name, context, lambda it: asyncio.to_thread(self._locks.runners, it))
 
     async def start(self) -> None:
         if self._context.reach == "all" and self._context.agents:
@@ -59,9 +59,6 @@ class LocalRunner:
             self._poller.cancel()
         await asyncio.gather(*filter(None, [self._poller]), *self._tasks.values(), return_exceptions=True)
 
-    async def _runners(self, run: RunRow) -> list[str]:
-        return await asyncio.to_thread(self._locks.runners, queue_of(run.origin, run.agent))
-
     async def _advance_while_queued(self, run_id: str) -> None:
         context = self._context
         try:
@@ -73,7 +70,7 @@ class LocalRunner:
                     with self._locks.hold(run_id) as held:
                         if not held:
                             return
-                        await context.advance(run_id, self._declines)
+                        await advance(context, run_id, self._declines)
                     # Whoever decided while the lock was held could not take it, and relies on this check.
                     status = await context.ledger.read(partial(runs.status, id=run_id), brief=True)
                     if status == "queued":

@@ -147,7 +147,7 @@ class Runtime(History):
 
         def look(tx: Tx) -> Run:
             row = runs.get(tx, run)
-            return row if row.status in statuses.ACTIVE else runs.with_pauses(tx, row)
+            return row if row.status in statuses.ACTIVE else runs.record(tx, run)
 
         # No signal tells of a process that has died. Where no runner looks out for that, the waiter has to.
         idle = streaming.IDLE_SECONDS if self.advance == "own" else QUIET_SECONDS

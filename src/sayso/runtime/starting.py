@@ -55,7 +55,7 @@ def toggle(interrupt: bool | Sequence[str] | None, agent: AgentInfo) -> bool | l
         raise Invalid(
             "interrupt must be true, false or a list of names.", fields={"interrupt": "has the wrong type"}
         )
-    known = list(_reachable(agent))
+    known = list(tools_and_workers(agent))
     for name in names:
         limits.check_name(name, "interrupt")
         if not any(matches([name.strip()], each) for each in known):
@@ -66,11 +66,12 @@ def toggle(interrupt: bool | Sequence[str] | None, agent: AgentInfo) -> bool | l
     return list(dict.fromkeys(name.strip() for name in names)) or False
 
 
-def _reachable(agent: AgentInfo) -> Iterator[ToolInfo]:
+def tools_and_workers(agent: AgentInfo) -> Iterator[ToolInfo]:
+    """All that the agent can call, at any depth. A worker has only a name."""
     yield from agent.tools
     for worker in agent.workers:
         yield ToolInfo(name=worker.name)
-        yield from _reachable(worker)
+        yield from tools_and_workers(worker)
 
 
 def start(tx: Tx, request: Start) -> str:
