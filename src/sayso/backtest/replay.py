@@ -1,15 +1,14 @@
 """Asks the policy for its verdict on each recorded call, with the thread as it was then, and counts the verdicts."""
 
 from collections import Counter, deque
-from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 
 from sayso.backtest.recording import Recording
 from sayso.backtest.report import EXAMPLES, BacktestReport, Example, Gap, ToolCount
-from sayso.policy import RECENT, Candidate, Policy, Rule, ThreadState, Verdict, overspent
-from sayso.policy.findings import try_rule
+from sayso.policy import RECENT, Candidate, Policy, ThreadState, Verdict, overspent
+from sayso.policy.findings import try_rules
 from sayso.policy.functions import name_of
-from sayso.policy.judge import custom_reasons, judge, match_rules
+from sayso.policy.judge import custom_reasons, judge, match_rules, names_in
 from sayso.policy.names import matches
 from sayso.records import Call, Usage
 from sayso.tools.tool import Context
@@ -44,7 +43,7 @@ class _Replay:
     def __init__(self, policies: Mapping[tuple[str, ...], Policy]) -> None:
         self.policies = policies
         self.root = policies[()]
-        self.names = list(dict.fromkeys(name for each in policies.values() for name in _names(each)))
+        self.names = list(dict.fromkeys(name for each in policies.values() for name in names_in(each)))
         self.report = BacktestReport()
         self.gaps: Counter[tuple[str, str]] = Counter()
         self.causes: Counter[object] = Counter()
@@ -66,13 +65,9 @@ class _Replay:
             state = ThreadState(self.usage, steps, tuple(self.recent), recording.context)
             for call in step.calls:
                 asked = call.proposed
-                candidate = replace(
-                    self.named(asked.name),
-                    args=asked.args,
-                    kind=call.kind,
-                    path=tuple(call.path),
-                    cwd=call.external.cwd if call.external else None,
-                )
+                cwd = call.external.cwd if call.external else None
+                server = self.server_of(asked.name)
+                candidate = Candidate(asked.name, asked.args, call.kind, tuple(call.path), server, cwd=cwd)
                 self.count(recording, candidate, await self.verdict(candidate, state))
             self.recent.extend(step.calls)
             proposed = bool(step.calls)
@@ -96,24 +91,28 @@ class _Replay:
                 self.gaps["price", "replies from a model with no known price"] += usage.unpriced
         self.usage += usage.model_copy(update={"uncounted": 0, "unpriced": 0})
 
-    def named(self, name: str) -> Candidate:
-        """A call of this tool. A recording names no server, so it gets the one that the policy names for it."""
-        for pattern in self.names:
-            server, _, tool = pattern.rpartition(":")
+    def server_of(self, name: str) -> str | None:
+        """A recording names no server, so a tool gets the one that the policy names for it."""
+        for server, _, tool in (pattern.rpartition(":") for pattern in self.names):
             if server and tool != "*" and matches([tool], Candidate(name, {})):
-                return Candidate(name, {}, server=server)
-        return Candidate(name, {})
+                return server
+        return None
 
     async def verdict(self, call: Candidate, state: ThreadState) -> Verdict:
         below = call.path[1:]
         policies = [self.policies.get(below[:depth], Policy()) for depth in range(len(below) + 1)]
-        findings = []
-        for each in await match_rules(call, policies, state):
-            if not (each.may_hold and each.rule.needs_facts):
-                findings.append(await try_rule(each, call, state, Context(context=state.context), {}))
-            else:
-                self.gaps["facts", _describe_gap(each.rule)] += 1
-                policies[-1] = _loosened(policies[-1], each.rule)
+        findings = await match_rules(call, policies, state)
+        needing_facts = [each for each in findings if each.may_hold and each.rule.needs_facts]
+        for rule in (each.rule for each in needing_facts):
+            verb, source = rule.then.replace("ask", "pause"), rule.facts and name_of(rule.facts)
+            self.gaps["facts", f"calls that a rule might {verb}, depending on {source}"] += 1
+            if (
+                rule in policies[-1].rules
+            ):  # it might hold or not, so the looser of its verdict and the default counts
+                looser = min(policies[-1].default, rule.then, key=_LOOSEST_FIRST.index)
+                policies[-1] = policies[-1].model_copy(update={"default": looser})
+        others = [each for each in findings if each not in needing_facts]
+        findings = await try_rules(others, call, state, Context(context=state.context), given_facts={})
         return judge(call, policies, state, findings, await custom_reasons(call, policies, state))
 
     def count(self, recording: Recording, call: Candidate, verdict: Verdict) -> None:
@@ -134,30 +133,13 @@ class _Replay:
         cause = (verdict.then, kinds, call.name)
         self.causes[cause] += 1
         if kinds and self.causes[cause] <= EXAMPLES:
-            report.examples.append(
-                Example(recording.where, call.name, call.args, verdict.then, verdict.reasons)
-            )
+            example = Example(recording.where, call.name, call.args, verdict.then, verdict.reasons)
+            report.examples.append(example)
 
     def finish(self) -> BacktestReport:
         report = self.report
-        seen = [self.named(name) for name in report.by_tool]
+        seen = [Candidate(name, {}, server=self.server_of(name)) for name in report.by_tool]
         report.unmatched = [name for name in self.names if not any(matches([name], tool) for tool in seen)]
         report.by_tool = dict(sorted(report.by_tool.items(), key=lambda row: (-row[1].pauses, -row[1].calls)))
         report.not_evaluated = [Gap(*gap, count) for gap, count in self.gaps.items() if count]
         return report
-
-
-def _names(policy: Policy) -> Sequence[str]:
-    return [*policy.deny, *policy.ask, *policy.allow, *(name for rule in policy.rules for name in rule.tool)]
-
-
-def _describe_gap(rule: Rule) -> str:
-    assert rule.facts is not None
-    return f"calls that a rule might {rule.then.replace('ask', 'pause')}, depending on {name_of(rule.facts)}"
-
-
-def _loosened(policy: Policy, rule: Rule) -> Policy:
-    """The policy with the looser of its default and this rule's verdict, as the rule might or might not hold."""
-    if rule not in policy.rules:
-        return policy
-    return policy.model_copy(update={"default": min(policy.default, rule.then, key=_LOOSEST_FIRST.index)})

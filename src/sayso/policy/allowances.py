@@ -43,6 +43,6 @@ def _commands(pause: Pause) -> list[CallCommand]:
     argument = next((part["argument"] for part in marked), "command")
     parts = CallParts(Candidate(pause.shown.name, pause.shown.args), Path())
     try:
-        return parts.commands(argument)[0] if pause.call.kind == "tool" and parts.has_line(argument) else []
+        return parts.line(argument)[0] if pause.call.kind == "tool" and parts.has_line(argument) else []
     except ValueError:  # the argument is not a line of shell
         return []

@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from sayso import limits
 from sayso.errors import quoted
+from sayso.policy.paths import WILDCARD
 from sayso.policy.sequences import sequence_matches
 from sayso.policy.shell.line import Command, Word
 from sayso.policy.shell.words import read_word
@@ -54,9 +55,6 @@ def catches(pattern: str, words: Sequence[Word], *, guessing: bool = False) -> b
     With `guessing`, a word that is not known yet may turn out to be whatever makes the pattern match.
     """
 
-    def is_open(word: Word) -> bool:
-        return guessing and (not word.known or word.glob is not None)
-
     def fits(wanted: Word, word: Word) -> bool:
         if guessing and not word.known:
             return True
@@ -65,12 +63,14 @@ def catches(pattern: str, words: Sequence[Word], *, guessing: bool = False) -> b
         if not guessing or word.glob is None:
             return _same(wanted, word)
         if wanted.glob is None:
-            return fnmatchcase(wanted.text, word.glob)
-        return all(one == other for one, other in zip(_prefix(wanted.glob), _prefix(word.glob), strict=False))
+            return _same(word, wanted)
+        one, other = (WILDCARD.split(glob)[0] for glob in (wanted.glob, word.glob))
+        return one.startswith(other) or other.startswith(one)
 
-    first, *_ = wanted_words = pattern_words(pattern)
+    first = pattern_words(pattern)[0]
+    wanted = [None if each.glob == "*" else each for each in pattern_words(pattern)]
     return sequence_matches(
-        [None if each.glob == "*" else each for each in wanted_words], words, fits, is_open
+        wanted, words, fits, lambda word: guessing and (not word.known or bool(word.glob))
     )
 
 
@@ -92,7 +92,3 @@ def _same(wanted: Word, word: Word) -> bool:
 def _program(word: Word) -> Word:
     name, glob = (text and text.rpartition("/")[2].lower() for text in (word.text, word.glob))
     return replace(word, text=name or "", glob=glob)
-
-
-def _prefix(glob: str) -> str:
-    return re.split(r"[*?\[]", glob, maxsplit=1)[0]

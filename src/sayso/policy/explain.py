@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sayso.policy.durations import format_duration
 from sayso.policy.findings import Finding
 from sayso.policy.functions import name_of
-from sayso.policy.judge import is_idempotent, judge, rules_for
+from sayso.policy.judge import is_idempotent, judge, names_in, rules_for
 from sayso.policy.names import Named, matches
 from sayso.policy.policy import Policy
 from sayso.policy.rule import Rule, condition, has_patterns
@@ -72,22 +72,15 @@ def explain(tool: Named, policies: Sequence[Policy]) -> ToolSummary:
 
 def tools_named_in(policy: Policy) -> list[ToolInfo]:
     """What to explain for an agent whose tools are not known: each name in the policy, and `*` for any other."""
-    names = [*policy.deny, *policy.ask, *policy.allow, *(name for rule in policy.rules for name in rule.tool)]
-    split = (name.rpartition(":") for name in dict.fromkeys([*(each for each in names if each != "*"), "*"]))
+    names = dict.fromkeys([*(name for name in names_in(policy) if name != "*"), "*"])
+    split = (name.rpartition(":") for name in names)
     return [ToolInfo(name=name, server=server or None) for server, _, name in split]
 
 
 def _summary(rule: Rule) -> RuleSummary:
-    return RuleSummary(
-        then=rule.then,
-        commands=list(rule.commands),
-        paths=list(rule.paths),
-        argument=rule.argument,
-        remember=rule.remember,
-        when=condition(rule) or None,
-        reason=rule.reason,
-        facts=None if rule.facts is None else name_of(rule.facts),
-        reviewers=list(rule.reviewers),
-        approvals=rule.approvals,
-        expires_after=format_duration(rule.expires_after) if rule.expires_after else None,
-    )
+    as_text = {
+        "when": condition(rule) or None,
+        "facts": None if rule.facts is None else name_of(rule.facts),
+        "expires_after": rule.expires_after and format_duration(rule.expires_after),
+    }
+    return RuleSummary.model_validate(rule.model_dump(exclude={"tool", *as_text}) | as_text)

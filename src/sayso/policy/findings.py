@@ -42,6 +42,10 @@ class Finding:
         match = self.match
         return self.error is None and (match is None or bool(match.hits or match.possible))
 
+    @property
+    def surely_holds(self) -> bool:
+        return self.holds and (self.match is None or bool(self.match.hits))
+
 
 async def try_rules(
     findings: Sequence[Finding],
@@ -52,7 +56,10 @@ async def try_rules(
 ) -> list[Finding]:
     """Evaluate each rule. A facts function is called once, or not at all if `given_facts` stand in for it."""
 
-    async def look_up(function: Function) -> dict[str, Any] | str:
+    async def look_up(function: Function | None) -> dict[str, Any] | str:
+        """The facts, or why there are none."""
+        if function is None:
+            return {}
         if given_facts is not None:
             return as_facts(given_facts)
         try:
@@ -61,44 +68,34 @@ async def try_rules(
             log.debug("The facts function %s failed", name_of(function), exc_info=True)
             return f"{name_of(function)} could not look up the facts: {cause(error)}"
 
-    functions = distinct(
-        each.rule.facts for each in findings if each.may_hold and each.rule.facts is not None
-    )
-    found = await asyncio.gather(*map(look_up, functions))
-    tried = []
-    for each in findings:
-        facts = (
-            found[functions.index(each.rule.facts)] if each.may_hold and each.rule.facts is not None else {}
-        )
+    async def evaluated(finding: Finding) -> Finding:
+        facts = found[functions.index(finding.rule.facts)]
         if isinstance(facts, str):
-            tried.append(replace(each, error=facts))
-        else:
-            tried.append(await try_rule(each, call, state, context, facts))
-    return tried
+            return replace(finding, error=facts)
+        try:
+            return replace(
+                finding, holds=await _holds(finding.rule, call, state, context, facts), facts=facts
+            )
+        except Exception as error:
+            log.debug("A rule's condition failed", exc_info=True)
+            return replace(finding, error=cause(error), facts=facts)
+
+    functions = distinct(each.rule.facts for each in findings if each.may_hold)
+    found = await asyncio.gather(*map(look_up, functions))
+    return [await evaluated(each) if each.may_hold else each for each in findings]
 
 
-async def try_rule(
-    finding: Finding, call: Candidate, state: ThreadState, context: Context, facts: Mapping[str, Any]
-) -> Finding:
-    """Evaluate one rule's condition on facts that are already known."""
-    if not finding.may_hold:
-        return finding
-    rule = finding.rule
-    try:
-        if rule.when is None:
-            holds = True
-        elif isinstance(rule.when, str):
-            args = with_decimals(call.schema, call.args)
-            values = {"args": args, "facts": facts, "context": state.context, "usage": dict(state.usage)}
-            holds = compiled(rule.when).holds(values)
-        else:
-            holds = await invoke(bind(rule.when, call, state, context, facts))
-            if not isinstance(holds, bool):
-                raise ValueError(f"it returned {type(holds).__name__}, not True or False")
-    except Exception as error:
-        log.debug("A rule's condition failed", exc_info=True)
-        return replace(finding, error=cause(error), facts=facts)
-    return replace(finding, holds=holds, facts=facts)
+async def _holds(
+    rule: Rule, call: Candidate, state: ThreadState, context: Context, facts: Mapping[str, Any]
+) -> bool:
+    if isinstance(rule.when, str):
+        args = with_decimals(call.schema, call.args)
+        values = {"args": args, "facts": facts, "context": state.context, "usage": dict(state.usage)}
+        return compiled(rule.when).holds(values)
+    holds = rule.when is None or await invoke(bind(rule.when, call, state, context, facts))
+    if not isinstance(holds, bool):
+        raise ValueError(f"it returned {type(holds).__name__}, not True or False")
+    return holds
 
 
 async def try_breakpoint(function: Function, call: Candidate, state: ThreadState) -> Reason | None:

@@ -21,7 +21,7 @@ from sayso.policy.functions import cause, parameters
 from sayso.policy.matching import match_rule
 from sayso.policy.names import matches
 from sayso.policy.parts import CallParts, Part
-from sayso.policy.rule import Rule, has_patterns
+from sayso.policy.rule import Rule, can_be_lifted, has_patterns
 from sayso.policy.settings import PolicySettings
 from sayso.policy.verdict import Candidate, Then, ThreadState, Verdict
 from sayso.records import Reason
@@ -41,8 +41,7 @@ async def assess(
     facts: Mapping[str, Any] | None = None,
 ) -> Verdict:
     """Evaluate the call's rules and judge it. A user's function that fails gives a pause, not an exception."""
-    findings = await match_rules(call, policies, state)
-    findings = await try_rules(findings, call, state, context, facts) if findings else []
+    findings = await try_rules(await match_rules(call, policies, state), call, state, context, facts)
     return judge(call, policies, state, findings, await custom_reasons(call, policies, state))
 
 
@@ -67,17 +66,16 @@ async def match_rules(
             )
     if not any(has_patterns(each.rule) for each in findings):
         return findings
+    folders = {id(rule): policy.folder for policy in reversed(policies) for rule in policy.rules}
+    parts_in = cache(partial(CallParts, call))
 
     def matched() -> Iterator[Finding]:
-        parts_in = cache(partial(CallParts, call))
         for each in findings:
-            owner = next(
-                (one for one in policies if any(rule is each.rule for rule in one.rules)), policies[-1]
-            )
+            folder = folders.get(id(each.rule), policies[-1].folder) or Path()
             try:
                 if not has_patterns(each.rule):
                     yield each
-                elif match := match_rule(each.rule, parts_in(owner.folder or Path())):
+                elif match := match_rule(each.rule, parts_in(folder)):
                     yield replace(each, match=match)
             except (ValueError, OSError) as error:
                 if not each.by_reviewer:
@@ -104,20 +102,20 @@ def judge(
 ) -> Verdict:
     """The verdict, as a pure function of the call, the thread and what the user's functions answered."""
     if _on_deny_list(call, policies):
-        return Verdict("deny", (reasons.action(f"{quoted(call.name)} is on the policy's deny list."),))
+        return Verdict("deny", (reasons.reason(f"{quoted(call.name)} is on the policy's deny list."),))
     facts = _merged_facts(findings)
-    if denials := [each for each in findings if each.rule.then == "deny" and _surely_holds(each)]:
+    if denials := [each for each in findings if each.rule.then == "deny" and each.surely_holds]:
         return Verdict("deny", distinct(reasons.rule_holds(each, call) for each in denials), facts=facts)
-    own = [each for each in findings if not each.by_reviewer and each.rule in policies[-1].rules]
+    by_reviewer = [each for each in findings if each.by_reviewer]
+    findings = [each for each in findings if not each.by_reviewer]
+    own = [each for each in findings if each.rule in policies[-1].rules]
     default, uncovered = _default(call, policies[-1], own)
-    if default == "deny" and not any(each.rule.then == "ask" and _surely_holds(each) for each in own):
+    if default == "deny" and not any(each.rule.then == "ask" and each.surely_holds for each in own):
         return Verdict("deny", (reasons.default_denies(call, uncovered),), facts=facts)
 
     # What reviewers have allowed for the thread: the tool as a whole, or some of this call's commands.
-    by_reviewer = [each for each in findings if each.by_reviewer]
-    allowed = {
-        part for each in by_reviewer if each.match for part in {*each.match.hits} - {*each.match.missed}
-    }
+    lines = [each.match for each in by_reviewer if each.match]
+    allowed = {part for line in lines for part in {*line.hits} - {*line.missed}}
     remembered = call.kind in _TOOL_KINDS and (*call.path, call.name) in state.remembered
     remembered = remembered or _uncovered(by_reviewer) == []
 
@@ -128,18 +126,13 @@ def judge(
         found.append(reasons.default_asks(left))
     asking = []
     for each in findings:
-        if each.by_reviewer:
-            continue
         if doubts := list(reasons.doubts(each)):
             found += doubts
             asking.append(each.rule)
-        if each.holds and each.rule.then == "ask":
-            is_lifted = remembered or (
-                each.match is not None and allowed.issuperset([*each.match.hits, *each.match.possible])
-            )
-            if each.rule.review or not each.rule.remember or not is_lifted:
-                found.append(reasons.rule_holds(each, call))
-                asking.append(each.rule)
+        is_lifted = remembered or (each.match and allowed >= {*each.match.hits, *each.match.possible})
+        if each.holds and each.rule.then == "ask" and not (is_lifted and can_be_lifted(each.rule)):
+            found.append(reasons.rule_holds(each, call))
+            asking.append(each.rule)
     found += overspent(policies, state)
     repeats = min((policy.repeats for policy in policies if policy.repeats), default=None)
     if repeats and call.kind in _BREAKPOINT_KINDS and (loop := no_progress(call, state.recent, repeats)):
@@ -158,9 +151,14 @@ def judge(
 
 def needs_history(policies: Sequence[PolicySettings]) -> bool:
     """Whether a verdict can depend on `ThreadState.recent`."""
-    return any(
-        policy.repeats or policy.breakpoints or any(map(_reads_state, policy.rules)) for policy in policies
-    )
+    functions = [each for policy in policies for rule in policy.rules for each in (rule.facts, rule.when)]
+    taken = {each.name for function in filter(callable, functions) for each in parameters(function)}
+    return "state" in taken or any(policy.repeats or policy.breakpoints for policy in policies)
+
+
+def names_in(policy: PolicySettings) -> list[str]:
+    """Each name or glob of tools in the policy's lists and rules."""
+    return [*policy.deny, *policy.ask, *policy.allow, *(name for rule in policy.rules for name in rule.tool)]
 
 
 def is_idempotent(call: Candidate, policies: Sequence[PolicySettings]) -> bool:
@@ -179,17 +177,8 @@ def time_limit(call: Candidate, policies: Sequence[PolicySettings]) -> timedelta
     return min(filter(None, map(limit_in, policies)), default=None)
 
 
-def _reads_state(rule: Rule) -> bool:
-    functions = [function for function in (rule.facts, rule.when) if callable(function)]
-    return any(each.name == "state" for function in functions for each in parameters(function))
-
-
 def _on_deny_list(call: Candidate, policies: Sequence[PolicySettings]) -> bool:
     return call.kind in _TOOL_KINDS and any(matches(policy.deny, call) for policy in policies)
-
-
-def _surely_holds(finding: Finding) -> bool:
-    return finding.holds and (finding.match is None or bool(finding.match.hits))
 
 
 def _default(
@@ -207,7 +196,7 @@ def _default(
 
 def _uncovered(findings: Sequence[Finding]) -> list[Part] | None:
     """The parts of the call that none of these rules matches, or `None` if no rule is about its parts."""
-    left: dict[tuple[str, ...], dict[Part, Part]] = {}
+    left: dict[object, dict[Part, Part]] = {}
     for each in findings:
         if match := each.match:
             missed = [*match.missed, *match.unreadable, *([] if each.holds else match.hits)]
@@ -234,7 +223,7 @@ def _reasons_by_name(
     elif state.interrupt and matches(state.interrupt, call):
         yield Reason(kind="interrupt", message=f"{toggle} is on for {quoted(call.name)}.")
     if any(matches(policy.ask, call) for policy in policies):
-        yield reasons.action(f"{quoted(call.name)} is on the policy's ask list.")
+        yield reasons.reason(f"{quoted(call.name)} is on the policy's ask list.")
 
 
 def _merged_facts(findings: Sequence[Finding]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from sayso.policy.shell.line import Word
 class Match:
     """What a rule's patterns make of each part of a call."""
 
-    subject: tuple[str, ...]
+    subject: tuple[str, str | None]
     """What the parts are. Rules with the same subject can share the work of allowing a call."""
     hits: list[Part] = field(default_factory=list)
     missed: list[Part] = field(default_factory=list)
@@ -36,13 +36,13 @@ def match_rule(rule: Rule, parts: CallParts) -> Match | None:
     matcher = _Matcher(rule, parts)
     if rule.commands:
         return matcher.line(rule.argument or "command")
+    if rule.argument or not parts.has_line("command"):
+        return matcher.files()
     # A line of shell can name a file too, but `paths` alone never allows a command.
-    if not rule.argument and parts.has_line("command"):
-        if rule.then == "allow":
-            return None
-        line, files = matcher.line("command"), matcher.files()
-        return files if files and files.hits else line
-    return matcher.files()
+    if rule.then == "allow":
+        return None
+    line, files = matcher.line("command"), matcher.files()
+    return files if files and files.hits else line
 
 
 def split_exceptions(patterns: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -56,9 +56,8 @@ class _Matcher:
         self.paths, self.excepted_paths = split_exceptions(rule.paths)
 
     def files(self) -> Match | None:
-        argument = [self.rule.argument] if self.rule.argument else []
-        match = Match(("files", *argument))
-        for part, paths in self.parts.files(argument):
+        match = Match(("files", self.rule.argument))
+        for part, paths in self.parts.files(self.rule.argument):
             if paths is None:
                 match.unreadable.append(replace(part, why="the glob may reach into any folder"))
                 continue
@@ -75,24 +74,16 @@ class _Matcher:
     def line(self, argument: str) -> Match | None:
         if not self.parts.has_line(argument):
             return None
-        commands, unreadable = self.parts.commands(argument)
+        commands, unreadable = self.parts.line(argument)
         match = Match(("commands", argument), unreadable=unreadable)
         for each in commands:
             if self.rule.then != "allow":
                 self.catch_command(each, match)
             elif not each.command.is_script_file:
-                self.allow_command(each, match)
+                pattern = next((one for one in self.commands if covers(one, each.command.words)), None)
+                why = each.command.obstacle or (pattern and self.objection(each, pattern))
+                (match.hits if pattern and not why else match.missed).append(replace(each.part, why=why))
         return match if commands or unreadable else None
-
-    def allow_command(self, each: CallCommand, match: Match) -> None:
-        words = each.command.words
-        pattern = next((pattern for pattern in self.commands if covers(pattern, words)), None)
-        if each.command.obstacle or pattern is None:
-            match.missed.append(each.part)
-        elif why := self.objection(each, pattern):
-            match.missed.append(replace(each.part, why=why))
-        else:
-            match.hits.append(each.part)
 
     def objection(self, each: CallCommand, pattern: str) -> str | None:
         """Why a command that fits an allowed pattern is not allowed all the same."""
@@ -105,7 +96,7 @@ class _Matcher:
         for folder in each.folders:
             if folder is None:
                 return "the folder that it runs in is not known"
-            words = self.parts.words(command, folder)
+            words = list(self.parts.expanded(command.words, folder))
             if any(word.text[:1] == "-" for word in set(words) - set(command.words)):
                 return "its glob matches a file that would be read as an option"
             if not covers(pattern, words):
@@ -130,10 +121,8 @@ class _Matcher:
 
     def catch_command(self, each: CallCommand, match: Match) -> None:
         command, part = each.command, replace(each.part, why=None)
-        is_sure = any(catches(pattern, command.words) for pattern in self.commands)
-        may_match = is_sure or any(
-            catches(pattern, command.words, guessing=True) for pattern in self.commands
-        )
+        is_sure = any(catches(one, command.words) for one in self.commands)
+        may_match = is_sure or any(catches(one, command.words, guessing=True) for one in self.commands)
         if not command.obstacle and any(covers(pattern, command.words) for pattern in self.excepted_commands):
             may_match = False
         if may_match and self.paths:
@@ -150,30 +139,20 @@ class _Matcher:
     def named_paths(self, each: CallCommand) -> list[Path]:
         """Every path that the command may use, as far as its words tell."""
         command, paths = each.command, []
-        everything = replace(command, words=[*command.words[1:], *command.reads, *command.writes])
         for folder in filter(None, each.folders):
-            words = [
-                word
-                for word in self.parts.words(everything, folder)
-                if len(word.text) <= limits.PATH_SIZE // 2
-            ]
+            expanded = self.parts.expanded([*command.words[1:], *command.reads, *command.writes], folder)
+            words = [word for word in expanded if len(word.text) <= limits.PATH_SIZE // 2]
             paths += list(self.parts.paths_in(words, folder)) or [folder]
             if command.program in ("apply_patch", "applypatch", "patch", "git"):
                 for text in (*command.input, *command.words):
                     with suppress(ValueError):  # most words are no patch
-                        paths += [folder / path for file in patched_files(text.text) for path in file.paths]
+                        paths += [folder / path for *_, file in patched_files(text.text) for path in file]
         return paths
 
     def allows_path(self, path: Path, also: Sequence[str] = ()) -> bool:
-        project = self.parts.project
-        return all(
-            any(self.disk.covers(pattern, project, place) for pattern in (*self.paths, *also))
-            for place in self.disk.destinations(path)
-        ) and not any(self.disk.catches(pattern, project, path) for pattern in self.excepted_paths)
+        return self.disk.covers((*self.paths, *also), path) and not self.disk.catches(
+            self.excepted_paths, path
+        )
 
     def catches_path(self, path: Path) -> bool:
-        project = self.parts.project
-        return any(self.disk.catches(pattern, project, path) for pattern in self.paths) and not all(
-            any(self.disk.covers(pattern, project, place) for pattern in self.excepted_paths)
-            for place in self.disk.destinations(path)
-        )
+        return self.disk.catches(self.paths, path) and not self.disk.covers(self.excepted_paths, path)

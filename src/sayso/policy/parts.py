@@ -7,6 +7,7 @@ from bisect import bisect
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
 from urllib.parse import unquote
@@ -59,65 +60,52 @@ class CallParts:
     """The parts of one call. A method raises `ValueError` if the arguments are not what it expects."""
 
     def __init__(self, call: Candidate, project: Path) -> None:
-        self.call, self.project, self.disk = call, project, Disk()
-        self.cwd = project / (call.cwd or "")
-        self._lines: dict[str, tuple[list[CallCommand], list[Part]]] = {}
+        self.call, self.cwd, self.disk = call, project / (call.cwd or ""), Disk(project)
+        self.line = cache(self._read_line)
 
     def has_line(self, argument: str) -> bool:
         is_patch = self.call.name == _PATCH_TOOL and argument == "command"
         return self.call.args.get(argument) is not None and not is_patch
 
-    def commands(self, argument: str) -> tuple[list[CallCommand], list[Part]]:
-        """The commands in an argument that is a line of shell or a list of words, and its unreadable parts."""
-        if argument not in self._lines:
-            self._lines[argument] = self._read_line(argument)
-        return self._lines[argument]
+    def files(self, named: str | None) -> list[tuple[Part, list[Path] | None]]:
+        """Each file in the named argument, or in the usual ones, with the paths that it may mean if that is known."""
+        tool = self.call.name
+        if named:
+            return list(self._files_in(named))
+        is_switch = not isinstance(self.call.args.get("diff"), str)  # many tools have a switch of that name
+        arguments = [each for each in _file_arguments(tool) if not (each == "diff" and is_switch)]
+        files: list[tuple[Part, list[Path] | None]] = [
+            file for each in arguments for file in self._files_in(each)
+        ]
+        if tool not in _SEARCH_TOOLS:
+            return files
+        files = files or [(Part("path", None, 0, 0, str(self.cwd)), [self.cwd])]
+        folders = [folder for _, meanings in files for folder in meanings or ()]
+        globs = self._texts(argument) if (argument := _SEARCH_TOOLS[tool]) else []
+        return [(part, self._searched(part.text, folders)) for part in globs] or files
 
-    def files(self, arguments: Sequence[str]) -> list[tuple[Part, list[Path] | None]]:
-        """Each file in these arguments, or in the usual ones, with the paths that it may mean if that is known."""
-        name = self.call.name
-        patches = _patch_arguments(name)
-        files: list[tuple[Part, list[Path] | None]] = []
-        for argument in arguments or _file_arguments(name):
-            may_be_patch = not re.search("path|file|dir|source|destination", argument)
-            if not arguments and argument == "diff" and not isinstance(self.call.args.get(argument), str):
-                continue  # many tools have a switch of that name
-            for part in self._texts(argument):
-                if argument in patches and part.text == name:  # as in ["apply_patch", "*** Begin Patch…"]
-                    continue
-                if argument in patches or (may_be_patch and looks_like_patch(part.text)):
-                    for start, end, paths in patched_files(part.text):
-                        meanings = [each for path in paths for each in _meanings(self._folder(), path)]
-                        files.append(
-                            (replace(part, start=start, end=end, text=part.text[start:end]), meanings)
-                        )
-                else:
-                    files.append((part, _meanings(self.cwd, part.text)))
-        if name in _SEARCH_TOOLS and not arguments:
-            files = files or [(Part("path", None, 0, 0, str(self.cwd)), [self.cwd])]
-            if globs := _SEARCH_TOOLS[name]:
-                folders = [folder for _, meanings in files for folder in meanings or ()]
-                files = [(part, self._searched(part.text, folders)) for part in self._texts(globs)] or files
-        return files
+    def _files_in(self, argument: str) -> Iterator[tuple[Part, list[Path]]]:
+        is_patch = argument in _patch_arguments(self.call.name)
+        may_be_patch = not re.search("path|file|dir|source|destination", argument)
+        for part in self._texts(argument):
+            if not (is_patch or (may_be_patch and looks_like_patch(part.text))):
+                yield part, _meanings(self.cwd, part.text)
+            elif part.text != self.call.name:  # it is in ["apply_patch", "*** Begin Patch…"]
+                for start, end, paths in patched_files(part.text):
+                    meanings = [each for path in paths for each in _meanings(self._folder(), path)]
+                    yield replace(part, start=start, end=end, text=part.text[start:end]), meanings
 
-    def words(self, command: Command, folder: Path) -> list[Word]:
-        """The command's words, with the files in the place of each glob that matches any."""
-        words: list[Word] = []
-        for word in command.words:
-            text, glob = word.text, word.glob
-            if not word.known:
-                text, glob = os.path.expandvars(text), glob and os.path.expandvars(glob)
-            if word.in_home or not word.known:
-                glob = glob and in_home(glob)
-            found = self.disk.expand(glob, folder) if glob else []
-            words += [Word(each, word.start, word.end, word.known) for each in found] or [word]
-        return words
+    def expanded(self, words: Sequence[Word], folder: Path) -> Iterator[Word]:
+        """The words, with the files in the place of each glob that matches any."""
+        for word in words:
+            found = self.disk.expand(_value(word, word.glob), folder) if word.glob else []
+            yield from [Word(each, word.start, word.end, word.known) for each in found] or [word]
 
     def paths_in(self, words: Sequence[Word], folder: Path) -> Iterator[Path]:
         """Whatever in these words a command might take as a path, as in `x`, `--file=x` and `-fx`."""
         for text in dict.fromkeys(map(_value, words)):
             if value := text.partition("=")[2]:
-                yield folder / (in_home(value))
+                yield folder / in_home(value)
             if not (option := re.match(r"-[A-Za-z0-9]*", text)):
                 yield folder / text
                 continue
@@ -155,6 +143,7 @@ class CallParts:
         return found
 
     def _read_line(self, argument: str) -> tuple[list[CallCommand], list[Part]]:
+        """The commands in an argument that is a line of shell or a list of words, and its unreadable part."""
         from sayso.policy.shell.reader import read_line  # here, so that other policies never load tree-sitter
 
         items = self._texts(argument)
@@ -165,21 +154,19 @@ class CallParts:
         source = " ".join(texts)
         ends = list(accumulate(len(text) + 1 for text in texts))
 
-        def part(start: int, end: int, text: str, why: str | None) -> Part:
-            item = replace(items[min(bisect(ends, start), len(items) - 1)], text=text, why=why)
-            return item if is_argv else replace(item, start=start, end=end)
+        def part(start: int, end: int, why: str | None, command: Command | None = None) -> Part:
+            item = items[min(bisect(ends, start), len(items) - 1)]
+            text, patterns = (command.text, patterns_for(command)) if command else (source[start:end], ())
+            start, end = (item.start, item.end) if is_argv else (start, end)
+            return Part(argument, item.index, start, end, text, why, patterns)
 
         line = read_line(source)
         commands = [
-            CallCommand(
-                replace(part(each.start, each.end, each.text, each.obstacle), patterns=patterns_for(each)),
-                each,
-                folders,
-            )
+            CallCommand(part(each.start, each.end, each.obstacle, each), each, folders)
             for each, folders in zip(line.commands, self._folders(line), strict=True)
             if each.words or each.obstacle
         ]
-        return commands, [part(start, end, source[start:end], why) for start, end, why in line.unreadable[:1]]
+        return commands, [part(*line.unreadable)] if line.unreadable else []
 
     def _folders(self, line: Line) -> Iterator[list[Path | None]]:
         folders: list[Path | None] = [self._folder()]
@@ -191,12 +178,10 @@ class CallParts:
             if command.program not in moves:
                 continue
             targets = [word for word in command.words[1:] if word.text not in ("-L", "-P", "--")]
-            is_plain = (
-                command.program in ("cd", "pushd") and len(targets) == 1 and targets[0].text[:1] not in "-+"
-            )
-            reached: list[Path | None] = (
-                [] if is_plain and targets[0].known and not targets[0].glob else [None]
-            )
+            is_known = [each.known and not each.glob and each.text[:1] not in "-+" for each in targets] == [
+                True
+            ]
+            reached: list[Path | None] = [] if is_known and command.program in ("cd", "pushd") else [None]
             with suppress(ValueError):  # the same path fails again where a rule looks at the `cd` itself
                 for folder in filter(None, folders):
                     target = folder / (_value(targets[0]) if targets else in_home("~"))
@@ -221,9 +206,10 @@ def _patch_arguments(tool: str) -> tuple[str, ...]:
     return ("patch", "diff", "command", "input") if tool == _PATCH_TOOL else ("patch", "diff")
 
 
-def _value(word: Word) -> str:
-    """A word as the command gets it. For one that is not known, the guess goes by this process's variables."""
-    text = word.text if word.known else os.path.expandvars(word.text)
+def _value(word: Word, glob: str | None = None) -> str:
+    """A word or its glob as the shell fills it in. For an unknown one, the guess goes by this process's variables."""
+    text = glob or word.text
+    text = text if word.known else os.path.expandvars(text)
     return in_home(text) if word.in_home or not word.known else text
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from sayso.errors import quoted
 
@@ -13,12 +12,8 @@ _DIFF_FILE = re.compile(r"(?:\+\+\+|---|Index:|(?:rename|copy) (?:from|to|old|ne
 _GIT_HEADER = "diff --git "
 _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+")
 
-
-class PatchedFile(NamedTuple):
-    start: int
-    end: int
-    paths: tuple[str, ...]
-    """Each path that the name may mean."""
+PatchedFile = tuple[int, int, tuple[str, ...]]
+"""Where a file's name starts and ends in the patch, and each path that it may mean."""
 
 
 def looks_like_patch(text: str) -> bool:
@@ -38,7 +33,7 @@ def patched_files(patch: str) -> list[PatchedFile]:
 def _codex_files(rows: list[re.Match[str]]) -> Iterator[PatchedFile]:
     for row in rows:
         if name := _CODEX_FILE.match(row[0]):
-            yield PatchedFile(row.start() + name.start(1), row.start() + name.end(1), (name[1],))
+            yield row.start() + name.start(1), row.start() + name.end(1), (name[1],)
         elif row[0].startswith(("***", "diff ")) and not _CODEX_MARK.fullmatch(row[0]):
             raise _unclear(row[0])
 
@@ -47,19 +42,20 @@ def _diff_files(rows: list[re.Match[str]]) -> Iterator[PatchedFile]:
     old_rows_left = 0
     for place, row in enumerate(rows):
         text = row[0]
+        opens_pair = [each[0][:4] for each in rows[place : place + 2]] == ["--- ", "+++ "]
         if hunk := _HUNK.match(text):
             old_rows_left = int(hunk[1] or 1)
-        elif old_rows_left and text[0] in " -" and not _opens_pair(rows[place : place + 2]):
+        elif old_rows_left and text[0] in " -" and not opens_pair:
             old_rows_left -= 1  # a removed "-- comment" looks like a header
         elif text.startswith(_GIT_HEADER):
             names = text.removeprefix(_GIT_HEADER).rstrip("\r")
             start = row.start() + len(_GIT_HEADER)
-            yield PatchedFile(start, start + len(names), _both_names(names))
+            yield start, start + len(names), _both_names(names)
         elif name := _DIFF_FILE.match(text.lstrip()):  # `patch` accepts a diff that is indented
             if name[1] != "/dev/null":
                 start = row.start() + text.index(name[1], name.start(1))
                 paths = _meanings(name[1], has_prefix=not text.startswith(("rename", "copy")))
-                yield PatchedFile(start, start + len(name[1]), paths)
+                yield start, start + len(name[1]), paths
         elif re.match(r"\s*(?:\*\*\* |diff --git )|(?:new file mode|new mode|index \S+) 120000", text):
             raise _unclear(text)  # another format, or a link
 
@@ -71,10 +67,6 @@ def _both_names(names: str) -> tuple[str, ...]:
     if len(both) != 2:
         raise _unclear(_GIT_HEADER + names)
     return (*_meanings(both[0]), *_meanings(both[1]))
-
-
-def _opens_pair(rows: list[re.Match[str]]) -> bool:
-    return [row[0][:4] for row in rows] == ["--- ", "+++ "]
 
 
 def _meanings(name: str, has_prefix: bool = True) -> tuple[str, ...]:

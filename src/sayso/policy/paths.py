@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,6 @@ from sayso.policy.sequences import sequence_matches
 WILDCARD = re.compile(r"[*?\[]")
 
 _Names = tuple[str, ...]
-_Split = tuple[_Names, _Names]
 
 
 def in_home(path: str) -> str:
@@ -24,11 +24,8 @@ def in_home(path: str) -> str:
 
 def check_path_pattern(pattern: str) -> None:
     """Raise `ValueError` for a pattern that would silently match nothing."""
-    if (
-        not pattern
-        or "\0" in pattern
-        or re.search(r"[*?\[].*/\.\.(/|$)|\{.*,.*\}|\$\w|^~[^/]", pattern[: limits.PATH_SIZE])
-    ):
+    unsupported = re.search(r"\0|[*?\[].*/\.\.(/|$)|\{.*,.*\}|\$\w|^~[^/]", pattern[: limits.PATH_SIZE])
+    if unsupported or not pattern:
         raise ValueError(
             f"{quoted(pattern)} is not a pattern of paths. It may start with ~/ and hold *, ?, […] and **, "
             "but no variable, no {a,b} and no .. after a wildcard."
@@ -38,32 +35,26 @@ def check_path_pattern(pattern: str) -> None:
 class Disk:
     """The look-ups on the disk for one call. They are cached, and raise `ValueError` past a limit."""
 
-    def __init__(self) -> None:
-        self._left = limits.PATH_LOOKUPS
-        self.real = cache(self._real)
-        self.destinations = cache(self._destinations)
-        self._spellings = cache(self._find_spellings)
-        self._roots = cache(self._find_roots)
+    def __init__(self, project: Path) -> None:
+        self.project, self._left = project, limits.PATH_LOOKUPS
+        self.real, self._places, self._roots = cache(self._real), cache(self._find_places), cache(self._split)
 
-    def covers(self, pattern: str, project: Path, path: Path) -> bool:
-        """The narrow reading, for allowing: the place that `path` leads to is in the pattern."""
-        (root, rest), _ = self._roots(pattern, project)
-        return _below(root, rest, path.parts)
+    def covers(self, patterns: Sequence[str], path: Path) -> bool:
+        """The narrow reading, for allowing: each place that `path` may lead to is in one of the patterns."""
+        wanted = [self._roots(pattern)[0] for pattern in patterns]
+        return all(any(_below(*each, place) for each in wanted) for place in self._places(path)[0])
 
-    def catches(self, pattern: str, project: Path, path: Path) -> bool:
+    def catches(self, patterns: Sequence[str], path: Path) -> bool:
         """The wide reading, for asking and denying: with or without following links, in any letter case."""
-        _, wide = self._roots(pattern, project)
-        return any(_below(root, rest, each) for each in self._spellings(path) for root, rest in wide)
+        wanted = [each for pattern in patterns for each in self._roots(pattern)[1]]
+        return any(_below(*each, place) for each in wanted for place in self._places(path)[1])
 
     def expand(self, glob: str, folder: Path) -> list[str]:
         """The paths that a shell in `folder` would put in the place of a glob."""
         found = [""]
         for place, part in enumerate(glob.split("/")):
             stems = [stem + "/" for stem in found] if place else found
-            if WILDCARD.search(part):
-                found = [stem + name for stem in stems for name in self._names(folder / stem, part)]
-            else:
-                found = [stem + part for stem in stems]
+            found = [stem + name for stem in stems for name in self._names(folder / stem, part)]
         return sorted(path for path in found if self.exists(folder / path))
 
     def exists(self, path: Path) -> bool:
@@ -71,21 +62,20 @@ class Disk:
         return os.path.lexists(path)
 
     def _names(self, folder: Path, glob: str) -> Iterator[str]:
-        try:
-            with os.scandir(folder) as entries:
-                for entry in entries:
-                    self._count(1)
-                    if fnmatchcase(entry.name, glob) and (glob[0] == "." or entry.name[0] != "."):
-                        yield entry.name
-        except OSError:  # a shell passes over what it cannot list, too
+        if not WILDCARD.search(glob):
+            yield glob
             return
+        with suppress(OSError), os.scandir(folder) as entries:  # a shell passes over what it cannot list, too
+            for entry in entries:
+                self._count(1)
+                if fnmatchcase(entry.name, glob) and (glob[0] == "." or entry.name[0] != "."):
+                    yield entry.name
 
-    def _destinations(self, path: Path) -> set[Path]:
-        """Where a path leads. After a link, `..` depends on whether a program tidies the path first."""
-        return {self.real(path), self.real(_tidy(path))}
-
-    def _find_spellings(self, path: Path) -> set[_Names]:
-        return {_folded(each.parts) for each in (_tidy(path), *self.destinations(path))}
+    def _find_places(self, path: Path) -> tuple[set[_Names], set[_Names]]:
+        """Where a path leads, in the narrow reading and in the wide one."""
+        # After a link, `..` depends on whether a program tidies the path first.
+        real = {self.real(path).parts, self.real(_tidy(path)).parts}
+        return real, set(map(_folded, {*real, _tidy(path).parts}))
 
     def _real(self, path: Path) -> Path:
         if len(str(path)) > limits.PATH_SIZE:
@@ -93,18 +83,16 @@ class Disk:
         self._count(1 + len(path.parts) // 10)
         return Path(os.path.realpath(path))
 
-    def _find_roots(self, pattern: str, project: Path) -> tuple[_Split, set[_Split]]:
+    def _split(self, pattern: str) -> tuple[tuple[_Names, _Names], set[tuple[_Names, _Names]]]:
         """The pattern split at its first wildcard: in the narrow reading, and in each wide one."""
         parts = Path(pattern + "**" if pattern.endswith("/") and pattern != "/" else pattern).parts
         fixed = next((place for place, part in enumerate(parts) if WILDCARD.search(part)), len(parts))
         start = Path(in_home(str(Path(*parts[:fixed]))))
-        real = self.real(project / start)
+        real = self.real(self.project / start)
         # A link in the project that leads out of it must not take an allow rule along.
-        narrow = real if start.is_absolute() else _tidy(self.real(project) / start)
-        wide = {
-            (_folded(root.parts), _folded(parts[fixed:])) for root in (narrow, real, _tidy(project / start))
-        }
-        return (narrow.parts, parts[fixed:]), wide
+        narrow = real if start.is_absolute() else _tidy(self.real(self.project) / start)
+        rest, roots = parts[fixed:], (narrow, real, _tidy(self.project / start))
+        return (narrow.parts, rest), {(_folded(root.parts), _folded(rest)) for root in roots}
 
     def _count(self, lookups: int) -> None:
         self._left -= lookups

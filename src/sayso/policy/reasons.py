@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Literal
 
 from sayso.errors import quoted
 from sayso.limits import mend
 from sayso.policy.findings import Finding
 from sayso.policy.functions import name_of
 from sayso.policy.parts import Part
-from sayso.policy.rule import Rule, condition
+from sayso.policy.rule import can_be_lifted, condition
 from sayso.policy.verdict import Candidate
 from sayso.records import Reason
 
@@ -18,61 +18,61 @@ _PARTS_IN_DETAIL = 20
 _TEXT_IN_DETAIL = 500
 
 
-def action(message: str, parts: Sequence[Part] | None = None) -> Reason:
-    return Reason(kind="action", message=mend(message), detail=_detail(parts))
+def reason(
+    message: str, parts: Sequence[Part] | None = None, kind: Literal["action", "error"] = "action"
+) -> Reason:
+    listed = [
+        asdict(replace(part, text=mend(part.text[:_TEXT_IN_DETAIL]), why=part.why and mend(part.why)))
+        | {"patterns": list(part.patterns)}
+        for part in (parts or ())[:_PARTS_IN_DETAIL]
+    ]
+    return Reason(kind=kind, message=mend(message), detail={"parts": listed} if listed else {})
 
 
 def rule_holds(finding: Finding, call: Candidate) -> Reason:
     rule, match = finding.rule, finding.match
     parts = (match.hits or match.possible) if match else None
-    if parts and (rule.then == "deny" or rule.review or not rule.remember):
+    if parts and not can_be_lifted(rule):
         parts = _with_no_patterns(parts)
     if rule.reason:
-        return action(f"{rule.reason.removesuffix('.')}: {_listed(parts)}." if parts else rule.reason, parts)
+        return reason(f"{rule.reason.removesuffix('.')}: {_listed(parts)}." if parts else rule.reason, parts)
     verb = "denies" if rule.then == "deny" else "asks about"
     subject = _listed(parts) if parts else quoted(call.name)
-    return action(f"A rule {verb} {subject}" + (f" when {condition(rule)}." if rule.when else "."), parts)
+    return reason(f"A rule {verb} {subject}" + (f" when {condition(rule)}." if rule.when else "."), parts)
 
 
 def default_denies(call: Candidate, parts: Sequence[Part] | None) -> Reason:
     subject = _listed(parts) if parts else f"this call to {quoted(call.name)}"
-    return action(f"The policy denies by default, and nothing in it allows {subject}.", parts)
+    return reason(f"The policy denies by default, and nothing in it allows {subject}.", parts)
 
 
 def default_asks(parts: Sequence[Part] | None) -> Reason:
-    return action(
-        "The policy asks by default" + (f", and no rule allows {_listed(parts)}." if parts else "."), parts
-    )
+    ending = f", and no rule allows {_listed(parts)}." if parts else "."
+    return reason(f"The policy asks by default{ending}", parts)
 
 
 def not_allowed(parts: Sequence[Part] | None) -> Reason:
-    return action(f"Alone, the policy would deny {_listed(parts or ())}.", _with_no_patterns(parts or ()))
+    return reason(f"Alone, the policy would deny {_listed(parts or ())}.", _with_no_patterns(parts or ()))
 
 
 def doubts(finding: Finding) -> Iterator[Reason]:
     """The reasons why it cannot be told whether a rule applies."""
     rule, match = finding.rule, finding.match
     if finding.error is not None:
+        label = f"it would {rule.then}"
+        label += f": {rule.reason}" if rule.reason else f" when {condition(rule)}" if rule.when else ""
         # `failed` tells which rule it was. The error cannot serve, as its text can differ each time.
-        failed = _label(rule) + (f", with facts from {name_of(rule.facts)}" if rule.facts else "")
-        yield _error(f"A rule could not be checked ({_label(rule)}): {finding.error}.", {"failed": failed})
+        failed = label + (f", with facts from {name_of(rule.facts)}" if rule.facts else "")
+        message = mend(f"A rule could not be checked ({label}): {finding.error}.")
+        yield Reason(kind="error", message=message, detail={"failed": failed})
     if match and match.unreadable:
-        yield _error(
-            f"The rules cannot be checked on {_listed(match.unreadable)}.", _detail(match.unreadable)
+        yield reason(
+            f"The rules cannot be checked on {_listed(match.unreadable)}.", match.unreadable, "error"
         )
     elif match and match.possible and finding.holds and rule.then == "deny":
-        yield _error(
-            f"A rule might deny {_listed(match.possible)}.", _detail(_with_no_patterns(match.possible))
+        yield reason(
+            f"A rule might deny {_listed(match.possible)}.", _with_no_patterns(match.possible), "error"
         )
-
-
-def _error(message: str, detail: dict[str, Any]) -> Reason:
-    return Reason(kind="error", message=mend(message), detail=detail)
-
-
-def _label(rule: Rule) -> str:
-    label = f"it would {rule.then}"
-    return label + (f": {rule.reason}" if rule.reason else f" when {condition(rule)}" if rule.when else "")
 
 
 def _with_no_patterns(parts: Sequence[Part]) -> list[Part]:
@@ -83,16 +83,3 @@ def _with_no_patterns(parts: Sequence[Part]) -> list[Part]:
 def _listed(parts: Sequence[Part]) -> str:
     named = [quoted(part.text) + (f" ({part.why})" if part.why else "") for part in parts[:_PARTS_IN_MESSAGE]]
     return ", ".join(named) + (f" and {len(parts) - len(named):,} more" if len(parts) > len(named) else "")
-
-
-def _detail(parts: Sequence[Part] | None) -> dict[str, Any]:
-    listed = [
-        asdict(part)
-        | {
-            "text": mend(part.text[:_TEXT_IN_DETAIL]),
-            "why": part.why and mend(part.why),
-            "patterns": list(part.patterns),
-        }
-        for part in (parts or ())[:_PARTS_IN_DETAIL]
-    ]
-    return {"parts": listed} if listed else {}

@@ -63,9 +63,8 @@ class Rule(Table):
         remember: bool = True,
         **unknown: Any,
     ) -> None:
-        patterns = {
-            name: each for name, each in (("commands", commands), ("paths", paths)) if each is not None
-        }
+        given = {"commands": commands, "paths": paths}
+        patterns = {name: each for name, each in given.items() if each is not None}
         super().__init__(
             tool=tool, argument=argument, facts=facts, when=when, then=then, reason=reason, **patterns,
             reviewers=reviewers, approvals=approvals, expires_after=expires_after, remember=remember, **unknown,
@@ -93,10 +92,9 @@ class Rule(Table):
             raise ValueError(
                 'needs a pattern that is no exception, such as "*" for any command or "**" for any file.'
             )
+        check = pattern_words if info.field_name == "commands" else check_path_pattern
         for pattern in patterns:
-            (pattern_words if info.field_name == "commands" else check_path_pattern)(
-                pattern.removeprefix("!")
-            )
+            check(pattern.removeprefix("!"))
         return patterns
 
     @field_validator("argument")
@@ -137,6 +135,11 @@ class Rule(Table):
 
 def has_patterns(rule: Rule) -> bool:
     return bool(rule.commands or rule.paths)
+
+
+def can_be_lifted(rule: Rule) -> bool:
+    """Whether the rule stops asking once a reviewer has allowed the tool or the command for the thread."""
+    return rule.then == "ask" and rule.remember and not rule.review
 
 
 def condition(rule: Rule) -> str:

@@ -8,6 +8,14 @@ from pydantic_core import ErrorDetails
 
 from sayso.errors import ConfigError, suggest
 
+_PROBLEMS = {
+    "missing": "is required.",
+    "string_type": "should be text in quotes.",
+    "callable_type": "should be a function.",
+    **dict.fromkeys(("tuple_type", "list_type"), "should be a list."),
+    **dict.fromkeys(("model_type", "dict_type"), "should be a table of settings."),
+}
+
 
 class Table(BaseModel):
     """Frozen settings. A bad one raises `ConfigError`, whose `fields` are keyed by its dotted path."""
@@ -33,23 +41,11 @@ def refusal(what: str, problems: Mapping[str, str]) -> ConfigError:
 
 
 def _problem(table: type[Table], error: ErrorDetails) -> str:
-    match error["type"]:
-        case "value_error":
-            return str(error["ctx"]["error"])
-        case "extra_forbidden":
-            if len(error["loc"]) > 1:
-                inner = get_args(table.model_fields[str(error["loc"][0])].annotation)
-                table = next(each for each in inner if hasattr(each, "model_fields"))
-            return "there is no such setting." + suggest(str(error["loc"][-1]), table.model_fields)
-        case "missing":
-            return "is required."
-        case "string_type":
-            return "should be text in quotes."
-        case "tuple_type" | "list_type":
-            return "should be a list."
-        case "model_type" | "dict_type":
-            return "should be a table of settings."
-        case "callable_type":
-            return "should be a function."
-        case _:
-            return error["msg"].removeprefix("Input ") + "."
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    if error["type"] == "extra_forbidden":
+        if len(error["loc"]) > 1:
+            inner = get_args(table.model_fields[str(error["loc"][0])].annotation)
+            table = next(each for each in inner if hasattr(each, "model_fields"))
+        return "there is no such setting." + suggest(str(error["loc"][-1]), table.model_fields)
+    return _PROBLEMS.get(error["type"]) or error["msg"].removeprefix("Input ") + "."

@@ -67,10 +67,8 @@ def _unknown_arguments(rule: Rule, tools: Sequence[ToolInfo]) -> Iterator[tuple[
     if not any(can_match(rule, tool) for tool in tools):
         name = rule.argument or ("command" if rule.commands else "path")
         setting = "argument" if rule.argument else "commands" if rule.commands else "paths"
-        yield (
-            setting,
-            f"{owner} argument {quoted(name)}. Name the right one in argument.{suggest(name, known)}",
-        )
+        problem = f"{owner} argument {quoted(name)}. Name the right one in argument."
+        yield setting, problem + suggest(name, known)
     if isinstance(rule.when, str):
         for name in sorted(compiled(rule.when).reads.get("args", set()) - known):
             yield "when", f"{owner} argument {quoted(name)}.{suggest(name, known)}"

@@ -1,7 +1,6 @@
 """What a line of shell consists of, once it has been read."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -43,20 +42,13 @@ class Command:
         return self.words[0].text.rpartition("/")[2].lower() if self.words else ""
 
 
-class Unreadable(NamedTuple):
-    """A stretch of the line that a shell might read in another way than sayso does."""
-
-    start: int
-    end: int
-    why: str
-
-
 @dataclass
 class Line:
     """Every command of a line, those in substitutions and those that other commands run included."""
 
     commands: list[Command] = field(default_factory=list)
-    unreadable: list[Unreadable] = field(default_factory=list)
+    unreadable: tuple[int, int, str] | None = None
+    """The start and end of the first stretch that a shell might read in another way than sayso does, and why."""
     has_loop: bool = False
     words: int = 0
     """How many words have been read, which has a limit."""

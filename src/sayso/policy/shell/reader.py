@@ -6,15 +6,15 @@ here, and every character of the line has to be accounted for. Whatever is left 
 """
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from sayso import limits
-from sayso.policy.shell.line import Command, Line, Unreadable, Word
+from sayso.policy.shell.line import Command, Line, Word
 from sayso.policy.shell.words import read_word
-from sayso.policy.shell.wrappers import script_file, wrapped_commands, wrapped_scripts, wrapper_obstacle
+from sayso.policy.shell.wrappers import obstacle, script_file, wrapped_commands, wrapped_scripts
 
 _BASH = Language(tree_sitter_bash.language())
 
@@ -42,11 +42,8 @@ _NEVER_ALLOWED = {
     "function_definition": "it defines a function",
 }
 
-_SETS_VARIABLES = {
-    "alias", "declare", "enable", "export", "getopts", "hash", "let", "local", "mapfile", "read", "readarray",
-    "readonly", "typeset", "unset",
-}  # fmt: skip
-_BLANKS = re.compile(r"(?:[ \t]|\\\n)*")
+_BLANKS = re.compile(r"(?:[ \t]|\\\n)+")
+_COMMENT = re.compile("#.*")
 _NOT_BLANK = re.compile(r"\S")
 _REDIRECTION = re.compile(r"\d{0,4}([<>]&[ \t]*-|<<<|<<-?|>>|>\||[<>]&|<>|[<>](?!\())|(&>>?)")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(?:\[[^\]]*\])?\+?=", re.ASCII)
@@ -60,14 +57,13 @@ def read_line(source: str) -> Line:
     """Never raises: a line that is past a limit, or is not shell, comes back with `unreadable` parts."""
     line = Line()
     try:
-        if len(source) > limits.LINE_SIZE:
-            raise _PastLimit(f"{limits.LINE_SIZE:,} characters")
+        _check_limit(len(source), limits.LINE_SIZE, "characters")
         # tree-sitter's time to recover from an error grows with the square of their number.
-        if sum(map(source.count, ("|", "(", "<<", "$["))) > limits.LINE_OPERATORS:
-            raise _PastLimit(f"{limits.LINE_OPERATORS:,} pipes, parentheses and here-documents")
-        _Reader(source, _Place(line, 0, len(source), exact=True, depth=0)).read()
+        operators = sum(map(source.count, ("|", "(", "<<", "$[")))
+        _check_limit(operators, limits.LINE_OPERATORS, "pipes, parentheses and here-documents")
+        _Reader(line, source, 0, len(source), depth=0).read()
     except _PastLimit as limit:
-        line.unreadable.append(Unreadable(0, len(source), f"it is over the limit of {limit}"))
+        line.unreadable = line.unreadable or (0, len(source), str(limit))
     line.commands.sort(key=lambda command: command.start)
     return line
 
@@ -76,26 +72,18 @@ class _PastLimit(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class _Place:
-    """Where a piece of shell stands in the whole line."""
-
-    line: Line
-    start: int
-    end: int
-    exact: bool
-    """False if quotes were removed from the piece, so that all of it is placed at the word that holds it."""
-    depth: int
-
-    def span(self, start: int, end: int) -> tuple[int, int]:
-        return (self.start + start, self.start + end) if self.exact else (self.start, self.end)
+def _check_limit(amount: int, limit: int, what: str) -> None:
+    if amount > limit:
+        raise _PastLimit(f"it is over the limit of {limit:,} {what}")
 
 
 class _Reader:
     """Reads one piece of shell: the line itself, a substitution in it, or a script that it hands to a shell."""
 
-    def __init__(self, source: str, place: _Place) -> None:
-        self.source, self.place, self.line = source, place, place.line
+    def __init__(self, line: Line, source: str, start: int, end: int, depth: int) -> None:
+        self.line, self.source, self.start, self.end, self.depth = line, source, start, end, depth
+        self.is_verbatim = len(source) == end - start
+        """False if quotes were removed from the piece, so that all of it is placed at the word that holds it."""
         self.at = 0
         """Everything before this position has been accounted for."""
         self.commands: list[Command] = []
@@ -104,7 +92,7 @@ class _Reader:
         self.substitution_ends: dict[int, int] = {}
 
     def read(self) -> None:
-        _check_depth(self.place.depth)
+        self.count(depth=self.depth)
         # With one byte for each character, tree-sitter's offsets are those of the text.
         root = Parser(_BASH).parse(self.source.encode("ascii", "replace")).root_node
         if root.has_error or "\0" in self.source:
@@ -121,7 +109,7 @@ class _Reader:
         if self.heredocs:
             self.unreadable(self.heredocs[0][1].start, len(self.source), "a here-document has no end")
         for command in self.commands:
-            self.add(command, self.place.depth)
+            self.add(command, self.depth)
 
     # The structure
 
@@ -177,20 +165,14 @@ class _Reader:
                 self.at += 1
                 while self.heredocs:
                     self.heredoc_body(*self.heredocs.pop(0))
-            elif self.source[self.at] == "#":
-                self.at = self.end_of_row()
-            elif not self.skip_blanks():
+            elif not (self.skip(_COMMENT) or self.skip(_BLANKS)):
                 self.unreadable(self.at, position)
                 self.at = position
 
-    def skip_blanks(self) -> bool:
-        start = self.at
-        self.at = blanks.end() if (blanks := _BLANKS.match(self.source, start)) else start
-        return self.at > start
-
-    def end_of_row(self) -> int:
-        end = self.source.find("\n", self.at)
-        return len(self.source) if end < 0 else end
+    def skip(self, pattern: re.Pattern[str]) -> bool:
+        if found := pattern.match(self.source, self.at):
+            self.at = found.end()
+        return found is not None
 
     # One command
 
@@ -215,10 +197,10 @@ class _Reader:
             else:
                 break
             end = self.at
-            self.skip_blanks()
+            self.skip(_BLANKS)
         if command.program in (_KEYWORDS - {"!"}) | {"[[", "coproc"} or self.source.startswith("(", self.at):
             self.unreadable(start, end)
-        command.text, command.end = self.source[start:end], self.place.span(start, end)[1]
+        command.text, command.end = self.source[start:end], self.span(start, end)[1]
 
     def array(self, start: int) -> None:
         """Pass over the values in `name=(a b)`, if they begin at `start`."""
@@ -233,7 +215,7 @@ class _Reader:
         operator, self.at = found[1] or found[2], found.end()
         if operator.endswith("-") and operator != "<<-":  # it closes a descriptor
             return
-        self.skip_blanks()
+        self.skip(_BLANKS)
         target = None if self.source.startswith("#", self.at) else self.word()
         if target is None:
             self.unreadable(found.start(), self.at)
@@ -283,23 +265,19 @@ class _Reader:
         if ticks := _BACKTICKS.match(source, start):
             if '\\"' in ticks[1]:  # it is a quote or not, depending on the quotes around the backticks
                 self.unreadable(*ticks.span())
-            self.nested(re.sub(r"\\([$`\\])", r"\1", ticks[1]), *self.place.span(*ticks.span()))
+            self.nested(re.sub(r"\\([$`\\])", r"\1", ticks[1]), *self.span(*ticks.span()))
             return ticks.end()
         end = self.substitution_ends.get(start, 0)
         if end < start + 3 or source[start] == "`":
             end = source.find(")", start) + 1 or len(source)
             self.unreadable(start, end)
         if source.startswith("(", start + 1) and not source.startswith("$((", start):
-            self.nested(source[start + 2 : end - 1], *self.place.span(start + 2, end - 1))
+            self.nested(source[start + 2 : end - 1], *self.span(start + 2, end - 1))
             return end
         # Quotes inside an expansion move its end, `${ …; }` and `${x@P}` run commands, and so can `$((…) )`.
         inside = source[start + 2 : end - 1]
-        is_arithmetic = source.startswith("$((", start)
-        if (
-            re.search(r"['\\\n]|^[\s|]|@P", inside)
-            or inside.count('"') % 2
-            or (is_arithmetic and ";" in inside)
-        ):
+        has_list = source.startswith("$((", start) and ";" in inside
+        if re.search(r"['\\\n]|^[\s|]|@P", inside) or inside.count('"') % 2 or has_list:
             self.unreadable(start, end)
         self.embedded(start + 2, end)
         return end
@@ -311,26 +289,26 @@ class _Reader:
 
     def nested(self, script: str, start: int, end: int, depth: int = 0) -> None:
         """Read a piece of shell that stands between `start` and `end` of the whole line."""
-        offset = self.place.start
-        found = self.source.find(script, start - offset, end - offset) if self.place.exact else -1
-        if found >= 0:
-            start, end = offset + found, offset + found + len(script)
-        _Reader(script, _Place(self.line, start, end, found >= 0, max(depth, self.place.depth) + 1)).read()
+        if (
+            self.is_verbatim
+            and (found := self.source.find(script, start - self.start, end - self.start)) >= 0
+        ):
+            start, end = self.start + found, self.start + found + len(script)
+        _Reader(self.line, script, start, end, max(depth, self.depth) + 1).read()
 
     # The result
 
     def add(self, command: Command, depth: int) -> None:
         """Put a command on the line, and after it each one that it runs."""
-        _check_depth(depth)
         self.line.commands.append(command)
-        self.count(0)
-        command.obstacle = command.obstacle or _obstacle(command) or wrapper_obstacle(command)
+        self.count(depth=depth)
+        command.obstacle = command.obstacle or obstacle(command)
         for words in filter(None, wrapped_commands(command)):
             self.count(len(words))
             text = " ".join(word.text for word in words).strip()
             inner = Command(text, words[0].start, max(word.end for word in words), words, input=command.input)
             if inner.program in _KEYWORDS - {"!"}:  # as in `time { …; }`
-                self.line.unreadable.append(Unreadable(command.start, command.end, _UNCLEAR))
+                self.line.unreadable = self.line.unreadable or (command.start, command.end, _UNCLEAR)
             self.add(inner, depth + 1)
         if words := script_file(command):
             self.line.commands.append(replace(command, words=words, is_script_file=True))
@@ -339,45 +317,23 @@ class _Reader:
             if not script.known or script.glob:
                 self.add(replace(command, words=[replace(script, text="", known=False)]), depth + 1)
 
-    def count(self, words: int) -> None:
+    def count(self, words: int = 0, depth: int = 0) -> None:
         self.line.words += words
-        if max(len(self.commands), len(self.line.commands)) > limits.LINE_COMMANDS:
-            raise _PastLimit(f"{limits.LINE_COMMANDS:,} commands")
-        if self.line.words > limits.LINE_WORDS:
-            raise _PastLimit(f"{limits.LINE_WORDS:,} words")
+        _check_limit(depth, limits.LINE_DEPTH, "levels of commands inside commands")
+        _check_limit(max(len(self.commands), len(self.line.commands)), limits.LINE_COMMANDS, "commands")
+        _check_limit(self.line.words, limits.LINE_WORDS, "words")
+
+    def span(self, start: int, end: int) -> tuple[int, int]:
+        """Where a stretch of this piece stands in the whole line."""
+        return (self.start + start, self.start + end) if self.is_verbatim else (self.start, self.end)
 
     def new_command(self, start: int, end: int) -> Command:
-        self.commands.append(Command(self.source[start:end], *self.place.span(start, end)))
+        self.commands.append(Command(self.source[start:end], *self.span(start, end)))
         return self.commands[-1]
 
     def placed(self, word: Word) -> Word:
-        start, end = self.place.span(word.start, word.end)
+        start, end = self.span(word.start, word.end)
         return replace(word, start=start, end=end)
 
     def unreadable(self, start: int, end: int, why: str = _UNCLEAR) -> None:
-        self.line.unreadable.append(Unreadable(*self.place.span(start, end), why))
-
-
-def _obstacle(command: Command) -> str | None:
-    texts = [word.text for word in command.words]
-    if command.writes:
-        return "it writes to a file"
-    if not all(word.known for word in (*command.words, *command.reads, *command.input)) or any(
-        word.glob for word in (*command.words[:1], *command.reads)
-    ):
-        return "one of its words is not known until the line runs"
-    if any(word.text.startswith(("/dev/tcp/", "/dev/udp/")) for word in command.reads):
-        return "it opens a network connection"
-    if command.reads and not command.words:
-        return "it opens a file for no command or for several"
-    naming_option = {"printf": "-v", "test": "-v", "[": "-v", "wait": "-p"}.get(command.program)
-    if command.program in _SETS_VARIABLES or (
-        naming_option and any(t.startswith(naming_option) for t in texts)
-    ):
-        return "it sets or evaluates a variable"
-    return None
-
-
-def _check_depth(depth: int) -> None:
-    if depth > limits.LINE_DEPTH:
-        raise _PastLimit(f"{limits.LINE_DEPTH} levels of commands inside commands")
+        self.line.unreadable = self.line.unreadable or (*self.span(start, end), why)

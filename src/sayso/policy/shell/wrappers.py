@@ -1,4 +1,7 @@
-"""Finds what a command such as `sudo`, `xargs`, `find -exec` or `sh -c` would run in its turn."""
+"""Finds what a command such as `sudo`, `xargs`, `find -exec` or `sh -c` would run in its turn.
+
+It also tells what keeps a command from being allowed by a pattern of its words.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,6 +22,10 @@ _WITH_OPERAND = frozenset({"chroot", "flock", "taskset", "timeout"})
 _SCRIPT_OPTIONS = {"env": ("S", "--s"), "flock": ("c", "--com"), "su": ("c", "--c")}
 """The letter of the option whose value is a line of shell, and how its long form starts."""
 _FIND_ACTIONS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
+_SETS_VARIABLES = {
+    "alias", "declare", "enable", "export", "getopts", "hash", "let", "local", "mapfile", "read", "readarray",
+    "readonly", "typeset", "unset",
+}  # fmt: skip
 
 
 def wrapped_commands(command: Command) -> Iterator[list[Word]]:
@@ -30,7 +37,8 @@ def wrapped_commands(command: Command) -> Iterator[list[Word]]:
         return  # it only looks the name up
     elif program == "xargs":
         for start in _starts(program, words):
-            marks = _xargs_placeholders(words[1:start])
+            options = " ".join(word.text for word in words[1:start])
+            marks = re.findall(r"(?:(?<!\S)-\w*?(?:[IJ] ?|i)|--r[a-z]*=)(\S+)", options)  # as in -I%
             yield [*_filled_in(words[start:], marks), _any_text(command)]
     elif program in _WRAPPERS:
         yield from (words[start:] for start in _starts(program, words))
@@ -40,7 +48,11 @@ def wrapped_scripts(command: Command) -> Iterator[Word]:
     """Each text that this command would run as a line of shell."""
     program, arguments = command.program, command.words[1:]
     if program in _SHELLS and [word.text for word in arguments] not in (["--version"], ["--help"]):
-        yield from _shell_scripts(command)
+        options, operands = _shell_arguments(command)
+        if operands and ("c" in options or not operands[0].known):
+            yield operands[0]
+        elif "s" in options or not operands or operands[0].text.startswith(("/dev/", "/proc/")):
+            yield from command.input or [_any_text(command)]  # it runs its input
     elif program == "eval" and arguments:
         yield _joined(arguments[arguments[0].text == "--" :] or arguments)
     elif program == "trap":
@@ -61,16 +73,30 @@ def script_file(command: Command) -> list[Word]:
     return operands if command.program in _SHELLS and not {"c", "s"} & set(options) else []
 
 
-def wrapper_obstacle(command: Command) -> str | None:
-    """Why the commands that this one runs would not behave as they do alone, if that is so."""
-    texts = [word.text for word in command.words]
-    if command.program in _WRAPPERS:
-        own = texts[1 : max(_starts(command.program, command.words), default=len(texts))]
-        if any(re.match(r"[^-=][^=]*=", text) for text in own):
-            return "it sets a variable"
-        if command.program in ("env", "sudo") and any(re.match(r"-\w*[CDRi]|--(ch|l)", text) for text in own):
-            return "it runs a command in another folder or environment"
-    if command.program == "chroot" or (command.program == "find" and {"-execdir", "-okdir"} & set(texts)):
+def obstacle(command: Command) -> str | None:
+    """Why the command's words do not tell all that it does, so that no pattern can allow it."""
+    program, words, reads = command.program, command.words, command.reads
+    texts = [word.text for word in words]
+    if command.writes:
+        return "it writes to a file"
+    has_open_glob = any(word.glob for word in (*words[:1], *reads))
+    if has_open_glob or not all(word.known for word in (*words, *reads, *command.input)):
+        return "one of its words is not known until the line runs"
+    if any(word.text.startswith(("/dev/tcp/", "/dev/udp/")) for word in reads):
+        return "it opens a network connection"
+    if reads and not words:
+        return "it opens a file for no command or for several"
+    naming_option = {"printf": "-v", "test": "-v", "[": "-v", "wait": "-p"}.get(program, ())
+    if program in _SETS_VARIABLES or any(text.startswith(naming_option) for text in texts):
+        return "it sets or evaluates a variable"
+    own = texts[1 : max(_starts(program, words), default=len(texts))] if program in _WRAPPERS else []
+    if any(re.match(r"[^-=][^=]*=", text) for text in own):
+        return "it sets a variable"
+    if (
+        program == "chroot"
+        or (program in ("env", "sudo") and any(re.match(r"-\w*[CDRi]|--(ch|l)", text) for text in own))
+        or (program == "find" and {"-execdir", "-okdir"} & set(texts))
+    ):
         return "it runs a command in another folder or environment"
     return None
 
@@ -102,16 +128,6 @@ def _starts(program: str, words: Sequence[Word]) -> Iterator[int]:
             states.update((place + step, needs_operand) for step in steps)
 
 
-def _shell_scripts(command: Command) -> Iterator[Word]:
-    options, operands = _shell_arguments(command)
-    if operands and ("c" in options or not operands[0].known):
-        yield operands[0]
-    elif (
-        "s" in options or not operands or operands[0].text.startswith(("/dev/", "/proc/"))
-    ):  # it runs its input
-        yield from command.input or [_any_text(command)]
-
-
 def _shell_arguments(command: Command) -> tuple[str, list[Word]]:
     """The letters of a shell's options, and the words after them."""
     options, place, words = "", 1, command.words
@@ -124,28 +140,21 @@ def _shell_arguments(command: Command) -> tuple[str, list[Word]]:
 
 
 def _find_actions(words: Sequence[Word]) -> Iterator[list[Word]]:
-    action: list[Word] | None = None
-    for word in words:
-        if action is None:
-            action = [] if word.text in _FIND_ACTIONS else None
-        elif word.text == ";" or (word.text == "+" and action and action[-1].text == "{}"):
-            yield _filled_in(action, ["{}"])
-            action = None
-        else:
+    rest = iter(words)
+    while any(word.text in _FIND_ACTIONS for word in rest):
+        action: list[Word] = []
+        for word in rest:
+            if word.text == ";" or (word.text == "+" and action and action[-1].text == "{}"):
+                break
             action.append(word)
-    if action:
-        yield _filled_in(action, ["{}"])
+        yield _filled_in(action)
 
 
-def _xargs_placeholders(options: Sequence[Word]) -> list[str]:
-    text = " ".join(word.text for word in options)
-    return ["{}", *re.findall(r"(?:(?<!\S)-\w*?(?:[IJ] ?|i)|--r[a-z]*=)(\S+)", text)]
-
-
-def _filled_in(words: Sequence[Word], marks: Sequence[str]) -> list[Word]:
-    """The words, of which those that hold a placeholder are not known."""
+def _filled_in(words: Sequence[Word], marks: Sequence[str] = ()) -> list[Word]:
+    """The words, of which those that hold `{}` or another placeholder are not known."""
+    marks = ["{}", *marks]
     return [
-        replace(word, known=False) if any(mark in word.text for mark in marks) else word for word in words
+        replace(word, known=word.known and all(mark not in word.text for mark in marks)) for word in words
     ]
 
 
