@@ -35,6 +35,7 @@ class GraphContents:
     toolboxes: list[Toolbox] = field(default_factory=list)
     """Its own, and one for each `ToolNode`."""
     graphs: list[Graph] = field(default_factory=list)
+    """The graph itself, and then those inside it."""
     has_prebuilt_agent: bool = False
 
     @classmethod

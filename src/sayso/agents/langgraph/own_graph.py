@@ -17,8 +17,8 @@ from sayso.agents.langgraph.input_output import InputOutput
 from sayso.agents.langgraph.inspection import GraphContents, is_blocking
 from sayso.agents.langgraph.resuming import LeftOff
 from sayso.agents.langgraph.running import Graph
-from sayso.agents.langgraph.saver import ActiveGraph, Saver
-from sayso.agents.langgraph.snapshot import ROOT
+from sayso.agents.langgraph.saver import ActiveGraph
+from sayso.agents.langgraph.snapshot import ROOT, Snapshot
 from sayso.agents.langgraph.tasks import GraphTask
 from sayso.agents.langgraph.tool_calls import PARALLEL
 from sayso.agents.langgraph.toolbox import Toolbox
@@ -44,16 +44,13 @@ _DROPPED = (
 
 
 async def load(agent: AgentSettings, stack: AsyncExitStack) -> "OwnGraph":
-    graph = _compiled(agent.graph)
-    contents = GraphContents.of(graph)
+    contents = GraphContents.of(_compiled(agent.graph))
     if contents.has_prebuilt_agent and not agent.parallel:
         raise ConfigError("create_agent runs the calls of a reply at once, so parallel cannot be false.")
-    tools, namesakes = await _load_tools(contents.toolboxes, stack)
-    agent.policy.verify([tool.info for tool in (*tools.values(), *namesakes)])
+    loaded = OwnGraph(agent, contents, *await _load_tools(contents.toolboxes, stack))
+    agent.policy.verify(loaded.info.tools)
     patches.install()
-    running.allow_classes(graph, contents.graphs)
-    keys = [key for box in contents.toolboxes for key in (box.messages_key, box.results_key)]
-    return OwnGraph(agent, graph, InputOutput(graph, keys), tools, namesakes)
+    return loaded
 
 
 async def _load_tools(
@@ -85,40 +82,37 @@ def _context(graph: Graph, given: Mapping[str, Any]) -> Any:
         return None
 
 
-async def _left_off(gate: RunGate, scope: AgentScope, active_graph: ActiveGraph) -> LeftOff:
-    if active_graph.snapshot.run != gate.run.id:
-        return LeftOff()
+async def _left_off(gate: RunGate, scope: AgentScope, snapshot: Snapshot) -> LeftOff:
+    if snapshot.run != gate.run.id:
+        return LeftOff({}, [])
     stored = await gate.lease.read(partial(calls.keyed, run=gate.run.id))
-    return LeftOff(active_graph.snapshot, [each for each in stored if each.parent == scope.parent])
+    return LeftOff(snapshot.rows, [each for each in stored if each.parent == scope.parent])
 
 
 def _compiled(graph: Any) -> Graph:
-    """The graph with the ledger as its checkpointer. The user's own object is left as it is."""
+    """The graph without any checkpointer of its own. The user's object is left as it is."""
     if isinstance(graph, Pregel):
-        return graph.copy({"checkpointer": Saver()})
+        return graph.copy({"checkpointer": None})
     if not isinstance(graph, StateGraph):
         raise ConfigError(
             f"graph should be a LangGraph graph, compiled or not, and is a {type(graph).__name__}."
         )
     try:
-        return graph.compile(checkpointer=Saver())
+        return graph.compile()
     except ValueError as error:
         raise ConfigError(f"its graph does not compile: {error}") from error
 
 
 class OwnGraph:
     def __init__(
-        self,
-        agent: AgentSettings,
-        graph: Graph,
-        io: InputOutput,
-        tools: Mapping[str, Tool],
-        namesakes: Sequence[Tool],
+        self, agent: AgentSettings, contents: GraphContents, tools: Mapping[str, Tool], namesakes: list[Tool]
     ) -> None:
-        self._agent, self._graph, self._io = agent, graph, io
+        self._agent, self._graph = agent, running.with_saver(contents.graphs[0], contents.graphs)
+        keys = [key for box in contents.toolboxes for key in (box.messages_key, box.results_key)]
+        self._io = InputOutput(self._graph, keys)
         self._scope = AgentScope((agent.name,), (agent.policy,), tools)
         self._namesakes = namesakes
-        self._blocking = is_blocking(graph)
+        self._blocking = is_blocking(self._graph)
         self._models = RoleModels({"graph": agent.model})
 
     @property
@@ -137,8 +131,9 @@ class OwnGraph:
         self._io.input(input)
         return input
 
-    def connect(self, model: str | None) -> None:
-        self._model(model)
+    def connect(self, model: str | None) -> Any:
+        """The client of the agent's own model, if it has one."""
+        return None if self._agent.model is None else self._models.get("graph", model)
 
     def scope(self, path: Sequence[str]) -> AgentScope | None:
         return self._scope if len(path) == 1 else None
@@ -157,64 +152,52 @@ class OwnGraph:
     async def state(self, ledger: Ledger, thread: str) -> Any:
         return await running.read_state(self._graph, ledger, thread, MAIN)
 
-    async def obstacle(self, ledger: Ledger, run: Run) -> str | None:
-        return await self.task_obstacle(ledger, run, MAIN)
-
-    async def task_obstacle(self, ledger: Ledger, run: Run, name: str) -> str | None:
-        return await running.obstacle(self._graph, ledger, run.thread, name, run.id)
+    async def obstacle(self, ledger: Ledger, run: Run, name: str = MAIN) -> str | None:
+        return await running.obstacle(self._graph, ledger, run, name)
 
     async def forget(self, thread: str) -> None:
         """Nothing is kept outside the ledger."""
 
-    def _model(self, override: str | None) -> Any:
-        return None if self._agent.model is None else self._models.get("graph", override)
-
     async def _run(self, gate: RunGate, scope: AgentScope, input: Any, name: str) -> Any:
-        graph, model = self._graph, self._model(gate.run.model)
+        graph, model = self._graph, self.connect(gate.run.model)
         active_graph = await running.begin(graph, gate, scope, name=name, eager=True)
+        snapshot, answered = active_graph.snapshot, set[str]()
         transcript = await Transcript.open(gate, scope, name, self._io.message_keys)
-        answers: dict[str, Any] = {}
-        if active_graph.snapshot.run == gate.run.id:
-            answers = await questions.answers(gate, scope, active_graph)
-        else:
+        if snapshot.run != gate.run.id:
             await self._close_open_calls(gate, active_graph)
         while True:
             config: RunnableConfig = {
                 "configurable": {MODEL: model, PARALLEL: self._agent.parallel},
                 "callbacks": callbacks.handlers(gate, scope, offline=getattr(model, "offline", False)),
             }
-            whole = GraphTask("graph", ROOT, await _left_off(gate, scope, active_graph))
+            whole = GraphTask("graph", ROOT, await _left_off(gate, scope, snapshot))
             try:
                 with whole.current():
                     state = await running.proceed(
-                        graph,
                         active_graph,
                         self._io.input(input),
                         config,
-                        answers=answers,
                         context=_context(graph, gate.lease.thread.context),
                         watch=transcript.follow,
                         blocking=self._blocking,
                     )
                 break
             except Paused:
-                pass
+                # The graph goes on at once if a question was answered while it ran.
+                before, answered = answered, await questions.ask(gate, scope, snapshot)
+                if answered <= before:
+                    raise
             except ValidationError as error:
                 if models.is_unreadable(error):
                     raise SaysoError(_DROPPED, code="model_error") from None
                 raise
-            given, answers = answers, await questions.answers(gate, scope, active_graph)
-            if answers.keys() <= given.keys():
-                raise Paused
-        if any(active_graph.snapshot.pending(ROOT)) and (
-            due := (await running.look(graph, active_graph)).next
-        ):
+        if any(snapshot.pending(ROOT)) and (due := (await active_graph.look()).next):
             raise SaysoError(
                 f"The graph stopped in {quoted(due[0])} at an interrupt_before or interrupt_after, which asks "
                 "nobody anything. Pause tools with the policy, or call interrupt() in a node.",
                 code="stuck",
             )
-        whole.finish()
+        await whole.finish()
         written = [each for each in transcript.records if each.run == gate.run.id]
         return self._io.output(state, written, to_text=isinstance(input, str))
 
@@ -225,7 +208,7 @@ class OwnGraph:
             return
         snapshot.drop_tasks()
         [key] = self._io.message_keys
-        held = (await running.look(self._graph, active_graph)).values.get(key)
+        held = (await active_graph.look()).values.get(key)
         if isinstance(held, list):
             results = await gate.ledger.read(partial(missing_results, run=snapshot.run, held=held))
             snapshot.set_list(key, held + results)

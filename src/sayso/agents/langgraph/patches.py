@@ -9,13 +9,17 @@ from collections.abc import Callable
 from functools import cache, partial, wraps
 from typing import Any
 
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_DURABILITY, PULL
-from langgraph.checkpoint.serde.types import RESUME
+from langgraph._internal._constants import (
+    CONFIG_KEY_CHECKPOINTER,
+    CONFIG_KEY_DURABILITY,
+    CONFIG_KEY_SCRATCHPAD,
+    PULL,
+)
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel, _algo, _runner
 from langgraph.types import PregelExecutableTask
 
-from sayso.agents.langgraph import tool_nodes
+from sayso.agents.langgraph import questions, tool_nodes
 from sayso.agents.langgraph.running import Graph
 from sayso.agents.langgraph.saver import Saver, active, current, from_thread
 from sayso.agents.langgraph.tasks import TASK, GraphTask, current_task, maybe_current_task
@@ -65,28 +69,22 @@ def _run_node(original: Callable[..., Any], theirs: PregelExecutableTask, *args:
     if (task := _task_for(theirs)) is None:
         return original(theirs, *args, **kwargs)
     with task.entered():
-        if task.is_in_doubt():
-            from_thread(task.admit())
+        from_thread(_begin(task, theirs))
         result = original(theirs, *args, **kwargs)
-    _finish(task, theirs)
-    if task.handed_off:
-        from_thread(_add_results(task, theirs))
+    from_thread(_finish(task, theirs))
     return result
 
 
 async def _arun_node(
-    original: Callable[..., Any], theirs: PregelExecutableTask, *args: Any, **kwargs: Any
+    original: Callable[..., Any], theirs: PregelExecutableTask, *args: Any, **kw: Any
 ) -> Any:
     """Each node, at any depth, runs as a `GraphTask`."""
     if (task := _task_for(theirs)) is None:
-        return await original(theirs, *args, **kwargs)
+        return await original(theirs, *args, **kw)
     with task.entered():
-        await task.admit()
-        result = await original(theirs, *args, **kwargs)
-    await task.wait_for_work()
-    _finish(task, theirs)
-    if task.handed_off:
-        await _add_results(task, theirs)
+        await _begin(task, theirs)
+        result = await original(theirs, *args, **kw)
+    await _finish(task, theirs)
     return result
 
 
@@ -110,21 +108,23 @@ def _task_for(theirs: PregelExecutableTask) -> GraphTask | None:
     return task
 
 
-def _finish(task: GraphTask, theirs: PregelExecutableTask) -> None:
+async def _begin(task: GraphTask, theirs: PregelExecutableTask) -> None:
+    if task.parent and task.entry:
+        with task.stopping():
+            await task.left_off.admit(task.parent.namespace, *task.entry[:2])
+    answers = await questions.answers(task.namespace, task.left_off)
+    theirs.config["configurable"][CONFIG_KEY_SCRATCHPAD].resume[:] = answers or []
+
+
+async def _finish(task: GraphTask, theirs: PregelExecutableTask) -> None:
     try:
-        task.finish()
+        await task.finish()
     except Exception:
-        # The node may have caught the pause and returned something. Only the answers that it got are kept.
-        answers = [write for write in theirs.writes if write[0] == RESUME]
-        theirs.writes.clear()
-        theirs.writes.extend(answers)
+        theirs.writes.clear()  # the node may have caught the pause and returned something
         raise
-
-
-async def _add_results(task: GraphTask, theirs: PregelExecutableTask) -> None:
-    """A hand-off drops the results of the other calls in its reply, and a model would take them for undone."""
+    # A hand-off drops the results of the other calls in its reply, and a model would take them for undone.
     gate = current()[0]
-    for place, (channel, held) in enumerate(list(theirs.writes)):
+    for place, (channel, held) in enumerate(list(theirs.writes) if task.handed_off else ()):
         if isinstance(held, list):
             look = partial(missing_results, run=gate.run.id, held=held, under=task.namespace)
             theirs.writes[place] = channel, held + await gate.lease.read(look)

@@ -6,13 +6,13 @@ from typing import Any
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
-from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.types import Interrupt, _interrupt_id
 from referencing import Registry
 
 from sayso.agents.langgraph.resuming import LeftOff
 from sayso.agents.langgraph.running import AT_GATE
-from sayso.agents.langgraph.saver import ActiveGraph, current
+from sayso.agents.langgraph.saver import current
+from sayso.agents.langgraph.snapshot import Snapshot
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope, Paused, Proposal
 from sayso.ledger import calls
@@ -29,18 +29,18 @@ _QUESTION = Tool(
 )
 
 
-async def answers(gate: RunGate, scope: AgentScope, active_graph: ActiveGraph) -> dict[str, Any]:
-    """Put the graph's questions in the inbox. Returns the answers so far, by the id of their interrupt."""
-    given = {}
-    for _, _, interrupts in active_graph.snapshot.written(INTERRUPT):
-        for question in (each for each in interrupts if each.id != AT_GATE):
-            with suppress(Paused):
-                given[question.id] = await _answer(gate, scope, question)
-    return given
+async def ask(gate: RunGate, scope: AgentScope, snapshot: Snapshot) -> set[str]:
+    """Put the questions at which the graph stands in the inbox. Returns the ids of those that have an answer."""
+    done = set()
+    for question in (each for each in snapshot.interrupts() if each.id != AT_GATE):
+        with suppress(Paused):
+            await _answer(gate, scope, question)
+            done.add(question.id)
+    return done
 
 
-async def answered(namespace: str, left_off: LeftOff) -> list[Any] | None:
-    """The answers to the questions of the tool at `namespace`, in order, or `None` if it has asked none."""
+async def answers(namespace: str, left_off: LeftOff) -> list[Any] | None:
+    """The answers to the questions of the node or tool at `namespace`, or `None` if it has asked none."""
     gate, scope = current()
     given: list[Any] = []
     while (key := _key(id := _interrupt_id(namespace, len(given)), 0)) in left_off.calls:

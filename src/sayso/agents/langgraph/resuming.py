@@ -8,12 +8,12 @@ inside a node has changed, no id helps: nothing new may start there until the no
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from langgraph._internal._constants import PULL
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME
 
-from sayso.agents.langgraph.snapshot import Snapshot
+from sayso.agents.langgraph.snapshot import Row
 from sayso.errors import SaysoError, quoted
 from sayso.ledger.calls import Keyed
 
@@ -27,12 +27,11 @@ _LOOKS, _BETWEEN_LOOKS = 40, 0.05
 class LeftOff:
     """What the ledger held of the run when this pass through the graph began."""
 
-    def __init__(self, snapshot: Snapshot | None = None, calls: Sequence[Keyed] = ()) -> None:
-        rows = snapshot.rows if snapshot else {}
+    def __init__(self, rows: Mapping[str, Row], calls: Sequence[Keyed]) -> None:
         self.calls = {call.key: call for call in calls}
         self.namespaces = set(rows)
         self._with_calls = {id for key in self.calls for id in _TASK_ID.findall(key)}
-        self._joins = {_bytes(row.id): [*filter(_is_join, row.values)] for row in rows.values()}
+        self._channels = {_bytes(row.id): [*row.values] for row in rows.values()}
         self._ids: dict[tuple[bytes, str], str] = {}
         self._due: defaultdict[str, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         """By a task's namespace and then by its subgraph's, the call keys and task ids to come back to."""
@@ -60,13 +59,14 @@ class LeftOff:
     def task_id(self, hashed: Callable[..., str], checkpoint: bytes, *parts: str) -> str:
         """The id for a task of a step. `hashed(checkpoint, *parts)` is what LangGraph would give it today."""
         today = hashed(checkpoint, *parts)
-        if checkpoint not in self._joins or parts[3] != PULL:
+        if checkpoint not in self._channels or parts[3] != PULL:
             return today
         node = parts[2]
         if stored := self._ids.get((checkpoint, f"~{PULL}, {node}")):
             return stored
         # Version 0.1.0 stored nothing of a task until it ended or paused, but its calls have its id in their keys.
-        joins = sorted(each for each in self._joins[checkpoint] if each.endswith(f":{node}"))
+        is_join = re.compile(f"join:.*:{re.escape(node)}").fullmatch
+        joins = sorted(filter(is_join, self._channels[checkpoint]))
         earlier = (hashed(checkpoint, *parts[:4], f"branch:to:{node}", *each) for each in ([], joins))
         return next((id for id in (today, *earlier) if id in self._with_calls), today)
 
@@ -74,15 +74,14 @@ class LeftOff:
         """Note that the graph has come to these call keys or task ids."""
         self._found.update(names)
 
-    def may_start(self, task: str, namespace: str, name: str) -> bool:
-        """Whether `name`, a call's key or the id of a task in the subgraph `namespace`, is surely no repeat."""
-        own = self._due[task].get(namespace, set())
-        return name in own or bool(own and own <= self._found) or not self.passed_over(task)
-
     async def admit(self, task: str, namespace: str, name: str) -> None:
-        """Raise unless it `may_start`, once the branches that began at the same time have had their turn."""
+        """Raise unless `name`, a call's key or the id of a task in the subgraph `namespace`, is surely no repeat.
+
+        The branches of `task` that began at the same time get a moment to come back to their own calls.
+        """
+        own = self._due[task].get(namespace, set())
         for _ in range(_LOOKS):
-            if self.may_start(task, namespace, name):
+            if name in own or (own and own <= self._found) or not self.passed_over(task):
                 return
             await asyncio.sleep(_BETWEEN_LOOKS)
         raise _changed(task)
@@ -108,10 +107,6 @@ class LeftOff:
 
 def _bytes(checkpoint: str) -> bytes:
     return bytes.fromhex(checkpoint.replace("-", ""))
-
-
-def _is_join(channel: str) -> bool:
-    return channel.startswith("join:")
 
 
 def _owner(namespace: str) -> str:

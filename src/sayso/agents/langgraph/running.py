@@ -1,36 +1,33 @@
 """Runs a LangGraph graph as part of a run, from the checkpoint that the ledger holds for it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar, cast
-from weakref import WeakKeyDictionary
 
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._serde import build_serde_allowlist
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
-from langgraph.types import Command, Interrupt, StateSnapshot
+from langgraph.types import Interrupt
 
-from sayso.agents.langgraph.saver import CONTEXT, ActiveGraph, current
-from sayso.agents.langgraph.snapshot import ROOT, Snapshot
+from sayso.agents.langgraph.saver import CONTEXT, ActiveGraph, Saver, current
+from sayso.agents.langgraph.snapshot import Snapshot
 from sayso.errors import SaysoError, quoted
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope, Paused
 from sayso.ledger import Ledger, checkpoints
+from sayso.records import Run
 
 T = TypeVar("T")
 Graph = Pregel[Any, Any, Any, Any]
 
 AT_GATE = "sayso"
 """The id of the interrupt that stands for a pause. It is never resumed with a value: the ledger has that."""
-
-_serializers: WeakKeyDictionary[Graph, JsonPlusSerializer] = WeakKeyDictionary()
 
 
 async def pausing(work: Awaitable[T], asked: Callable[[], list[Interrupt[Any]]] = list) -> T:
@@ -57,36 +54,28 @@ async def begin(graph: Graph, gate: RunGate, scope: AgentScope, *, name: str, ea
     snapshot = begun[name]
     if snapshot.run == gate.run.id and (problem := _obstacle(graph, snapshot)):
         raise SaysoError(problem, code="graph_changed")
-    return ActiveGraph(gate.run.thread, name, snapshot, (gate, scope), eager)
+    return ActiveGraph(graph, gate.run.thread, name, snapshot, (gate, scope), eager)
 
 
 async def proceed(
-    graph: Graph,
     active_graph: ActiveGraph,
     input: Any,
     config: RunnableConfig,
     *,
-    answers: Mapping[str, Any] | None = None,
     context: Any = None,
     watch: Callable[[Any], Awaitable[None]] | None = None,
     blocking: bool = False,
 ) -> Any:
     """Run the graph to its end and return its state, or raise `Paused`. A run gives its `input` only once.
 
-    `answers` go to the graph's own interrupts, and each state to `watch`. A `blocking` graph is run by its
-    synchronous methods, in a thread.
+    Each state goes to `watch`. A `blocking` graph is run by its synchronous methods, in a thread.
     """
-    snapshot, state = active_graph.snapshot, None
+    graph, snapshot, state = active_graph.graph, active_graph.snapshot, None
     with active_graph.entered():
         ours = {"thread_id": active_graph.thread, CONTEXT: copy_context()}
         config = {**config, "configurable": config.get("configurable", {}) | ours}
         if snapshot.run != current()[0].run.id:
             snapshot.drop_tasks()
-        elif answers:
-            # Given twice, after a crash, an answer would be taken for that of the node's next question.
-            snapshot.blank_writes(INTERRUPT)
-            active_graph.store(ROOT)
-            input = Command(resume=dict(answers))
         else:
             input = None
         stream = partial(_in_thread, graph.stream) if blocking else graph.astream
@@ -95,7 +84,7 @@ async def proceed(
             async for state in closing:
                 if watch:
                     await watch(state)
-    if snapshot.written(INTERRUPT):
+    if snapshot.interrupts():
         raise Paused
     return state
 
@@ -116,21 +105,13 @@ async def _in_thread(stream: Callable[..., Any], *args: Any, **settings: Any) ->
 
 async def read_state(graph: Graph, ledger: Ledger, thread: str, name: str) -> Any:
     """The graph's state as it was last stored. It is empty if the graph has not run in this thread."""
-    return (await look(graph, ActiveGraph(thread, name, await _read(graph, ledger, thread, name)))).values
+    return (await ActiveGraph(graph, thread, name, await _read(graph, ledger, thread, name)).look()).values
 
 
-async def obstacle(
-    graph: Graph, ledger: Ledger, thread: str, name: str, run: str | None = None
-) -> str | None:
-    """Why the graph could not go on from its checkpoint. With `run`, only a checkpoint of that run counts."""
-    snapshot = await _read(graph, ledger, thread, name)
-    return _obstacle(graph, snapshot) if run in (None, snapshot.run) else None
-
-
-async def look(graph: Graph, active_graph: ActiveGraph) -> StateSnapshot:
-    """The graph as it stands now."""
-    with active_graph.entered():
-        return await graph.aget_state({"configurable": {"thread_id": active_graph.thread}})
+async def obstacle(graph: Graph, ledger: Ledger, run: Run, name: str) -> str | None:
+    """Why the run could not go on from the checkpoint of its graph `name`."""
+    snapshot = await _read(graph, ledger, run.thread, name)
+    return _obstacle(graph, snapshot) if snapshot.run == run.id else None
 
 
 def _obstacle(graph: Graph, snapshot: Snapshot) -> str | None:
@@ -148,15 +129,16 @@ def _obstacle(graph: Graph, snapshot: Snapshot) -> str | None:
 
 async def _read(graph: Graph, ledger: Ledger, thread: str, name: str) -> Snapshot:
     stored = await ledger.read(lambda tx: checkpoints.read(tx, thread, name), brief=True)
-    if graph not in _serializers:
-        allow_classes(graph, ())
-    return Snapshot(stored, _serializers[graph])
+    return Snapshot(stored, cast(Saver, graph.checkpointer).serde)
 
 
-def allow_classes(graph: Graph, inner: Iterable[Any]) -> None:
-    """Let the graph's checkpoints hold LangChain's classes, and those in its own and these graphs' schemas."""
+def with_saver(graph: Graph, inner: Iterable[Graph] = ()) -> Graph:
+    """A copy of the graph that keeps its checkpoints in the ledger.
+
+    They may hold LangChain's classes, and those in the schemas of this graph and of the `inner` ones.
+    """
     allowed: set[tuple[str, ...]] = set()
     for each in (graph, *inner):
         schemas = list(getattr(getattr(each, "builder", None), "schemas", ()))
         allowed |= build_serde_allowlist(schemas=schemas, channels=each.channels)
-    _serializers[graph] = JsonPlusSerializer(allowed_msgpack_modules=allowed)
+    return graph.copy({"checkpointer": Saver(serde=JsonPlusSerializer(allowed_msgpack_modules=allowed))})

@@ -1,10 +1,11 @@
 """The checkpointer that keeps a graph's checkpoints in the ledger, and the graph that is under way."""
 
 import asyncio
-from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
+from functools import wraps
 from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
@@ -18,6 +19,8 @@ from langgraph.checkpoint.base import (
     DeltaChannelHistory,
 )
 from langgraph.checkpoint.serde.types import INTERRUPT, _Transcript, _TranscriptRef
+from langgraph.pregel import Pregel
+from langgraph.types import StateSnapshot
 
 from sayso.agents.langgraph.snapshot import Snapshot
 from sayso.errors import ConfigError
@@ -42,6 +45,7 @@ def outside_a_runtime() -> ConfigError:
 class ActiveGraph:
     """One graph of one thread, while it is run or read. Only one that is run has a gate and a scope."""
 
+    graph: Pregel[Any, Any, Any, Any]
     thread: str
     name: str
     snapshot: Snapshot
@@ -65,6 +69,11 @@ class ActiveGraph:
         finally:
             var_child_runnable_config.reset(theirs)
             _ACTIVE.reset(ours)
+
+    async def look(self) -> StateSnapshot:
+        """The graph as it stands now."""
+        with self.entered():
+            return await self.graph.aget_state({"configurable": {"thread_id": self.thread}})
 
     def note_started(self, namespace: str, task: str, path: str) -> None:
         """Store a task's id ahead of its calls, so that they are found even if the task never ends."""
@@ -115,9 +124,15 @@ def from_thread(work: Coroutine[Any, Any, T]) -> T:
     return asyncio.run_coroutine_threadsafe(work, active_graph.loop).result()
 
 
-def _blocking(config: RunnableConfig, work: Coroutine[Any, Any, T]) -> T:
-    context: Context = config["configurable"].get(CONTEXT) or copy_context()
-    return context.copy().run(from_thread, work)
+def _blocking(method: Callable[..., Coroutine[Any, Any, T]]) -> Callable[..., T]:
+    """The method's synchronous twin, which a synchronous node uses when it invokes a subgraph."""
+
+    @wraps(method)
+    def twin(saver: "Saver", config: RunnableConfig, *args: Any, **kwargs: Any) -> T:
+        context: Context = config["configurable"].get(CONTEXT) or copy_context()
+        return context.copy().run(from_thread, method(saver, config, *args, **kwargs))
+
+    return twin
 
 
 def _namespace(config: RunnableConfig) -> str:
@@ -125,7 +140,7 @@ def _namespace(config: RunnableConfig) -> str:
 
 
 class Saver(BaseCheckpointSaver[int]):
-    """Compile a graph with this, and run it with `running.proceed`. It holds nothing itself."""
+    """Reads and writes the snapshot of the graph that is under way. It holds nothing itself."""
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         active_graph = active()
@@ -165,24 +180,7 @@ class Saver(BaseCheckpointSaver[int]):
     async def aget_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
         return self.get_transcript(config=config, ref=ref)
 
-    # A synchronous node that invokes a subgraph comes this way.
-
-    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return _blocking(config, self.aget_tuple(config))
-
-    def put(
-        self,
-        config: RunnableConfig,
-        checkpoint: Checkpoint,
-        metadata: CheckpointMetadata,
-        new_versions: ChannelVersions,
-    ) -> RunnableConfig:
-        return _blocking(config, self.aput(config, checkpoint, metadata, new_versions))
-
-    def put_writes(
-        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
-    ) -> None:
-        _blocking(config, self.aput_writes(config, writes, task_id, task_path))
+    get_tuple, put, put_writes = _blocking(aget_tuple), _blocking(aput), _blocking(aput_writes)
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]

@@ -6,21 +6,17 @@ from typing import Any, Self
 
 import ormsgpack
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import (
-    Checkpoint,
-    CheckpointMetadata,
-    CheckpointTuple,
-    DeltaChannelHistory,
-    PendingWrite,
-)
+from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata, CheckpointTuple, DeltaChannelHistory
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import (
+    INTERRUPT,
     TASKS,
     _Transcript,
     _TranscriptEntry,
     _TranscriptRef,
     _TranscriptWrite,
 )
+from langgraph.types import Interrupt
 
 from sayso.errors import SaysoError, quoted
 
@@ -141,10 +137,10 @@ class Snapshot:
         held = self.rows[ROOT].values
         return {name: self._load(held[name]) for name in channels if name in held}
 
-    def written(self, channel: str) -> list[PendingWrite]:
-        """What the graph's unfinished step has written to one channel."""
+    def interrupts(self) -> list[Interrupt[Any]]:
+        """The interrupts at which the graph's unfinished step stands."""
         writes = _writes(self.rows.get(ROOT, Row()))
-        return [(task, name, self._load(blob)) for task, name, blob in writes if name == channel]
+        return [each for _, name, blob in writes if name == INTERRUPT for each in self._load(blob)]
 
     def pending(self, namespace: str) -> Iterator[str]:
         """The nodes that are due to run, or that wait for another branch."""
@@ -159,15 +155,6 @@ class Snapshot:
         for namespace, row in self.rows.items():
             values = {name: blob for name, blob in row.values.items() if not name.startswith(_TRIGGERS)}
             self.rows[namespace] = replace(row, values=values, tasks={})
-
-    def blank_writes(self, channel: str) -> None:
-        """Empty the unfinished step's writes to a channel. With none at all, LangGraph would ignore a resume."""
-        row, blank = self.rows[ROOT], self._dump([])
-        tasks: dict[str, TaskWrites] = {
-            id: (checkpoint, path, [(name, blank if name == channel else blob) for name, blob in writes])
-            for id, (checkpoint, path, writes) in row.tasks.items()
-        }
-        self.rows[ROOT] = replace(row, tasks=tasks)
 
     def set_list(self, name: str, items: Sequence[Any]) -> None:
         """Put a list in place of a channel's value, past its reducer."""

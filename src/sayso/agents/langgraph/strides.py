@@ -13,7 +13,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 
 from sayso.agents.langgraph import running
-from sayso.agents.langgraph.saver import Saver, active
+from sayso.agents.langgraph.saver import active
 from sayso.agents.langgraph.snapshot import ROOT
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope
@@ -45,7 +45,7 @@ class StridingGraph:
         for name, (_, exits) in wiring.items():
             labels = {to: " or ".join(each for each in exits if exits[each] == to) for to in exits.values()}
             graph.add_node(name, partial(self._step, name), destinations=labels)
-        self.graph = graph.compile(checkpointer=Saver())
+        self.graph = running.with_saver(graph.compile())
 
     async def run(self, task: Task, name: str, start: Any) -> None:
         """Go from the checkpoint stored under `name`, or else from `start`, to the end. Or raise `Paused`."""
@@ -55,7 +55,7 @@ class StridingGraph:
             for node in self._replayable.intersection(snapshot.pending(ROOT)):
                 with active_graph.entered():
                     await self._stride(node, task, snapshot.values(start))
-        await running.proceed(self.graph, active_graph, start, {"configurable": {"task": task}})
+        await running.proceed(active_graph, start, {"configurable": {"task": task}})
 
     async def _step(self, name: str, state: Any, config: RunnableConfig) -> Command[str]:
         with active().entered():  # which keeps LangGraph's config from models and tools, here as above

@@ -16,6 +16,7 @@ from langgraph.types import Interrupt
 
 from sayso.agents.langgraph.resuming import LeftOff
 from sayso.agents.langgraph.saver import outside_a_runtime
+from sayso.records import CallKind
 
 TASK = "langgraph_checkpoint_ns"
 """Where LangGraph puts a task's namespace in the metadata of everything that the task runs."""
@@ -29,7 +30,7 @@ class Halt(BaseException):
 class GraphTask:
     """One run of the whole graph, of a node or of a tool."""
 
-    kind: Literal["graph", "node", "tool", "worker"]
+    kind: Literal["graph", "node"] | CallKind
     namespace: str
     """Tells it from every other task, and is the same when it is entered again."""
     left_off: LeftOff
@@ -101,17 +102,6 @@ class GraphTask:
                     self.parent._failures.append(error)
                 raise
 
-    def is_in_doubt(self) -> bool:
-        """Whether it is new, in a node that has not come back to all that it had begun."""
-        return bool(
-            self.parent and self.entry and not self.left_off.may_start(self.parent.namespace, *self.entry[:2])
-        )
-
-    async def admit(self) -> None:
-        if self.parent and self.entry:
-            with self.stopping():
-                await self.left_off.admit(self.parent.namespace, *self.entry[:2])
-
     def begin_work(self) -> Callable[[], None]:
         """Note work that the current asyncio task begins for this one. Returns what to call at its end."""
         done = asyncio.get_running_loop().create_future()
@@ -124,13 +114,11 @@ class GraphTask:
 
         return end
 
-    async def wait_for_work(self) -> None:
-        """`asyncio.gather` raises at the first pause. This lets its other branches get as far as they can."""
+    async def finish(self) -> None:
+        """Raise what stopped the task. For a node, that stops the task around it too."""
+        # `asyncio.gather` raises at the first pause. This lets its other branches get as far as they can.
         while self.stopped and self._work:
             await asyncio.wait(self._work.popitem(), return_when=asyncio.FIRST_COMPLETED)
-
-    def finish(self) -> None:
-        """Raise what stopped the task. For a node, that stops the task around it too."""
         self.ended = True
         if not self.stopped and (problem := self.left_off.passed_over(self.namespace)):
             self.stop(problem)

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any
@@ -27,26 +27,16 @@ from sayso.agents.langgraph.tool_results import Output, from_call, to_result
 from sayso.errors import ConfigError
 from sayso.gate import endings, screening
 from sayso.gate.proposals import Paused, Proposal
-from sayso.ledger.calls import digest
+from sayso.ledger.calls import CallRow, digest
 from sayso.policy import is_idempotent
 from sayso.tools import langchain
 from sayso.tools.results import to_json
 from sayso.tools.tool import Context, Result, Tool
 
+Runtime = ToolRuntime[Any, Any]
+
 PARALLEL = "sayso_parallel"
 """In `configurable`: the agent's `parallel` setting."""
-
-
-@dataclass(frozen=True)
-class GraphCall:
-    """A proposal, with what its tool gets from the graph."""
-
-    proposal: Proposal
-    runtime: ToolRuntime[Any, Any]
-    original: BaseTool | None
-    """The tool as LangChain knows it, if it is one of LangChain's."""
-    by_id: bool = False
-    """Whether its key ends in a digest of the call's id, as under middleware, in place of its position."""
 
 
 def task_of(config: RunnableConfig) -> GraphTask:
@@ -61,18 +51,16 @@ def task_of(config: RunnableConfig) -> GraphTask:
     return task
 
 
-async def settle(batch: Sequence[GraphCall], config: RunnableConfig, messages_key: str) -> list[list[Output]]:
+async def settle(batch: Sequence["GraphCall"], config: RunnableConfig) -> list[list[Output]]:
     """For each call, its `ToolMessage` or whatever its tool returned in place of one."""
     (gate, scope), task = current(), task_of(config)
     task.check_open()
-    left_off, runs = task.left_off, [_ToolRun(each, task, messages_key, len(batch) == 1) for each in batch]
-    left_off.find(each.key for each in runs)
-    with ExitStack() as stack:
+    left_off, proposals = task.left_off, [each.proposal(alone=len(batch) == 1) for each in batch]
+    left_off.find(each.key for each in batch)
+    with ExitStack() as stack, task.stopping():
         stack.callback(task.begin_work())
-        stack.enter_context(task.stopping())
-        for each in runs:
+        for each in batch:
             await left_off.admit(task.namespace, f"{task.namespace}/", each.key)
-        proposals = [each.proposal() for each in runs]
         if any(left_off.may_repeat(each.key, screening.given(each), scope.round) for each in proposals):
             scope = replace(scope, round=scope.round + 1)  # the gate asks before it repeats an earlier round
         for each_task in task.lineage():
@@ -80,11 +68,10 @@ async def settle(batch: Sequence[GraphCall], config: RunnableConfig, messages_ke
             if each_task.entry:
                 active().note_started(*each_task.entry)
         submitted = gate.submit(scope, proposals, parallel=config["configurable"].get(PARALLEL, True))
-        rows = await pausing(submitted, lambda: [asked for each in runs for asked in each.asked])
-        for each in runs:
+        rows = await pausing(submitted, lambda: [asked for each in batch for asked in each.asked])
+        for each in batch:
             await each.withdraw_inner_calls()
-    ids = (each.runtime.tool_call_id or "" for each in batch)
-    return [from_call(row, id, messages_key) for row, id in zip(rows, ids, strict=True)]
+    return [each.outputs(row) for each, row in zip(batch, rows, strict=True)]
 
 
 def _only_hands_over(tool: BaseTool | None) -> bool:
@@ -98,28 +85,43 @@ def _only_hands_over(tool: BaseTool | None) -> bool:
     return (function.__module__, function.__name__) == ("deepagents.middleware.subagents", "task")
 
 
-class _ToolRun:
-    """Runs one call's tool as a task of its own, so its questions and sub-agents are apart from its siblings'."""
+class GraphCall:
+    """One call in a graph. Its tool runs as a task of its own, with its own questions and sub-agents.
 
-    def __init__(self, call: GraphCall, node: GraphTask, messages_key: str, alone: bool) -> None:
-        self._call, self._node, self._messages_key, self._alone = call, node, messages_key, alone
-        by_place, by_id = call.proposal.key, f"{node.namespace}/{digest(str(call.runtime.tool_call_id), {})}"
-        # A deploy may have added or removed the middleware, so a stored call is looked for under both.
-        keys = (by_id, by_place) if call.by_id else (by_place, by_id)
-        self.key = next((each for each in keys if each in node.left_off.calls), keys[0])
-        self._stored = node.left_off.calls.get(self.key)
+    `original` is the tool as LangChain knows it, if it is one of LangChain's. With `by_id`, the call's key ends in a
+    digest of its id, as under middleware, in place of its position.
+    """
+
+    def __init__(
+        self,
+        asked: Proposal,
+        runtime: Runtime,
+        original: BaseTool | None,
+        messages_key: str,
+        by_id: bool = False,
+    ) -> None:
+        self._proposal, self._runtime, self._original = asked, runtime, original
+        self._node, self._messages_key, self._alone = task_of(runtime.config), messages_key, True
+        # A deploy may have added or removed the middleware, so a stored call is looked for under both keys.
+        with_id = f"{self._node.namespace}/{digest(str(runtime.tool_call_id), {})}"
+        keys = (with_id, asked.key) if by_id else (asked.key, with_id)
+        self.key = next((each for each in keys if each in self._node.left_off.calls), keys[0])
+        self._stored = self._node.left_off.calls.get(self.key)
         self._task: GraphTask | None = None
         self.asked: Sequence[Interrupt[Any]] = ()
         """The interrupts at which the tool stands."""
 
-    def proposal(self) -> Proposal:
+    def proposal(self, *, alone: bool) -> Proposal:
         """The proposal, with a tool that runs in the graph."""
-        tool = self._call.proposal.tool
-        if tool and _only_hands_over(self._call.original):
+        tool, self._alone = self._proposal.tool, alone
+        if tool and _only_hands_over(self._original):
             tool = replace(tool, kind=self._stored.kind if self._stored else "worker")
-        defect = self._call.proposal.defect or known_defect(current()[0], self._call.runtime.tool_call_id)
+        defect = self._proposal.defect or known_defect(current()[0], self._runtime.tool_call_id)
         tool = tool and replace(tool, run=partial(self._run, tool))
-        return replace(self._call.proposal, key=self.key, defect=defect, tool=tool)
+        return replace(self._proposal, key=self.key, defect=defect, tool=tool)
+
+    def outputs(self, call: CallRow) -> list[Output]:
+        return from_call(call, self._runtime.tool_call_id or "", self._messages_key)
 
     async def withdraw_inner_calls(self) -> None:
         """Cancel what a sub-agent of the tool still waits for, since the tool will not come back to it."""
@@ -131,16 +133,13 @@ class _ToolRun:
 
     async def _run(self, tool: Tool, args: dict[str, Any], context: Context) -> Result:
         config, self.asked = await self._config(), ()
-        task = GraphTask(
-            "worker" if tool.kind == "worker" else "tool", self.key, self._node.left_off, self._node
-        )
-        self._task, result = task, None
+        task = self._task = GraphTask(tool.kind, self.key, self._node.left_off, self._node)
+        result = None
         token = var_child_runnable_config.set(config)
         try:
             with task.entered():
                 result = await self._invoke(tool, args, context, config)
-            await task.wait_for_work()
-            task.finish()
+            await task.finish()
         except GraphInterrupt as pause:
             scope = current()[1]
             if tool.kind == "worker" or is_idempotent(screening.candidate(scope, tool, args), scope.policies):
@@ -161,7 +160,7 @@ class _ToolRun:
     async def _invoke(
         self, tool: Tool, args: dict[str, Any], context: Context, config: RunnableConfig
     ) -> Result:
-        original, runtime = self._call.original, replace(self._call.runtime, config=config)
+        original, runtime = self._original, replace(self._runtime, config=config)
         id = runtime.tool_call_id
         try:
             if original is None:
@@ -184,11 +183,11 @@ class _ToolRun:
 
     async def _config(self) -> RunnableConfig:
         """The node's config, with the call's key as its namespace and the answers to the tool's own questions."""
-        config, left_off = self._call.runtime.config, self._node.left_off
+        config, left_off = self._runtime.config, self._node.left_off
         settings = dict(config["configurable"])
         if self._task:  # a decision came while a sibling was at work, so the node itself is not resuming
             settings[CONFIG_KEY_RESUMING] = True
-        answers = await questions.answered(self.key, left_off)
+        answers = await questions.answers(self.key, left_off)
         if answers is not None or not self._began_in_the_node():
             send = settings[CONFIG_KEY_SEND]
             settings["checkpoint_ns"] = self.key

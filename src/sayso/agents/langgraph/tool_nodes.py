@@ -2,6 +2,7 @@
 
 import asyncio
 from copy import copy
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,8 +15,8 @@ from sayso import limits
 from sayso.agents import models
 from sayso.agents.langgraph.saver import from_thread
 from sayso.agents.langgraph.tasks import current_task
-from sayso.agents.langgraph.tool_calls import GraphCall, settle, task_of
-from sayso.agents.langgraph.toolbox import Toolbox, field, last_reply, unknown_tool
+from sayso.agents.langgraph.tool_calls import GraphCall, settle
+from sayso.agents.langgraph.toolbox import Toolbox, field, last_reply
 from sayso.gate.proposals import Proposal
 from sayso.tools.loading import to_tool
 
@@ -43,7 +44,7 @@ def _gated_copy(node: ToolNode, batch: list[Any]) -> ToolNode:
     """The node with its middleware and its subclass's methods, and the gate where it would run a tool."""
 
     async def execute(request: ToolCallRequest, *args: Any) -> Any:
-        [outputs] = await settle([_call(node, request, batch)], request.runtime.config, node._messages_key)
+        [outputs] = await settle([_call(node, request, batch)], request.runtime.config)
         return outputs[0] if len(outputs) == 1 else outputs
 
     gated: Any = copy(node)
@@ -62,11 +63,13 @@ def _call(node: ToolNode, request: ToolCallRequest, batch: list[Any]) -> GraphCa
     defect = models.defect_of(reply)
     if len(reply.tool_calls) > limits.CALLS_PER_REPLY:
         defect = f"One reply may hold {limits.CALLS_PER_REPLY} calls at most. Ask for less at a time."
-    defect = defect or (None if original else unknown_tool(asked["name"], node.tools_by_name))
-    known = (tool for given, tool in toolbox_of(node).local if given is original)
-    tool = next(known, None) or (to_tool(original) if original else None)
     with_id = [place for place, each in enumerate(batch) if each["id"] == runtime.tool_call_id] or [0]
     place = next((each for each in with_id if batch[each] is asked), with_id[0])
-    key = f"{task_of(runtime.config).namespace}/{place}"
-    proposal = Proposal(key, asked["name"], asked["args"], str(reply.text), defect, tool)
-    return GraphCall(proposal, runtime, original, by_id=len(with_id) == 1)
+    proposal = Proposal(
+        f"{current_task().namespace}/{place}", asked["name"], asked["args"], str(reply.text), defect
+    )
+    if original is node.tools_by_name.get(proposal.name):
+        proposal = toolbox_of(node).with_tool(proposal)
+    else:
+        proposal = replace(proposal, tool=to_tool(original))
+    return GraphCall(proposal, runtime, original, node._messages_key, by_id=len(with_id) == 1)

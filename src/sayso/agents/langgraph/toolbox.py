@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -16,8 +16,9 @@ from langgraph.runtime import get_runtime
 
 from sayso.agents import models
 from sayso.agents.langgraph.saver import current, from_thread
-from sayso.agents.langgraph.tool_calls import GraphCall, settle, task_of
+from sayso.agents.langgraph.tool_calls import GraphCall, Runtime, settle, task_of
 from sayso.errors import ConfigError, SaysoError, quoted, suggest
+from sayso.gate.proposals import Proposal
 from sayso.tools.loading import to_tool
 from sayso.tools.mcp import McpServer
 from sayso.tools.tool import Tool
@@ -69,6 +70,14 @@ class Toolbox(RunnableCallable):
             for tool in self._tools().values()
         ]
 
+    def with_tool(self, proposal: Proposal) -> Proposal:
+        """The proposal with this node's tool of its name, or else with the defect that there is none."""
+        tools, name = self._tools(), proposal.name
+        if name not in tools:
+            unknown = f"There is no tool named {quoted(name)}.{suggest(name, tools)}"
+            return replace(proposal, defect=proposal.defect or unknown)
+        return proposal if tools[name].server else replace(proposal, tool=tools[name])
+
     def _tools(self) -> dict[str, Tool]:
         servers = {each.name for each in self.servers}
         served = [tool for tool in current()[1].tools.values() if tool.server in servers] if servers else []
@@ -78,15 +87,10 @@ class Toolbox(RunnableCallable):
         return from_thread(self._arun(input, config))
 
     async def _arun(self, input: Any, config: RunnableConfig) -> Any:
-        task, tools, runtime = task_of(config), self._tools(), get_runtime()
+        task, runtime, batch = task_of(config), get_runtime(), []
         state = self._tool_node._extract_state(input, config)
-        wanted = []
         for id, proposal in models.proposals(self._reply(input, state), task.namespace):
-            if (tool := tools.get(proposal.name)) is None:
-                proposal = replace(proposal, defect=proposal.defect or unknown_tool(proposal.name, tools))
-            elif tool.server is None:
-                proposal = replace(proposal, tool=tool)
-            given: ToolRuntime[Any, Any] = ToolRuntime(
+            given: Runtime = ToolRuntime(
                 state=state,
                 tool_call_id=id,
                 config=config,
@@ -96,8 +100,9 @@ class Toolbox(RunnableCallable):
                 tools=list(self._originals.values()),
                 execution_info=runtime.execution_info,
             )
-            wanted.append(GraphCall(proposal, given, self._originals.get(proposal.name)))
-        outputs: Any = await settle(wanted, config, self.results_key)
+            original = self._originals.get(proposal.name)
+            batch.append(GraphCall(self.with_tool(proposal), given, original, self.results_key))
+        outputs: Any = await settle(batch, config)
         is_list = isinstance(input, list) and not _are_calls(input)
         return self._tool_node._combine_tool_outputs(outputs, "list" if is_list else "dict")
 
@@ -117,10 +122,6 @@ class Toolbox(RunnableCallable):
                 code="no_calls",
             )
         return reply
-
-
-def unknown_tool(name: str, known: Iterable[str]) -> str:
-    return f"There is no tool named {quoted(name)}.{suggest(name, known)}"
 
 
 def field(state: Any, name: str) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from cachetools import LRUCache
 from langchain_core.messages import BaseMessage, messages_from_dict
 from pydantic_core import to_jsonable_python
 
@@ -67,8 +68,7 @@ class ConversationCache:
     """
 
     def __init__(self) -> None:
-        self._stored: dict[tuple[str, str], Messages] = {}
-        self._size = 0
+        self._stored: LRUCache[tuple[str, str], Messages] = LRUCache(_MOST_BYTES, _share)
 
     async def open(self, gate: RunGate, name: str) -> Conversation:
         opened: dict[str, Conversation] = gate.kept[self]
@@ -78,28 +78,22 @@ class ConversationCache:
 
     def forget(self, thread: str) -> None:
         for key in [key for key in self._stored if key[0] == thread]:
-            self._take(key)
+            del self._stored[key]
 
     async def _read(self, gate: RunGate, name: str) -> Messages:
         key = gate.run.thread, name
-        rows = self._take(key)
+        rows = self._stored.pop(key, None) or Messages()
         unread = partial(messages.read, thread=gate.run.thread, lane=name, start=len(rows.records))
         for record, original in await gate.ledger.read(unread, brief=bool(rows.records)):
             rows.add(record, None if original is None else _decode(original))
             rows.size += len(record.content) + len(original or b"")
-        self._take(key)  # an advance that was ending may have put its own there meanwhile
-        while self._stored and (
-            len(self._stored) >= _MOST_CONVERSATIONS or self._size + rows.size > _MOST_BYTES
-        ):
-            self._take(next(iter(self._stored)))
         self._stored[key] = rows
-        self._size += rows.size
         return rows
 
-    def _take(self, key: tuple[str, str]) -> Messages:
-        rows = self._stored.pop(key, None) or Messages()
-        self._size -= rows.size
-        return rows
+
+def _share(rows: Messages) -> int:
+    """What a conversation counts for in the cache. One that is larger than the cache has it to itself."""
+    return min(max(rows.size, _MOST_BYTES // _MOST_CONVERSATIONS), _MOST_BYTES)
 
 
 def _encode(message: BaseMessage) -> bytes:

@@ -113,20 +113,17 @@ class TemplateAgent:
     async def state(self, ledger: Ledger, thread: str) -> Any:
         return await running.read_state(self._wired.graph, ledger, thread, MAIN)
 
-    async def obstacle(self, ledger: Ledger, run: Run) -> str | None:
-        return await self.task_obstacle(ledger, run, MAIN)
-
-    async def task_obstacle(self, ledger: Ledger, run: Run, name: str) -> str | None:
+    async def obstacle(self, ledger: Ledger, run: Run, name: str = MAIN) -> str | None:
         state = await running.read_state(self._wired.graph, ledger, run.thread, name)
         if state.get("run") == run.id and (cause := template_change(self._agent, state)):
             return cause
-        if cause := await running.obstacle(self._wired.graph, ledger, run.thread, name, run.id):
+        if cause := await running.obstacle(self._wired.graph, ledger, run, name):
             return cause
         for call in await ledger.read(partial(calls.unsettled, run=run.id)):
             if call.kind == "worker" and (call.parent or MAIN) == name:
                 if (worker := self._workers.get(call.name)) is None:
                     return f"{quoted(self._agent.name)} no longer has the worker {quoted(call.name)}."
-                if cause := await worker.task_obstacle(ledger, run, call.id):
+                if cause := await worker.obstacle(ledger, run, call.id):
                     return cause
         return None
 

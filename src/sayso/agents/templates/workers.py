@@ -34,10 +34,10 @@ class Worker(LoadedAgent, Protocol):
     async def work(self, gate: RunGate, scope: AgentScope, task: str, name: str) -> str:
         """Continue the task that goes by `name` in the thread, and return the answer, or raise `Paused`."""
 
-    def connect(self, model: str | None) -> None:
+    def connect(self, model: str | None) -> object:
         """Make the clients that a run with this `model` needs, at any depth. Raises if one lacks its key."""
 
-    async def task_obstacle(self, ledger: Ledger, run: Run, name: str) -> str | None:
+    async def obstacle(self, ledger: Ledger, run: Run, name: str = ...) -> str | None:
         """Why the task that goes by `name` could not go on with the agent as it is now."""
 
 
