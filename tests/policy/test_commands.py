@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from sayso import Gate, Policy
+from sayso.hooks.starter import starter
 from tests.policy.test_backtest import line, step
 
 SHOP = """
@@ -137,3 +139,27 @@ def test_commands_and_paths_are_explained_and_backtested_from_the_folder_of_the_
     report = sayso("backtest", "-", "--agent", "coder", "--json", input=runs).json
     assert (report["calls"], report["pauses"]) == (4, 2)
     assert '"make"' in report["examples"][0]["reasons"][0]["message"]
+
+
+def test_check_shows_each_rule_of_an_external_agent_once(sayso, project):
+    project.file.write_text(starter("coder"))
+    done = sayso("check")
+    said = " ".join(done.out.split())
+    assert done.status == 0
+    assert said.count("deny Any tool When any path matches") == said.count('"git log *"') == 1
+    assert "allow Bash, run_shell_command When each command matches" in said
+    assert "ask Any other tool Otherwise: The policy asks by default." in said
+
+
+def test_backtest_tries_the_starter_policy_on_an_external_agents_ledger(sayso, project):
+    project.file.write_text(starter("coder"))
+    with Gate("coder", policy=Policy(), db=project.folder / ".sayso/ledger.db") as gate:
+
+        @gate.tool
+        def Bash(command: str) -> str:
+            return "done"
+
+        for command in ("git status", "ls && make", "cat ~/.local/share/sayso/consoles/a.token"):
+            Bash(command)
+    report = sayso("backtest", "--agent", "coder", "--json").json
+    assert (report["calls"], report["pauses"], report["denied"]) == (3, 1, 1)

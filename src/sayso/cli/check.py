@@ -1,5 +1,7 @@
 """`sayso check`: load everything that the settings name, and say what would happen to each tool."""
 
+import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -88,7 +90,8 @@ def _explained(
 
 def _section(agent: Explained) -> Iterator[str]:
     yield " > ".join(agent.path) + (f"  ({agent.model})" if agent.model else "")
-    yield from _tools(agent.tools)
+    is_external = any(tool.name == "*" for tool in agent.tools)
+    yield from _rule_by_rule(agent.tools) if is_external else _tools(agent.tools)
     stops = [f"at {budget.tokens:,} tokens" for budget in agent.budgets if budget.tokens is not None]
     stops += [f"at {dollars(budget.usd)}" for budget in agent.budgets if budget.usd is not None]
     stops += [f"at {agent.repeats} repeats with no progress"] if agent.repeats else []
@@ -109,6 +112,31 @@ def _tools(tools: Sequence[ToolSummary]) -> Iterator[str]:
         rows.append(f"{tool.then:5}  {otherwise}{tool.why}" + (" Idempotent." if tool.idempotent else ""))
         for place, row in enumerate(rows):
             yield f"  {'' if place else tool.name:{width}}  {row}"
+
+
+def _rule_by_rule(tools: Sequence[ToolSummary]) -> Iterator[str]:
+    """For an agent whose tools are not known, so that a rule for many tools is shown once."""
+    rules: dict[tuple[str, str], list[str]] = {}
+    otherwise: dict[tuple[str, str], list[str]] = {}
+    for tool in tools:
+        for rule in tool.rules:
+            if _conditions(rule) or _terms(rule):
+                rules.setdefault((rule.then, _clause(rule)), []).append(tool.name)
+        why = ("Otherwise: " if any(map(_conditions, tool.rules)) else "") + tool.why
+        otherwise.setdefault((tool.then, why + " Idempotent." * tool.idempotent), []).append(tool.name)
+    for rows, any_tool in ((rules, "Any tool"), (otherwise, "Any other tool")):
+        for (then, text), names in sorted(rows.items(), key=lambda row: "*" in row[1]):
+            first, *rest = _wrapped(any_tool if "*" in names else ", ".join(names)) + _wrapped(text)
+            yield f"  {then:5}  {first}"
+            yield from (" " * 9 + row for row in rest)
+
+
+def _wrapped(text: str) -> list[str]:
+    """Each list of patterns starts a row, and no pattern is split."""
+    text = re.sub(r'"(?:\\.|[^"\\])*"', lambda pattern: pattern[0].replace(" ", "\0"), text)
+    clauses = re.split(r'(?<=") (?=but not |and )|(?<=":) ', text)
+    rows = [row for each in clauses for row in textwrap.wrap(each, 100, break_on_hyphens=False)]
+    return [row.replace("\0", " ") for row in rows]
 
 
 def _clause(rule: RuleSummary) -> str:
