@@ -26,9 +26,11 @@ ATTEMPTS = 3
 OPEN_CALLS = 5_000
 """Unfinished calls of one external caller."""
 LINE_SIZE = 100_000
-"""Characters in a line of shell that a rule reads. Past any limit on a line or a path, the call asks."""
+"""Characters in a line of shell, apart from here-documents. Past any limit on a line or a path, the call asks."""
+LINE_TEXT = 4 * ARGS_SIZE
+"""Characters that are read in all, where those of a substitution or of a shell's script count again."""
 LINE_OPERATORS = 2_000
-"""Pipes, opening parentheses and here-documents in a line, quoted or not."""
+"""Pipes, opening parentheses, dollar signs and here-documents in a line, quoted or not."""
 LINE_COMMANDS = 500
 LINE_WORDS = 5_000
 LINE_DEPTH = 16

@@ -160,6 +160,8 @@ def test_any_other_line_asks(line):
             "bash <<< 'rm x'",
             "xargs -I% sh -c 'rm %'",
         ),
+        *("pkexec rm x", "runuser -u bob -- rm x", "strace -f -o log rm x", "gtimeout 5 rm x", "noglob rm x"),
+        *("unshare -r rm x", "nsenter -t 1 rm x", "chrt 1 rm x", "script -qc 'rm x'"),
         *("bash ./rm x", ". rm x", "source /dev/stdin <<< 'rm x'"),
         ["rm", "x"],
         ["sh", "-ec", "rm x"],
@@ -216,7 +218,10 @@ def test_rules_share_a_line_but_only_where_their_condition_holds():
     [
         *[(line, "allow") for line in ("sudo ls", "sh -c 'ls'", "sh build.sh", "find . -name a", "printf a")],
         *[(line, "ask") for line in ("sudo make", "sh -c make", "find . -exec make \\;", "ls | xargs ls")],
-        *[(line, "ask") for line in ("sudo X=1 ls", "ls | sh", "printf -v PATH .; ls")],
+        *[
+            (line, "ask")
+            for line in ("sudo X=1 ls", "ls | sh", "printf -v PATH .; ls", "printf a%n PATH; ls")
+        ],
     ],
 )
 def test_an_allowed_wrapper_does_not_allow_what_it_runs(line, then):
@@ -274,17 +279,46 @@ def test_argument_names_where_the_line_is():
     [
         "ls " + "a" * limits.LINE_SIZE,
         "ls|" * (limits.LINE_OPERATORS + 1),
+        "cat <<END\n$(ls)" + " $a" * limits.LINE_OPERATORS + "\nEND",
+        "sh <<'END'\nls " + "a" * limits.LINE_SIZE + "\nEND",
+        "sh <<'END'\ncat <<'E'\n" + "a" * (limits.LINE_TEXT // 2) + "\nE\nEND",
         "ls;" * (limits.LINE_COMMANDS + 1),
         "ls" + " a" * limits.LINE_WORDS,
         "echo $(" * (limits.LINE_DEPTH + 1) + "ls" + ")" * (limits.LINE_DEPTH + 1),
         "sudo " * (limits.LINE_DEPTH + 1) + "ls",
     ],
-    ids=["size", "operators", "commands", "words", "substitutions", "wrappers"],
+    ids=[
+        "size",
+        "operators",
+        "variables",
+        "script",
+        "text",
+        "commands",
+        "words",
+        "substitutions",
+        "wrappers",
+    ],
 )
 def test_a_line_past_a_limit_asks_and_names_the_limit(line):
     verdict = check(DENYING, line)
     assert verdict.then == "ask"
     assert "over the limit of" in verdict.reasons[0].message
+
+
+@pytest.mark.parametrize(
+    "shape", ["cat > a <<'END'\n@END", "cat <<END\n@END", "ls \"$(cat <<-'END'\n@\tEND\n)\""]
+)
+def test_a_here_document_of_a_megabyte_is_read(shape):
+    line = shape.replace("@", "rm(a) | $b\n" * 100_000)
+    assert check(DENYING, line).then == "allow"
+    assert check(DENYING, line + "\nrm x").then == "deny"
+
+
+@pytest.mark.parametrize(
+    "shape", ["echo '<<END'\n@\nrm x\nEND", "echo '<<END'; [[ a\n]]; rm x; @; [[ b\nEND\n]]"]
+)
+def test_what_only_looks_like_a_long_here_document_hides_no_command(shape):
+    assert check(DENYING, shape.replace("@", "ls " + "a" * 2000)).then != "allow"
 
 
 @pytest.mark.parametrize(

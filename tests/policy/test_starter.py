@@ -39,6 +39,9 @@ def verdicts(policy, lines):
 
 def test_commands_that_read_the_project_run_unasked(policy, home):
     lines = [
+        *('grep -rn "/api/" src', "rg -n -C 3 '//' src", "cd src && ls | head && cd .. && cat README.md"),
+        *("sed -n '1,5p;9,$p' README.md", "tree -L 2 --noreport", "du -sh *", "git remote -v"),
+        *("[ -f README.md ] && printf '%s\\n' found", "git ls-tree -r HEAD --name-only"),
         *("ls -la", "pwd && ls src", f"cd {home}/app && git status --short", "cd src && cat main.py"),
         *("cat README.md sayso.toml 2>/dev/null || echo missing", "head -n 50 src/main.py | tail -20"),
         *("wc -l src/*.py", "sed -n '1,200p' src/main.py", "nl -ba src/main.py | sed -n 10,40p"),
@@ -69,6 +72,26 @@ def test_commands_that_read_the_project_run_unasked(policy, home):
 
 def test_commands_that_write_run_or_leave_the_project_ask(policy):
     lines = [
+        *(
+            "grep 1 /secret",
+            "grep /secret -e.",
+            "grep -f /secret",
+            "rg --files /",
+            "grep --exclude-from /a b",
+        ),
+        *(
+            "cd src; cat ../a",
+            "cd src && ls; cat ../a",
+            "ls || cd src && cat ../a",
+            "ls | cd src && cat ../a",
+        ),
+        *(
+            "(cd src) && cat ../a",
+            "! cd src && cat ../a",
+            "cd src && ls || cat ../a",
+            "cd src && ls & cat ../a",
+        ),
+        *("rg -r -A 3 /secret", "tree -o a", "tree -al", "du -L", "printf %n PATH; ls", "git remote add a b"),
         *(
             "npm test",
             "git commit -m a",
@@ -209,6 +232,9 @@ def test_the_owners_token_is_denied_to_file_tools_and_commands(policy, home, mon
     ]:
         assert policy.check(tool, args).then == "deny", args
     lines = [
+        *(f"T={short}; cat $T", f"T=({short})", f"for t in {token.parent}/*; do cat $t; done"),
+        f"cat {token.parent.parent}/{{a,console{{b,s}}}}/*",
+        *([] if data else ["grep -r . ~/.local/share/sayso", "cp -r ~/.local/share/sayso a"]),
         *(f"cat {short}", f'base64 < "$HOME{short[1:]}"', f"sh -c 'cp {token} a'", "echo $(cat innocent)"),
         *(f"cat {token.parent.parent}/c*/*", f"cd {token.parent.parent} && cat consoles/{token.name}"),
     ]
@@ -217,7 +243,7 @@ def test_the_owners_token_is_denied_to_file_tools_and_commands(policy, home, mon
 
 def test_a_project_that_is_the_home_folder_is_not_searched_unasked(home):
     policy = Policy(**SETTINGS, folder=home)
-    for line in ("grep -r a", "grep -r a .local/share/sayso", "cd .local/share && grep -r a"):
+    for line in ("grep -r a", "grep -r a .local", "cd .local/share && grep -r a"):
         assert policy.check("Bash", {"command": line}).then == "ask"
     assert policy.check("Grep", {"pattern": "a"}).then == "ask"
     assert policy.check("Read", {"file_path": "app/README.md"}).then == "allow"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import pairwise
 
 from sayso import limits
 from sayso.errors import quoted
@@ -13,6 +14,10 @@ from sayso.policy.paths import WILDCARD
 from sayso.policy.sequences import sequence_matches
 from sayso.policy.shell.line import Command, Word
 from sayso.policy.shell.words import read_word
+
+_GIVES_SEARCH_TEXT = re.compile(r"-\w*[ef]|--(reg|file)")
+_SWITCHES = {"grep": "EFHIPcilnorsvw", "rg": "FHIPScilnosvw"}
+"""The programs that search, each with the letters of its common options that take no value."""
 
 
 @lru_cache(maxsize=4096)
@@ -83,6 +88,18 @@ def patterns_for(command: Command) -> tuple[str, ...]:
     exact = shlex.join(texts)
     wider = shlex.join(texts[: 2 if has_subcommand else 1]) + " *"
     return (exact, wider) if exact.isprintable() and len(exact) + 2 <= limits.PATTERN_SIZE else ()
+
+
+def search_text(words: Sequence[Word]) -> int | None:
+    """Which word `grep` or `rg` looks for, where that is certain. It is no path, though it may look like one."""
+    texts = [word.text for word in words]
+    if not texts or texts[0] not in _SWITCHES or any(map(_GIVES_SEARCH_TEXT.match, texts)):
+        return None
+    plain_option = rf"-[{_SWITCHES[texts[0]]}]+|-[ABCm]\d*|--[a-z-]+=.*"
+    for place, (before, text) in enumerate(pairwise(texts), 1):
+        if not re.fullmatch(plain_option, text) and before not in ("-A", "-B", "-C", "-m"):
+            return None if text.startswith("-") else place
+    return None
 
 
 def _same(wanted: Word, word: Word) -> bool:

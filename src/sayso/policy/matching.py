@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sayso import limits
 from sayso.errors import quoted
-from sayso.policy.commands import catches, covers, pattern_words
+from sayso.policy.commands import catches, covers, pattern_words, search_text
 from sayso.policy.parts import CallCommand, CallParts, Part
 from sayso.policy.patches import patched_files
 from sayso.policy.rule import Rule
@@ -103,7 +103,8 @@ class _Matcher:
                 return "its glob stands for other words than the pattern has"
             if why := self.exception_to(words):
                 return why
-            named = [word for place, word in enumerate(words) if place and place not in spelt_out]
+            skipped = {0, *spelt_out, search_text(words)}
+            named = [word for place, word in enumerate(words) if place not in skipped]
             if any(len(word.text) > limits.PATH_SIZE // 2 for word in named):
                 return "one of its words is too long to check as a path"
             paths = list(self.parts.paths_in([*named, *command.reads], folder))
@@ -139,8 +140,9 @@ class _Matcher:
     def named_paths(self, each: CallCommand) -> list[Path]:
         """Every path that the command may use, as far as its words tell."""
         command, paths = each.command, []
+        mentioned = [*command.words[1:], *command.reads, *command.writes, *command.values]
         for folder in filter(None, each.folders):
-            expanded = self.parts.expanded([*command.words[1:], *command.reads, *command.writes], folder)
+            expanded = self.parts.expanded(mentioned, folder)
             words = [word for word in expanded if len(word.text) <= limits.PATH_SIZE // 2]
             paths += list(self.parts.paths_in(words, folder)) or [folder]
             if command.program in ("apply_patch", "applypatch", "patch", "git"):

@@ -5,7 +5,6 @@ import re
 import shlex
 from bisect import bisect
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import accumulate
@@ -29,6 +28,7 @@ _SEARCH_TOOLS = {
 }  # fmt: skip
 """The tools that use the current folder if they are given none, each with its argument that holds globs."""
 _ARGV_SHELL = re.compile(r"(?:/usr)?(?:/bin/)?(?:ba|z)?sh -l?c")
+_MOVES = ("cd", "chdir", "pushd", "popd", "source", ".")
 _MOST_FOLDERS = 16
 
 
@@ -96,10 +96,12 @@ class CallParts:
                     yield replace(part, start=start, end=end, text=part.text[start:end]), meanings
 
     def expanded(self, words: Sequence[Word], folder: Path) -> Iterator[Word]:
-        """The words, with the files in the place of each glob that matches any."""
-        for word in words:
-            found = self.disk.expand(_value(word, word.glob), folder) if word.glob else []
-            yield from [Word(each, word.start, word.end, word.known) for each in found] or [word]
+        """The words, with each `{a,b}` spelt out and the files in the place of each glob that matches any."""
+        for whole in words:
+            texts = self.disk.alternatives(whole.text) if whole.has_braces else ()
+            for word in [replace(whole, text=text, glob=whole.glob and text) for text in texts] or [whole]:
+                found = self.disk.expand(_value(word, word.glob), folder) if word.glob else []
+                yield from [Word(each, word.start, word.end, word.known) for each in found] or [word]
 
     def paths_in(self, words: Sequence[Word], folder: Path) -> Iterator[Path]:
         """Whatever in these words a command might take as a path, as in `x`, `--file=x` and `-fx`."""
@@ -163,32 +165,55 @@ class CallParts:
         line = read_line(source)
         commands = [
             CallCommand(part(each.start, each.end, each.obstacle, each), each, folders)
-            for each, folders in zip(line.commands, self._folders(line), strict=True)
+            for each, folders in zip(line.commands, self._folders(line, source), strict=True)
             if each.words or each.obstacle
         ]
         return commands, [part(*line.unreadable)] if line.unreadable else []
 
-    def _folders(self, line: Line) -> Iterator[list[Path | None]]:
-        folders: list[Path | None] = [self._folder()]
-        moves = ("cd", "chdir", "pushd", "popd", "source", ".")
-        if line.has_loop and any(command.program in moves for command in line.commands):
-            folders.append(None)
-        for command in line.commands:
+    def _folders(self, line: Line, source: str) -> Iterator[list[Path | None]]:
+        """For each command, the folders that it may run in. A `cd` may fail, unless `&&` leads on from it."""
+        anywhere: list[Path | None] = [self._folder()]
+        if line.has_loop and any(command.program in _MOVES for command in line.commands):
+            anywhere.append(None)
+        folders = anywhere
+        joints = _joints(line.commands, source)
+        for command, before, after in zip(line.commands, joints, joints[1:], strict=False):
             yield folders
-            if command.program not in moves:
-                continue
-            targets = [word for word in command.words[1:] if word.text not in ("-L", "-P", "--")]
-            is_known = [each.known and not each.glob and each.text[:1] not in "-+" for each in targets] == [
-                True
-            ]
-            reached: list[Path | None] = [] if is_known and command.program in ("cd", "pushd") else [None]
-            with suppress(ValueError):  # the same path fails again where a rule looks at the `cd` itself
-                for folder in filter(None, folders):
-                    target = folder / (_value(targets[0]) if targets else in_home("~"))
-                    reached += [Path(os.path.normpath(target)), self.disk.real(target)]
-            folders = list(dict.fromkeys([*folders, *(reached or [None])]))
-            if len(folders) > _MOST_FOLDERS:
-                folders = [*folders[:_MOST_FOLDERS], None]
+            if command.program in _MOVES:
+                reached = self._moved(command, folders)
+                anywhere = _capped([*anywhere, *reached])
+                has_moved = after == "&&" and before in ("", ";", "&&") and command.words[0].text == "cd"
+                folders = _capped(reached) if has_moved else anywhere
+            elif after not in ("&&", "|"):
+                folders = anywhere
+
+    def _moved(self, command: Command, folders: Sequence[Path | None]) -> list[Path | None]:
+        """Where a `cd` or its like leads from each of the folders, if it succeeds."""
+        targets = [word for word in command.words[1:] if word.text not in ("-L", "-P", "--")]
+        is_known = [each.known and not each.glob and each.text[:1] not in "-+" for each in targets] == [True]
+        is_known = is_known and command.program in ("cd", "pushd") and None not in folders
+        reached: list[Path | None] = [] if is_known else [None]
+        try:
+            for folder in filter(None, folders):
+                target = folder / (_value(targets[0]) if targets else in_home("~"))
+                reached += [Path(os.path.normpath(target)), self.disk.real(target)]
+        except ValueError:  # the same path fails again where a rule looks at the `cd` itself
+            reached.append(None)
+        return reached
+
+
+def _joints(commands: Sequence[Command], source: str) -> list[str | None]:
+    """The text before each command and after the last, such as `&&`. It is `None` where one holds the other."""
+    ends = accumulate((command.end for command in commands), max, initial=0)
+    starts = [*(command.start for command in commands), len(source)]
+    return [
+        source[end:start].strip() if end <= start else None for end, start in zip(ends, starts, strict=True)
+    ]
+
+
+def _capped(folders: Sequence[Path | None]) -> list[Path | None]:
+    distinct = list(dict.fromkeys(folders))
+    return distinct if len(distinct) <= _MOST_FOLDERS else [*distinct[:_MOST_FOLDERS], None]
 
 
 def has_files(tool: str, arguments: Collection[str]) -> bool:

@@ -57,6 +57,19 @@ class Disk:
             found = [stem + name for stem in stems for name in self._names(folder / stem, part)]
         return sorted(path for path in found if self.exists(folder / path))
 
+    def alternatives(self, text: str) -> Iterator[str]:
+        """The texts that a shell makes of one with `{a,b}` in it."""
+        texts = [text]
+        while texts:
+            text = texts.pop()
+            if braces := re.search(r"\{([^{},]*,[^{}]*)\}", text):
+                self._count((braces[1].count(",") + 1) * (1 + len(text) // 1000))
+                texts += [
+                    text[: braces.start()] + each + text[braces.end() :] for each in braces[1].split(",")
+                ]
+            else:
+                yield text
+
     def exists(self, path: Path) -> bool:
         self._count(1)
         return os.path.lexists(path)

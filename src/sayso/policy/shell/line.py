@@ -16,6 +16,8 @@ class Word:
     """The word as a pattern for `fnmatch`, if the shell replaces it with the names of files."""
     in_home: bool = False
     """Whether the shell replaces its first character, a `~`, with the home folder."""
+    has_braces: bool = False
+    """Whether the shell makes several words of it, as of `{a,b}`."""
 
 
 @dataclass
@@ -31,6 +33,8 @@ class Command:
     """`reads` and `writes` are the files that its redirections open."""
     input: list[Word] = field(default_factory=list)
     """The text of its here-documents and here-strings."""
+    values: list[Word] = field(default_factory=list)
+    """What it puts in variables: each `name=value`, and the words that a `for` goes through."""
     obstacle: str | None = None
     """Why no pattern can allow it, as a clause such as "it writes to a file"."""
     is_script_file: bool = False
@@ -51,4 +55,5 @@ class Line:
     """The start and end of the first stretch that a shell might read in another way than sayso does, and why."""
     has_loop: bool = False
     words: int = 0
-    """How many words have been read, which has a limit."""
+    characters: int = 0
+    """How many `words` and `characters` have been read, which both have a limit."""

@@ -12,6 +12,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from sayso import limits
+from sayso.policy.shell.heredocs import DELIMITER, last_row, long_bodies
 from sayso.policy.shell.line import Command, Line, Word
 from sayso.policy.shell.words import read_word
 from sayso.policy.shell.wrappers import obstacle, script_file, wrapped_commands, wrapped_scripts
@@ -47,7 +48,6 @@ _COMMENT = re.compile("#.*")
 _NOT_BLANK = re.compile(r"\S")
 _REDIRECTION = re.compile(r"\d{0,4}([<>]&[ \t]*-|<<<|<<-?|>>|>\||[<>]&|<>|[<>](?!\())|(&>>?)")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(?:\[[^\]]*\])?\+?=", re.ASCII)
-_DELIMITER = re.compile(r"""\\?[\w.-]+|'[\w. -]+'|"[\w. -]+\"""")
 _BACKTICKS = re.compile(r"`((?:\\.|[^`\\])*)`", re.DOTALL)
 _EMBEDDED = re.compile(r"\\.|(\$\((?!\()|`|[<>]\()", re.DOTALL)
 _UNCLEAR = "shells may read it in different ways"
@@ -57,10 +57,6 @@ def read_line(source: str) -> Line:
     """Never raises: a line that is past a limit, or is not shell, comes back with `unreadable` parts."""
     line = Line()
     try:
-        _check_limit(len(source), limits.LINE_SIZE, "characters")
-        # tree-sitter's time to recover from an error grows with the square of their number.
-        operators = sum(map(source.count, ("|", "(", "<<", "$[")))
-        _check_limit(operators, limits.LINE_OPERATORS, "pipes, parentheses and here-documents")
         _Reader(line, source, 0, len(source), depth=0).read()
     except _PastLimit as limit:
         line.unreadable = line.unreadable or (0, len(source), str(limit))
@@ -90,11 +86,11 @@ class _Reader:
         self.heredocs: list[tuple[Command, Word, bool]] = []
         """Those whose body follows the next newline: its command, its delimiter, and whether tabs are dropped."""
         self.substitution_ends: dict[int, int] = {}
+        self.hidden = long_bodies(source)
+        """The bodies that tree-sitter is not shown. Each is taken off when it proves to be a here-document."""
 
     def read(self) -> None:
-        self.count(depth=self.depth)
-        # With one byte for each character, tree-sitter's offsets are those of the text.
-        root = Parser(_BASH).parse(self.source.encode("ascii", "replace")).root_node
+        root = self.parse()
         if root.has_error or "\0" in self.source:
             self.unreadable(0, len(self.source), "it cannot be parsed as shell")
         nodes = [root]
@@ -108,8 +104,25 @@ class _Reader:
         self.skip_to(len(self.source))
         if self.heredocs:
             self.unreadable(self.heredocs[0][1].start, len(self.source), "a here-document has no end")
+        for start, end in self.hidden:
+            self.unreadable(start, end)
         for command in self.commands:
             self.add(command, self.depth)
+
+    def parse(self) -> Node:
+        self.line.characters += len(self.source)
+        self.count(depth=self.depth)
+        _check_limit(self.line.characters, limits.LINE_TEXT, "characters with its here-documents")
+        size = len(self.source) - sum(end - start for start, end in self.hidden)
+        _check_limit(size, limits.LINE_SIZE, "characters")
+        # With one byte for each character, tree-sitter's offsets are those of the text.
+        shown = bytearray(self.source, "ascii", "replace")
+        for start, end in self.hidden:
+            shown[start:end] = b"\n".rjust(end - start, b"?")
+        # tree-sitter's time can grow with the square of their number.
+        operators = sum(map(shown.count, (b"|", b"(", b"$", b"<<")))
+        _check_limit(operators, limits.LINE_OPERATORS, "pipes, parentheses, dollar signs and here-documents")
+        return Parser(_BASH).parse(bytes(shown)).root_node
 
     # The structure
 
@@ -141,7 +154,9 @@ class _Reader:
         if start == self.at and node.type in _OPERATORS:
             self.at = end
             return
-        self.word()
+        word = self.word()
+        if word and node.is_named and node.parent and node.parent.type == "for_statement":
+            self.commands[-1].values.append(self.placed(word))
         in_header = node.parent is not None and node.parent.type in (*_NEVER_ALLOWED, "case_item")
         if self.at != end or not (node.type in _KEYWORDS or in_header):
             self.unreadable(start, end)
@@ -189,9 +204,10 @@ class _Reader:
                 if words_end_here:
                     self.unreadable(begin, self.at)
                 if assignment := _ASSIGNMENT.match(self.source, begin, self.at):
-                    self.array(assignment.end())
+                    self.array(command, assignment.end())
                 if assignment and not command.words:
                     command.obstacle = "it sets a variable"
+                    command.values.append(self.placed(word))
                 else:
                     command.words.append(self.placed(word))
             else:
@@ -202,12 +218,13 @@ class _Reader:
             self.unreadable(start, end)
         command.text, command.end = self.source[start:end], self.span(start, end)[1]
 
-    def array(self, start: int) -> None:
-        """Pass over the values in `name=(a b)`, if they begin at `start`."""
+    def array(self, command: Command, start: int) -> None:
+        """Read the values in `name=(a b)`, if they begin at `start`."""
         if self.at == start and self.source.startswith("(", start):
             self.at += 1
             self.skip_to(self.at)
-            while self.word():
+            while word := self.word():
+                command.values.append(self.placed(word))
                 self.skip_to(self.at)
             self.at += self.source.startswith(")", self.at)
 
@@ -231,11 +248,11 @@ class _Reader:
 
     def heredoc_body(self, command: Command, delimiter: Word, drops_tabs: bool) -> None:
         start, written = self.at, self.source[delimiter.start : delimiter.end]
-        tabs = r"\t*" if drops_tabs else ""
-        last = re.compile(rf"^{tabs}{re.escape(delimiter.text)}$\n?", re.MULTILINE).search(self.source, start)
+        last = last_row(self.source, start, delimiter.text, drops_tabs)
         end, self.at = last.span() if last else (len(self.source), len(self.source))
+        self.hidden.pop((start, end), None)
         body, is_quoted = self.source[start:end], written != delimiter.text
-        if not last or not _DELIMITER.fullmatch(written) or (not is_quoted and "\\\n" in body):
+        if not last or not re.fullmatch(DELIMITER, written) or (not is_quoted and "\\\n" in body):
             self.unreadable(delimiter.start, self.at)
         known = is_quoted or not re.search(r"[$`\\]", body)
         if not known:
@@ -272,6 +289,8 @@ class _Reader:
             end = source.find(")", start) + 1 or len(source)
             self.unreadable(start, end)
         if source.startswith("(", start + 1) and not source.startswith("$((", start):
+            # The reader of the substitution confirms the here-documents that are wholly inside it.
+            self.hidden = {body: at for body, at in self.hidden.items() if at < start or body[1] >= end}
             self.nested(source[start + 2 : end - 1], *self.span(start + 2, end - 1))
             return end
         # Quotes inside an expansion move its end, `${ …; }` and `${x@P}` run commands, and so can `$((…) )`.

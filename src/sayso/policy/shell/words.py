@@ -51,15 +51,12 @@ def read_word(source: str, start: int, skip_substitution: Callable[[int], int]) 
     has_brackets = "]" in unquoted.partition("[")[2]
     as_glob = "".join(pattern) if has_brackets or "*" in unquoted or "?" in unquoted else None
     in_home = unquoted == "~" or unquoted.startswith("~/")
-    if in_quotes or has_brackets or _expands(unquoted[in_home:]) or (as_glob and _depends_on_shell(as_glob)):
-        known = False
-    return Word("".join(text), start, at, known, as_glob, in_home)
-
-
-def _expands(unquoted: str) -> bool:
-    """Whether a word has braces such as `{a,b}`, a `~` such as `~bob` or `a=~`, or zsh's `=program`."""
     braced = unquoted.partition("{")[2].rpartition("}")[0]
-    return "," in braced or ".." in braced or re.search(r"^~|[=:]~|^=[^=]", unquoted) is not None
+    has_braces = "," in braced or ".." in braced
+    names_folder = re.search(r"^~|[=:]~|^=[^=]", unquoted[in_home:])  # `~bob`, `a=~`, or zsh's `=program`
+    if in_quotes or has_brackets or has_braces or names_folder or (as_glob and _depends_on_shell(as_glob)):
+        known = False
+    return Word("".join(text), start, at, known, as_glob, in_home, has_braces)
 
 
 def _depends_on_shell(pattern: str) -> bool:

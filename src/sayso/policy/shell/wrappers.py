@@ -11,21 +11,26 @@ from sayso.policy.shell.line import Command, Word
 
 _SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "csh", "tcsh", "source", "."})
 _WRAPPERS = {
-    "!": "", "builtin": "", "busybox": "", "caffeinate": "tw", "chroot": "", "command": "", "coproc": "",
-    "doas": "Cu", "env": "aCPSu", "exec": "a", "flock": "Ew", "ionice": "cnp", "nice": "n", "nohup": "",
-    "setsid": "", "stdbuf": "eio", "sudo": "CDRTUacghprtu", "taskset": "", "time": "fo", "timeout": "ks",
-    "watch": "nq", "xargs": "EIJLPRSadns",
+    "!": "", "builtin": "", "busybox": "", "caffeinate": "tw", "chroot": "", "chrt": "DPT", "command": "",
+    "coproc": "", "doas": "Cu", "env": "aCPSu", "exec": "a", "flock": "Ew", "gtimeout": "ks", "ionice": "cnp",
+    "nice": "n", "nocorrect": "", "noglob": "", "nohup": "", "nsenter": "GSt", "pkexec": "", "runuser": "Ggu",
+    "setsid": "", "stdbuf": "eio", "strace": "EIOPSUXabeopsu", "sudo": "CDRTUacghprtu", "taskset": "",
+    "time": "fo", "timeout": "ks", "unshare": "GRSw", "watch": "nq", "xargs": "EIJLPRSadns",
 }  # fmt: skip
 """The commands that run their arguments, each with the letters of its options that take a value."""
-_WITH_OPERAND = frozenset({"chroot", "flock", "taskset", "timeout"})
+_WITH_OPERAND = frozenset({"chroot", "chrt", "flock", "gtimeout", "taskset", "timeout"})
 """The wrappers that take one more word, such as a duration, before the command."""
-_SCRIPT_OPTIONS = {"env": ("S", "--s"), "flock": ("c", "--com"), "su": ("c", "--c")}
+_SCRIPT_OPTIONS = {"env": ("S", "--s"), "su": ("c", "--c")} | dict.fromkeys(
+    ("flock", "runuser", "script"), ("c", "--com")
+)
 """The letter of the option whose value is a line of shell, and how its long form starts."""
 _FIND_ACTIONS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
 _SETS_VARIABLES = {
     "alias", "declare", "enable", "export", "getopts", "hash", "let", "local", "mapfile", "read", "readarray",
     "readonly", "typeset", "unset",
 }  # fmt: skip
+_NAMES_VARIABLE = {"printf": r"-v|(?s:.*)%[-+#' \d.*]*[hjlLtz]*n", "test": "-v", "[": "-v", "wait": "-p"}
+"""The word with which a builtin takes the name of a variable. `printf %n PATH` sets one, too."""
 
 
 def wrapped_commands(command: Command) -> Iterator[list[Word]]:
@@ -86,14 +91,14 @@ def obstacle(command: Command) -> str | None:
         return "it opens a network connection"
     if reads and not words:
         return "it opens a file for no command or for several"
-    naming_option = {"printf": "-v", "test": "-v", "[": "-v", "wait": "-p"}.get(program, ())
-    if program in _SETS_VARIABLES or any(text.startswith(naming_option) for text in texts):
+    naming = _NAMES_VARIABLE.get(program)
+    if program in _SETS_VARIABLES or (naming and any(re.match(naming, text) for text in texts)):
         return "it sets or evaluates a variable"
     own = texts[1 : max(_starts(program, words), default=len(texts))] if program in _WRAPPERS else []
     if any(re.match(r"[^-=][^=]*=", text) for text in own):
         return "it sets a variable"
     if (
-        program == "chroot"
+        program in ("chroot", "nsenter", "pkexec", "unshare")
         or (program in ("env", "sudo") and any(re.match(r"-\w*[CDRi]|--(ch|l)", text) for text in own))
         or (program == "find" and {"-execdir", "-okdir"} & set(texts))
     ):
