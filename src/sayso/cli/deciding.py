@@ -1,13 +1,12 @@
 """The commands that decide a pause, and then carry its run on to the next stop."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from sayso.cli.command_line import CommandLine, Exit
-from sayso.cli.following import Follower, exit_for, now, reviewer, with_agent
+from sayso.cli.following import Follower, exit_for, now, reviewer, with_agent_of
 from sayso.cli.options import AsJson, By, Groups, PauseId, from_json, pairs
 from sayso.records import Approve, Decision, Edit, Pause, Reject, Respond, Retry, Reviewer, TopUp
 from sayso.runtime import Runtime
@@ -77,7 +76,8 @@ async def edit(
     given, person = pairs(changes or []), reviewer(by, groups)
     if not given and name is None:
         raise typer.BadParameter("give a change, such as a=5, or --name.")
-    async with _opened(cli, pause) as (runtime, found):
+    async with with_agent_of(cli, "pause", pause) as (runtime, id):
+        found = await runtime.pause(id)
         schema = next((each.args_schema for each in found.workers if each.name == name), found.schema)
         args = found.shown.args | {key: values.parse(text, schema, key) for key, text in given.items()}
         decision = Edit(args=args, name=name, note=note)
@@ -140,17 +140,8 @@ async def retry(
 
 
 async def _decide(cli: CommandLine, prefix: str, decision: Decision, by: Reviewer) -> Exit:
-    async with _opened(cli, prefix) as (runtime, pause):
-        return await _record(cli, runtime, pause, decision, by)
-
-
-@asynccontextmanager
-async def _opened(cli: CommandLine, prefix: str) -> AsyncIterator[tuple[Runtime, Pause]]:
-    """The pause whose id starts with `prefix`, and a Runtime that has its agent if that can be loaded here."""
-    async with cli.bare_runtime() as bare:
-        pause = await bare.pause(await bare.find("pause", prefix))
-        async with with_agent(cli, bare, (await bare.run(pause.run)).agent) as runtime:
-            yield runtime, pause
+    async with with_agent_of(cli, "pause", prefix) as (runtime, id):
+        return await _record(cli, runtime, await runtime.pause(id), decision, by)
 
 
 async def _record(cli: CommandLine, runtime: Runtime, pause: Pause, decision: Decision, by: Reviewer) -> Exit:

@@ -4,6 +4,7 @@ import asyncio
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Literal
 
 from sayso.cli.command_line import CommandLine, Exit
 from sayso.errors import SaysoError
@@ -11,9 +12,8 @@ from sayso.ledger import Tx
 from sayso.records import Pause, Reviewer, Run
 from sayso.runtime import Runtime, defaults, ledger_of
 from sayso.terminal.keyboard import Keyboard, Terminal, at_terminal
-from sayso.terminal.printer import RunPrinter
+from sayso.terminal.printer import RunPrinter, plain_console
 from sayso.terminal.prompter import Prompter
-from sayso.terminal.screen import plain_console
 from sayso.terminal.text import short, visible
 
 EXITS = {"done": Exit.DONE, "failed": Exit.FAILED, "paused": Exit.PAUSED, "aborted": Exit.ABORTED}
@@ -27,16 +27,19 @@ def reviewer(by: str | None, groups: list[str] | None = None) -> Reviewer:
 
 
 @asynccontextmanager
-async def with_agent(cli: CommandLine, bare: Runtime, agent: str) -> AsyncIterator[Runtime]:
-    """A Runtime with this agent. If the agent cannot be loaded here, it is `bare`, which can still record decisions."""
-    async with AsyncExitStack() as stack:
-        runtime = bare
+async def with_agent_of(
+    cli: CommandLine, kind: Literal["run", "pause"], prefix: str
+) -> AsyncIterator[tuple[Runtime, str]]:
+    """A Runtime with the agent of a run or a pause, and its whole id. Without the agent, it can still decide."""
+    async with cli.bare_runtime() as runtime, AsyncExitStack() as stack:
+        id = await runtime.find(kind, prefix)
+        agent = (await runtime.run(id if kind == "run" else (await runtime.pause(id)).run)).agent
         try:
             if agent in cli.config.names:
                 runtime = await stack.enter_async_context(cli.config.runtime(agent, advance="own"))
         except SaysoError as error:
             cli.note(f"The agent cannot be loaded here. {error.message}")
-        yield runtime
+        yield runtime, id
 
 
 async def now(runtime: Runtime) -> int:

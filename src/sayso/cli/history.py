@@ -113,7 +113,7 @@ async def forget(
 ) -> None:
     """Erase a conversation, aborting what is unfinished. Who decided what kind of thing, and when, stays."""
     from sayso.terminal.keyboard import Left, Terminal, at_terminal
-    from sayso.terminal.screen import plain_console
+    from sayso.terminal.printer import plain_console
 
     async with cli.bare_runtime() as runtime:
         found = await runtime.thread(await runtime.find("thread", thread))
@@ -139,7 +139,7 @@ def _reader(cli: CommandLine) -> "Runtime":
 
 def _show_card(cli: CommandLine, pause: Pause) -> None:
     from sayso.terminal.cards import show_card
-    from sayso.terminal.screen import plain_console
+    from sayso.terminal.printer import plain_console
 
     if cli.json:
         cli.emit(pause)

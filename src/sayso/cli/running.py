@@ -1,24 +1,22 @@
 """The commands that start, stop and carry on runs."""
 
-import asyncio
 import re
 import shlex
-import threading
-from concurrent.futures import Future
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any, Literal, TextIO
 
 import typer
 
 from sayso import limits
 from sayso.cli.command_line import CommandLine, Exit
-from sayso.cli.following import Follower, exit_for, now, reviewer, with_agent
+from sayso.cli.following import Follower, exit_for, now, reviewer, with_agent_of
 from sayso.cli.options import AsJson, By, Groups, RunId, from_json, pairs
 from sayso.errors import Invalid
 from sayso.records import Run
 from sayso.runtime import starting
 from sayso.terminal.keyboard import Left, Lines
 from sayso.terminal.text import one_line, short
+from sayso.tools.calling import call
 
 AgentName = Annotated[str, typer.Argument(metavar="AGENT", help="An agent of sayso.toml, or a bundled one.")]
 Interrupt = Annotated[bool, typer.Option("--interrupt", help="Pause every call that the agent makes.")]
@@ -142,14 +140,12 @@ async def abort(cli: CommandLine, run: RunId, by: By = None) -> Exit:
 
 async def resume(cli: CommandLine, run: RunId, by: By = None, groups: Groups = None) -> Exit:
     """Carry a run on after a crash or a failure, or be asked about its pauses again. No tool is repeated."""
-    async with cli.bare_runtime() as bare:
-        found = await bare.run(await bare.find("run", run))
-        async with with_agent(cli, bare, found.agent) as runtime:
-            after = await now(runtime)
-            await runtime.resume(found.id)
-            follower = Follower(cli, runtime, reviewer(by, groups))
-            follower.introduce(found.agent, found.model)
-            return exit_for(await follower.follow(found.id, after))
+    async with with_agent_of(cli, "run", run) as (runtime, id):
+        after = await now(runtime)
+        resumed = await runtime.resume(id)
+        follower = Follower(cli, runtime, reviewer(by, groups))
+        follower.introduce(resumed.agent, resumed.model)
+        return exit_for(await follower.follow(id, after))
 
 
 def _settings(
@@ -172,12 +168,8 @@ def _stdin() -> TextIO:
 
 
 async def _read_line() -> str:
-    line: Future[str] = Future()
-    line.set_running_or_notify_cancel()
-    # An executor's thread would keep the process alive after Ctrl-C, until the pipe closed.
-    threading.Thread(
-        target=lambda: line.set_result(_stdin().readline(limits.INPUT_SIZE + 2)), daemon=True
-    ).start()
-    if not (text := await asyncio.wrap_future(line)):
+    # Not in an executor, whose thread would keep the process alive after Ctrl-C, until the pipe closed.
+    text: str = await call(partial(_stdin().readline, limits.INPUT_SIZE + 2), is_async=False)
+    if not text:
         raise EOFError
     return text.removesuffix("\n")

@@ -78,10 +78,6 @@ def lists(column: ColumnElement[str], entry: str) -> ColumnElement[bool]:
     return column.contains(listing([entry]), autoescape=True)
 
 
-def _groups(reviews: Iterable[Review]) -> list[str]:
-    return list(dict.fromkeys(group for review in reviews for group in review.reviewers))
-
-
 def add(tx: Tx, call: CallRow, ask: Ask, supersedes: str | None = None) -> None:
     """Open the pause that `call.pause` names."""
     tx.insert(
@@ -92,7 +88,7 @@ def add(tx: Tx, call: CallRow, ask: Ask, supersedes: str | None = None) -> None:
             "thread": call.thread,
             "call": call.id,
             "status": "open",
-            "groups": listing(_groups(ask.reviews)),
+            "groups": listing(dict.fromkeys(group for each in ask.reviews for group in each.reviewers)),
             "reason_kinds": listing(dict.fromkeys(reason.kind for reason in ask.reasons)),
             "owner": tx.one(tables.threads, _OWNER, call.thread)["started_by"],
             "supersedes": supersedes,

@@ -7,18 +7,7 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import (
-    ClauseElement,
-    ColumnElement,
-    Connection,
-    Row,
-    Select,
-    Table,
-    bindparam,
-    func,
-    select,
-    text,
-)
+from sqlalchemy import ClauseElement, ColumnElement, Connection, Row, Select, Table, bindparam, func, select
 
 from sayso.errors import Conflict, Invalid, NotFound, quoted
 from sayso.ledger import prepared, tables
@@ -86,8 +75,8 @@ class Tx:
     def lock_schema(self) -> None:
         """Lock out other migrations, and lift the server's timeouts, which are too short for one."""
         if self.database.file is None:
-            self.execute(text("SET LOCAL idle_in_transaction_session_timeout = '5min'"))
-            self.execute(text("SET LOCAL statement_timeout = 0"))
+            self.connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5min'")
+            self.connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
         self.lock("migrations")
 
     def rows(self, statement: ClauseElement, /, **values: Any) -> list[dict[str, Any]]:

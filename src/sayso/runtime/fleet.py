@@ -25,8 +25,6 @@ POLL_SECONDS = 1.0
 BATCH = 8
 """Jobs to a transaction. With more, one runner would take all of a burst."""
 
-_LOOK = EventSignal(0, "", "run", "queued")
-
 
 class FleetRunner:
     def __init__(self, context: RunnerContext) -> None:
@@ -70,7 +68,7 @@ class FleetRunner:
 
     def _prompt(self) -> None:
         if self._prompts:
-            self._prompts.put(_LOOK)
+            self._prompts.wake()
 
     async def _serve(self) -> None:
         def is_work(change: EventSignal) -> bool:

@@ -15,8 +15,8 @@ from sayso.runtime import Runtime, defaults
 from sayso.runtime.supervisor import ReviewFunction
 from sayso.terminal import event_loop
 from sayso.terminal.keyboard import Lines, Terminal, at_terminal
+from sayso.terminal.printer import plain_console
 from sayso.terminal.prompter import Prompter
-from sayso.terminal.screen import plain_console
 
 Read = Callable[[], Awaitable[str]]
 

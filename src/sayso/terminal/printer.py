@@ -1,7 +1,6 @@
 """Prints a run as it happens: its text as it is written, its calls as they end, and a spinner in between."""
 
 import json
-from typing import Any
 
 from rich.console import Console
 from rich.text import Text
@@ -15,8 +14,11 @@ _MARKS = {"done": ("✓", "green"), "answered": ("✓", "green"), "unknown": ("?
 _UNSETTLED = ("waiting", "approved", "running")
 
 
-def answer_text(output: Any) -> str:
-    return prose(output if isinstance(output, str) else json.dumps(output, ensure_ascii=False, indent=2))
+def plain_console(*, stderr: bool = False) -> Console:
+    """A console that prints text as it is, with no markup, emoji codes, highlighting or wrapping."""
+    return Console(
+        stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True, force_jupyter=False
+    )
 
 
 class RunPrinter:
@@ -57,7 +59,12 @@ class RunPrinter:
         """Print the output of a run that is done, unless it has just been streamed."""
         streamed = run.output == self._last_said and self._out is self._aside
         if run.output is not None and not streamed:
-            self._out.print(answer_text(run.output))
+            text = (
+                run.output
+                if isinstance(run.output, str)
+                else json.dumps(run.output, ensure_ascii=False, indent=2)
+            )
+            self._out.print(prose(text))
         if run.passed is False:
             self._aside.print("The critic did not pass this answer.", style="yellow")
 
