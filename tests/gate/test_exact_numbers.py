@@ -10,6 +10,7 @@ from pydantic import BaseModel
 import sayso
 from sayso import Edit, Invalid, Respond, Runtime
 from sayso.testing import ScriptedModel, call
+from sayso.tools.decimals import keep_digits, read_number
 from tests.server.harness import Site
 from tests.shop import begin, decide, results
 
@@ -112,3 +113,18 @@ async def test_an_input_reaches_a_graph_exactly(sqlite_db, given):
     async with Runtime([sayso.Agent("shop", graph=graph)], db=sqlite_db) as runtime:
         await begin(runtime, given)
     assert seen == [Decimal(LARGE)]
+
+
+@pytest.mark.parametrize(
+    ("field", "kept"),
+    [
+        ({"anyOf": [{}, {"type": "null"}]}, LARGE),
+        ({"$ref": "#/components/schemas/Rate"}, float(LARGE)),
+        ({"$ref": "#/$defs/0"}, float(LARGE)),
+    ],
+    ids=["optional-any", "openapi", "references-in-circles"],
+)
+def test_a_schema_is_read_for_its_numbers_as_it_is_for_validation(field, kept):
+    circles = {str(n): {"anyOf": [{"$ref": f"#/$defs/{each}"} for each in range(20)]} for n in range(20)}
+    schema = {"properties": {"x": field}, "components": {"schemas": {"Rate": {"type": "number"}}}}
+    assert keep_digits({"x": read_number(LARGE)}, schema | {"$defs": circles}) == {"x": kept}

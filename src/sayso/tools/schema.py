@@ -19,6 +19,9 @@ from sayso.tools.dialect import is_nullable, matches_pattern, validator_for_tool
 _MOST_PROBLEMS = 20
 _NUMERAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 
+ANY_KIND = frozenset({"string", "integer", "number", "boolean", "object", "array", "null"})
+"""What a schema admits if it does not name a type."""
+
 Path = tuple[str | int, ...]
 
 
@@ -31,7 +34,7 @@ def check_args(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, Any]:
     check_shape(args)
     filled = deepcopy(args)
     try:
-        walk = _Walk(schema)
+        walk = SchemaWalk(schema)
         walk.visit(schema, filled, (), fill=True)
         problems = dict(walk.errors(args)) | walk.unknown
         if problems:
@@ -57,7 +60,7 @@ def convert_args(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, Any]
         if not error.fields or error.code != "invalid":  # the schema or the size is at fault, not a value
             raise
     check_shape(args)
-    walk = _Walk(schema)
+    walk = SchemaWalk(schema)
     with suppress(Exception):  # if the schema is broken, `check_args` says so
         args = walk.map_text(schema, args, walk.as_wanted)
     return check_args(schema, args)
@@ -72,14 +75,14 @@ def check_shape(args: object) -> None:
 
 def unknown_keys(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, str]:
     """The dotted path of each key that the schema has no place for, with the nearest name."""
-    walk = _Walk(schema)
+    walk = SchemaWalk(schema)
     walk.visit(schema, args, (), fill=False)
     return walk.unknown
 
 
 def with_decimals(schema: Mapping[str, Any], args: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of `args` with a `Decimal` for each numeral that stands as text where the schema has a number."""
-    walk = _Walk(dict(schema))
+    walk = SchemaWalk(dict(schema))
     read: dict[str, Any] = walk.map_text(walk.root, dict(args), walk.as_decimal)
     return read
 
@@ -97,7 +100,7 @@ def dotted(path: Iterable[str | int]) -> str:
     return ".".join(map(str, path)) or "args"
 
 
-class _Walk:
+class SchemaWalk:
     """One pass over a value beside its schema, which finds unknown keys and can fill in defaults."""
 
     def __init__(self, root: dict[str, Any]) -> None:
@@ -118,21 +121,24 @@ class _Walk:
             value = convert(schema, value)
         if not isinstance(value, dict | list):
             return value
+        items = {
+            step: self.map_text(part, value[step], convert) for step, part in self.children(schema, value)
+        }
+        return items if isinstance(value, dict) else list(items.values())
+
+    def children(self, schema: Any, value: Any) -> Iterator[tuple[Any, Any]]:
+        """Each key of an object, or each index of an array, with the schema that applies there."""
         parts = list(self._parts(schema, value))
-
-        def read(find: Callable[[dict[str, Any], Any], Any], step: Any) -> Any:
-            return self.map_text({"allOf": [find(part, step) for part in parts]}, value[step], convert)
-
         if isinstance(value, dict):
-            return {key: read(_of_key, key) for key in value}
-        return [read(_of_item, index) for index in range(len(value))]
+            return ((key, {"allOf": [_of_key(part, key) for part in parts]}) for key in value)
+        return ((index, {"allOf": [_of_item(part, index) for part in parts]}) for index in range(len(value)))
 
     def as_decimal(self, schema: Any, text: str) -> Decimal | str:
         return Decimal(text) if _NUMERAL.fullmatch(text) and self._takes_a_number(schema) else text
 
     def as_wanted(self, schema: Any, text: str) -> Any:
         """The value that the text spells, if the schema has a place for that and none for text."""
-        kinds = self._kinds(schema)
+        kinds = self.kinds(schema)
         for kind, parse in _parsers().items():
             if kind in kinds and "string" not in kinds:
                 with suppress(ValueError, RecursionError):
@@ -141,9 +147,9 @@ class _Walk:
                         return value
         return text
 
-    def _kinds(self, schema: Any) -> set[str]:
+    def kinds(self, schema: Any) -> set[str]:
         """The JSON types that the schema admits."""
-        kinds = {"string", *_parsers()}
+        kinds = set(ANY_KIND)
         if not isinstance(schema, dict):
             return kinds
         if named := schema.get("type"):
@@ -153,9 +159,9 @@ class _Walk:
             is_type = self._validator.is_type
             kinds = {kind for kind in kinds if any(is_type(each, kind) for each in choices)}
         for part in (*schema.get("allOf", ()), self._target(schema)):
-            kinds &= self._kinds(part)
+            kinds &= self.kinds(part)
         for branches in filter(None, (schema.get("anyOf"), schema.get("oneOf"))):
-            kinds &= {kind for each in branches for kind in self._kinds(each)}
+            kinds &= {kind for each in branches for kind in self.kinds(each)}
         return kinds | {"null"} if is_nullable(schema) else kinds
 
     def _takes_a_number(self, schema: Any) -> bool:
