@@ -177,3 +177,30 @@ async def test_an_edit_made_after_the_deploy_does_not_cover_the_new_default_unle
         assert (ran, again.decisions, again.shown.args["recursive"]) == ([], [], True)
         await decide(runtime, seeing, Edit(args=(await runtime.preview(seeing.id, edit)).args, exact=True))
     assert ran == [{"recursive": True}]
+
+
+def taking(kind):
+    def delete(days):
+        ran.append(repr(days))
+
+    delete.__annotations__["days"] = kind
+    model = ScriptedModel([call("delete", days=[1]), "Done."])
+    return sayso.Agent("shop", model=model, tools=[delete], policy=Policy(ask=["delete"]))
+
+
+@pytest.mark.parametrize(
+    ("before", "decision", "after", "received"),
+    [
+        (list[int], Approve(), list[float], ["[1.0]"]),
+        (list[float], Approve(), list[int], ["[1]"]),
+        (list[float], Edit(args={"days": [5]}), list[float], ["[5.0]"]),
+        (list[int], Approve(), list[bool], []),
+    ],
+)
+async def test_a_number_runs_as_the_type_that_the_tool_takes_but_is_not_taken_for_true(
+    sqlite_db, before, decision, after, received
+):
+    first = await decided_before_the_deploy(sqlite_db, taking(before), decision)
+    async with Runtime([taking(after)], db=sqlite_db) as runtime:
+        run = await runtime.wait(first.run)
+    assert (run.status, ran) == ("done" if received else "paused", received)

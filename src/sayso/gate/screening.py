@@ -18,7 +18,7 @@ from sayso.ledger.runs import RunRow
 from sayso.ledger.transaction import new_id
 from sayso.policy import RECENT, Candidate, ThreadState, Verdict, assess, is_idempotent, needs_history
 from sayso.records import Action, CallStatus, External, Pause, Reason, ToolInfo, Vote
-from sayso.tools.arguments import unseen_in
+from sayso.tools.arguments import differences, unseen_in
 from sayso.tools.schema import check_args
 from sayso.tools.tool import Context, Tool
 
@@ -241,7 +241,7 @@ async def recheck(
             return partial(_ask_again, ask=again[0], carry=again[1], args=args)
     elif any(reason.kind not in ("cost", "progress") for reason in verdict.reasons):
         return partial(_ask_again, ask=new_ask(scope, tool, verdict), args=args)
-    return None if args == call.args else partial(calls.convert, args=args)
+    return partial(calls.convert, args=args) if any(differences(args, call.args)) else None
 
 
 def ask_about(unseen: list[str], earlier: Pause, today: Ask, keep_reviews: bool) -> Ask:

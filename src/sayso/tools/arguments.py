@@ -64,12 +64,12 @@ class Arguments:
                 if given is args:
                     raise refusal(error.fields | unknown) from None
                 shown = self._as_written(args, given, error)
-                if not any(_differences(self._as_written(shown, self._read(shown)[1], error), shown)):
+                if not any(differences(self._as_written(shown, self._read(shown)[1], error), shown)):
                     return shown
                 raise refusal(dict.fromkeys(error.fields, _UNSTEADY)) from None
             if unknown:
                 raise refusal(unknown)
-            changed = list(_differences(given, shown))
+            changed = list(differences(given, shown))
             if not changed:
                 return shown
             check_shape(shown)
@@ -79,10 +79,10 @@ class Arguments:
     def parse(self, args: dict[str, Any]) -> BaseModel:
         """The values that validated arguments stand for. Raises `Invalid` if they are no longer those."""
         parsed, shown = self._read(args)
-        changed = list(_differences(args, shown))
+        changed = list(differences(args, shown))
         # Only text that its type has parsed may differ. Validating again would not catch a random validator.
-        only_parsed = not any(_differences(args, shown | _parsed_texts(args, shown)))
-        if changed and not (only_parsed and not any(_differences(args, self.validate(args)))):
+        only_parsed = not any(differences(args, shown | _parsed_texts(args, shown)))
+        if changed and not (only_parsed and not any(differences(args, self.validate(args)))):
             raise refusal(dict.fromkeys(changed, _UNSTEADY))
         return parsed
 
@@ -227,7 +227,7 @@ def _key(key: Any) -> str:
     return plain if isinstance(plain, str) else json.dumps(plain)
 
 
-def _differences(one: Any, other: Any) -> Iterator[str]:
+def differences(one: Any, other: Any) -> Iterator[str]:
     """Where two JSON values differ. Unlike `==`, this tells 1 from 1.0 and from true."""
     return (dotted(path) for path, a, b in _leaves(one, other) if type(a) is not type(b) or a != b)
 
@@ -235,7 +235,8 @@ def _differences(one: Any, other: Any) -> Iterator[str]:
 def unseen_in(converted: Any, shown: Any) -> Iterator[str]:
     """The paths at which the tool would get something that was not shown. 5, 5.0 and "5" read the same."""
     for path, new, old in _leaves(converted, shown):
-        if new != old and not (type(old) in (int, float) and new == str(old)):
+        is_same = new == old and isinstance(new, bool) == isinstance(old, bool)
+        if not (is_same or (type(old) in (int, float) and new == str(old))):
             yield dotted(path)
 
 
