@@ -119,6 +119,22 @@ def test_a_prompt_is_withdrawn_when_someone_else_decides(project, effects):
     assert (ended(child), effects.all()) == (0, [])
 
 
+def test_the_rest_of_a_withdrawn_message_does_not_decide_the_next_card(project, effects):
+    refunds = [("refund", {"order": order, "amount": 20}) for order in ("007", "008")]
+    child = project.terminal("run", "support", calls(*refunds))
+    press(child, "r")
+    child.expect("Tell the agent why")
+    child.send("Duplicate. Just ")
+    project("reject", project("inbox", "--json").json["items"][0]["id"], "--by", "finance-1")
+    child.expect('(?s)order="008".*╰─')
+    child.expect(r"Press Enter|\[c\]")
+    child.send("c")
+    child.expect("c")
+    child.sendline("onfirmed that it was paid")
+    press(child, "a")
+    assert (ended(child), effects.all()) == (4, [])
+
+
 def test_resume_asks_about_a_run_whose_agent_is_in_another_process(project, effects):
     pause = project.pause()
     project.file.write_text("")

@@ -55,6 +55,8 @@ class Terminal:
         # Nothing here depends on the cursor's row, and a terminal that does not report it delays each prompt.
         self._output.enable_cpr = False  # type: ignore[attr-defined]
         self._history = InMemoryHistory()
+        self._mid_line = False
+        """A prompt was withdrawn while the person was typing, so their next keys may be the rest of that line."""
 
     def discard(self) -> None:
         clear_typeahead(self._input)
@@ -64,6 +66,8 @@ class Terminal:
             self._input.flush_keys()
 
     async def key(self, choices: Mapping[str, str]) -> str:
+        if self._mid_line:
+            await self.line("Press Enter to decide this one. ")
         ready = asyncio.Event()
         with self._input.raw_mode(), self._input.attach(ready.set):
             self._console.print(_menu(choices) + " ", end="")
@@ -92,7 +96,10 @@ class Terminal:
             interrupt_exception=Left,
             eof_exception=Left,
         )
-        return await session.prompt_async(default=prefill, handle_sigint=False, set_exception_handler=False)
+        self._mid_line = True
+        answer = await session.prompt_async(default=prefill, handle_sigint=False, set_exception_handler=False)
+        self._mid_line = False
+        return answer
 
 
 class Lines:
