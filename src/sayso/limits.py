@@ -79,6 +79,7 @@ def check_json(value: Any, what: str, size: int) -> None:
         elif isinstance(item, float):
             if not math.isfinite(item):
                 raise refuse("is not a finite number", path)
+            left -= len(repr(item)) - 1
         elif isinstance(item, int):
             if abs(item) >= _LARGEST:
                 raise refuse(f"has more than {DIGITS:,} digits", path, "too_large")

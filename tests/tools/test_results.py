@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import pytest
 from pydantic import BaseModel, Field, PlainSerializer, RootModel, SecretStr
 
+import sayso
 from sayso.limits import RESULT_SIZE, check_json
 from sayso.tools.calling import call
 from sayso.tools.results import to_content, to_json
@@ -118,6 +119,13 @@ def test_a_result_past_a_limit_is_cut_and_says_so(make):
     text = json.dumps(plain, ensure_ascii=False)
     assert "[cut: " in text
     assert len(text) <= RESULT_SIZE
+
+
+def test_the_digits_of_floats_count_towards_a_size_limit():
+    floats = [1 / 3] * 100
+    check_json(floats, "input", len(json.dumps(floats)))
+    with pytest.raises(sayso.Invalid, match="over the limit"):
+        check_json(floats, "input", len(json.dumps(floats)) * 3 // 4)
 
 
 def test_a_result_just_under_the_limit_is_kept_whole():
