@@ -225,3 +225,21 @@ async def test_a_failing_child_of_a_task_group_is_an_error_that_the_model_can_re
         run = await begin(runtime)
         assert (run.status, await statuses(runtime, run)) == ("done", ["error"])
     assert told(model) == "ValueError: no such order"
+
+
+@either_agent
+async def test_a_large_result_is_converted_without_holding_up_other_runs(build, sqlite_db):
+    loop = asyncio.get_running_loop()
+
+    class Probe:
+        def __str__(self):
+            return asyncio.run_coroutine_threadsafe(asyncio.sleep(0, "The loop ran."), loop).result(5)
+
+    async def pay(amount: int):
+        """Pay."""
+        return {"rows": [[0] * 100] * 100, "last": Probe()}
+
+    model = ScriptedModel([PAY, "Done."])
+    async with Runtime([build(model, pay, Policy())], db=sqlite_db) as runtime:
+        await begin(runtime)
+    assert "The loop ran." in told(model)

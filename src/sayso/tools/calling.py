@@ -6,9 +6,11 @@ import inspect
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, TypeVar
 
-from sayso.tools.results import Yielded, to_json
+from sayso.tools.results import Yielded, is_large, to_json
+
+T = TypeVar("T")
 
 TIME_IS_UP = "The tool has run past its time limit."
 """Cancelling a `call` with this message stops an async function, but still waits for a sync one."""
@@ -27,6 +29,12 @@ async def call(function: Callable[[], Any], *, is_async: bool) -> Any:
         raise
     except BaseException as error:  # such as a panic in an extension, or some libraries' timeouts
         raise RuntimeError(f"It raised {type(error).__name__}: {to_json(error)}") from error
+
+
+async def convert(how: Callable[[Any], T], value: Any) -> T:
+    """`how(value)`, for what a tool has returned. A large value takes seconds, so it gets a thread."""
+    converted: T = await _in_thread(lambda: how(value)) if is_large(value) else how(value)
+    return converted
 
 
 async def _in_thread(function: Callable[[], Any]) -> Any:

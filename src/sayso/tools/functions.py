@@ -14,7 +14,7 @@ from pydantic_core import PydanticUndefined, to_jsonable_python
 
 from sayso.errors import ConfigError, quoted
 from sayso.tools.arguments import HIDDEN, Arguments
-from sayso.tools.calling import call
+from sayso.tools.calling import call, convert
 from sayso.tools.results import to_json
 from sayso.tools.signatures import parameters_of
 from sayso.tools.tool import Context, Result, Tool, is_context
@@ -77,7 +77,8 @@ class Function:
         return partial(self.original, *positional, **keywords)
 
     async def _run(self, args: dict[str, Any], context: Context) -> Result:
-        return Result(to_json(await call(self.bind(args, context, {}), is_async=self.is_async)))
+        value = await call(self.bind(args, context, {}), is_async=self.is_async)
+        return Result(await convert(to_json, value))
 
 
 def from_function(function: Callable[..., Any]) -> Tool:

@@ -18,7 +18,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from sayso.errors import ConfigError, quoted
 from sayso.tools.arguments import HIDDEN, Arguments, require_unchanged
-from sayso.tools.calling import call
+from sayso.tools.calling import call, convert
 from sayso.tools.results import to_json
 from sayso.tools.schema import check_args, refusal
 from sayso.tools.tool import Context, Result, Tool, is_context
@@ -58,7 +58,7 @@ def from_langchain(tool: BaseTool) -> Tool:
         output = await invoke(tool, args, context)
         if isinstance(output, ToolMessage):
             return Result(to_json(output.content), error=output.status == "error")
-        return Result(to_json(output))
+        return Result(await convert(to_json, output))
 
     return Tool(tool.name, tool.description, schema, validate, run)
 

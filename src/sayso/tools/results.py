@@ -6,7 +6,9 @@ import math
 from array import array
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
+from contextlib import suppress
 from enum import Enum
+from itertools import islice
 from json.encoder import encode_basestring
 from typing import Any
 
@@ -22,6 +24,7 @@ _ENDLESS = f"[cut: more than {MOST_YIELDED:,} items]"
 _TOO_LONG = f"[cut: the result is over {RESULT_SIZE:,} characters]"
 _TOO_LARGE = f"[an integer of more than {DIGITS:,} digits]"
 _PIECE = 1_000
+_MANY_PARTS = 5_000
 _LARGEST: int = 10**DIGITS
 _MODEL_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -227,6 +230,30 @@ def _fields(instance: Any) -> Iterator[tuple[str, Any]]:
     return ((each.name, getattr(instance, each.name)) for each in dataclasses.fields(instance))
 
 
+def _parts(value: Any) -> Iterable[Any]:
+    """What a collection, a model or a dataclass holds."""
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return value
+    if isinstance(value, dict):
+        return value.values()
+    if isinstance(value, BaseModel):
+        return (item for _, item in value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return (item for _, item in _fields(value))
+    return ()
+
+
+def is_large(value: Any) -> bool:
+    """Whether it has so many parts that converting them would hold up the event loop."""
+    found = [value]
+    with suppress(Exception):  # `to_json` reports a part that cannot be read
+        for each in found:
+            found += islice(_parts(each), _MANY_PARTS)
+            if len(found) > _MANY_PARTS:
+                return True
+    return False
+
+
 def _least_size(value: Any, known: dict[int, int], depth: int = 0) -> int:
     """The fewest characters that `value` can take as JSON, counted up to the limit. `known` spares repeats."""
     if value is None or isinstance(value, int | float):
@@ -237,17 +264,8 @@ def _least_size(value: Any, known: dict[int, int], depth: int = 0) -> int:
         return known[id(value)]
     if depth > DEPTH or isinstance(value, Iterator):
         return RESULT_SIZE
-    parts: Iterable[Any] = ()
-    if isinstance(value, list | tuple | set | frozenset | deque):
-        parts = value
-    elif isinstance(value, dict):
-        parts = value.values()
-    elif isinstance(value, BaseModel):
-        parts = (item for _, item in value)
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        parts = (item for _, item in _fields(value))
     known[id(value)] = size = 4
-    for part in parts:
+    for part in _parts(value):
         size += _least_size(part, known, depth + 1)
         if size >= RESULT_SIZE:
             break

@@ -30,6 +30,7 @@ from sayso.gate.proposals import Paused, Proposal
 from sayso.ledger.calls import CallRow, digest
 from sayso.policy import is_idempotent
 from sayso.tools import langchain
+from sayso.tools.calling import convert
 from sayso.tools.results import to_json
 from sayso.tools.tool import Context, Result, Tool
 
@@ -179,7 +180,7 @@ class GraphCall:
             )
         except ParentCommand as handoff:
             output = handoff.args[0]
-        return to_result(output, id, self._messages_key)
+        return await convert(partial(to_result, id=id, key=self._messages_key), output)
 
     async def _config(self) -> RunnableConfig:
         """The node's config, with the call's key as its namespace and the answers to the tool's own questions."""
