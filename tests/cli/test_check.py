@@ -15,3 +15,10 @@ def test_check_explains_the_gateway_as_it_does_an_agent(project):
     for each in [*checked["agents"], checked["gateway"]]:
         assert list(each) == ["path", "model", "tools", "budgets", "repeats", "breakpoints", "max_steps"]
         assert list(each["tools"][0]) == ["name", "then", "why", "rules", "idempotent"]
+
+
+def test_check_shows_each_tools_time_limit(project):
+    project.add('timeout = "30s"\ntimeouts = { refund = "10m" }\n')
+    [support] = [each for each in project("check", "--json").json["agents"] if each["path"] == ["support"]]
+    assert [tool["timeout"] for tool in support["tools"][:2]] == ["10m", "30s"]
+    assert "Time limit: 10m." in project("check").out

@@ -67,20 +67,25 @@ def _team(agent: Agent | ExternalAgent, info: AgentInfo, above: Sequence[Agent] 
         return
     chain = [*above, agent]
     policies = [each.policy for each in chain]
-    tools = [*info.tools, *(ToolInfo(name=worker.name) for worker in info.workers)]
     max_steps = min(policy.max_steps for policy in policies)
-    yield _explained([each.name for each in chain], policies, tools, info.model, max_steps)
+    yield _explained([each.name for each in chain], policies, info.tools, info.model, max_steps, info.workers)
     for worker, below in zip(agent.workers, info.workers, strict=True):
         yield from _team(worker, below, chain)
 
 
 def _explained(
-    path: list[str], policies: list[Policy], tools: list[ToolInfo], model: str | None, max_steps: int | None
+    path: list[str],
+    policies: list[Policy],
+    tools: list[ToolInfo],
+    model: str | None,
+    max_steps: int | None,
+    workers: Sequence[AgentInfo] = (),
 ) -> Explained:
     return Explained(
         path=path,
         model=model,
-        tools=[explain(tool, policies) for tool in tools],
+        tools=[explain(tool, policies) for tool in tools]
+        + [explain(ToolInfo(name=each.name), policies, is_worker=True) for each in workers],
         budgets=[policy.budget for policy in policies if policy.budget],
         repeats=min((policy.repeats for policy in policies if policy.repeats), default=None),
         breakpoints=[name_of(function) for policy in policies for function in policy.breakpoints],
@@ -110,6 +115,7 @@ def _tools(tools: Sequence[ToolSummary]) -> Iterator[str]:
         rows = [f"{rule.then:5}  {_clause(rule)}" for rule in rules]
         otherwise = "Otherwise: " if any(map(_conditions, rules)) else ""
         rows.append(f"{tool.then:5}  {otherwise}{tool.why}" + (" Idempotent." if tool.idempotent else ""))
+        rows[-1] += f" Time limit: {tool.timeout}." if tool.timeout else ""
         for place, row in enumerate(rows):
             yield f"  {'' if place else tool.name:{width}}  {row}"
 

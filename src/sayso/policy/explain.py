@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from pydantic import Field
+
 from sayso.policy.durations import format_duration
 from sayso.policy.findings import Finding
 from sayso.policy.functions import name_of
-from sayso.policy.judge import is_idempotent, judge, names_in, rules_for
+from sayso.policy.judge import is_idempotent, judge, names_in, rules_for, time_limit
 from sayso.policy.names import Named, matches
 from sayso.policy.policy import Policy
 from sayso.policy.rule import Rule, condition, has_patterns
@@ -38,6 +40,7 @@ class ToolSummary(Record):
     why: str
     rules: list[RuleSummary]
     idempotent: bool
+    timeout: str | None = Field(default=None, exclude_if=lambda limit: limit is None)
 
     @property
     def always_denied(self) -> bool:
@@ -45,7 +48,7 @@ class ToolSummary(Record):
         return self.then == "deny" and all(rule.then == "deny" for rule in self.rules)
 
 
-def explain(tool: Named, policies: Sequence[Policy]) -> ToolSummary:
+def explain(tool: Named, policies: Sequence[Policy], *, is_worker: bool = False) -> ToolSummary:
     """What `policies` do to a tool or a worker. The root agent's policy is first and its own agent's last."""
     call = Candidate(tool.name, {}, server=tool.server)
     rules = [
@@ -67,6 +70,7 @@ def explain(tool: Named, policies: Sequence[Policy]) -> ToolSummary:
         why=why,
         rules=[_summary(rule) for rule in denying or rules],
         idempotent=is_idempotent(call, policies),
+        timeout=format_duration(limit) if (limit := time_limit(call, policies)) and not is_worker else None,
     )
 
 
