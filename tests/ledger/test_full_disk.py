@@ -42,7 +42,7 @@ async def ride_out_a_full_disk(db, effects):
         with full_disk():
             assert await readiness(runtime) == 503
             release(effects)
-            await asyncio.sleep(1)
+            await asyncio.sleep(0.3)
             assert (await statuses(runtime, run), await readiness(runtime)) == (["running"], 503)
         assert (await runtime.wait(run.id)).status == "done"
         assert (await statuses(runtime, run), await readiness(runtime)) == (["done"], 200)
@@ -76,13 +76,17 @@ def paying(effects):
     return shop(effects, lambda messages: call("pay", amount=1) if messages[-1].type == "human" else "Done.")
 
 
-async def test_a_reply_that_cannot_be_stored_is_held_and_not_asked_for_again(db, effects, caplog):
+async def test_a_reply_that_cannot_be_stored_is_held_and_not_asked_for_again(
+    db, effects, caplog, monkeypatch
+):
+    monkeypatch.setattr("sayso.runtime.local.SWEEP_SECONDS", 0.05)
+    monkeypatch.setattr("sayso.runtime.fleet.POLL_SECONDS", 0.05)
     agent = paying(effects)
     async with Runtime([agent], db=db) as runtime:
         async with no_room_for_calls(db):
             run = await runtime.start("shop", "go")
             await until(lambda: "The write is held" in caplog.text)
-            await asyncio.sleep(1.5)  # past the next look for runs that nobody advances
+            await asyncio.sleep(0.3)  # past several looks for runs that nobody advances
             assert (len(agent.model.requests), effects.all(), await readiness(runtime)) == (1, [], 503)
         run = await runtime.wait(run.id)
         assert (run.status, run.usage.replies, await readiness(runtime)) == ("done", 2, 200)
