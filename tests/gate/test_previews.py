@@ -4,6 +4,7 @@ from itertools import count
 from typing import Annotated
 
 import pytest
+from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as langchain_tool
 from pydantic import AfterValidator, BaseModel
 
@@ -98,7 +99,19 @@ async def test_a_preview_over_http_has_the_access_rules_and_errors_of_a_decision
         assert await site.runtime.pause(pause.id) == pause
 
 
-@pytest.mark.parametrize("wrap", [lambda function: function, langchain_tool], ids=["function", "langchain"])
+def as_subclass(function):
+    class Pay(BaseTool):
+        def _run(self, amount):
+            function(amount)
+
+    return Pay(name="pay", description="Pay.", args_schema=langchain_tool(function).args_schema)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda function: function, langchain_tool, as_subclass],
+    ids=["function", "langchain", "subclass"],
+)
 async def test_a_validator_that_strays_once_as_the_tool_starts_does_not_change_what_runs(wrap):
     received, refused = [], 0
     for stray in range(4):
@@ -117,3 +130,16 @@ async def test_a_validator_that_strays_once_as_the_tool_starts_does_not_change_w
         except Invalid:
             refused += 1
     assert refused and set(received) == {5}
+
+
+async def test_a_subclass_of_a_langchain_tool_keeps_its_state_between_calls():
+    class Counter(BaseTool):
+        total: int = 0
+
+        def _run(self, amount: int):
+            self.total += amount
+
+    counter = Counter(name="count", description="Count.")
+    for amount in (1, 2):
+        await to_tool(counter).run({"amount": amount}, sayso.Context())
+    assert counter.total == 3

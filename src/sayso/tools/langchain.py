@@ -24,6 +24,8 @@ from sayso.tools.schema import check_args, refusal
 from sayso.tools.tool import Context, Result, Tool, is_context
 
 _UNLISTED: Any = SkipJsonSchema[Any]  # type: ignore[misc]
+_BEFORE_THE_BODY = ("invoke", "ainvoke", "run", "arun", "_to_args_and_kwargs", "_parse_input")
+"""A tool that overrides one of these methods reads its arguments in its own way, which is left alone."""
 
 
 def from_langchain(tool: BaseTool) -> Tool:
@@ -123,7 +125,7 @@ async def invoke(
         is_async = tool.coroutine is not None
     else:
         is_async = type(tool)._arun is not BaseTool._arun
-    if type(tool) is StructuredTool:  # a subclass may keep state, which a copy would not share
+    if all(getattr(type(tool), name).__module__.startswith("langchain_core.") for name in _BEFORE_THE_BODY):
         tool = _held_to(tool, args)
     request = {"type": "tool_call", "name": tool.name, "args": given, "id": tool_call_id}
     return await call(
@@ -139,7 +141,8 @@ def _held_to(tool: BaseTool, args: dict[str, Any]) -> BaseTool:
         require_unchanged(args, values if isinstance(values, dict) else {})
         return values
 
-    return tool.model_copy(update={"_parse_input": parse_input})
+    # The body stays that of the original, which may keep state.
+    return tool.model_copy(update={"_parse_input": parse_input, "_run": tool._run, "_arun": tool._arun})
 
 
 def _arguments(tool: BaseTool, hidden: Mapping[str, Any]) -> Arguments:
