@@ -11,7 +11,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from pydantic import Field
 
@@ -21,6 +21,8 @@ from sayso.records import Action, Call, Pause, StrictRecord
 from sayso.tools.tool import Result, Unknown
 
 logger = logging.getLogger("sayso")
+
+T = TypeVar("T")
 
 CLAIM_SECONDS = 15.0
 """How long a claim lasts without being renewed, unless its holder asks for another time."""
@@ -174,7 +176,7 @@ async def obtain(
             await on_pause(call.pause.id)
         if (remaining := end - time.monotonic()) <= 0 and call.pause:
             return call
-        call, action = await _unless(left, _next(calls, call, remaining)) or call, None
+        call, action = await unless(left, _next(calls, call, remaining)) or call, None
 
 
 async def _next(calls: Calls, call: ExternalCall, seconds: float) -> ExternalCall:
@@ -184,7 +186,7 @@ async def _next(calls: Calls, call: ExternalCall, seconds: float) -> ExternalCal
     return await calls.wait(call.id, 0)
 
 
-async def _unless(left: asyncio.Event, work: Awaitable[ExternalCall]) -> ExternalCall | None:
+async def unless(left: asyncio.Event, work: Awaitable[T]) -> T | None:
     """The result of `work`, or `None` if `left` is set before it is ready."""
     working, leaving = asyncio.ensure_future(work), asyncio.create_task(left.wait())
     try:

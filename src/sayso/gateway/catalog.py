@@ -13,13 +13,16 @@ from mcp import types
 from mcp.shared.subscriptions import PromptsListChanged, ResourcesListChanged, ToolsListChanged
 
 from sayso.errors import ConfigError
-from sayso.gateway.reads_and_sampling import request_infos
-from sayso.gateway.settings import GatewaySettings
-from sayso.gateway.upstream import EVERYTHING, Clients, Upstream
+from sayso.gateway.reads_and_sampling import policy_for
+from sayso.gateway.recipients import EVERYTHING, Clients
+from sayso.gateway.upstream import Upstream
+from sayso.policy import Policy, verify
 from sayso.policy.explain import explain
 from sayso.policy.table import refusal
 from sayso.records import ToolInfo
 from sayso.tools.loading import check_distinct
+from sayso.tools.mcp import McpServer
+from sayso.tools.tool import Tool
 
 logger = logging.getLogger("sayso")
 
@@ -30,19 +33,16 @@ RETRY_SECONDS = (1.0, 60.0)
 
 
 class Catalog:
-    def __init__(self, settings: GatewaySettings, clients: Clients) -> None:
+    def __init__(self, servers: Sequence[McpServer], policy: Policy, clients: Clients) -> None:
         self.running: list[Upstream] = []
         """The servers that have started, in the order of the settings."""
-        self._settings = settings
+        self.servers = servers
+        self._policy = policy
         self._clients = clients
         self._all: list[Upstream] = []
         self._starting = asyncio.Lock()
         self._retries: list[asyncio.Task[None]] = []
         self._misfit: ConfigError | None = None
-
-    @property
-    def is_complete(self) -> bool:
-        return len(self.running) == len(self._settings.servers)
 
     async def start(self, *, strict: bool = False) -> None:
         """Start the servers, unless that has been done. One that fails is tried again in the background.
@@ -65,7 +65,7 @@ class Catalog:
         return next((each for each in self.running if tool in each.tools), None)
 
     def offered(self, *, any_output: bool = True) -> list[types.Tool]:
-        """What a client is shown: all but the tools that no arguments could get past the policy.
+        """What a client is shown: the tools that the gateway offers.
 
         Without `any_output`, an output schema is left out unless it describes an object, as older protocols ask.
         """
@@ -73,27 +73,27 @@ class Catalog:
             _as_offered(each.listed[name], name, any_output)
             for each in self.running
             for name, tool in each.tools.items()
-            if self.owner(name) is each and not explain(tool, [self._settings.policy]).always_denied
+            if self.owner(name) is each and self.offers(tool)
         ]
 
+    def offers(self, tool: Tool) -> bool:
+        """Whether any arguments could get a call of the tool past the policy."""
+        return not explain(tool, [policy_for(tool.name, self._policy)]).always_denied
+
     async def _start(self, strict: bool) -> None:
-        self._all = [Upstream(each, self._clients) for each in self._settings.servers]
+        self._all = [Upstream(each, self._clients) for each in self.servers]
         # All at once, since a client gives the gateway only as long to start as it would give one server.
         attempts = {each: asyncio.create_task(_attempt(each)) for each in self._all}
-
-        def started() -> list[Upstream]:
-            return [each for each, attempt in attempts.items() if attempt.done() and not attempt.result()]
-
         try:
-            pending = set(attempts.values())
-            while pending and (strict or not started()):
-                _, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
-            if pending:
-                await asyncio.wait(pending, timeout=STRAGGLER_SECONDS)
-            errors = [error for each in attempts.values() if each.done() and (error := each.result())]
-            if errors and (strict or not started()):
-                raise ConfigError("\n".join(each.message for each in errors))
-            await self._check(running := started())
+            for attempt in asyncio.as_completed(attempts.values()):
+                if not (await attempt or strict):
+                    break
+            await asyncio.wait(attempts.values(), timeout=STRAGGLER_SECONDS)
+            errors = {each: attempt.result() for each, attempt in attempts.items() if attempt.done()}
+            running = [each for each, error in errors.items() if not error]
+            if not running or (strict and running != self._all):
+                raise ConfigError("\n".join(error.message for error in errors.values() if error))
+            await self._check(running)
         except BaseException:
             await self.aclose()
             raise
@@ -124,7 +124,7 @@ class Catalog:
             self.running = running
         logger.warning("%s has started, and the gateway offers it.", upstream.title)
         for event in (ToolsListChanged(), PromptsListChanged(), ResourcesListChanged()):
-            await upstream.announce(event)
+            await self._clients.announce(event)
 
     async def _check(self, running: Sequence[Upstream]) -> None:
         """Raise `ConfigError` if two tools have one name, or the policy names a tool that no server can have."""
@@ -142,15 +142,11 @@ class Catalog:
             raise refusal("gateway", problems)
 
     def _problems(self, tools: list[ToolInfo]) -> dict[str, str]:
-        try:
-            self._settings.policy.verify(tools)
-        except ConfigError as error:
-            return dict(error.fields)
-        return {}
+        return {f"policy.{path}": problem for path, problem in verify.problems(self._policy, tools, [])}
 
     def _unverifiable(self, missing: Sequence[Upstream]) -> Iterator[ToolInfo]:
         """A stand-in for each name in the policy that a server which has not started might have."""
-        policy = self._settings.policy
+        policy = self._policy
         lists = [policy.allow, policy.ask, policy.deny, policy.idempotent, policy.timeouts]
         for pattern in (each for names in (*lists, *(rule.tool for rule in policy.rules)) for each in names):
             server, colon, _ = pattern.partition(":")
@@ -169,9 +165,8 @@ async def _attempt(upstream: Upstream) -> ConfigError | None:
 def _infos(upstreams: Sequence[Upstream]) -> Iterator[ToolInfo]:
     """All that a policy may name on these servers."""
     for each in upstreams:
-        yield from (tool.info for tool in each.tools.values())
+        yield from (tool.info for tool in (*each.tools.values(), *each.request_tools.values()))
         yield from (ToolInfo(name=name, server=each.server.name) for name in each.invalid)
-        yield from request_infos(each.server.name)
 
 
 def _as_offered(tool: types.Tool, name: str, any_output: bool) -> types.Tool:

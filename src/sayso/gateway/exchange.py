@@ -9,7 +9,6 @@ import asyncio
 import itertools
 import secrets
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -18,11 +17,18 @@ from mcp.server import ServerRequestContext
 from mcp.shared.message import ServerMessageMetadata
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
+from sayso.gate.caller import unless
+
 RequestContext = ServerRequestContext[Any, Any]
 
 DISCONNECTED = "sayso.disconnected"
 """The key, in an ASGI scope, of a future that is done once the client has closed that HTTP request."""
 
+_ANSWERS: dict[type, tuple[type[types.Result], ...]] = {
+    types.ElicitRequest: (types.ElicitResult,),
+    types.CreateMessageRequest: (types.CreateMessageResultWithTools, types.CreateMessageResult),
+    types.ListRootsRequest: (types.ListRootsResult,),
+}
 _LOG_LEVELS = get_args(types.LoggingLevel)
 _PROGRESS_STEP = 0.001
 _KEEP_ANSWER_SECONDS = 600
@@ -45,7 +51,6 @@ class Exchange:
         self.caller = caller
         self.log_level = log_level
         """The lowest level of log message that the client wants, or `None` if it wants none."""
-        self.capabilities = context.session.client_capabilities or types.ClientCapabilities()
         self.left = asyncio.Event()
         """Set once the client has stopped waiting. No call starts for it after that."""
         self.cancelled = asyncio.Event()
@@ -95,28 +100,20 @@ class Exchange:
         self.check_supports(request)
         if self.left.is_set() or self.is_over:
             raise _left()
-        answer = asyncio.ensure_future(
-            self._ask_in_next_round(request) if is_stateless(self.context) else self._ask_now(request)
-        )
-        leaving = asyncio.create_task(self.left.wait())
+        ask = self._ask_in_next_round if is_stateless(self.context) else self._ask_now
         try:
-            await asyncio.wait([answer, leaving], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-            if answer.done():
-                return answer.result()
-            raise (
-                _left()
-                if leaving.done()
-                else MCPError(types.INTERNAL_ERROR, "The client did not answer in time.")
-            )
-        finally:
-            answer.cancel()
-            leaving.cancel()
+            answer = await asyncio.wait_for(unless(self.left, ask(request)), seconds)
+        except TimeoutError:
+            raise MCPError(types.INTERNAL_ERROR, "The client did not answer in time.") from None
+        if answer is None:
+            raise _left()
+        return answer
 
     async def _ask_now(self, request: types.InputRequest) -> Any:
         if isinstance(request.params, types.ElicitRequestURLParams) and not request.params.elicitation_id:
             request.params.elicitation_id = secrets.token_hex(8)  # which only older protocols require
         related = ServerMessageMetadata(related_request_id=self.context.request_id)
-        return await self.context.session.send_request(request, _answer_types(request)[0], metadata=related)
+        return await self.context.session.send_request(request, _ANSWERS[type(request)][0], metadata=related)
 
     async def _ask_in_next_round(self, request: types.InputRequest) -> Any:
         key, answer = next(self._keys), asyncio.Future[Any]()
@@ -132,16 +129,13 @@ class Exchange:
         """Go on in a new round, which brings answers. A question that has none will be asked again."""
         self.context = context
         for key, (request, waiting) in list(self.questions.items()):
-            if isinstance(answers.get(key), _answer_types(request)) and not waiting.done():
+            if isinstance(answers.get(key), _ANSWERS[type(request)]) and not waiting.done():
                 waiting.set_result(answers[key])
                 del self.questions[key]
 
     def cancel(self) -> None:
         self.left.set()
         self.cancelled.set()
-
-
-Handler = Callable[[Exchange], Coroutine[Any, Any, Any]]
 
 
 class Exchanges:
@@ -152,20 +146,20 @@ class Exchanges:
         self._awaiting_input: dict[str, tuple[Exchange, asyncio.Task[Any]]] = {}
         self._closing = False
 
-    def start(self, exchange: Exchange, work: Handler) -> "asyncio.Task[Any]":
+    def start(self, exchange: Exchange, work: Coroutine[Any, Any, Any]) -> "asyncio.Task[Any]":
         if self._closing:
             exchange.left.set()
-        task = asyncio.create_task(work(exchange))
+        task = asyncio.create_task(work)
         self._running[task] = exchange
         task.add_done_callback(self._forget)
         return task
 
-    async def answer(self, exchange: Exchange, params: Any, work: Handler) -> Any:
-        """The result of `work`, or the input that it needs. A request that brings input resumes its work."""
+    async def answer(self, exchange: Exchange, params: Any, handler: Callable[[Any, Exchange], Any]) -> Any:
+        """The result of `handler`, or the input that it needs. A request that brings input resumes its work."""
         if state := getattr(params, "request_state", None):
             exchange, task = self._resume(state, exchange, params.input_responses or {})
         else:
-            task = self.start(exchange, work)
+            task = self.start(exchange, handler(params, exchange))
         await self._wait(exchange, task)
         if task.done() and not exchange.questions:
             exchange.is_over = True
@@ -226,7 +220,7 @@ class Exchanges:
 
     def _forget(self, task: "asyncio.Task[Any]") -> None:
         del self._running[task]
-        with suppress(asyncio.CancelledError):
+        if not task.cancelled():
             task.exception()  # its client may have left, and then nobody else reads it
 
 
@@ -235,19 +229,17 @@ def is_stateless(context: RequestContext) -> bool:
     return context.protocol_version in MODERN_PROTOCOL_VERSIONS
 
 
+def capabilities_of(context: RequestContext) -> types.ClientCapabilities:
+    """What the client has declared that it can do, which may be in this very request."""
+    if context.method == "initialize":
+        return types.InitializeRequestParams.model_validate(context.params).capabilities
+    return context.session.client_capabilities or types.ClientCapabilities()
+
+
 def _subject(exchange: Exchange) -> list[Any]:
     """What has to be the same in every round of an exchange."""
     params = exchange.context.params or {}
     return [exchange.caller, exchange.context.method, *map(params.get, ("name", "uri", "arguments"))]
-
-
-def _answer_types(request: types.InputRequest) -> tuple[type[types.Result], ...]:
-    match request:
-        case types.ElicitRequest():
-            return (types.ElicitResult,)
-        case types.CreateMessageRequest():
-            return types.CreateMessageResultWithTools, types.CreateMessageResult
-    return (types.ListRootsResult,)
 
 
 def _left() -> MCPError:

@@ -2,19 +2,17 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 from mcp import MCPError, types
 from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
 
-from sayso.errors import SaysoError, quoted, suggest
+from sayso.errors import Invalid, SaysoError, quoted, suggest
 from sayso.gateway.catalog import Catalog
 from sayso.gateway.reads_and_sampling import READ
 from sayso.gateway.upstream import Upstream
-from sayso.policy import Policy
-from sayso.policy.explain import explain
-from sayso.records import ToolInfo
 from sayso.tools.mcp_lists import all_pages
 
 logger = logging.getLogger("sayso")
@@ -24,39 +22,45 @@ LIST_SECONDS = 20
 MOST_LINKS = 10_000
 """Addresses from results that are remembered with their server."""
 
+_KEYS = {"prompts": "name", "resources": "uri", "resource_templates": "uri_template"}
+
 
 class Listings:
     """Where two servers list the same name or address, the first in the settings has it."""
 
-    def __init__(self, catalog: Catalog, read_policy: Policy) -> None:
+    def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._read_policy = read_policy
-        self._owners: dict[str, dict[str, Upstream]] = {
-            "prompts": {},
-            "resources": {},
-            "resource_templates": {},
-        }
+        self._owners: dict[str, dict[str, Upstream]] = defaultdict(dict)
+        """By kind of list, the server of each name or address."""
         self._links: dict[str, Upstream] = {}
 
-    async def prompts(self) -> list[types.Prompt]:
-        found = await self._list("prompts", [it for it in self._catalog.running if it.capabilities.prompts])
-        return [prompt.model_copy(update={"name": name}) for name, prompt in found.items()]
-
-    async def resources(self) -> list[types.Resource]:
-        return list((await self._list("resources", self._readable())).values())
-
-    async def templates(self) -> list[types.ResourceTemplate]:
-        return list((await self._list("resource_templates", self._readable())).values())
+    async def entries(self, kind: str) -> list[Any]:
+        """The merged list of "prompts", "resources" or "resource_templates"."""
+        with_prompts = [each for each in self._catalog.running if each.capabilities.prompts]
+        upstreams = with_prompts if kind == "prompts" else self._readable()
+        lists = await asyncio.gather(*(_fetch(each, kind) for each in upstreams))
+        entries: dict[str, Any] = {}
+        owners: dict[str, Upstream] = {}
+        for upstream, listed in zip(upstreams, lists, strict=True):
+            for entry in listed:
+                if kind == "prompts":
+                    entry.name = upstream.server.prefix + entry.name
+                key = getattr(entry, _KEYS[kind])
+                entries.setdefault(key, entry)
+                first = owners.setdefault(key, upstream)
+                if first is not upstream and key not in self._owners[kind]:
+                    logger.warning(
+                        "%s lists %s, which is taken by %s.", upstream.title, quoted(key), first.title
+                    )
+        self._owners[kind] = owners
+        return list(entries.values())
 
     async def prompt_owner(self, name: str) -> Upstream:
-        """Raises `MCPError` if no server lists the prompt."""
+        """Raises `Invalid` if no server lists the prompt."""
         if name not in self._owners["prompts"]:
-            await self.prompts()
-        owners = self._owners["prompts"]
-        if name not in owners:
-            raise MCPError(
-                types.INVALID_PARAMS, f"There is no prompt named {quoted(name)}.{suggest(name, owners)}"
-            )
+            await self.entries("prompts")
+        if name not in (owners := self._owners["prompts"]):
+            raise Invalid(f"There is no prompt named {quoted(name)}.{suggest(name, owners)}")
         return owners[name]
 
     async def resource_owner(self, uri: str, *, even_denied: bool = False) -> Upstream:
@@ -67,7 +71,7 @@ class Listings:
         if len(able) == 1:
             return able[0]
         if (owner := self._known_owner(uri)) is None:
-            await asyncio.gather(self.resources(), self.templates())
+            await asyncio.gather(self.entries("resources"), self.entries("resource_templates"))
             owner = self._known_owner(uri) or self._owner_of_scheme(uri)
         if owner is None:
             raise MCPError(
@@ -79,20 +83,15 @@ class Listings:
         """A result can link to a resource that its server does not list."""
         for block in content:
             if isinstance(block, types.ResourceLink | types.EmbeddedResource):
-                self._links[block.uri if isinstance(block, types.ResourceLink) else block.resource.uri] = (
-                    upstream
-                )
+                resource = block if isinstance(block, types.ResourceLink) else block.resource
+                self._links[resource.uri] = upstream
                 if len(self._links) > MOST_LINKS:
                     del self._links[next(iter(self._links))]
 
     def _readable(self) -> list[Upstream]:
         """The servers with resources, but for those of which the policy denies every read."""
-        return [
-            each
-            for each in self._catalog.running
-            if each.capabilities.resources
-            and not explain(ToolInfo(name=READ, server=each.server.name), [self._read_policy]).always_denied
-        ]
+        able = (each for each in self._catalog.running if each.capabilities.resources)
+        return [each for each in able if self._catalog.offers(each.request_tools[READ])]
 
     def _known_owner(self, uri: str) -> Upstream | None:
         templates = self._owners["resource_templates"]
@@ -103,23 +102,6 @@ class Listings:
         listed = self._owners["resources"] | self._owners["resource_templates"]
         owners = {owner for each, owner in listed.items() if each.partition(":")[0] == uri.partition(":")[0]}
         return owners.pop() if len(owners) == 1 else None
-
-    async def _list(self, kind: str, upstreams: list[Upstream]) -> dict[str, Any]:
-        entries: dict[str, Any] = {}
-        owners: dict[str, Upstream] = {}
-        lists = await asyncio.gather(*(_fetch(each, kind) for each in upstreams))
-        for upstream, listed in zip(upstreams, lists, strict=True):
-            for entry in listed:
-                key = _key(upstream, entry)
-                entries.setdefault(key, entry)
-                if (first := owners.setdefault(key, upstream)) is not upstream and key not in self._owners[
-                    kind
-                ]:
-                    logger.warning(
-                        "%s lists %s, which is taken by %s.", upstream.title, quoted(key), first.title
-                    )
-        self._owners[kind] = owners
-        return entries
 
 
 async def _fetch(upstream: Upstream, kind: str) -> list[Any]:
@@ -133,12 +115,6 @@ async def _fetch(upstream: Upstream, kind: str) -> list[Any]:
             logger.warning("%s did not list its %s: %s", upstream.title, kind.replace("_", " "), cause)
         return []
     return [entry for page in pages for entry in getattr(page, kind)]
-
-
-def _key(upstream: Upstream, entry: types.Prompt | types.Resource | types.ResourceTemplate) -> str:
-    if isinstance(entry, types.Prompt):
-        return upstream.server.prefix + entry.name
-    return entry.uri if isinstance(entry, types.Resource) else entry.uri_template
 
 
 def _fits(template: str, uri: str) -> bool:

@@ -1,29 +1,31 @@
 """The gateway as an MCP server: a handler for each request that a client can make."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
-from typing import Any, Self
+from typing import Any
 
 import anyio
 from mcp import MCPError, types
 from mcp.server import Server
 
 from sayso import limits
-from sayso.errors import Invalid, SaysoError, quoted, suggest
+from sayso.errors import SaysoError, quoted, suggest
 from sayso.gateway import answers
 from sayso.gateway.calls import GatedCalls
 from sayso.gateway.catalog import Catalog
-from sayso.gateway.exchange import Caller, Exchange, Exchanges, RequestContext, is_stateless
+from sayso.gateway.exchange import Caller, Exchange, Exchanges, RequestContext, capabilities_of, is_stateless
 from sayso.gateway.listings import Listings
-from sayso.gateway.settings import GatewaySettings, Link, OnPause
+from sayso.gateway.reads_and_sampling import READ, SAMPLE
+from sayso.gateway.recipients import Clients
 from sayso.gateway.subscriptions import MOST_SUBSCRIPTIONS, Session, Subscriptions, follow, unfollow
-from sayso.gateway.upstream import Clients, Upstream
-from sayso.runtime import Runtime, ledger_of, upkeep
+from sayso.gateway.upstream import Upstream
+from sayso.runtime import upkeep
 from sayso.tools.connection import to_wire
+from sayso.tools.mcp import McpServer
 
 THREAD_KEY = "sayso/thread"
 """The key in a request's `_meta` under which a client names its thread."""
@@ -38,16 +40,18 @@ Identify = Callable[[RequestContext], Caller]
 
 class GatewayServer(Server[Any]):
     def __init__(
-        self, settings: GatewaySettings, calls: GatedCalls, identify: Identify, *, shared: bool
+        self, servers: Sequence[McpServer], calls: GatedCalls, identify: Identify, *, shared: bool
     ) -> None:
         super().__init__(
             "sayso",
             version=version("sayso"),
             get_tool_input_schema=self._input_schema,
             on_list_tools=self._list_tools,
-            on_list_prompts=self._list_prompts,
-            on_list_resources=self._list_resources,
-            on_list_resource_templates=self._list_templates,
+            on_list_prompts=partial(self._list, types.ListPromptsResult, "prompts"),
+            on_list_resources=partial(self._list, types.ListResourcesResult, "resources"),
+            on_list_resource_templates=partial(
+                self._list, types.ListResourceTemplatesResult, "resource_templates"
+            ),
             on_subscriptions_listen=self._listen,
             on_call_tool=partial(self._answer, self._call_tool),
             on_read_resource=partial(self._answer, self._read_resource),
@@ -66,48 +70,33 @@ class GatewayServer(Server[Any]):
 
         self.subscriptions = Subscriptions()
         self._clients = Clients(shared, announce=self.subscriptions.announce, sample=self._sample)
-        self.catalog = Catalog(settings, self._clients)
-        self._listings = Listings(self.catalog, calls.read_agent.policy)
+        self.catalog = Catalog(servers, calls.terms.policy, self._clients)
+        self._listings = Listings(self.catalog)
         self._exchanges = Exchanges()
         self._calls = calls
         self._identify = identify
 
-    @classmethod
     @asynccontextmanager
-    async def open(
-        cls,
-        settings: GatewaySettings,
-        runtime: Runtime,
-        link: Link,
-        on_pause: OnPause | None,
-        identify: Identify,
-        *,
-        shared: bool,
-    ) -> AsyncIterator[Self]:
+    async def serving(self) -> AsyncIterator[None]:
         """Leaving the block lets the tools that are running finish, and records them."""
-        server = cls(
-            settings, GatedCalls(settings, ledger_of(runtime), link, on_pause), identify, shared=shared
-        )
-        async with aclosing(server.catalog), upkeep.draining_on_sigterm(server._exchanges.drain):
+        async with aclosing(self.catalog), upkeep.draining_on_sigterm(self._exchanges.drain):
             try:
-                yield server
+                yield
             finally:
-                await server._exchanges.drain()
+                await self._exchanges.drain()
 
     # Every request
 
     async def _around_request(self, context: RequestContext, handle: Callable[[Any], Awaitable[Any]]) -> Any:
         """Start the servers at the first request, and turn sayso's own errors into the protocol's."""
-        if context.request_id is None or context.method in ("ping", "tools/call"):  # a call has error results
-            return await handle(context)
         is_greeting = context.method in ("initialize", "server/discover")
         try:
-            await self._start(context)
-        except SaysoError as error:
-            # Over HTTP a client can connect while the servers are down, and hears why when it uses them.
-            if not (is_greeting and self._clients.shared):
-                raise answers.protocol_error(error) from None
-        try:
+            if is_greeting and self._clients.shared:
+                with suppress(SaysoError):  # the client can connect, and hears the cause when it uses them
+                    await self._start(context)
+            # A call starts them itself, since it reports a failure as a result.
+            elif context.request_id is not None and context.method not in ("ping", "tools/call"):
+                await self._start(context)
             result = await handle(context)
         except SaysoError as error:
             raise answers.protocol_error(error) from None
@@ -116,7 +105,7 @@ class GatewayServer(Server[Any]):
     async def _start(self, context: RequestContext) -> None:
         """The servers of a single client are told what that client can do, as they would be without a gateway."""
         if not (self.catalog.running or self._clients.shared):
-            self._clients.capabilities = _capabilities(context)
+            self._clients.capabilities = capabilities_of(context)
         await self.catalog.start()
 
     def _greeting(self) -> dict[str, Any]:
@@ -128,7 +117,7 @@ class GatewayServer(Server[Any]):
             "completions": {},
         }
         running = self.catalog.running
-        if self.catalog.is_complete:
+        if len(running) == len(self.catalog.servers):
             offered = {name for each in running for name in to_wire(each.capabilities)}
             capabilities = {name: value for name, value in capabilities.items() if name in offered}
         return {
@@ -142,10 +131,7 @@ class GatewayServer(Server[Any]):
         caller = self._identify(context)
         meta: dict[str, Any] = dict(context.meta or {})
         if (thread := meta.get(THREAD_KEY, caller.thread)) is not None:
-            try:
-                limits.check_name(thread, "The name of a thread")
-            except Invalid as error:
-                raise answers.protocol_error(error) from None
+            limits.check_name(thread, "The name of a thread")
         if is_stateless(context):
             if level := meta.get(types.LOG_LEVEL_META_KEY):
                 await self._pass_on_log_level(level)
@@ -160,7 +146,10 @@ class GatewayServer(Server[Any]):
     async def _answer(
         self, handler: Callable[[Any, Exchange], Any], context: RequestContext, params: Any
     ) -> Any:
-        return await self._exchanges.answer(await self._exchange(context), params, partial(handler, params))
+        return await self._exchanges.answer(await self._exchange(context), params, handler)
+
+    async def _list(self, result: Any, kind: str, context: RequestContext, params: object) -> Any:
+        return result(**{kind: await self._listings.entries(kind)})
 
     async def _cancel(self, context: RequestContext, params: types.CancelledNotificationParams) -> None:
         session = self._identify(context).session
@@ -193,7 +182,10 @@ class GatewayServer(Server[Any]):
             if (upstream := self.catalog.owner(params.name)) is None:
                 hint = suggest(params.name, (each.name for each in self.catalog.offered()))
                 raise MCPError(types.INVALID_PARAMS, f"There is no tool named {quoted(params.name)}.{hint}")
-            result = await self._calls.call_tool(upstream, exchange, params.name, params.arguments or {})
+            send = partial(upstream.call, params.name, send=partial(upstream.forward, exchange))
+            call = await self._calls.make(upstream, exchange, params.name, params.arguments or {}, send)
+            listed = upstream.listed.get(params.name)
+            result = answers.tool_result(call, listed, any_output=is_stateless(exchange.context))
         except answers.NoResult as error:
             return answers.refusal(error.message, error.data)
         except SaysoError as error:
@@ -204,12 +196,20 @@ class GatewayServer(Server[Any]):
     async def _sample(
         self, upstream: Upstream, exchange: Exchange, request: types.CreateMessageRequest
     ) -> Any:
-        """In a task of its own, so that a server which stops waiting cuts no write to the ledger short."""
+        """Here the server makes the request and the client runs it. It is held until either stops waiting."""
+
+        async def send(approved: dict[str, Any]) -> Any:
+            return await upstream.ask_client(exchange, request.model_validate({"params": approved}))
+
+        args = to_wire(request.params.model_copy(update={"meta": None, "task": None}))
         left, leaving = asyncio.Event(), asyncio.create_task(exchange.left.wait())
         leaving.add_done_callback(lambda _: left.set())
         try:
-            sampling = self._exchanges.start(exchange, partial(self._calls.sample, upstream, request, left))
-            return await asyncio.shield(sampling)
+            # In a task of its own, so that a server which stops waiting cuts no write to the ledger short.
+            making = self._exchanges.start(
+                exchange, self._calls.make(upstream, exchange, SAMPLE, args, send, left)
+            )
+            return answers.sampling_result(await asyncio.shield(making))
         except SaysoError as error:
             raise answers.protocol_error(error) from None
         finally:
@@ -217,19 +217,14 @@ class GatewayServer(Server[Any]):
 
     # Resources
 
-    async def _list_resources(self, context: RequestContext, params: object) -> types.ListResourcesResult:
-        return types.ListResourcesResult(resources=await self._listings.resources())
-
-    async def _list_templates(
-        self, context: RequestContext, params: object
-    ) -> types.ListResourceTemplatesResult:
-        return types.ListResourceTemplatesResult(resource_templates=await self._listings.templates())
-
     async def _read_resource(
         self, params: types.ReadResourceRequestParams, exchange: Exchange
     ) -> types.ReadResourceResult:
         upstream = await self._listings.resource_owner(params.uri, even_denied=True)
-        return await self._calls.read(upstream, exchange, params.uri)
+        send = partial(upstream.forward, exchange, READ)
+        return answers.read_result(
+            await self._calls.make(upstream, exchange, READ, {"uri": params.uri}, send)
+        )
 
     async def _subscribe(self, params: types.SubscribeRequestParams, exchange: Exchange) -> types.EmptyResult:
         upstream = await self._listings.resource_owner(params.uri)
@@ -260,18 +255,14 @@ class GatewayServer(Server[Any]):
 
     # Prompts, completions and logging
 
-    async def _list_prompts(self, context: RequestContext, params: object) -> types.ListPromptsResult:
-        return types.ListPromptsResult(prompts=await self._listings.prompts())
-
     async def _get_prompt(
         self, params: types.GetPromptRequestParams, exchange: Exchange
     ) -> types.GetPromptResult:
         upstream = await self._listings.prompt_owner(params.name)
         name = params.name.removeprefix(upstream.server.prefix)
-        request = types.GetPromptRequest(
-            params=types.GetPromptRequestParams(name=name, arguments=params.arguments)
+        answer = await upstream.forward(
+            exchange, "prompts/get", {"name": name, "arguments": params.arguments}
         )
-        answer = await upstream.forward(exchange, request.model_copy)
         self._listings.note_links(upstream, (each.content for each in answer.messages))
         return types.GetPromptResult.model_validate(answers.passed_on(answer))
 
@@ -285,10 +276,8 @@ class GatewayServer(Server[Any]):
             upstream = await self._listings.resource_owner(params.ref.uri)
         if not upstream.capabilities.completions:
             return types.CompleteResult(completion=types.Completion(values=[]))
-        request = types.CompleteRequest(params=params.model_copy(update={"meta": None}))
-        return types.CompleteResult(
-            completion=(await upstream.forward(exchange, request.model_copy)).completion
-        )
+        answer = await upstream.forward(exchange, "completion/complete", dict(params, meta=None))
+        return types.CompleteResult(completion=answer.completion)
 
     async def _set_log_level(
         self, context: RequestContext, params: types.SetLevelRequestParams
@@ -301,10 +290,3 @@ class GatewayServer(Server[Any]):
 
     async def _pass_on_log_level(self, level: types.LoggingLevel) -> None:
         await asyncio.gather(*(each.set_log_level(level) for each in self.catalog.running))
-
-
-def _capabilities(context: RequestContext) -> types.ClientCapabilities:
-    """Those that a client declares with its first request."""
-    if context.method == "initialize":
-        return types.InitializeRequestParams.model_validate(context.params).capabilities
-    return context.session.client_capabilities or types.ClientCapabilities()

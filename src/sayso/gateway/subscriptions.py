@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from mcp import MCPError, types
 from mcp.server.session import ServerSession
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
-from mcp.shared.subscriptions import ResourceUpdated, ServerEvent, event_to_notification
+from mcp.shared.subscriptions import ServerEvent, event_to_notification
 
 from sayso.gateway.exchange import Exchange
-from sayso.gateway.upstream import Upstream, is_within
+from sayso.gateway.upstream import Upstream, is_wanted
 
 MOST_SESSIONS = 10_000
 MOST_SUBSCRIPTIONS = 1_000
@@ -52,8 +52,7 @@ class Subscriptions:
         sending = [
             asyncio.wait_for(each.channel.send_notification(message), _SEND_SECONDS)
             for each in self._sessions.values()
-            if not isinstance(event, ResourceUpdated)
-            or any(is_within(event.uri, it) for it in each.following)
+            if is_wanted(event, each.following)
         ]
         await asyncio.gather(*sending, return_exceptions=True)  # a client may have gone
 

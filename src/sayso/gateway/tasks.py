@@ -17,10 +17,6 @@ from pydantic import RootModel
 _CANCEL_SECONDS = 2
 
 
-def needs_task(tool: types.Tool) -> bool:
-    return tool.execution is not None and tool.execution.task_support == "required"
-
-
 async def call_as_task(message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]], seconds: float) -> Any:
     """Send a `tools/call` from within the SDK's middleware, and wait up to `seconds` for its task's result."""
     created = await send(replace(message, params={**message.params, "task": {"ttl": int(2_000 * seconds)}}))

@@ -3,57 +3,38 @@
 import asyncio
 import contextvars
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from mcp import Client, MCPError, types
 from mcp.shared.subscriptions import ResourceUpdated, ServerEvent, ToolsListChanged, event_from_wire
+from mcp.types.methods import INPUT_REQUIRED_METHODS
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from sayso.errors import SaysoError, UnknownOutcome
-from sayso.gateway.exchange import Exchange
-from sayso.gateway.recipients import Recipients, forwarding
+from sayso.gate.caller import unless
+from sayso.gateway.exchange import Exchange, capabilities_of
+from sayso.gateway.reads_and_sampling import request_tools
+from sayso.gateway.recipients import Clients, Recipients, forwarding
 from sayso.gateway.roots import Roots
-from sayso.gateway.tasks import call_as_task, needs_task
+from sayso.gateway.tasks import call_as_task
 from sayso.tools.connection import Connection, to_wire
 from sayso.tools.mcp_settings import McpSettings
 from sayso.tools.transports import Sent, log
 
-EVERYTHING = types.ClientCapabilities.model_validate(
-    {"elicitation": {"form": {}, "url": {}}, "sampling": {"tools": {}}, "roots": {}}
-)
 MOST_ROUNDS = 100
 """Times that a server may ask for more input in one request."""
 CANCEL_SECONDS = 5
 """How long a server has to answer a request after being told that it is cancelled."""
 
-_MAY_NEED_INPUT = ("tools/call", "resources/read", "prompts/get")
 _ANSWER_SHARE = 0.9
 """The part of a server's timeout that a client has for an answer, so that the server can still end its call."""
-
-Build = Callable[[], types.Request[Any, Any]]
 
 
 class Cancelled(UnknownOutcome):
     """The client cancelled its request, the server was told, and it gave no result."""
-
-
-@dataclass
-class Clients:
-    """What the servers behind a gateway need to know of its clients."""
-
-    shared: bool = False
-    """Whether there can be more than one, as over HTTP."""
-    capabilities: types.ClientCapabilities = field(default_factory=EVERYTHING.model_copy)
-    """Those of the only client, or all that any client may have."""
-    only: Exchange | None = None
-    """Reaches the only client outside its requests, if its protocol has a way to."""
-    announce: Callable[[ServerEvent], Awaitable[None]] | None = None
-    sample: "Callable[[Upstream, Exchange, types.CreateMessageRequest], Awaitable[Any]] | None" = None
-    """Takes a sampling request through the gate to the client."""
 
 
 class Upstream(Connection):
@@ -63,30 +44,34 @@ class Upstream(Connection):
         super().__init__(server)
         self.capabilities = types.ServerCapabilities()
         self.instructions: str | None = None
+        self.request_tools = request_tools(server.name)
         self._clients = clients
-        self._recipients = Recipients(shared=clients.shared, timeout=server.timeout)
+        self._recipients = Recipients(clients, server.timeout)
         self._roots = Roots() if self._offered(clients.capabilities).roots else None
         self._is_stateless = False
         self._log_level: types.LoggingLevel | None = None
         self._subscribers: Counter[str] = Counter()
         self._listeners: dict[str, asyncio.Task[None]] = {}
 
-    async def forward(self, exchange: Exchange, build: Build) -> Any:
+    async def forward(
+        self,
+        exchange: Exchange,
+        method: str,
+        params: dict[str, Any],
+        check: Callable[[], None] = lambda: None,
+    ) -> Any:
         """Send a client's request, with any input that the server asks for. Raises what `send` does."""
-        if exchange.context.method in _MAY_NEED_INPUT:
-            await self.renew_roots(exchange)
-        input: dict[str, Any] = {}
 
-        def next_request() -> types.Request[Any, Any]:
+        def check_wanted() -> None:
             if exchange.cancelled.is_set():
                 raise SaysoError("Its client cancelled it.")
-            request = build()
-            request.params = request.params.model_copy(update=input)
-            return request
+            check()
 
+        if method in INPUT_REQUIRED_METHODS:
+            await self.renew_roots(exchange)
         for _ in range(MOST_ROUNDS):
             with self._recipients.waiting(exchange):
-                result = await self._send_until_cancelled(exchange, next_request)
+                result = await self._send_until_cancelled(exchange, method, params, check_wanted)
             if not isinstance(result, types.InputRequiredResult):
                 return result
             try:
@@ -98,7 +83,7 @@ class Upstream(Connection):
                 ) from None
             if not answers:  # the server only wants to be asked again
                 await asyncio.sleep(0.25)
-            input = {"input_responses": answers or None, "request_state": result.request_state}
+            params = params | {"inputResponses": answers or None, "requestState": result.request_state}
         raise SaysoError(f"{self.title} asked for more input {MOST_ROUNDS} times, and was given up on.")
 
     async def ask_client(self, exchange: Exchange, request: types.InputRequest) -> Any:
@@ -119,8 +104,7 @@ class Upstream(Connection):
     async def subscribe(self, exchange: Exchange, uri: str) -> None:
         """Have changes of a resource announced, until `unsubscribe` has been called as often."""
         if not self._is_stateless:
-            request = types.SubscribeRequest(params=types.SubscribeRequestParams(uri=uri))
-            await self.forward(exchange, request.model_copy)
+            await self.forward(exchange, "resources/subscribe", {"uri": uri})
         elif not self._subscribers[uri]:
             await self._start_listener(await self.ready(), uri)
         self._subscribers[uri] += 1
@@ -134,33 +118,31 @@ class Upstream(Connection):
             listener.cancel()
         elif not self._transport.dropped.is_set():
             with suppress(MCPError, SaysoError):
-                await self.send(
-                    partial(types.UnsubscribeRequest, params=types.UnsubscribeRequestParams(uri=uri))
-                )
+                await self.send("resources/unsubscribe", {"uri": uri})
 
-    async def _send_until_cancelled(self, exchange: Exchange, build: Build) -> Any:
+    async def _send_until_cancelled(
+        self, exchange: Exchange, method: str, params: dict[str, Any], check: Callable[[], None]
+    ) -> Any:
         """A server may finish a request that was cancelled, so its answer is awaited a little longer."""
-        seen = Sent()
-
-        async def pass_on_cancellation() -> None:
-            await exchange.cancelled.wait()
-            patience.reschedule(asyncio.get_running_loop().time() + CANCEL_SECONDS)
-            if seen.request_id is not None and not self._transport.dropped.is_set():
-                params = types.CancelledNotificationParams(request_id=seen.request_id)
-                await (await self.ready()).session.send_notification(
-                    types.CancelledNotification(params=params)
-                )
-
-        watcher = asyncio.create_task(pass_on_cancellation())
+        seen, on_progress = Sent(), exchange.progress if exchange.wants_progress else None
+        sending = asyncio.create_task(self.send(method, params, check, on_progress, seen))
         try:
-            async with asyncio.timeout(None) as patience:
-                return await self.send(build, exchange.progress if exchange.wants_progress else None, seen)
+            if result := await unless(exchange.cancelled, asyncio.shield(sending)):
+                return result
+            async with asyncio.timeout(CANCEL_SECONDS):
+                await self._cancel(seen)
+                return await sending
         except (TimeoutError, UnknownOutcome, MCPError):  # an error now does not say how far the work got
             if not exchange.cancelled.is_set():
                 raise
             raise Cancelled(f"Its client cancelled it while {self.title} was working on it.") from None
         finally:
-            watcher.cancel()
+            sending.cancel()
+
+    async def _cancel(self, request: Sent) -> None:
+        if request.request_id is not None and not self._transport.dropped.is_set():
+            params = types.CancelledNotificationParams(request_id=request.request_id)
+            await (await self.ready()).session.send_notification(types.CancelledNotification(params=params))
 
     async def _ask(self, exchange: Exchange, request: types.InputRequest) -> Any:
         """Pass on a server's request, if it may make it. Raises `MCPError` if there is no answer."""
@@ -168,15 +150,12 @@ class Upstream(Connection):
             raise MCPError(types.METHOD_NOT_FOUND, "The gateway does not pass roots to this server.")
         exchange.check_supports(request)
         if isinstance(request, types.CreateMessageRequest):
-            if self._clients.sample is None:
-                raise MCPError(types.METHOD_NOT_FOUND, "The gateway has no client to sample from.")
             return await self._clients.sample(self, exchange, request)
         return await self.ask_client(exchange, request)
 
     async def _on_request(self, kind: Any, context: object, params: Any) -> Any:
         """Answer a request that an older server sends by itself."""
         exchange = self._recipients.of_request(same_thread=kind is types.CreateMessageRequest)
-        exchange = exchange or (self._clients.only if self._recipients.is_idle else None)
         if exchange is None:
             message = "The gateway cannot tell which client this request is for. Try again."
             log.warning(
@@ -187,8 +166,7 @@ class Upstream(Connection):
 
     async def _on_message(self, message: Any) -> None:
         if isinstance(message, types.LoggingMessageNotification):
-            exchange = self._recipients.of_log(only_during_requests=self._is_stateless)
-            if exchange := exchange or self._clients.only:
+            if exchange := self._recipients.of_log(only_during_requests=self._is_stateless):
                 await exchange.log(message)
             else:
                 log.debug("%s: %r", self.server.name, message.params.data)
@@ -197,53 +175,40 @@ class Upstream(Connection):
                 await exchange.notify(message)
         elif isinstance(message, types.ToolListChangedNotification | Exception):
             await super()._on_message(message)
-        elif (event := event_from_wire(message.method, to_wire(message).get("params"))) and self._is_wanted(
-            event
-        ):
-            await self.announce(event)
-
-    def _is_wanted(self, event: ServerEvent) -> bool:
-        return not isinstance(event, ResourceUpdated) or any(
-            is_within(event.uri, it) for it in self._subscribers
-        )
+        else:
+            event = event_from_wire(message.method, to_wire(message).get("params"))
+            if event and is_wanted(event, self._subscribers):
+                await self._clients.announce(event)
 
     async def _tools_changed(self) -> None:
-        await self.announce(ToolsListChanged())
-
-    async def announce(self, event: ServerEvent) -> None:
-        if self._clients.announce:
-            await self._clients.announce(event)
+        await self._clients.announce(ToolsListChanged())
 
     def _offered(self, theirs: types.ClientCapabilities) -> types.ClientCapabilities:
         """Those of a client's capabilities that this server may use."""
         roots = theirs.roots if self.server.roots and not self._clients.shared else None
         return types.ClientCapabilities(elicitation=theirs.elicitation, sampling=theirs.sampling, roots=roots)
 
-    def _new_client(self, streams: Any, **options: Any) -> Client:
-        offered = self._offered(self._clients.capabilities)
-        if offered.elicitation:
-            options["elicitation_callback"] = partial(self._on_request, types.ElicitRequest)
-        if offered.sampling:
-            options["sampling_callback"] = partial(self._on_request, types.CreateMessageRequest)
-        return Client(
-            streams,
-            elicitation_capabilities=offered.elicitation,
-            sampling_capabilities=offered.sampling,
-            list_roots_callback=self._roots.answer if self._roots else None,
-            **options,
-        )
+    def _client_options(self) -> dict[str, Any]:
+        offered, answer = self._offered(self._clients.capabilities), self._on_request
+        return {
+            "elicitation_capabilities": offered.elicitation,
+            "elicitation_callback": offered.elicitation and partial(answer, types.ElicitRequest),
+            "sampling_capabilities": offered.sampling,
+            "sampling_callback": offered.sampling and partial(answer, types.CreateMessageRequest),
+            "list_roots_callback": self._roots and self._roots.answer,
+        }
 
     async def _around_request(self, message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> Any:
         """A 2026 server is told with each request what its client can do, and which log messages it wants."""
         if self._is_stateless and (exchange := forwarding.get(None)):
-            offered = to_wire(self._offered(exchange.capabilities))
+            offered = to_wire(self._offered(capabilities_of(exchange.context)))
             message = message.with_meta(
                 {types.CLIENT_CAPABILITIES_META_KEY: offered, types.LOG_LEVEL_META_KEY: exchange.log_level}
             )
-        if message.method == "tools/call" and needs_task(
-            self.listed[self.server.prefix + message.params["name"]]
-        ):
-            return await call_as_task(message, send, self.server.timeout)
+        if message.method == "tools/call":
+            execution = self.listed[self.server.prefix + message.params["name"]].execution
+            if execution and execution.task_support == "required":
+                return await call_as_task(message, send, self.server.timeout)
         return await super()._around_request(message, send)
 
     async def _opened(self, client: Client) -> None:
@@ -270,12 +235,14 @@ class Upstream(Connection):
         if earlier := self._listeners.get(uri):
             earlier.cancel()
         confirmed = asyncio.Event()
-        listening = self._hold_subscription(client, {"resource_subscriptions": [uri]}, confirmed)
+        listening = self._listen(client, confirmed, resource_subscriptions=[uri])
         self._listeners[uri] = asyncio.create_task(listening, context=contextvars.Context())
         with suppress(TimeoutError):
             await asyncio.wait_for(confirmed.wait(), self.server.start_timeout)
 
 
-def is_within(uri: str, subscribed: str) -> bool:
-    """Whether a change of `uri` concerns a subscriber. A server may announce a part of a resource."""
-    return uri == subscribed or uri.startswith(subscribed.rstrip("/") + "/")
+def is_wanted(event: ServerEvent, following: Iterable[str]) -> bool:
+    """Whether a change concerns a client that follows these resources. A server may announce a part of one."""
+    return not isinstance(event, ResourceUpdated) or any(
+        event.uri == uri or event.uri.startswith(uri.rstrip("/") + "/") for uri in following
+    )

@@ -13,7 +13,7 @@ from sayso.server.guard import IDENTITY
 from sayso.server.identity import require
 
 if TYPE_CHECKING:
-    from sayso.gateway.transports import HttpHandler
+    from sayso.gateway.gateway import HttpHandler
 
 _PATH = "/mcp"
 _METADATA_PATH = "/.well-known/oauth-protected-resource"
@@ -40,7 +40,7 @@ class _Route:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         require(scope[IDENTITY], "caller")
-        await self.handle(scope, receive, send, caller=scope[IDENTITY].name)
+        await self.handle(scope, receive, send, scope[IDENTITY].name)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any, cast
 from mcp import Client, MCPError, types
 from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
-from mcp.types.methods import MONOLITH_RESULTS
+from mcp.types.methods import MONOLITH_REQUESTS, MONOLITH_RESULTS
 from pydantic import BaseModel, TypeAdapter
 
 from sayso.errors import ConfigError, Invalid, SaysoError, UnknownOutcome, quoted
@@ -29,7 +29,7 @@ _DECLINED = ("Sampling not supported", "Elicitation not supported", "List roots 
 class Connection:
     """Connects on first use, and again whenever the connection has dropped.
 
-    The gateway needs more of a server than its tools, and extends `_new_client`, `_opened`,
+    The gateway needs more of a server than its tools, and extends `_client_options`, `_opened`,
     `_tools_changed`, `_on_message` and `_around_request` for that.
     """
 
@@ -75,50 +75,50 @@ class Connection:
         self._transport.dropped.set()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def call(self, name: str, args: dict[str, Any]) -> types.CallToolResult | types.InputRequiredResult:
-        """Call a tool. Raises what `send` does."""
-        request = partial(self.tool_request, self.tools.get(name), name, args)
-        return cast(types.CallToolResult | types.InputRequiredResult, await self.send(request))
+    async def call(self, name: str, args: dict[str, Any], send: Callable[..., Awaitable[Any]]) -> Any:
+        """Call a tool through `send`, unless the tool has changed since the arguments were checked against it."""
+        checked = self.tools.get(name)
 
-    def tool_request(self, checked: Tool | None, name: str, args: dict[str, Any]) -> types.CallToolRequest:
-        """The request for a call, unless its arguments were `checked` against a tool that has since changed."""
-        now = self.tools.get(name)
-        if now is None or (now is not checked and now.validate(args) != args):
-            raise Invalid(f"{self.title} has changed or dropped {quoted(name)}, so the call was not sent.")
-        params = types.CallToolRequestParams(name=self.listed[name].name, arguments=args)
-        return types.CallToolRequest(params=params)
+        def check() -> None:
+            now = self.tools.get(name)
+            if now is None or (now is not checked and now.validate(args) != args):
+                raise Invalid(
+                    f"{self.title} has changed or dropped {quoted(name)}, so the call was not sent."
+                )
+
+        params = {"name": name.removeprefix(self.server.prefix), "arguments": args}
+        return await send("tools/call", params, check)
 
     async def send(
         self,
-        build: Callable[[], types.Request[Any, Any]],
+        method: str,
+        params: dict[str, Any],
+        check: Callable[[], None] = lambda: None,
         on_progress: ProgressFnT | None = None,
         seen: Sent | None = None,
     ) -> Any:
-        """Send one request and return its result. `build` makes the request once the server is connected.
+        """Send one request and return its result. `check` can still refuse it once the server is connected.
 
         Raises the server's own `MCPError`, `UnknownOutcome` if no answer came, and another `SaysoError` if
         the server did not get the request.
         """
-        try:
-            return await self._send_once(build, on_progress, seen or Sent())
-        except SessionNotFoundError:  # the server has restarted, and turned the request away unread
-            return await self._send_once(build, on_progress, seen or Sent())
-
-    async def _send_once(
-        self, build: Callable[[], types.Request[Any, Any]], on_progress: ProgressFnT | None, seen: Sent
-    ) -> Any:
-        client, transport = await self.ready(), self._transport
-        request = build()
-        seen.request_id, seen.http_statuses = None, []
-        token = sent.set(seen)
-        try:
-            return await client.session.send_request(
-                request, _result_type(request.method), self.server.timeout, progress_callback=on_progress
-            )
-        except Exception as error:
-            failure = await self._failure(error, transport, seen.http_statuses)
-        finally:
-            sent.reset(token)
+        request, seen = MONOLITH_REQUESTS[method].model_validate({"params": params}), seen or Sent()
+        for _ in range(2):
+            client, transport = await self.ready(), self._transport
+            check()
+            seen.request_id, seen.http_statuses = None, []
+            token = sent.set(seen)
+            try:
+                return await client.session.send_request(
+                    request, _result_type(method), self.server.timeout, progress_callback=on_progress
+                )
+            except Exception as error:
+                failure = await self._failure(error, transport, seen.http_statuses)
+            finally:
+                sent.reset(token)
+            # A server that has restarted turns a request away unread, so only that one is sent again.
+            if not isinstance(failure, SessionNotFoundError):
+                break
         raise failure  # outside the handler, so that no timeout in its history puts a settled outcome in doubt
 
     async def _failure(self, error: Exception, transport: Transport, statuses: list[int]) -> Exception:
@@ -145,12 +145,13 @@ class Connection:
     async def _stay_connected(self, transport: Transport, opened: "asyncio.Future[Client]") -> None:
         """Hold one connection from its start until it drops or is closed."""
         sent.set(seen := Sent())
-        client = self._new_client(
+        client = Client(
             transport.open(),
             message_handler=self._on_message,
             middleware=[self._around_request],
             validate_tool_results=False,
             cache=None,
+            **self._client_options(),
         )
         try:
             async with asyncio.timeout(self.server.start_timeout) as deadline, client:
@@ -158,7 +159,7 @@ class Connection:
                 await self._opened(client)
                 deadline.reschedule(None)
                 opened.set_result(client)
-                listener = asyncio.create_task(self._listen(client))
+                listener = asyncio.create_task(self._listen(client, asyncio.Event(), **_changing(client)))
                 try:
                     await transport.dropped.wait()
                 finally:
@@ -177,8 +178,8 @@ class Connection:
             transport.dropped.set()
             opened.cancel()
 
-    def _new_client(self, streams: Any, **options: Any) -> Client:
-        return Client(streams, **options)
+    def _client_options(self) -> dict[str, Any]:
+        return {}
 
     async def _opened(self, client: Client) -> None:
         """Called each time that the server has started and listed its tools, before anyone else uses it."""
@@ -199,25 +200,14 @@ class Connection:
                 log.warning("%s lists %s wrongly, so it is left out (%s).", self.title, quoted(name), fault)
         return result
 
-    async def _listen(self, client: Client) -> None:
+    async def _listen(self, client: Client, answered: asyncio.Event, **wanted: Any) -> None:
         """Under the 2026 protocol a server announces changes only when asked to. They reach `_on_message`."""
-        offered = client.server_capabilities
-        changing = {
-            f"{kind}_list_changed": True
-            for kind in ("tools", "prompts", "resources")
-            if getattr(getattr(offered, kind), "list_changed", False)
-        }
-        if changing:
-            await self._hold_subscription(client, changing, asyncio.Event())
-
-    async def _hold_subscription(
-        self, client: Client, wanted: dict[str, Any], answered: asyncio.Event
-    ) -> None:
-        with suppress(Exception):  # an older server has no such request, and announces changes unasked
-            async with client.listen(**wanted) as changes:
-                answered.set()
-                async for _ in changes:
-                    pass
+        if wanted:
+            with suppress(Exception):  # an older server has no such request, and announces changes unasked
+                async with client.listen(**wanted) as changes:
+                    answered.set()
+                    async for _ in changes:
+                        pass
         answered.set()
 
     def _not_started(self, error: BaseException, statuses: list[int]) -> str:
@@ -254,7 +244,7 @@ class Connection:
     def _tool(self, name: str, listed: types.Tool) -> Tool:
         async def run(args: dict[str, Any], context: Context) -> Result:
             try:
-                answer = await self.call(name, args)
+                answer = await self.call(name, args, self.send)
             except MCPError as error:
                 return Result(to_json(error.message), error=True)
             if isinstance(answer, types.InputRequiredResult):
@@ -288,6 +278,13 @@ def to_result(answer: types.CallToolResult) -> Result:
 def to_wire(model: BaseModel) -> dict[str, Any]:
     """One of the SDK's objects as the JSON that the protocol has for it."""
     return model.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def _changing(client: Client) -> dict[str, bool]:
+    """The options of `Client.listen` for the lists that the server says can change."""
+    offered = to_wire(client.server_capabilities)
+    kinds = ("tools", "prompts", "resources")
+    return {f"{kind}_list_changed": True for kind in kinds if offered.get(kind, {}).get("listChanged")}
 
 
 def _written_by_sdk(error: MCPError) -> bool:
