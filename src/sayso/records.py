@@ -265,6 +265,20 @@ class ToolInfo(Record):
         return self.args_schema
 
 
+class Evidence(Record):
+    """Something that the agent was told earlier about a value in its call. Unlike a fact, nobody vouches for it."""
+
+    argument: str
+    """The dotted path of that value in the call's arguments."""
+    call: str
+    name: str
+    """The tool whose result held the record."""
+    record: dict[str, Any]
+    """A text or a list is under the key `result`."""
+    cut: bool = False
+    """The record was too long, and has been shortened."""
+
+
 class Pause(Record):
     """One question to a person about one call. What it asks never changes."""
 
@@ -285,6 +299,10 @@ class Pause(Record):
     workers: list[ToolInfo]
     """For a hand-over, the workers that an edit may pick."""
     facts: dict[str, Any]
+    evidence: list[Evidence] = []
+    """The most telling first. Like `ran_before`, it is filled only when the pause is read by its id."""
+    ran_before: list[str] = []
+    """The other calls of the thread with the same name and arguments that have taken effect, latest first."""
     reviews: list[Review]
     """Each of these has to be met. `reviewers` and `approvals` sum them up."""
     reviewers: list[str]

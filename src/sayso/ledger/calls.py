@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import model_validator
 from sqlalchemy import Row, bindparam, or_, select
 
-from sayso.ledger import statuses, tables
+from sayso.ledger import statuses, subjects, tables
 from sayso.ledger.transaction import Tx, as_dict
 from sayso.records import Call, CallKind, CallStatus
 
@@ -121,7 +121,10 @@ def move(tx: Tx, call: CallRow, status: CallStatus, **values: Any) -> CallRow:
         collect_by = tx.now + timedelta(seconds=call.external.collect_within)
         values.setdefault("deadline", collect_by if status == "approved" else None)
     tx.emit(call.run, call.thread, "call", call.id, status)
-    return change(tx, call, **values)
+    moved = change(tx, call, **values)
+    if status in ("done", "answered") and moved.result is not None:
+        subjects.add(tx, call.thread, moved)
+    return moved
 
 
 def change(tx: Tx, call: CallRow, **values: Any) -> CallRow:

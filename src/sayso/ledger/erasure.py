@@ -11,7 +11,7 @@ _calls, _pauses, _runs = tables.calls.c, tables.pauses.c, tables.runs.c
 
 
 def erase(tx: Tx, thread: str) -> None:
-    for table in (tables.messages, tables.checkpoints, tables.notices):
+    for table in (tables.messages, tables.checkpoints, tables.notices, tables.subjects):
         tx.execute(table.delete().where(table.c.thread == thread))
     threads.change(tx, thread, title="", name=None, context={}, forgotten=True)
     threads.set_allowances(tx, thread, threads.get(tx, thread).remembered, commands=())

@@ -42,6 +42,7 @@ def _delete(tx: Tx, ids: list[str], before: datetime) -> int:
     tx.execute(tables.decisions.delete().where(tables.decisions.c.pause.in_(pauses)))
     for table in (
         tables.notices,
+        tables.subjects,
         tables.checkpoints,
         tables.messages,
         tables.pauses,

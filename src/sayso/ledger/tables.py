@@ -135,7 +135,19 @@ calls = _table(
     _partial("sayso_calls_deadline", "deadline", where=text("deadline IS NOT NULL")),
     Index("sayso_calls_key", "run", "key", unique=True),
     Index("sayso_calls_thread", "thread", "seq"),
+    Index("sayso_calls_digest", "thread", "digest", "seq"),
     _partial("sayso_calls_refused", "run", where=REFUSED),
+)
+
+# Which results were about which things: see `ledger/subjects.py`. A subject is stored as a digest.
+subjects = Table(
+    "sayso_subjects",
+    metadata,
+    Column("thread", Text, primary_key=True),
+    Column("subject", BigInteger, primary_key=True),
+    Column("at", Instant, primary_key=True),
+    Column("call", Text, primary_key=True),
+    sqlite_with_rowid=False,
 )
 
 pauses = _table(
@@ -146,13 +158,17 @@ pauses = _table(
     *_optional(Text, "owner", "supersedes"),  # the owner is who started its thread
     *_required(Json, "choices", "reviews", "reasons", "shown", "facts", "tool", "workers"),
     *_required(Instant, "created_at"),
-    *_optional(Instant, "expires_at", "closed_at"),
+    *_optional(Instant, "expires_at", "escalates_at", "closed_at"),
+    Column("escalated", Json, nullable=False, server_default="[]"),
     Index("sayso_pauses_run", "run", "status", "seq"),
     Index("sayso_pauses_thread", "thread"),
     Index("sayso_pauses_status", "status", "seq"),
     Index("sayso_pauses_groups", "groups", "status", "seq"),
     Index("sayso_pauses_owner", "owner", "status", "seq"),
-    _partial("sayso_pauses_deadline", "status", "expires_at", where=text("expires_at IS NOT NULL")),
+    Index("sayso_pauses_deadline", "status", "expires_at", "seq"),
+    Index("sayso_pauses_groups_deadline", "groups", "status", "expires_at", "seq"),
+    Index("sayso_pauses_owner_deadline", "owner", "status", "expires_at", "seq"),
+    _partial("sayso_pauses_escalation", "escalates_at", where=text("escalates_at IS NOT NULL")),
 )
 
 decisions = _table(

@@ -7,7 +7,7 @@ from sqlalchemy import Column, ColumnElement
 
 from sayso import limits
 from sayso.errors import Invalid, SaysoError, quoted, suggest
-from sayso.ledger import Ledger, Tx, calls, messages, pauses, runs, tables, threads
+from sayso.ledger import Ledger, Tx, calls, evidence, messages, pauses, runs, tables, threads
 from sayso.records import Call, Message, Page, Pause, PauseStatus, ReasonKind, Run, RunStatus, Thread
 
 _runs, _pauses = tables.runs.c, tables.pauses.c
@@ -69,7 +69,8 @@ class History:
         return await self._ledger.read(partial(runs.record, id=run))
 
     async def pause(self, pause: str) -> Pause:
-        return await self._ledger.read(partial(pauses.get, id=pause))
+        """One pause with its `evidence` and `ran_before`, which lists and events leave empty."""
+        return await self._ledger.read(lambda tx: evidence.complete(tx, pauses.get(tx, pause)))
 
     async def thread(self, thread: str) -> Thread:
         return Thread.model_validate(dict(await self._ledger.read(partial(threads.get, id=thread))))

@@ -10,7 +10,7 @@ from rich.text import Text
 from sayso.policy.breakpoints import dollars
 from sayso.records import Action, Pause, Reason
 from sayso.terminal import wording
-from sayso.terminal.text import label, literal, one_line, short, spell, trail, visible
+from sayso.terminal.text import counted, label, literal, one_line, short, spell, trail, visible
 
 Row = tuple[str, Text]
 
@@ -56,7 +56,14 @@ def _wrapped(console: Console, text: Text) -> Iterator[Text]:
 def _rows(pause: Pause) -> Iterator[Row]:
     call = pause.call
     yield from (("Facts", line) for line in _fields(pause.facts))
+    for each in pause.evidence:
+        source = f"{label(each.argument)}, as the agent saw it in {label(each.name)}"
+        yield "Evidence", Text(source + (" (shortened)" if each.cut else ""), "dim")
+        yield from (("Evidence", Text("  ") + line) for line in _fields(each.record))
     yield from _subject(pause)
+    if pause.ran_before:
+        times = counted(len(pause.ran_before), "time")
+        yield "Warning", Text(f"The same call has already taken effect in this thread, {times}.", "red")
     for change in wording.changes(call.proposed, pause.shown):
         yield "Edited" if call.edited else "Changed", Text(change)
     for reason in pause.reasons:

@@ -64,6 +64,7 @@ def _mentions(word: str) -> ColumnElement[bool]:
 
 @router.get("/{id}", responses=documented(404))
 async def get_pause(access: Member, id: str) -> Pause:
+    """One pause with its `evidence` and `ran_before`, which lists and events leave empty."""
     await access.find(tables.pauses, id)
     return await access.runtime.pause(id)
 
@@ -83,7 +84,7 @@ async def preview_edit(access: Member, id: str, edit: Edit) -> Action:
 async def _reviewer_of(access: Access, id: str) -> Reviewer:
     """Who is asking, provided that they may see the pause."""
     reviewer = as_reviewer(access.who)
-    pause = await access.runtime.pause(id)
+    pause = await access.read(lambda tx: pauses.get(tx, id))
     # Asked here too, since the answer to a late decision would tell a stranger who decided what.
     if not await access.read(lambda tx: access.scope.sees(tx, pause.thread)):
         why = reviews.bar(Ask.of(pause), pause.started_by, reviewer)
