@@ -73,7 +73,7 @@ class Grid:
         self.shape = shape
 
     def __iter__(self):
-        return itertools.repeat(Grid(*self.shape[1:]) if self.shape[1:] else 1 / 3, self.shape[0])
+        return itertools.repeat(Grid(*self.shape[1:]) if self.shape[1:] else "x" * 1_000, self.shape[0])
 
     def tolist(self):
         raise MemoryError
@@ -98,7 +98,7 @@ def nested(depth):
         lambda: "x" * (RESULT_SIZE + 1),
         lambda: "\ud800" * (RESULT_SIZE // 2),
         lambda: {str(n): ["x" * 10_000] * 100 for n in range(100)},
-        lambda: [10**3999] * 5_000,
+        lambda: [10**999] * 11_000,
         lambda: nested(5_000),
         itertools.count,
         lambda: [0.1234567890123456] * 3_000_000,
