@@ -21,6 +21,10 @@ DEPTH = 64
 """Levels of lists and objects in any JSON value."""
 DIGITS = 4_000
 """Digits in an integer, just under what Python agrees to print."""
+SCHEMA_SECONDS = 2
+"""Processor time for checking a call's arguments against a JSON Schema."""
+SCHEMA_SECONDS_PER_MILLION = 10
+"""More of that time for each million characters of the arguments."""
 ATTEMPTS = 3
 """How often an idempotent tool is started before a person is asked about it."""
 OPEN_CALLS = 5_000

@@ -1,6 +1,7 @@
 import pytest
 
 from sayso import Invalid
+from sayso.tools.decimals import keep_digits
 from sayso.tools.schema import check_args, convert_args
 
 FLIGHT = {
@@ -166,3 +167,36 @@ def test_no_pattern_can_hang_the_check(dialect):
         assert list(problems(schema, {"a": 1, "aa": "two"})) == ["aa"]
     for pattern in ("^(?=a)(a+)+$", "((a{1000}){1000}){1000}"):
         assert check_args({"properties": {"it": {"pattern": pattern}}}, {"it": text})
+
+
+def fanning_out(word):
+    """Each definition refers twice to the next, so that checking a value takes 2**40 steps."""
+    levels = {f"d{n}": {word: [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)}
+    return {"$defs": levels | {"d40": {"minimum": 5}}, "properties": {"it": {"$ref": "#/$defs/d0"}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        (fanning_out("allOf"), 7),
+        (fanning_out("allOf"), {}),
+        (fanning_out("anyOf"), 1),
+        (
+            {"properties": {"it": {"patternProperties": {rf"\w{{20}}{n}": {} for n in range(20_000)}}}},
+            {"a": 1},
+        ),
+    ],
+    ids=["number", "object", "alternatives", "patterns"],
+)
+def test_a_schema_that_takes_too_long_to_check_is_refused(monkeypatch, schema, value):
+    monkeypatch.setattr("sayso.tools.dialect.SCHEMA_SECONDS", 0.02)
+    with pytest.raises(Invalid, match="takes too long"):
+        convert_args(schema, keep_digits({"it": value}, schema))
+
+
+def test_unique_items_are_checked_without_comparing_every_pair():
+    schema = {"properties": {"it": {"uniqueItems": True}}}
+    for distinct in ([{"id": n} for n in range(20_000)], [1, True, "1", [1], [True], 0, False, None, [], {}]):
+        assert check_args(schema, {"it": distinct})
+    for repeated in ([1, 1.0], [{"a": 1, "b": [2]}, {"b": [2.0], "a": 1}]):
+        assert "non-unique" in problems(schema, {"it": repeated})["it"]

@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from sayso.limits import DIGITS
+from sayso.tools.dialect import limited_time
 from sayso.tools.schema import ANY_KIND, SchemaWalk
 
 
@@ -54,7 +55,8 @@ def keep_digits(value: Any, schema: dict[str, Any] | None = None, converted: Any
         return items if isinstance(value, dict) else list(items.values())
 
     try:
-        return copy(value, schema, converted)
+        with limited_time(value):
+            return copy(value, schema, converted)
     except Exception:  # the value is nested too deeply, or the schema is broken: validation says which
         return value
 

@@ -14,7 +14,7 @@ from pydantic import FiniteFloat, TypeAdapter
 
 from sayso.errors import Invalid, quoted, suggest
 from sayso.limits import ARGS_SIZE, check_json, mend
-from sayso.tools.dialect import is_nullable, matches_pattern, validator_for_tool
+from sayso.tools.dialect import check_time, is_nullable, limited_time, matches_pattern, validator_for_tool
 
 _MOST_PROBLEMS = 20
 _NUMERAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
@@ -34,13 +34,13 @@ def check_args(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, Any]:
     check_shape(args)
     filled = deepcopy(args)
     try:
-        walk = SchemaWalk(schema)
-        walk.visit(schema, filled, (), fill=True)
-        problems = dict(walk.errors(args)) | walk.unknown
-        if problems:
-            raise refusal(problems)
-        # Defaults that are each valid can still break a rule about the whole, such as `oneOf`.
-        return filled if filled == args or walk.fits(schema, filled) else deepcopy(args)
+        with limited_time(args):
+            walk = SchemaWalk(schema)
+            walk.visit(schema, filled, (), fill=True)
+            if problems := dict(walk.errors(args)) | walk.unknown:
+                raise refusal(problems)
+            # Defaults that are each valid can still break a rule about the whole, such as `oneOf`.
+            return filled if filled == args or walk.fits(schema, filled) else deepcopy(args)
     except Invalid:
         raise
     except Exception as error:  # jsonschema raises all kinds of errors for a schema that is broken
@@ -61,7 +61,7 @@ def convert_args(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, Any]
             raise
     check_shape(args)
     walk = SchemaWalk(schema)
-    with suppress(Exception):  # if the schema is broken, `check_args` says so
+    with suppress(Exception), limited_time(args):  # if the schema is broken, `check_args` says so
         args = walk.map_text(schema, args, walk.as_wanted)
     return check_args(schema, args)
 
@@ -83,7 +83,8 @@ def unknown_keys(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, str]
 def with_decimals(schema: Mapping[str, Any], args: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of `args` with a `Decimal` for each numeral that stands as text where the schema has a number."""
     walk = SchemaWalk(dict(schema))
-    read: dict[str, Any] = walk.map_text(walk.root, dict(args), walk.as_decimal)
+    with limited_time(args):
+        read: dict[str, Any] = walk.map_text(walk.root, dict(args), walk.as_decimal)
     return read
 
 
@@ -212,6 +213,7 @@ class SchemaWalk:
 
     def _target(self, schema: dict[str, Any]) -> Any:
         """What its `$ref` names, if it has one that points into the root."""
+        check_time()
         if schema.get("$ref", "").partition("/")[0] != "#":
             return None
         target: Any = self.root
