@@ -3,6 +3,22 @@ import tomlkit
 from tests.tools import servers
 
 
+def test_check_shows_what_a_gateway_does_with_reads_prompts_sampling_and_unlisted_tools(project):
+    shaky, everything = servers.shaky(project.folder), servers.everything()
+    mcp = {each.name: {"command": each.command, "args": each.args} for each in (shaky, everything)}
+    gateway = {"servers": list(mcp), "policy": {"allow": ["*"]}, "only": {"shaky": ["pid"]}}
+    project.add(tomlkit.dumps({"mcp": mcp, "gateway": gateway}))
+
+    verdicts = {each["name"]: each["then"] for each in project("check", "--json").json["gateway"]["tools"]}
+    assert (verdicts["pid"], verdicts["note"]) == ("allow", "deny")
+    assert {name: then for name, then in verdicts.items() if "/" in name} == {
+        "shaky:sampling/createMessage": "deny",
+        "everything:resources/read": "ask",
+        "everything:prompts/get": "allow",
+        "everything:sampling/createMessage": "ask",
+    }
+
+
 def test_check_explains_the_gateway_as_it_does_an_agent(project):
     server = servers.shaky(project.folder)
     gateway = {"servers": ["shaky"], "policy": {"default": "ask", "repeats": 4}}

@@ -1,6 +1,7 @@
 import asyncio
 import json
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
@@ -198,7 +199,7 @@ async def test_an_approval_is_spent_once_it_is_collected(sqlite_db, tmp_path):
 async def test_after_a_client_has_hung_up_nothing_runs_until_it_calls_again(sqlite_db, tmp_path, mode):
     async with served(sqlite_db, servers.shaky(tmp_path)) as gate, gate.client(mode=mode) as client:
         await client.list_tools()
-        await hang_up(gate, mode)
+        await hang_up(gate, mode, next_pause(gate.runtime))
         await asyncio.sleep(0.5)
         await gate.runtime.decide((await next_pause(gate.runtime)).id, Approve())
         await asyncio.sleep(1.2)
@@ -207,7 +208,24 @@ async def test_after_a_client_has_hung_up_nothing_runs_until_it_calls_again(sqli
     assert notes(tmp_path) == ["a"]
 
 
-async def hang_up(gate, mode):
+async def test_a_call_is_not_sent_if_its_client_hangs_up_while_the_server_restarts(sqlite_db, tmp_path):
+    shaky, stalled = servers.shaky(tmp_path), tmp_path / "stalled"
+    script = 'while [ -e stalled ]; do sleep 0.02; done; exec "$@"'
+    upstream = replace(shaky, command="sh", args=["-c", script, "sh", shaky.command, *shaky.args])
+
+    async def claimed():
+        return await statuses(gate.runtime) == ["unknown", "running"]
+
+    async with served(sqlite_db, upstream, policy=Policy(), hold=BRIEF) as gate, gate.client() as client:
+        stalled.touch()
+        await client.call_tool("note", {"text": "last", "then": "die"})
+        await hang_up(gate, "legacy", eventually(claimed))
+        await asyncio.sleep(0.3)
+        stalled.unlink()
+    assert notes(tmp_path) == ["last"]
+
+
+async def hang_up(gate, mode, moment):
     """Call through a relay and cut it, so that the client has no chance to cancel or to say goodbye."""
     ends = []
 
@@ -228,7 +246,7 @@ async def hang_up(gate, mode):
 
     listener = await asyncio.start_server(relay, "127.0.0.1", 0)
     calling = asyncio.create_task(call(f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/mcp"))
-    await next_pause(gate.runtime)
+    await moment
     listener.close()
     for each in ends:
         each.close()

@@ -9,11 +9,18 @@ import tomlkit
 from mcp import Client, StdioServerParameters
 
 from sayso.config import Config
+from sayso.policy import Candidate
 from tests.gateway.conftest import sayso
 from tests.tools import servers
 
 SHAKY = {"command": sys.executable, "args": [str(servers.SHAKY)]}
 """It has the tools `note`, which it calls read-only, and `pid`."""
+
+
+def verdict(tool):
+    server, name = tool.split(":")
+    policy = Config(Path("sayso.toml")).gateway.policies.of(Candidate(name, {}, server=server))
+    return policy.check(tool, {}).then
 
 
 def save(files):
@@ -183,14 +190,12 @@ GEMINI = ".gemini/settings.json"
 )
 def test_a_tool_that_a_client_restricts_stays_restricted(here, files, note, pid):
     assert here("init", "--from", save(files))["servers"] == {"my-notes": {"note": note, "pid": pid}}
-    policy = Config(Path("sayso.toml")).gateway.policy
-    assert [policy.check(f"my-notes:{name}", {}).then for name in ("note", "pid")] == [note, pid]
+    assert [verdict(f"my-notes:{name}") for name in ("note", "pid")] == [note, pid]
 
 
 def test_an_allowlist_also_keeps_out_a_tool_that_its_server_gets_later(here):
     here("init", "--from", save({"mcp.json": {"mcpServers": {"a": SHAKY, "b": SHAKY | {"tools": ["pid"]}}}}))
-    policy = Config(Path("sayso.toml")).gateway.policy
-    assert [policy.check(name, {}).then for name in ("a:new", "b:b_new", "b:b_pid")] == ["ask", "deny", "ask"]
+    assert [verdict(name) for name in ("a:new", "b:b_new", "b:b_pid")] == ["ask", "deny", "ask"]
     assert "error" not in here("check")
 
 

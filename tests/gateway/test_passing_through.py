@@ -232,6 +232,72 @@ async def test_each_resource_is_read_from_its_own_server_under_that_servers_rule
     assert second.seen == ["two://template/7/data", "two://unlisted", "test_embedded_resource", "test://a"]
 
 
+async def test_a_resource_that_a_prompt_embeds_answers_to_the_policy_for_reads(sqlite_db):
+    async with (
+        full_over_http(legacy=False) as (upstream, _),
+        served(sqlite_db, upstream, policy=Policy(ask=["*"]), hold=0.05) as gate,
+        gate.client() as client,
+    ):
+
+        async def embedded_after(decision):
+            with pytest.raises(MCPError, match=r"Approval is pending.*get this prompt again"):
+                await client.get_prompt("test_prompt_with_embedded_resource")
+            await gate.runtime.decide((await next_pause(gate.runtime)).id, decision)
+            first, _ = (await client.get_prompt("test_prompt_with_embedded_resource")).messages
+            return first.content.resource.text
+
+        assert (await client.get_prompt("test_simple_prompt")).messages
+        assert await embedded_after(Approve()) == "A resource."
+        assert await embedded_after(Edit(args={"uri": TEXT})) == f"The text of {TEXT}"
+        with pytest.raises(MCPError, match="Private"):
+            await embedded_after(Reject(message="Private."))
+
+
+@pytest.mark.parametrize(
+    "policy", [Policy(default="deny", allow=["touch"]), Policy(deny=["test:*"]), Policy(deny=["prompts/get"])]
+)
+async def test_the_prompts_of_a_server_that_is_denied_are_not_offered(sqlite_db, policy):
+    async with (
+        full_over_http(legacy=False) as (upstream, _),
+        served(sqlite_db, upstream, policy=policy) as gate,
+        gate.client() as client,
+    ):
+        assert (await client.list_prompts()).prompts == []
+        with pytest.raises(MCPError, match="no prompt named"):
+            await client.get_prompt("test_simple_prompt")
+
+
+async def test_what_only_leaves_out_is_neither_listed_nor_served(sqlite_db):
+    async with (
+        full_over_http(legacy=False) as (upstream, server),
+        served(sqlite_db, upstream, policy=OPEN, only={"test": ["count"]}) as gate,
+        gate.client() as client,
+    ):
+        assert [each.name for each in (await client.list_tools()).tools] == ["count"]
+        assert (await client.list_resources()).resources == []
+        assert "gateway.only" in text(await client.call_tool("test_simple_text", {}))
+        with pytest.raises(MCPError, match="denied"):
+            await client.read_resource(TEXT)
+    assert server.seen == []
+
+
+async def test_a_client_that_never_brings_its_answer_has_left_and_its_retry_runs_nothing(
+    sqlite_db, monkeypatch
+):
+    monkeypatch.setattr("sayso.gateway.upstream._ANSWER_SHARE", 0.001)
+    async with (
+        full_over_http(legacy=True) as (upstream, server),
+        served(sqlite_db, upstream, hold=0.05) as gate,
+        gate.client(**User().options("auto")) as client,
+    ):
+        await client.call_tool("test_elicitation", {})
+        await gate.runtime.decide((await next_pause(gate.runtime)).id, Approve())
+        await client.session.call_tool("test_elicitation", {}, allow_input_required=True)
+        await eventually(lambda: has_call(gate.runtime, ("test_elicitation", "error")))
+        assert "did not answer in time" in text(await client.call_tool("test_elicitation", {}))
+    assert server.seen == ["test_elicitation"]
+
+
 async def test_a_shared_server_whose_messages_name_no_request_reaches_nobody_when_in_doubt(sqlite_db):
     ann, bob = User("ann"), User("bob")
     async with (

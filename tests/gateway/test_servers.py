@@ -77,8 +77,11 @@ async def test_a_misspelt_name_stops_the_gateway_as_soon_as_it_is_known_to_be_on
         with pytest.raises(MCPError, match='no tool matches "shaky:ntoe"'):
             await client.list_tools()
     async with served(sqlite_db, *upstreams, policy=Policy(ask=["ntoe"])) as gate, gate.client() as client:
+        assert (
+            'no tool matches "ntoe". Did you mean "note"?' in caplog.text.partition("have no effect yet")[2]
+        )
         listing(tmp_path, {"tools/list": {"tools": []}})
-        await until(lambda: 'no tool matches "ntoe"' in caplog.text)
+        await until(lambda: caplog.text.count('no tool matches "ntoe"') == 2)
         assert "ntoe" in text(await client.call_tool("note", {"text": "a"}))
     assert servers.notes(tmp_path) == []
 
@@ -154,3 +157,20 @@ async def test_the_policys_time_limit_holds_behind_a_gateway(sqlite_db, tmp_path
         gate.client() as client,
     ):
         assert "time limit" in text(await client.call_tool("note", {"text": "a", "then": "hang"}))
+
+
+async def test_a_result_that_comes_after_the_time_limit_is_added_to_its_call(sqlite_db, tmp_path):
+    policy = Policy(timeouts={"note": 0.3})
+    async with (
+        served(sqlite_db, servers.shaky(tmp_path), policy=policy, hold=0.05) as gate,
+        gate.client() as client,
+    ):
+        assert "time limit" in text(await client.call_tool("note", {"text": "a", "then": "wait"}))
+        (tmp_path / "go").touch()
+
+        async def late():
+            [call] = await gate.runtime.calls((await gate.runtime.runs())[0].id)
+            return call.late
+
+        assert await eventually(late) == {"status": "done", "result": "Noted."}
+    assert servers.notes(tmp_path) == ["a"]

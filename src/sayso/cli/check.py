@@ -49,7 +49,13 @@ async def check(cli: CommandLine) -> None:
     served = None
     if gateway := config.gateway:
         with config.naming_errors("gateway"):
-            served = _explained(["gateway"], [gateway.policy], await gateway.tools(), None, None)
+            tools = await gateway.tools(with_requests=True)
+        summaries = [
+            gateway.policies.explain(tool).model_copy(update={"name": _name(tool)}) for tool in tools
+        ]
+        served = _explained(["gateway"], [gateway.policy], [], None, None).model_copy(
+            update={"tools": summaries}
+        )
 
     lines = [line for each in [*agents, served] if each for line in _section(each)]
     source = config.file or "There is no sayso.toml here, so these are the bundled examples. Each"
@@ -59,6 +65,11 @@ async def check(cli: CommandLine) -> None:
     cli.emit({"file": file, "agents": agents, "gateway": served, "warnings": warnings}, "\n".join(lines))
     for run, cause in obstacles.items():
         cli.note(f"Warning: run {run} is unfinished, and could not go on. {cause}")
+
+
+def _name(tool: ToolInfo) -> str:
+    """Requests such as `resources/read` have the same name on every server of a gateway."""
+    return f"{tool.server}:{tool.name}" if "/" in tool.name else tool.name
 
 
 def _team(agent: Agent | ExternalAgent, info: AgentInfo, above: Sequence[Agent] = ()) -> Iterator[Explained]:

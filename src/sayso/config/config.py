@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from sayso.config.external import is_external, read_external
 from sayso.config.imports import imported
-from sayso.config.policies import narrowed, read_policy
+from sayso.config.policies import read_policy
 from sayso.config.schema import AgentTable, GatewayTable, McpTable, NotifyTable, TopLevel
 from sayso.config.section import Section
 from sayso.errors import NotFound, quoted, suggest
@@ -133,10 +133,6 @@ class Config:
         settings["servers"] = [self._mcp(section["servers"], name) for name in table.servers]
         if table.policy is not None:
             settings["policy"] = read_policy(section["policy"])
-        if settings.pop("only", None):
-            settings["policy"] = narrowed(
-                settings.get("policy") or Policy(default="ask"), section["only"], table
-            )
         with section.naming_errors():
             return Gateway(**settings, origin=self.origin)
 

@@ -3,10 +3,9 @@
 from typing import Any
 
 from sayso.config.imports import imported
-from sayso.config.schema import GatewayTable, PolicyTable, RuleTable
+from sayso.config.schema import PolicyTable, RuleTable
 from sayso.config.section import Section
-from sayso.errors import suggest
-from sayso.policy import Candidate, Policy, Rule
+from sayso.policy import Policy
 from sayso.policy.paths import in_home
 
 
@@ -19,23 +18,6 @@ def read_policy(section: Section) -> Policy:
         settings["folder"] = section.file.resolve().parent / in_home(folder)
     with section.naming_errors():
         return Policy(**settings, rules=rules, breakpoints=breakpoints)
-
-
-def narrowed(policy: Policy, section: Section, gateway: GatewayTable) -> Policy:
-    """The policy with `[gateway.only]` added: a rule for each server that denies the tools which are not listed."""
-
-    def deny_others(server: str, tools: tuple[str, ...]) -> Rule:
-        def is_not_listed(call: Candidate) -> bool:
-            return call.name not in tools
-
-        if server not in gateway.servers:
-            raise section[server].error(f"the gateway has no such server.{suggest(server, gateway.servers)}")
-        return Rule(
-            f"{server}:*", when=is_not_listed, then="deny", reason="It is not listed under gateway.only"
-        )
-
-    rules = [deny_others(server, tools) for server, tools in gateway.only.items()]
-    return policy.model_copy(update={"rules": (*policy.rules, *rules)})
 
 
 def _rule(section: Section, rule: RuleTable) -> dict[str, Any]:

@@ -43,12 +43,12 @@ async def to_stored(answering: Awaitable[types.Result]) -> Result:
         raise
     except SaysoError as error:
         return Result(public(error), error=True)
-    fields = passed_on(answer)
+    fields = _passed_on(answer)
     shown = to_result(answer) if isinstance(answer, types.CallToolResult) else Result(to_json(fields))
     return replace(shown, artifact=json.dumps({"result": fields}).encode())
 
 
-def passed_on(answer: types.Result) -> dict[str, Any]:
+def _passed_on(answer: types.Result) -> dict[str, Any]:
     """An answer without what describes the connection that it came over. No shared cache may keep it."""
     fields = answer.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"cache_scope"})
     meta = fields.pop("_meta", None) or {}
@@ -75,6 +75,13 @@ def read_result(call: ExternalCall) -> types.ReadResourceResult:
             contents=[types.TextResourceContents(uri=call.args["uri"], text=_told(call))]
         )
     return types.ReadResourceResult.model_validate(_stored(call))
+
+
+def prompt_result(call: ExternalCall) -> types.GetPromptResult:
+    if call.status == "answered":
+        text = types.TextContent(text=_told(call))
+        return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=text)])
+    return types.GetPromptResult.model_validate(_stored(call))
 
 
 def sampling_result(call: ExternalCall) -> types.CreateMessageResultWithTools:

@@ -1,4 +1,4 @@
-"""Takes tool calls, resource reads and sampling requests through the gate, and sends each on once it is claimed."""
+"""Takes tool calls, and the requests that count as such, through the gate, and sends each on once it is claimed."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,12 +10,13 @@ from mcp import types
 
 from sayso.errors import UnknownOutcome
 from sayso.gate.caller import CallRequest, Claim, ExternalCall, obtain
-from sayso.gate.execution import run_tool
+from sayso.gate.execution import Outcome, run_tool
 from sayso.gate.external import ExternalGate
 from sayso.gate.external_agent import ExternalTerms
 from sayso.gateway import answers
 from sayso.gateway.exchange import Exchange
-from sayso.gateway.reads_and_sampling import READ, SAMPLE, policy_for
+from sayso.gateway.policies import Policies
+from sayso.gateway.request_tools import PROMPT, READ, SAMPLE
 from sayso.gateway.upstream import Cancelled, Upstream
 from sayso.ledger import Ledger
 from sayso.policy import Candidate, is_idempotent, time_limit
@@ -31,14 +32,15 @@ OnPause = Callable[[str], Awaitable[None]]
 Send = Callable[[dict[str, Any]], Awaitable[types.Result]]
 """Sends a call on, with the arguments that were approved."""
 
-# What the reviewer is told of a call, and what the client has to do to collect it once it is approved.
-_TOOL_WORDING = "{caller} calls {name} over MCP.", "call this tool again with exactly the same arguments"
-_WORDING = {
-    READ: ("{caller} reads a resource of {server} over MCP.", "read this resource again"),
-    SAMPLE: (
-        "{server} asks to use the model of {caller}.",
-        "repeat the request that led to this sampling request",
-    ),
+_SUMMARIES = {
+    READ: "{caller} reads a resource of {server} over MCP.",
+    PROMPT: "{caller} gets a prompt of {server} over MCP.",
+    SAMPLE: "{server} asks to use the model of {caller}.",
+}
+_HOW_TO_COLLECT = {
+    "tools/call": "call this tool again with exactly the same arguments",
+    READ: "read this resource again",
+    PROMPT: "get this prompt again",
 }
 
 
@@ -46,6 +48,7 @@ _WORDING = {
 class GatedCalls:
     ledger: Ledger
     terms: ExternalTerms
+    policies: Policies
     hold: timedelta
     link: Link
     on_pause: OnPause | None
@@ -66,17 +69,18 @@ class GatedCalls:
         """
         server, caller = upstream.server, exchange.caller
         tools = upstream.request_tools if name in upstream.request_tools else upstream.tools
-        tool, (summary, again) = tools[name], _WORDING.get(name, _TOOL_WORDING)
+        tool = tools[name]
         gate = ExternalGate(
             self.ledger,
-            replace(self.terms, policy=policy_for(name, self.terms.policy)),
+            replace(self.terms, policy=self.policies.of(tool)),
             caller.name,
             tools=tools,
             place=[server.name, server.url, server.command, server.args, server.cwd],
             waits_until=datetime.now(UTC) + self.hold,
             left=left or exchange.left,
         )
-        summary = summary.format(caller=caller.name, name=name, server=server.name)
+        wording = _SUMMARIES.get(name, "{caller} calls {name} over MCP.")
+        summary = wording.format(caller=caller.name, name=name, server=server.name)
         request = CallRequest(name=name, args=args, thread=caller.thread, request=summary)
         got = await self._obtain(gate, request, exchange)
         if isinstance(got, Claim):
@@ -86,6 +90,7 @@ class GatedCalls:
         if got.ended_at:
             return got
         link = self.link(got.pause.id) if got.pause else None
+        again = _HOW_TO_COLLECT.get(exchange.context.method, "repeat the request that led to this one")
         raise answers.pending(got, link, again, self.terms.collect_within)
 
     async def _obtain(
@@ -116,12 +121,15 @@ class GatedCalls:
             try:
                 return await answers.to_stored(send(args))
             except UnknownOutcome as error:
-                if tool.name == READ:  # it has no effect for a person to find out about
+                if tool.name in (READ, PROMPT):  # these have no effect for a person to find out about
                     return Result(answers.public(error), error=True)
                 # A call that was claimed as it was proposed needed no approval, so its client may cancel it.
                 if isinstance(error, Cancelled) and claim.call.claim:
                     return Result(f"{error} It may have taken effect, in whole or in part.", error=True)
                 raise
+
+        async def report_late(running: asyncio.Task[Outcome]) -> None:
+            await claim.report(await running)
 
         subject, policies = Candidate(tool.name, claim.action.args, server=tool.server), [self.terms.policy]
         outcome = await run_tool(
@@ -130,5 +138,6 @@ class GatedCalls:
             Context(call_id=claim.call.id),
             idempotent=is_idempotent(subject, policies),
             time_limit=time_limit(subject, policies),
+            on_overrun=lambda running: self.ledger.late_reports.add(report_late(running)),
         )
         return await claim.report(outcome)

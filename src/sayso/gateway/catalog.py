@@ -13,11 +13,10 @@ from mcp import types
 from mcp.shared.subscriptions import PromptsListChanged, ResourcesListChanged, ToolsListChanged
 
 from sayso.errors import ConfigError
-from sayso.gateway.reads_and_sampling import policy_for
+from sayso.gateway.policies import Policies
 from sayso.gateway.recipients import EVERYTHING, Clients
 from sayso.gateway.upstream import Upstream
-from sayso.policy import Policy, verify
-from sayso.policy.explain import explain
+from sayso.policy import verify
 from sayso.policy.table import refusal
 from sayso.records import ToolInfo
 from sayso.tools.loading import check_distinct
@@ -33,11 +32,11 @@ RETRY_SECONDS = (1.0, 60.0)
 
 
 class Catalog:
-    def __init__(self, servers: Sequence[McpServer], policy: Policy, clients: Clients) -> None:
+    def __init__(self, servers: Sequence[McpServer], policies: Policies, clients: Clients) -> None:
         self.running: list[Upstream] = []
         """The servers that have started, in the order of the settings."""
         self.servers = servers
-        self._policy = policy
+        self._policies = policies
         self._clients = clients
         self._all: list[Upstream] = []
         self._starting = asyncio.Lock()
@@ -78,7 +77,7 @@ class Catalog:
 
     def offers(self, tool: Tool) -> bool:
         """Whether any arguments could get a call of the tool past the policy."""
-        return not explain(tool, [policy_for(tool.name, self._policy)]).always_denied
+        return not self._policies.explain(tool).always_denied
 
     async def _start(self, strict: bool) -> None:
         self._all = [Upstream(each, self._clients) for each in self.servers]
@@ -129,7 +128,8 @@ class Catalog:
     async def _check(self, running: Sequence[Upstream]) -> None:
         """Raise `ConfigError` if two tools have one name, or the policy names a tool that no server can have."""
         check_distinct(tool for each in running for tool in each.tools.values())
-        known = [*_infos(running), *self._unverifiable([each for each in self._all if each not in running])]
+        missing = [each for each in self._all if each not in running]
+        known = [*_infos(running), *self._unverifiable(missing)]
         if self._problems(known) and self._clients.capabilities != EVERYTHING:
             # A server may keep a tool from this client, for lack of a capability that the tool needs.
             fuller = [Upstream(each.server, Clients()) for each in running]
@@ -140,13 +140,20 @@ class Catalog:
             known += _infos(fuller)
         if problems := self._problems(known):
             raise refusal("gateway", problems)
+        if missing and (doubts := self._problems(list(_infos(running)))):
+            logger.warning(
+                "These names in the policy have no effect yet. Unless a server that has not started has such "
+                "a tool, correct them: the gateway would stop serving when it finds that out.\n%s",
+                refusal("gateway", doubts).message,
+            )
 
     def _problems(self, tools: list[ToolInfo]) -> dict[str, str]:
-        return {f"policy.{path}": problem for path, problem in verify.problems(self._policy, tools, [])}
+        found = verify.problems(self._policies.written, tools, [])
+        return {f"policy.{path}": problem for path, problem in found}
 
     def _unverifiable(self, missing: Sequence[Upstream]) -> Iterator[ToolInfo]:
         """A stand-in for each name in the policy that a server which has not started might have."""
-        policy = self._policy
+        policy = self._policies.written
         lists = [policy.allow, policy.ask, policy.deny, policy.idempotent, policy.timeouts]
         for pattern in (each for names in (*lists, *(rule.tool for rule in policy.rules)) for each in names):
             server, colon, _ = pattern.partition(":")

@@ -104,6 +104,8 @@ class Exchange:
         try:
             answer = await asyncio.wait_for(unless(self.left, ask(request)), seconds)
         except TimeoutError:
+            if is_stateless(self.context):  # it has no request open, and has not come back with one
+                self.left.set()
             raise MCPError(types.INTERNAL_ERROR, "The client did not answer in time.") from None
         if answer is None:
             raise _left()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from datetime import timedelta
 from typing import Any
@@ -16,11 +16,12 @@ from starlette.datastructures import Headers
 from starlette.types import Message, Receive, Scope, Send
 
 from sayso import limits
-from sayso.errors import quoted
+from sayso.errors import quoted, suggest
 from sayso.gate.external_agent import ExternalTerms
 from sayso.gateway.calls import GatedCalls, Link, OnPause
 from sayso.gateway.catalog import Catalog
 from sayso.gateway.exchange import DISCONNECTED, Caller, RequestContext, is_stateless
+from sayso.gateway.policies import Policies
 from sayso.gateway.recipients import Clients
 from sayso.gateway.server import GatewayServer
 from sayso.gateway.subscriptions import MOST_SESSIONS
@@ -43,6 +44,8 @@ HttpHandler = Callable[[Scope, Receive, Send, str], Awaitable[None]]
 class Gateway:
     """Puts `policy` in front of `servers`. Without a policy, every call asks.
 
+    `only` lists, for some of the servers, the only tools that they may offer.
+
     A paused call is kept waiting for `hold`, and is then answered as pending. An approval expires unless the
     caller is back within `collect_within`. A thread with no name ends after `idle` with no call. Only gateways
     of the same `origin` take up each other's calls.
@@ -53,6 +56,7 @@ class Gateway:
         servers: Sequence[McpServer],
         *,
         policy: Policy | None = None,
+        only: Mapping[str, Sequence[str]] | None = None,
         hold: str | float | timedelta = "50s",
         collect_within: str | float | timedelta = "1h",
         idle: str | float | timedelta = "30m",
@@ -66,16 +70,29 @@ class Gateway:
             raise refusal(
                 "gateway", {"policy.budget": "a gateway sees no model, so it has no cost to count."}
             )
+        self.policies = Policies(self.policy, only or {})
+        names = [each.name for each in servers]
+        for name in self.policies.only.keys() - names:
+            raise refusal(
+                "gateway", {f"only.{name}": f"the gateway has no such server.{suggest(name, names)}"}
+            )
         self.hold = _duration("hold", hold)
         self.collect_within = _duration("collect_within", collect_within)
         self.idle = _duration("idle", idle)
         self.origin = f"gateway:{origin}"
 
-    async def tools(self) -> list[ToolInfo]:
-        """Every tool of its servers. Raises `ConfigError` if one does not start or the policy does not fit."""
-        async with aclosing(Catalog(self.servers, self.policy, Clients())) as catalog:
+    async def tools(self, *, with_requests: bool = False) -> list[ToolInfo]:
+        """Every tool of its servers, and `with_requests` also their reads, prompts and sampling.
+
+        Raises `ConfigError` if a server does not start or the policy does not fit.
+        """
+        async with aclosing(Catalog(self.servers, self.policies, Clients())) as catalog:
             await catalog.start(strict=True)
-            return [tool.info for each in catalog.running for tool in each.tools.values()]
+            tools = [tool for each in catalog.running for tool in each.tools.values()]
+            requests = [
+                tool for each in catalog.running for tool in each.possible_requests() if with_requests
+            ]
+            return [tool.info for tool in (*tools, *requests)]
 
     async def stdio(
         self,
@@ -140,7 +157,7 @@ class Gateway:
         terms = ExternalTerms(
             "gateway", self.origin, self.policy, self.collect_within, self.idle, overlap=True
         )
-        return GatedCalls(ledger_of(runtime), terms, self.hold, link, on_pause)
+        return GatedCalls(ledger_of(runtime), terms, self.policies, self.hold, link, on_pause)
 
 
 def _http_caller(context: RequestContext) -> Caller:

@@ -11,7 +11,7 @@ from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
 
 from sayso.errors import Invalid, SaysoError, quoted, suggest
 from sayso.gateway.catalog import Catalog
-from sayso.gateway.reads_and_sampling import READ
+from sayso.gateway.request_tools import PROMPT, READ
 from sayso.gateway.upstream import Upstream
 from sayso.tools.mcp_lists import all_pages
 
@@ -36,8 +36,7 @@ class Listings:
 
     async def entries(self, kind: str) -> list[Any]:
         """The merged list of "prompts", "resources" or "resource_templates"."""
-        with_prompts = [each for each in self._catalog.running if each.capabilities.prompts]
-        upstreams = with_prompts if kind == "prompts" else self._readable()
+        upstreams = self._offering(PROMPT if kind == "prompts" else READ)
         lists = await asyncio.gather(*(_fetch(each, kind) for each in upstreams))
         entries: dict[str, Any] = {}
         owners: dict[str, Upstream] = {}
@@ -65,9 +64,7 @@ class Listings:
 
     async def resource_owner(self, uri: str, *, even_denied: bool = False) -> Upstream:
         """The server of a resource or a template. Raises `MCPError` if there is none."""
-        able = self._readable() or [
-            it for it in self._catalog.running if it.capabilities.resources and even_denied
-        ]
+        able = self._offering(READ) or self._offering(READ, even_denied=even_denied)
         if len(able) == 1:
             return able[0]
         if (owner := self._known_owner(uri)) is None:
@@ -88,10 +85,14 @@ class Listings:
                 if len(self._links) > MOST_LINKS:
                     del self._links[next(iter(self._links))]
 
-    def _readable(self) -> list[Upstream]:
-        """The servers with resources, but for those of which the policy denies every read."""
-        able = (each for each in self._catalog.running if each.capabilities.resources)
-        return [each for each in able if self._catalog.offers(each.request_tools[READ])]
+    def _offering(self, request: str, *, even_denied: bool = False) -> list[Upstream]:
+        """The servers that take this request, but for those of which the policy denies every one."""
+        return [
+            each
+            for each in self._catalog.running
+            for tool in each.possible_requests()
+            if tool.name == request and (even_denied or self._catalog.offers(tool))
+        ]
 
     def _known_owner(self, uri: str) -> Upstream | None:
         templates = self._owners["resource_templates"]

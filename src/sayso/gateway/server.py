@@ -19,8 +19,8 @@ from sayso.gateway.calls import GatedCalls
 from sayso.gateway.catalog import Catalog
 from sayso.gateway.exchange import Caller, Exchange, Exchanges, RequestContext, capabilities_of, is_stateless
 from sayso.gateway.listings import Listings
-from sayso.gateway.reads_and_sampling import READ, SAMPLE
 from sayso.gateway.recipients import Clients
+from sayso.gateway.request_tools import PROMPT, READ, SAMPLE
 from sayso.gateway.subscriptions import MOST_SUBSCRIPTIONS, Session, Subscriptions, follow, unfollow
 from sayso.gateway.upstream import Upstream
 from sayso.runtime import upkeep
@@ -70,7 +70,7 @@ class GatewayServer(Server[Any]):
 
         self.subscriptions = Subscriptions()
         self._clients = Clients(shared, announce=self.subscriptions.announce, sample=self._sample)
-        self.catalog = Catalog(servers, calls.terms.policy, self._clients)
+        self.catalog = Catalog(servers, calls.policies, self._clients)
         self._listings = Listings(self.catalog)
         self._exchanges = Exchanges()
         self._calls = calls
@@ -259,12 +259,31 @@ class GatewayServer(Server[Any]):
         self, params: types.GetPromptRequestParams, exchange: Exchange
     ) -> types.GetPromptResult:
         upstream = await self._listings.prompt_owner(params.name)
-        name = params.name.removeprefix(upstream.server.prefix)
-        answer = await upstream.forward(
-            exchange, "prompts/get", {"name": name, "arguments": params.arguments}
-        )
-        self._listings.note_links(upstream, (each.content for each in answer.messages))
-        return types.GetPromptResult.model_validate(answers.passed_on(answer))
+        args = {"name": params.name.removeprefix(upstream.server.prefix), "arguments": params.arguments or {}}
+        send = partial(upstream.forward, exchange, PROMPT)
+        prompt = answers.prompt_result(await self._calls.make(upstream, exchange, PROMPT, args, send))
+        # All at once, so that a reviewer can approve every read before the client comes back.
+        reads = [asyncio.create_task(self._read_embedded(upstream, exchange, it)) for it in prompt.messages]
+        await asyncio.gather(*reads, return_exceptions=True)
+        prompt.messages = [message for read in reads for message in read.result()]
+        self._listings.note_links(upstream, (each.content for each in prompt.messages))
+        return prompt
+
+    async def _read_embedded(
+        self, upstream: Upstream, exchange: Exchange, message: types.PromptMessage
+    ) -> list[types.PromptMessage]:
+        """A resource that a prompt embeds counts as a read, or a prompt would be a way round the policy."""
+        if not isinstance(block := message.content, types.EmbeddedResource):
+            return [message]
+
+        async def send(args: dict[str, Any]) -> Any:
+            if args["uri"] == block.resource.uri:
+                return types.ReadResourceResult(contents=[block.resource])
+            return await upstream.forward(exchange, READ, args)
+
+        call = await self._calls.make(upstream, exchange, READ, {"uri": block.resource.uri}, send)
+        blocks = (block.model_copy(update={"resource": it}) for it in answers.read_result(call).contents)
+        return [types.PromptMessage(role=message.role, content=it) for it in blocks]
 
     async def _complete(
         self, params: types.CompleteRequestParams, exchange: Exchange

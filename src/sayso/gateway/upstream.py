@@ -16,12 +16,14 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from sayso.errors import SaysoError, UnknownOutcome
 from sayso.gate.caller import unless
 from sayso.gateway.exchange import Exchange, capabilities_of
-from sayso.gateway.reads_and_sampling import request_tools
 from sayso.gateway.recipients import Clients, Recipients, forwarding
+from sayso.gateway.request_tools import PROMPT, READ, SAMPLE, request_tools
 from sayso.gateway.roots import Roots
 from sayso.gateway.tasks import call_as_task
+from sayso.tools.calling import TIME_IS_UP
 from sayso.tools.connection import Connection, to_wire
 from sayso.tools.mcp_settings import McpSettings
+from sayso.tools.tool import Tool
 from sayso.tools.transports import Sent, log
 
 MOST_ROUNDS = 100
@@ -53,6 +55,11 @@ class Upstream(Connection):
         self._subscribers: Counter[str] = Counter()
         self._listeners: dict[str, asyncio.Task[None]] = {}
 
+    def possible_requests(self) -> list[Tool]:
+        """Those of `request_tools` that the server has. None declares whether it will ask for sampling."""
+        has = {READ: self.capabilities.resources, PROMPT: self.capabilities.prompts, SAMPLE: True}
+        return [tool for name, tool in self.request_tools.items() if has[name]]
+
     async def forward(
         self,
         exchange: Exchange,
@@ -63,8 +70,8 @@ class Upstream(Connection):
         """Send a client's request, with any input that the server asks for. Raises what `send` does."""
 
         def check_wanted() -> None:
-            if exchange.cancelled.is_set():
-                raise SaysoError("Its client cancelled it.")
+            if exchange.left.is_set():  # which it may have done while the server was starting
+                raise SaysoError(f"Its client stopped waiting before {self.title} could take it.")
             check()
 
         if method in INPUT_REQUIRED_METHODS:
@@ -132,6 +139,14 @@ class Upstream(Connection):
             async with asyncio.timeout(CANCEL_SECONDS):
                 await self._cancel(seen)
                 return await sending
+        except asyncio.CancelledError as stop:
+            # The call has been reported as past its time limit, and a result that still comes is added to it.
+            if stop.args == (TIME_IS_UP,) and seen.request_id is not None:
+                with suppress(MCPError, SaysoError):
+                    await self._cancel(seen)
+                    if not isinstance(late := await sending, types.InputRequiredResult):
+                        return late
+            raise
         except (TimeoutError, UnknownOutcome, MCPError):  # an error now does not say how far the work got
             if not exchange.cancelled.is_set():
                 raise
