@@ -111,8 +111,8 @@ class _Replay:
             ):  # it might hold or not, so the looser of its verdict and the default counts
                 looser = min(policies[-1].default, rule.then, key=_LOOSEST_FIRST.index)
                 policies[-1] = policies[-1].model_copy(update={"default": looser})
-        others = [each for each in findings if each not in needing_facts]
-        findings = await try_rules(others, call, state, Context(context=state.context), given_facts={})
+        findings = [each for each in findings if each not in needing_facts]
+        await try_rules(findings, call, state, Context(context=state.context), given_facts={})
         return judge(call, policies, state, findings, await custom_reasons(call, policies, state))
 
     def count(self, recording: Recording, call: Candidate, verdict: Verdict) -> None:

@@ -4,14 +4,14 @@ import asyncio
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
 from sayso.limits import CONTEXT_SIZE, NOTE_SIZE, check_json, mend
 from sayso.policy.expression import compiled
 from sayso.policy.functions import Function, as_facts, bind, cause, invoke, name_of
-from sayso.policy.matching import Match
+from sayso.policy.parts import Part
 from sayso.policy.rule import Rule
 from sayso.policy.verdict import Candidate, ThreadState
 from sayso.records import Reason
@@ -23,28 +23,32 @@ T = TypeVar("T")
 log = logging.getLogger("sayso.policy")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Finding:
-    """The result of evaluating one rule on a call: whether it holds, or why that could not be told."""
+    """What one rule makes of a call. Its patterns are matched first, and then its condition is evaluated."""
 
     rule: Rule
+    subject: tuple[str, str | None] | None = None
+    """Which parts its patterns are about, if it has any. Rules with the same subject can share an allow."""
+    hits: list[Part] = field(default_factory=list)
+    missed: list[Part] = field(default_factory=list)
+    possible: list[Part] = field(default_factory=list)
+    """The missed commands that an ask or deny rule would hit for some value of their unknown words."""
+    unreadable: list[Part] = field(default_factory=list)
     holds: bool = False
     error: str | None = None
     facts: Mapping[str, Any] = field(default_factory=dict)
-    match: Match | None = None
-    """What its `commands` and `paths` make of the call, if it has any."""
     by_reviewer: bool = False
     """The rule is not in the policy, but stands for the commands that reviewers allowed in this thread."""
 
     @property
     def may_hold(self) -> bool:
         """Whether it is worth looking up the rule's facts and evaluating its condition."""
-        match = self.match
-        return self.error is None and (match is None or bool(match.hits or match.possible))
+        return self.error is None and bool(self.hits or self.possible or not self.subject)
 
     @property
     def surely_holds(self) -> bool:
-        return self.holds and (self.match is None or bool(self.match.hits))
+        return self.holds and bool(self.hits or not self.subject)
 
 
 async def try_rules(
@@ -53,8 +57,8 @@ async def try_rules(
     state: ThreadState,
     context: Context,
     given_facts: Mapping[str, Any] | None = None,
-) -> list[Finding]:
-    """Evaluate each rule. A facts function is called once, or not at all if `given_facts` stand in for it."""
+) -> None:
+    """Fill in each finding. A facts function is called once, or not at all if `given_facts` stand in for it."""
 
     async def look_up(function: Function | None) -> dict[str, Any] | str:
         """The facts, or why there are none."""
@@ -68,21 +72,19 @@ async def try_rules(
             log.debug("The facts function %s failed", name_of(function), exc_info=True)
             return f"{name_of(function)} could not look up the facts: {cause(error)}"
 
-    async def evaluated(finding: Finding) -> Finding:
-        facts = found[functions.index(finding.rule.facts)]
-        if isinstance(facts, str):
-            return replace(finding, error=facts)
+    findings = [each for each in findings if each.may_hold]
+    functions = distinct(each.rule.facts for each in findings)
+    found = await asyncio.gather(*map(look_up, functions))
+    for each in findings:
+        if isinstance(facts := found[functions.index(each.rule.facts)], str):
+            each.error = facts
+            continue
         try:
-            return replace(
-                finding, holds=await _holds(finding.rule, call, state, context, facts), facts=facts
-            )
+            each.facts = facts
+            each.holds = await _holds(each.rule, call, state, context, facts)
         except Exception as error:
             log.debug("A rule's condition failed", exc_info=True)
-            return replace(finding, error=cause(error), facts=facts)
-
-    functions = distinct(each.rule.facts for each in findings if each.may_hold)
-    found = await asyncio.gather(*map(look_up, functions))
-    return [await evaluated(each) if each.may_hold else each for each in findings]
+            each.error = cause(error)
 
 
 async def _holds(

@@ -66,19 +66,17 @@ def bind(
     args = with_decimals(call.schema, call.args)
     supplied = dict(zip(SUPPLIED, (args, call, state.context, facts, state, state.usage), strict=True))
     values = args | supplied
+    given = function.keywords if isinstance(function, partial) else {}
     positional: list[Any] = []
     named: dict[str, Any] = {}
     for each in parameters(function):
         if each.kind is each.VAR_KEYWORD:
             named = {key: deepcopy(item) for key, item in args.items() if key not in supplied} | named
-            continue
-        if each.kind is each.VAR_POSITIONAL:
+        if each.kind in (each.VAR_KEYWORD, each.VAR_POSITIONAL):
             continue
         if wants_context(each):
             value: Any = replace(context, context=deepcopy(dict(context.context)))
-        elif isinstance(function, partial) and each.name in function.keywords:
-            value = each.default
-        elif each.name in values:
+        elif each.name in values and each.name not in given:
             value = deepcopy(values[each.name])
         elif each.default is not each.empty:
             value = each.default

@@ -7,9 +7,10 @@ make the verdict stricter: its `default`, its `allow` list and its allow rules p
 import asyncio
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,8 @@ async def assess(
     facts: Mapping[str, Any] | None = None,
 ) -> Verdict:
     """Evaluate the call's rules and judge it. A user's function that fails gives a pause, not an exception."""
-    findings = await try_rules(await match_rules(call, policies, state), call, state, context, facts)
+    findings = await match_rules(call, policies, state)
+    await try_rules(findings, call, state, context, facts)
     return judge(call, policies, state, findings, await custom_reasons(call, policies, state))
 
 
@@ -58,30 +60,26 @@ async def match_rules(
 ) -> list[Finding]:
     """A finding for each rule that is about this call, with its patterns matched and its condition still open."""
     rules = rules_for(call, policies)
-    findings = [Finding(rule) for rule in rules]
-    if allowed := [each.pattern for each in state.allowed_commands if each.tool == [*call.path, call.name]]:
-        for argument in distinct(rule.argument for rule in rules if rule.commands) or [None]:
-            findings.append(
-                Finding(Rule(commands=allowed, argument=argument, then="allow"), by_reviewer=True)
-            )
-    if not any(has_patterns(each.rule) for each in findings):
-        return findings
+    allowed = [each.pattern for each in state.allowed_commands if each.tool == [*call.path, call.name]]
+    if not allowed and not any(map(has_patterns, rules)):
+        return [Finding(rule) for rule in rules]
     folders = {id(rule): policy.folder for policy in reversed(policies) for rule in policy.rules}
-    parts_in = cache(partial(CallParts, call))
+    parts_in = cache(lambda folder: CallParts(call, folder or Path()))
 
-    def matched() -> Iterator[Finding]:
-        for each in findings:
-            folder = folders.get(id(each.rule), policies[-1].folder) or Path()
+    def matched() -> Iterator[Finding | None]:
+        for rule in rules:
             try:
-                if not has_patterns(each.rule):
-                    yield each
-                elif match := match_rule(each.rule, parts_in(folder)):
-                    yield replace(each, match=match)
+                yield match_rule(rule, parts_in(folders[id(rule)]))
             except (ValueError, OSError) as error:
-                if not each.by_reviewer:
-                    yield replace(each, error=cause(error))
+                yield Finding(rule, error=cause(error))
+        arguments = distinct(rule.argument for rule in rules if rule.commands) or [None]
+        for argument in arguments if allowed else ():
+            with suppress(ValueError, OSError):  # then it allows nothing
+                rule = Rule(commands=allowed, argument=argument, then="allow")
+                finding = match_rule(rule, parts_in(policies[-1].folder))
+                yield finding and replace(finding, by_reviewer=True)
 
-    return await asyncio.to_thread(list, matched())  # it reads the disk
+    return await asyncio.to_thread(list, filter(None, matched()))  # it reads the disk
 
 
 async def custom_reasons(
@@ -114,8 +112,7 @@ def judge(
         return Verdict("deny", (reasons.default_denies(call, uncovered),), facts=facts)
 
     # What reviewers have allowed for the thread: the tool as a whole, or some of this call's commands.
-    lines = [each.match for each in by_reviewer if each.match]
-    allowed = {part for line in lines for part in {*line.hits} - {*line.missed}}
+    allowed = {part for each in by_reviewer for part in {*each.hits} - {*each.missed}}
     remembered = call.kind in _TOOL_KINDS and (*call.path, call.name) in state.remembered
     remembered = remembered or _uncovered(by_reviewer) == []
 
@@ -129,7 +126,7 @@ def judge(
         if doubts := list(reasons.doubts(each)):
             found += doubts
             asking.append(each.rule)
-        is_lifted = remembered or (each.match and allowed >= {*each.match.hits, *each.match.possible})
+        is_lifted = remembered or (each.subject and allowed >= {*each.hits, *each.possible})
         if each.holds and each.rule.then == "ask" and not (is_lifted and can_be_lifted(each.rule)):
             found.append(reasons.rule_holds(each, call))
             asking.append(each.rule)
@@ -188,7 +185,7 @@ def _default(
     if own.default == "allow" or call.kind not in _TOOL_KINDS or matches((*own.allow, *own.ask), call):
         return "allow", None
     for each in findings:  # a rule that is about the whole call, or that makes it ask since it cannot tell
-        if each.error is not None or (each.match.unreadable if each.match else each.holds):
+        if each.error is not None or each.unreadable or (each.holds and not each.subject):
             return "allow", None
     uncovered = _uncovered(findings)
     return "allow" if uncovered == [] else own.default, uncovered
@@ -197,14 +194,11 @@ def _default(
 def _uncovered(findings: Sequence[Finding]) -> list[Part] | None:
     """The parts of the call that none of these rules matches, or `None` if no rule is about its parts."""
     left: dict[object, dict[Part, Part]] = {}
-    for each in findings:
-        if match := each.match:
-            missed = [*match.missed, *match.unreadable, *([] if each.holds else match.hits)]
-            before = left.get(match.subject, {part: part for part in missed})
-            # Of the rules that miss a part, one that can say why gives its words.
-            left[match.subject] = {
-                part: part if part.why else before[part] for part in missed if part in before
-            }
+    for each in (each for each in findings if each.subject):
+        missed = [*each.missed, *each.unreadable, *([] if each.holds else each.hits)]
+        before = left.get(each.subject, {part: part for part in missed})
+        # Of the rules that miss a part, one that can say why gives its words.
+        left[each.subject] = {part: part if part.why else before[part] for part in missed if part in before}
     return min((list(parts.values()) for parts in left.values()), key=len, default=None)
 
 

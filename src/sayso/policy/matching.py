@@ -6,33 +6,23 @@ verdict. A pattern that starts with `!` is an exception, and is read the other w
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from sayso import limits
 from sayso.errors import quoted
 from sayso.policy.commands import catches, covers, pattern_words, search_text
-from sayso.policy.parts import CallCommand, CallParts, Part
+from sayso.policy.findings import Finding
+from sayso.policy.parts import CallCommand, CallParts
 from sayso.policy.patches import patched_files
-from sayso.policy.rule import Rule
+from sayso.policy.rule import Rule, has_patterns
 from sayso.policy.shell.line import Word
 
 
-@dataclass
-class Match:
-    """What a rule's patterns make of each part of a call."""
-
-    subject: tuple[str, str | None]
-    """What the parts are. Rules with the same subject can share the work of allowing a call."""
-    hits: list[Part] = field(default_factory=list)
-    missed: list[Part] = field(default_factory=list)
-    possible: list[Part] = field(default_factory=list)
-    """The missed commands that an ask or deny rule would hit for some value of their unknown words."""
-    unreadable: list[Part] = field(default_factory=list)
-
-
-def match_rule(rule: Rule, parts: CallParts) -> Match | None:
+def match_rule(rule: Rule, parts: CallParts) -> Finding | None:
     """`None` if the call has nothing that the rule is about. Raises `ValueError` if that cannot be told."""
+    if not has_patterns(rule):
+        return Finding(rule)
     matcher = _Matcher(rule, parts)
     if rule.commands:
         return matcher.line(rule.argument or "command")
@@ -55,11 +45,11 @@ class _Matcher:
         self.commands, self.excepted_commands = split_exceptions(rule.commands or ["*"])
         self.paths, self.excepted_paths = split_exceptions(rule.paths)
 
-    def files(self) -> Match | None:
-        match = Match(("files", self.rule.argument))
+    def files(self) -> Finding | None:
+        finding = Finding(self.rule, ("files", self.rule.argument))
         for part, paths in self.parts.files(self.rule.argument):
             if paths is None:
-                match.unreadable.append(replace(part, why="the glob may reach into any folder"))
+                finding.unreadable.append(replace(part, why="the glob may reach into any folder"))
                 continue
             if self.rule.then == "allow":
                 telling = next((path for path in paths if not self.allows_path(path)), None)
@@ -68,22 +58,22 @@ class _Matcher:
             if telling and (real := self.disk.real(telling)) != self.parts.cwd / part.text:
                 part = replace(part, why=f"it leads to {quoted(real)}")
             is_hit = (telling is None) == (self.rule.then == "allow")
-            (match.hits if is_hit else match.missed).append(part)
-        return match if match.hits or match.missed or match.unreadable else None
+            (finding.hits if is_hit else finding.missed).append(part)
+        return finding if finding.hits or finding.missed or finding.unreadable else None
 
-    def line(self, argument: str) -> Match | None:
+    def line(self, argument: str) -> Finding | None:
         if not self.parts.has_line(argument):
             return None
         commands, unreadable = self.parts.line(argument)
-        match = Match(("commands", argument), unreadable=unreadable)
+        finding = Finding(self.rule, ("commands", argument), unreadable=unreadable)
         for each in commands:
             if self.rule.then != "allow":
-                self.catch_command(each, match)
+                self.catch_command(each, finding)
             elif not each.command.is_script_file:
                 pattern = next((one for one in self.commands if covers(one, each.command.words)), None)
                 why = each.command.obstacle or (pattern and self.objection(each, pattern))
-                (match.hits if pattern and not why else match.missed).append(replace(each.part, why=why))
-        return match if commands or unreadable else None
+                (finding.hits if pattern and not why else finding.missed).append(replace(each.part, why=why))
+        return finding if commands or unreadable else None
 
     def objection(self, each: CallCommand, pattern: str) -> str | None:
         """Why a command that fits an allowed pattern is not allowed all the same."""
@@ -120,7 +110,7 @@ class _Matcher:
         excepted = next((pattern for pattern in self.excepted_commands if catches(pattern, words)), None)
         return excepted and f"the rule makes an exception of {quoted(excepted)}"
 
-    def catch_command(self, each: CallCommand, match: Match) -> None:
+    def catch_command(self, each: CallCommand, finding: Finding) -> None:
         command, part = each.command, replace(each.part, why=None)
         is_sure = any(catches(one, command.words) for one in self.commands)
         may_match = is_sure or any(catches(one, command.words, guessing=True) for one in self.commands)
@@ -131,11 +121,11 @@ class _Matcher:
             may_match = path is not None
             part = replace(part, why=f"it reaches {quoted(self.disk.real(path))}") if path else part
         if may_match and is_sure:
-            match.hits.append(part)
+            finding.hits.append(part)
         elif not command.is_script_file:
-            match.missed.append(part)
+            finding.missed.append(part)
         if may_match and not is_sure:
-            match.possible.append(replace(part, why="one of its words is not known until the line runs"))
+            finding.possible.append(replace(part, why="one of its words is not known until the line runs"))
 
     def named_paths(self, each: CallCommand) -> list[Path]:
         """Every path that the command may use, as far as its words tell."""

@@ -30,9 +30,8 @@ def reason(
 
 
 def rule_holds(finding: Finding, call: Candidate) -> Reason:
-    rule, match = finding.rule, finding.match
-    parts = (match.hits or match.possible) if match else None
-    if parts and not can_be_lifted(rule):
+    rule, parts = finding.rule, finding.hits or finding.possible
+    if not can_be_lifted(rule):
         parts = _with_no_patterns(parts)
     if rule.reason:
         return reason(f"{rule.reason.removesuffix('.')}: {_listed(parts)}." if parts else rule.reason, parts)
@@ -57,7 +56,7 @@ def not_allowed(parts: Sequence[Part] | None) -> Reason:
 
 def doubts(finding: Finding) -> Iterator[Reason]:
     """The reasons why it cannot be told whether a rule applies."""
-    rule, match = finding.rule, finding.match
+    rule, unreadable, possible = finding.rule, finding.unreadable, finding.possible
     if finding.error is not None:
         label = f"it would {rule.then}"
         label += f": {rule.reason}" if rule.reason else f" when {condition(rule)}" if rule.when else ""
@@ -65,14 +64,10 @@ def doubts(finding: Finding) -> Iterator[Reason]:
         failed = label + (f", with facts from {name_of(rule.facts)}" if rule.facts else "")
         message = mend(f"A rule could not be checked ({label}): {finding.error}.")
         yield Reason(kind="error", message=message, detail={"failed": failed})
-    if match and match.unreadable:
-        yield reason(
-            f"The rules cannot be checked on {_listed(match.unreadable)}.", match.unreadable, "error"
-        )
-    elif match and match.possible and finding.holds and rule.then == "deny":
-        yield reason(
-            f"A rule might deny {_listed(match.possible)}.", _with_no_patterns(match.possible), "error"
-        )
+    if unreadable:
+        yield reason(f"The rules cannot be checked on {_listed(unreadable)}.", unreadable, "error")
+    elif possible and finding.holds and rule.then == "deny":
+        yield reason(f"A rule might deny {_listed(possible)}.", _with_no_patterns(possible), "error")
 
 
 def _with_no_patterns(parts: Sequence[Part]) -> list[Part]:
