@@ -13,10 +13,14 @@ from sayso import limits
 from sayso.errors import quoted
 from sayso.policy.commands import catches, covers, pattern_words, search_text
 from sayso.policy.findings import Finding
+from sayso.policy.operands import expanded, paths_in
 from sayso.policy.parts import CallCommand, CallParts
 from sayso.policy.patches import patched_files
 from sayso.policy.rule import Rule, has_patterns
 from sayso.policy.shell.line import Word
+
+_WORD_SIZE = limits.PATH_SIZE // 2
+"""The longest word that is taken for a path, which leaves room for its folder."""
 
 
 def match_rule(rule: Rule, parts: CallParts) -> Finding | None:
@@ -86,7 +90,7 @@ class _Matcher:
         for folder in each.folders:
             if folder is None:
                 return "the folder that it runs in is not known"
-            words = list(self.parts.expanded(command.words, folder))
+            words = list(expanded(command.words, folder, self.disk))
             if any(word.text[:1] == "-" for word in set(words) - set(command.words)):
                 return "its glob matches a file that would be read as an option"
             if not covers(pattern, words):
@@ -95,9 +99,9 @@ class _Matcher:
                 return why
             skipped = {0, *spelt_out, search_text(words)}
             named = [word for place, word in enumerate(words) if place not in skipped]
-            if any(len(word.text) > limits.PATH_SIZE // 2 for word in named):
+            if any(len(word.text) > _WORD_SIZE for word in named):
                 return "one of its words is too long to check as a path"
-            paths = list(self.parts.paths_in([*named, *command.reads], folder))
+            paths = list(paths_in([*named, *command.reads], folder, self.disk))
             # A command may use its folder without naming it, as `grep -r` does.
             if not paths or not self.allows_path(folder, ["**"]):
                 paths.insert(0, folder)
@@ -132,9 +136,8 @@ class _Matcher:
         command, paths = each.command, []
         mentioned = [*command.words[1:], *command.reads, *command.writes, *command.values]
         for folder in filter(None, each.folders):
-            expanded = self.parts.expanded(mentioned, folder)
-            words = [word for word in expanded if len(word.text) <= limits.PATH_SIZE // 2]
-            paths += list(self.parts.paths_in(words, folder)) or [folder]
+            words = [word for word in expanded(mentioned, folder, self.disk) if len(word.text) <= _WORD_SIZE]
+            paths += list(paths_in(words, folder, self.disk)) or [folder]
             if command.program in ("apply_patch", "applypatch", "patch", "git"):
                 for text in (*command.input, *command.words):
                     with suppress(ValueError):  # most words are no patch
@@ -142,9 +145,8 @@ class _Matcher:
         return paths
 
     def allows_path(self, path: Path, also: Sequence[str] = ()) -> bool:
-        return self.disk.covers((*self.paths, *also), path) and not self.disk.catches(
-            self.excepted_paths, path
-        )
+        is_covered = self.disk.covers((*self.paths, *also), path)
+        return is_covered and not self.disk.catches(self.excepted_paths, path)
 
     def catches_path(self, path: Path) -> bool:
         return self.disk.catches(self.paths, path) and not self.disk.covers(self.excepted_paths, path)

@@ -1,6 +1,5 @@
 """Splits a call into the parts that rules match: the commands of its line of shell, or the files that it names."""
 
-import os
 import re
 import shlex
 from bisect import bisect
@@ -13,9 +12,10 @@ from urllib.parse import unquote
 
 from sayso import limits
 from sayso.policy.commands import patterns_for
+from sayso.policy.operands import folders_of
 from sayso.policy.patches import looks_like_patch, patched_files
 from sayso.policy.paths import WILDCARD, Disk, in_home
-from sayso.policy.shell.line import Command, Line, Word
+from sayso.policy.shell.line import Command
 from sayso.policy.verdict import Candidate
 
 # The names that Claude Code, Codex, Gemini CLI and the MCP filesystem server use.
@@ -28,8 +28,6 @@ _SEARCH_TOOLS = {
 }  # fmt: skip
 """The tools that use the current folder if they are given none, each with its argument that holds globs."""
 _ARGV_SHELL = re.compile(r"(?:/usr)?(?:/bin/)?(?:ba|z)?sh -l?c")
-_MOVES = ("cd", "chdir", "pushd", "popd", "source", ".")
-_MOST_FOLDERS = 16
 
 
 @dataclass(frozen=True)
@@ -95,27 +93,6 @@ class CallParts:
                     meanings = [each for path in paths for each in _meanings(self._folder(), path)]
                     yield replace(part, start=start, end=end, text=part.text[start:end]), meanings
 
-    def expanded(self, words: Sequence[Word], folder: Path) -> Iterator[Word]:
-        """The words, with each `{a,b}` spelt out and the files in the place of each glob that matches any."""
-        for whole in words:
-            texts = self.disk.alternatives(whole.text) if whole.has_braces else ()
-            for word in [replace(whole, text=text, glob=whole.glob and text) for text in texts] or [whole]:
-                found = self.disk.expand(_value(word, word.glob), folder) if word.glob else []
-                yield from [Word(each, word.start, word.end, word.known) for each in found] or [word]
-
-    def paths_in(self, words: Sequence[Word], folder: Path) -> Iterator[Path]:
-        """Whatever in these words a command might take as a path, as in `x`, `--file=x` and `-fx`."""
-        for text in dict.fromkeys(map(_value, words)):
-            if value := text.partition("=")[2]:
-                yield folder / in_home(value)
-            if not (option := re.match(r"-[A-Za-z0-9]*", text)):
-                yield folder / text
-                continue
-            for start in (0, *range(2, min(option.end() + 1, len(text)))):
-                rest = text[start:]
-                if ".." in rest or (start and "/" in rest) or self.disk.exists(folder / rest):
-                    yield folder / rest
-
     def _texts(self, argument: str) -> list[Part]:
         value = self.call.args.get(argument)
         is_list = isinstance(value, list | tuple)
@@ -165,55 +142,12 @@ class CallParts:
         line = read_line(source)
         commands = [
             CallCommand(part(each.start, each.end, each.obstacle, each), each, folders)
-            for each, folders in zip(line.commands, self._folders(line, source), strict=True)
+            for each, folders in zip(
+                line.commands, folders_of(line, source, self._folder(), self.disk), strict=True
+            )
             if each.words or each.obstacle
         ]
         return commands, [part(*line.unreadable)] if line.unreadable else []
-
-    def _folders(self, line: Line, source: str) -> Iterator[list[Path | None]]:
-        """For each command, the folders that it may run in. A `cd` may fail, unless `&&` leads on from it."""
-        anywhere: list[Path | None] = [self._folder()]
-        if line.has_loop and any(command.program in _MOVES for command in line.commands):
-            anywhere.append(None)
-        folders = anywhere
-        joints = _joints(line.commands, source)
-        for command, before, after in zip(line.commands, joints, joints[1:], strict=False):
-            yield folders
-            if command.program in _MOVES:
-                reached = self._moved(command, folders)
-                anywhere = _capped([*anywhere, *reached])
-                has_moved = after == "&&" and before in ("", ";", "&&") and command.words[0].text == "cd"
-                folders = _capped(reached) if has_moved else anywhere
-            elif after not in ("&&", "|"):
-                folders = anywhere
-
-    def _moved(self, command: Command, folders: Sequence[Path | None]) -> list[Path | None]:
-        """Where a `cd` or its like leads from each of the folders, if it succeeds."""
-        targets = [word for word in command.words[1:] if word.text not in ("-L", "-P", "--")]
-        is_known = [each.known and not each.glob and each.text[:1] not in "-+" for each in targets] == [True]
-        is_known = is_known and command.program in ("cd", "pushd") and None not in folders
-        reached: list[Path | None] = [] if is_known else [None]
-        try:
-            for folder in filter(None, folders):
-                target = folder / (_value(targets[0]) if targets else in_home("~"))
-                reached += [Path(os.path.normpath(target)), self.disk.real(target)]
-        except ValueError:  # the same path fails again where a rule looks at the `cd` itself
-            reached.append(None)
-        return reached
-
-
-def _joints(commands: Sequence[Command], source: str) -> list[str | None]:
-    """The text before each command and after the last, such as `&&`. It is `None` where one holds the other."""
-    ends = accumulate((command.end for command in commands), max, initial=0)
-    starts = [*(command.start for command in commands), len(source)]
-    return [
-        source[end:start].strip() if end <= start else None for end, start in zip(ends, starts, strict=True)
-    ]
-
-
-def _capped(folders: Sequence[Path | None]) -> list[Path | None]:
-    distinct = list(dict.fromkeys(folders))
-    return distinct if len(distinct) <= _MOST_FOLDERS else [*distinct[:_MOST_FOLDERS], None]
 
 
 def has_files(tool: str, arguments: Collection[str]) -> bool:
@@ -229,13 +163,6 @@ def _file_arguments(tool: str) -> tuple[str, ...]:
 
 def _patch_arguments(tool: str) -> tuple[str, ...]:
     return ("patch", "diff", "command", "input") if tool == _PATCH_TOOL else ("patch", "diff")
-
-
-def _value(word: Word, glob: str | None = None) -> str:
-    """A word or its glob as the shell fills it in. For an unknown one, the guess goes by this process's variables."""
-    text = glob or word.text
-    text = text if word.known else os.path.expandvars(text)
-    return in_home(text) if word.in_home or not word.known else text
 
 
 def _meanings(folder: Path, path: str) -> list[Path]:
