@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sayso.ledger import Ledger
 from sayso.notify import local_server
-from sayso.notify.address import console_link
+from sayso.notify.address import console_link, running_console
 
 logger = logging.getLogger("sayso")
 
@@ -36,7 +36,8 @@ class Opener:
             if time.monotonic() < self._quiet_until:
                 return
             try:
-                await asyncio.to_thread(local_server.ensure, self._ledger, self._settings, self._db)
+                if not running_console(self._ledger):
+                    await asyncio.to_thread(local_server.ensure, self._ledger, self._settings, self._db)
             except OSError as error:
                 logger.warning("The console did not start: %s", error)
                 return

@@ -5,9 +5,11 @@ tool could read them.
 """
 
 import hashlib
+import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -18,6 +20,19 @@ from sayso.ledger import Ledger
 
 HOST, PORT = "127.0.0.1", 8000
 """Where `sayso serve` listens unless it is told otherwise."""
+
+
+@dataclass(frozen=True)
+class Server:
+    """The process that serves a ledger's console."""
+
+    pid: int
+    url: str
+    """Where it listens. People may reach the console at another address."""
+    settings: str | None = None
+    """Its sayso.toml, if sayso started it in the background and so may replace it."""
+    modified: int | None = None
+    """When that file had last been changed, in nanoseconds."""
 
 
 def pause_link(console: str, pause: str) -> str:
@@ -39,6 +54,15 @@ def running_console(ledger: Ledger) -> str | None:
         return _read(_file(ledger, "address")) if isinstance(error, Timeout) else None
 
 
+def running_server(ledger: Ledger) -> Server | None:
+    text = running_console(ledger) and _read(_file(ledger, "server"))
+    return Server(**json.loads(text)) if text else None
+
+
+def describe_server(ledger: Ledger, server: Server | None) -> None:
+    _write(_file(ledger, "server"), json.dumps(asdict(server)) if server else "")
+
+
 def console_link(ledger: Ledger, pause: str, *, signed_in: bool = False) -> str | None:
     """The link to a pause in the running console, if there is one."""
     console, token = running_console(ledger), signed_in and saved_token(ledger)
@@ -46,7 +70,7 @@ def console_link(ledger: Ledger, pause: str, *, signed_in: bool = False) -> str 
 
 
 @contextmanager
-def published(ledger: Ledger, console: str) -> Iterator[None]:
+def published(ledger: Ledger, console: str, listens_at: str) -> Iterator[None]:
     """Inside the block, `running_console` gives this address, unless another server of the ledger was first.
 
     The address counts only while a file lock is held, so that of a server which has died is ignored.
@@ -55,7 +79,13 @@ def published(ledger: Ledger, console: str) -> Iterator[None]:
         with suppress(OSError):  # another server has the lock, or there is no home to write to
             stack.enter_context(FileLock(_file(ledger, "lock"), timeout=0.2))
             _write(_file(ledger, "address"), console)
+            describe_server(ledger, Server(os.getpid(), listens_at))
         yield
+
+
+def log_file(ledger: Ledger) -> Path:
+    """For the output of a server that runs in the background."""
+    return _file(ledger, "log")
 
 
 def saved_token(ledger: Ledger) -> str | None:

@@ -61,7 +61,7 @@ async def serve(
                 gateway.http(runtime, link=partial(address.pause_link, url))
             )
             add_gateway(application, handle, url, oidc.issuer if oidc else None)
-        with address.published(ledger, url):
+        with address.published(ledger, url, _url(settings.host, listener)):
             await _Uvicorn(application, partial(on_ready, url, token)).serve([listener])
 
 
