@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # uv compiles nothing, so with this set every process would compile LangChain anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench soak live constraints
+.PHONY: demo test lint bench soak live coding-agents constraints
 
 ## The console, with the bundled agents.
 demo: .venv/.base
@@ -36,6 +36,11 @@ soak: .venv/.dev
 live: .venv/.dev
 	test -f .venv/smollm.gguf || $(BIN)/uv run --no-project tests/agents/models/smollm.py .venv/smollm.gguf
 	SAYSO_GGUF=.venv/smollm.gguf $(BIN)/pytest -s tests/agents/models/live.py
+
+## The hook under the real Claude Code, Codex and Gemini CLI, on a scripted model. `test` runs only the first.
+coding-agents: .venv/.dev
+	scripts/install-test-programs
+	SAYSO_CLIENTS="claude-code codex gemini" $(BIN)/pytest tests/hooks/test_real_clients.py $(ARGS)
 
 ## Pin the versions that are installed now.
 constraints: .venv/.bench

@@ -16,6 +16,7 @@ PARTS = {
     "startup": "scale",
     "load": "load",
     "gateway": "gateway",
+    "hook": "hook",
     "gate": "gate",
     "waiters": "gate",
 }

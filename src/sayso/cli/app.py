@@ -47,6 +47,7 @@ SECTIONS = {
     "Set up": {
         "init": ("init:init", "Write a starter sayso.toml."),
         "check": ("check:check", "Verify sayso.toml and explain its policies."),
+        "hook": ("hook:app", "Put a coding agent's tools under a policy."),
         "backtest": ("backtest:backtest", "Try a policy on recorded runs."),
     },
     "Operate": {

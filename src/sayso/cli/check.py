@@ -10,6 +10,8 @@ from sayso.agents.agent import Agent
 from sayso.cli.command_line import CommandLine
 from sayso.errors import quoted
 from sayso.gate.external_agent import ExternalAgent
+from sayso.hooks.clients import CLIENTS
+from sayso.hooks.status import hooks_of
 from sayso.policy import Budget, Policy
 from sayso.policy.breakpoints import dollars
 from sayso.policy.explain import RuleSummary, ToolSummary, explain, tools_named_in
@@ -35,7 +37,8 @@ async def check(cli: CommandLine) -> None:
     """Verify sayso.toml and explain its policies.
 
     Loads every agent, connects to its MCP servers and says what would happen to each tool, and why. Warns of
-    unfinished runs that could not go on with the agents as they are now. No model is asked and no tool runs.
+    unfinished runs that could not go on with the agents as they are now, and says whether the hook of each
+    coding agent is in force in this folder. No model is asked and no tool runs.
     """
     config = cli.config
     runtime = config.runtime(advance="none")
@@ -58,11 +61,16 @@ async def check(cli: CommandLine) -> None:
         )
 
     lines = [line for each in [*agents, served] if each for line in _section(each)]
+    file = config.file and str(config.file)
+    checked: dict[str, object] = {"file": file, "agents": agents, "gateway": served}
+    hooks = [each for client in CLIENTS.values() for each in hooks_of(client, Path.cwd())]
+    if any(each.installed for each in hooks) or any(info.external for info in runtime.agents):
+        checked["hooks"] = hooks
+        lines += [*(line for each in hooks for line in each.lines()), ""]
     source = config.file or "There is no sayso.toml here, so these are the bundled examples. Each"
     lines.append(f"{source} loads.")
-    warnings = [{"run": run, "message": cause} for run, cause in obstacles.items()]
-    file = config.file and str(config.file)
-    cli.emit({"file": file, "agents": agents, "gateway": served, "warnings": warnings}, "\n".join(lines))
+    checked["warnings"] = [{"run": run, "message": cause} for run, cause in obstacles.items()]
+    cli.emit(checked, "\n".join(lines))
     for run, cause in obstacles.items():
         cli.note(f"Warning: run {run} is unfinished, and could not go on. {cause}")
 

@@ -1,0 +1,136 @@
+"""The hook's requests to `/api/calls`, on the local server or on a remote one."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+import sys
+import time
+
+from sayso.hooks import storage
+from sayso.hooks.options import HookError, Options
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from sayso.hooks.protocols import Json
+
+ANSWER_SECONDS = 20
+"""How long a server may take over an answer, beyond the time for which it was asked to hold it."""
+BODY_SIZE = 16_000_000
+"""A server hangs up on a longer request, and its reason would be lost."""
+
+_RETRY_SECONDS = (0, 0.2, 1)
+
+
+class Refusal(HookError):
+    """The server answered with an error."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"The server answered {status}: {message}")
+        self.status = status
+
+
+def saved_at(options: Options) -> str:
+    """The file with the server's `url` and the hook's `token`."""
+    if options.remote:
+        return storage.path("remote", options.remote)
+    return storage.path("local", storage.digest(options.client, options.config, options.ledger()))
+
+
+class Connection:
+    def __init__(self, options: Options, saved: Json | None = None) -> None:
+        self._options = options
+        self._saved = saved or storage.read(saved_at(options))
+        if options.remote and not self._saved:
+            raise HookError("It has no server and token here. Run `sayso hook install` again, with --url.")
+
+    @property
+    def url(self) -> str:
+        return str(self._saved["url"])
+
+    def request(self, path: str, body: Json | None = None, *, hold: int = 0) -> Json:
+        """POST the body, or with none GET. It tries again after a failure that may pass."""
+        data = None if body is None else json.dumps(body).encode()
+        if data and len(data) > BODY_SIZE:
+            raise HookError(f"The call is over the limit of {BODY_SIZE:,} bytes.")
+        for delay in _RETRY_SECONDS:
+            time.sleep(delay)
+            if not self._options.remote and (delay or not self._is_current()):
+                self.prepare_local_server()
+            try:
+                return self._exchange(path, data, ANSWER_SECONDS + hold)
+            except Refusal as refusal:
+                if refusal.status < 500 and refusal.status not in (401, 429):
+                    raise
+                failure: HookError = refusal
+            except (OSError, ValueError) as error:
+                failure = HookError(f"No sayso server answers at {self.url}: {error}.")
+        raise failure
+
+    def prepare_local_server(self, *pause: str) -> None:
+        """Have `sayso.hooks.local` find or start the server. Only that process opens the ledger."""
+        import subprocess
+
+        command = [sys.executable, "-P", "-m", "sayso.hooks.local", json.dumps(self._options.words()), *pause]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+        if done.returncode:
+            raise HookError(f"No server could be started. {done.stderr[-2_000:].strip()}")
+        self._saved = storage.read(saved_at(self._options))
+
+    def _is_current(self) -> bool:
+        """Whether sayso.toml is unchanged and the server still lives. If not, its port may be anybody's."""
+        try:
+            os.kill(self._saved["pid"], 0)
+            return bool(os.stat(self._options.config).st_mtime_ns == self._saved["config_modified"])
+        except (OSError, TypeError, KeyError):
+            return False
+
+    def _exchange(self, path: str, data: bytes | None, seconds: float) -> Json:
+        headers = {"Authorization": f"Bearer {self._saved['token']}", "Content-Type": "application/json"}
+        send = _send_remotely if self._options.remote else _send_locally
+        status, content = send(self.url, path, headers, data, seconds)
+        answer: Json = json.loads(content)
+        if status >= 300:
+            raise Refusal(status, answer["error"]["message"])
+        return answer
+
+
+def _send_locally(
+    url: str, path: str, headers: dict[str, str], data: bytes | None, seconds: float
+) -> tuple[int, bytes]:
+    """Importing `http.client` would take longer than the whole request. The peer is always `sayso serve`."""
+    address = url.removeprefix("http://")
+    host, _, port = address.rpartition(":")
+    lines = [
+        f"{'GET' if data is None else 'POST'} {path} HTTP/1.0",
+        f"Host: {address}",
+        f"Content-Length: {len(data or b'')}",
+        *(f"{name}: {value}" for name, value in headers.items()),
+    ]
+    with (
+        socket.create_connection((host.strip("[]"), int(port)), seconds) as peer,
+        peer.makefile("rb") as reply,
+    ):
+        peer.sendall("\r\n".join([*lines, "", ""]).encode() + (data or b""))
+        head, _, content = reply.read().partition(b"\r\n\r\n")
+    _, status, _ = head.split(maxsplit=2)
+    return int(status), content
+
+
+def _send_remotely(
+    url: str, path: str, headers: dict[str, str], data: bytes | None, seconds: float
+) -> tuple[int, bytes]:
+    from urllib.error import HTTPError
+    from urllib.request import Request, urlopen
+
+    request = Request(url + path, data)
+    for name, value in headers.items():
+        request.add_unredirected_header(name, value)
+    try:
+        with urlopen(request, timeout=seconds) as response:
+            return response.status, response.read()
+    except HTTPError as error:
+        if error.headers.get_content_type() != "application/json":  # from a proxy, and not from sayso
+            raise
+        return error.code, error.read()

@@ -1,0 +1,77 @@
+"""Finds or starts the local server for a hook, and saves its address with a token that has only the role `caller`.
+
+The hook runs this as a process of its own, since it reads sayso.toml and opens the ledger. Given a pause, it
+also opens that in the browser.
+"""
+
+import asyncio
+import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock
+
+from sayso.config import Config
+from sayso.errors import ConfigError, SaysoError, quoted
+from sayso.gate.external_agent import ExternalAgent
+from sayso.hooks import storage
+from sayso.hooks.connection import saved_at
+from sayso.hooks.options import Options
+from sayso.ledger import Ledger, tokens
+from sayso.notify import address, local_server
+from sayso.runtime import defaults
+
+
+def require_external(config: Config, agent: str) -> None:
+    """Raise unless the settings have this agent, with a valid policy, and it can take a hook's calls."""
+    if not isinstance(config.agent(agent), ExternalAgent):
+        raise ConfigError(
+            f"{config.file}: sayso runs the agent {quoted(agent)} itself, so a hook cannot use it. Choose "
+            "another name with --agent."
+        )
+
+
+async def prepare(options: Options, pause: str | None) -> None:
+    file = Path(options.config)
+    modified = file.stat().st_mtime_ns
+    config = Config(file, db=options.ledger())
+    require_external(config, options.agent)
+    async with Ledger.open(config.db) as ledger:
+        server = local_server.ensure(ledger, file, config.db, port=config.server.get("port"))
+        if server.settings not in (None, str(file)):
+            raise ConfigError(
+                f"The server of this ledger, process {server.pid}, has the policies of {server.settings} and "
+                f"not those of {file}. Give each file a ledger of its own."
+            )
+        saved = saved_at(options)
+        with FileLock(f"{saved}.lock"):
+            token = await _caller_token(ledger, options.client, (storage.read(saved) or {}).get("token", ""))
+            storage.write(
+                saved, {"url": server.url, "token": token, "pid": server.pid, "config_modified": modified}
+            )
+        if pause and (link := address.console_link(ledger, pause, signed_in=True)):
+            _open_in_browser(link)
+
+
+async def _caller_token(ledger: Ledger, client: str, saved: str) -> str:
+    if await ledger.read(partial(tokens.find, secret=saved)):
+        return saved
+    _, secret = await ledger.write(lambda tx: tokens.add(tx, f"{client} ({defaults.user()})", ["caller"]))
+    return secret
+
+
+def _open_in_browser(link: str) -> None:
+    """In a process of its own, since some browsers do not return until they are closed."""
+    nowhere = subprocess.DEVNULL
+    command = [sys.executable, "-P", "-m", "webbrowser", link]
+    subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True)
+
+
+if __name__ == "__main__":
+    words, *pauses = sys.argv[1:]
+    try:
+        asyncio.run(prepare(Options.parse(json.loads(words)), next(iter(pauses), None)))
+    except (SaysoError, OSError) as error:
+        sys.exit(str(error))
