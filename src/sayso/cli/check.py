@@ -132,9 +132,7 @@ def _tools(tools: Sequence[ToolSummary]) -> Iterator[str]:
     for tool in tools:
         rules = [rule for rule in tool.rules if _conditions(rule) or _terms(rule)]
         rows = [f"{rule.then:5}  {_clause(rule)}" for rule in rules]
-        otherwise = "Otherwise: " if any(map(_conditions, rules)) else ""
-        rows.append(f"{tool.then:5}  {otherwise}{tool.why}" + (" Idempotent." if tool.idempotent else ""))
-        rows[-1] += f" Time limit: {tool.timeout}." if tool.timeout else ""
+        rows.append(f"{tool.then:5}  {_otherwise(tool)}")
         for place, row in enumerate(rows):
             yield f"  {'' if place else tool.name:{width}}  {row}"
 
@@ -147,8 +145,7 @@ def _rule_by_rule(tools: Sequence[ToolSummary]) -> Iterator[str]:
         for rule in tool.rules:
             if _conditions(rule) or _terms(rule):
                 rules.setdefault((rule.then, _clause(rule)), []).append(tool.name)
-        why = ("Otherwise: " if any(map(_conditions, tool.rules)) else "") + tool.why
-        otherwise.setdefault((tool.then, why + " Idempotent." * tool.idempotent), []).append(tool.name)
+        otherwise.setdefault((tool.then, _otherwise(tool)), []).append(tool.name)
     for rows, any_tool in ((rules, "Any tool"), (otherwise, "Any other tool")):
         for (then, text), names in sorted(rows.items(), key=lambda row: "*" in row[1]):
             first, *rest = _wrapped(any_tool if "*" in names else ", ".join(names)) + _wrapped(text)
@@ -162,6 +159,12 @@ def _wrapped(text: str) -> list[str]:
     clauses = re.split(r'(?<=") (?=but not |and )|(?<=":) ', text)
     rows = [row for each in clauses for row in textwrap.wrap(each, 100, break_on_hyphens=False)]
     return [row.replace("\0", " ") for row in rows]
+
+
+def _otherwise(tool: ToolSummary) -> str:
+    text = ("Otherwise: " if any(map(_conditions, tool.rules)) else "") + tool.why
+    text += " Idempotent." if tool.idempotent else ""
+    return text + (f" Time limit: {tool.timeout}." if tool.timeout else "")
 
 
 def _clause(rule: RuleSummary) -> str:
