@@ -201,6 +201,10 @@ class External(Record):
     """When the caller stops waiting for a decision, or stopped, if it has said so. It then has to call again."""
     cwd: str | None = None
     """The folder from which the call's relative paths start."""
+    thread_name: str | None = None
+    """What the caller calls the thread, if it has named one."""
+    idle: float | None = None
+    """If set, the caller's calls that name no thread share one, until it makes none for this many seconds."""
 
 
 class Call(Record):

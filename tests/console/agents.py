@@ -23,6 +23,14 @@ effects = Effects("effects.jsonl")
 REFUND = "Order 4417 arrived with a cracked screen. Please refund it in full."
 BOOKING = "Book me on the morning flights from JFK to Seattle on 20 May, and use my certificate first."
 REWRITE = "Change the return window in returns.md to 30 days."
+PATCH = """*** Begin Patch
+*** Update File: returns.py
+@@ def window():
+-DAYS = 14
++DAYS = 30
+ return DAYS
+*** Delete File: old.py
+*** End Patch"""
 REQUESTS = {
     REFUND: [
         "The order was delivered and is inside the return window, so I will refund it.",
@@ -223,6 +231,9 @@ runtime = sayso.Runtime(
             model=ScriptedModel([call("store"), "Too late."]),
             tools=[store],
             policy=sayso.Policy(rules=[sayso.Rule("store", expires_after="1s")]),
+        ),
+        sayso.ExternalAgent(
+            "coder", policy=sayso.Policy(default="ask", rules=[sayso.Rule(commands="ls *", then="allow")])
         ),
         sayso.Agent("hesitant", model=Hesitant([])),
         sayso.Agent(

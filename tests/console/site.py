@@ -1,15 +1,18 @@
 """`sayso serve` from an installed wheel, as a process, with a client for what tests set up and check."""
 
+import asyncio
 import json
 import os
 import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx2
 
+from sayso.ledger import Ledger, tables, tokens
 from tests.effects import Effects
 
 ROOT = Path(__file__).parents[2]
@@ -86,10 +89,22 @@ class Site:
     def token(self, name):
         """Those named finance-… review for the group finance, "colleague" also starts, and others only start."""
         if name not in self._tokens:
-            access = ["--role", "review", "--group", "finance"] if "finance" in name else ["--role", "start"]
-            access += ["--role", "review"] if name == "colleague" else []
-            self._tokens[name] = self.sayso("token", "create", name, *access)
+            roles, groups = (["review"], ["finance"]) if "finance" in name else (["start"], [])
+            roles += ["review"] if name == "colleague" else []
+            _, self._tokens[name] = self.on_ledger(
+                lambda ledger: ledger.write(lambda tx: tokens.add(tx, name, roles, groups))
+            )
         return self._tokens[name]
+
+    def on_ledger(self, work):
+        """Awaits `work(ledger)` in another thread, since Playwright holds this one's event loop."""
+
+        async def opened():
+            async with Ledger.open(self.folder / "ledger.db") as ledger:
+                return await work(ledger)
+
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(asyncio.run, opened()).result()
 
     def get(self, path, **query):
         return self.api.get(path, params=query).raise_for_status().json()
@@ -103,6 +118,11 @@ class Site:
         """The pause of a call that the support agent makes."""
         return self.pause("support", json.dumps({"name": name, "args": args}))
 
+    def call(self, name, /, thread="session-1", **args):
+        """A call of the external agent."""
+        about = {"agent": "coder", "thread": thread, "cwd": "/work/shop", "request": "Make the tests pass."}
+        return self.api.post("/calls", json={"name": name, "args": args, **about}).raise_for_status().json()
+
     def pause(self, agent, input, **fields):
         [pause] = self.run(agent, input, **fields)["pauses"]
         return pause
@@ -111,6 +131,15 @@ class Site:
         headers = {"Authorization": f"Bearer {self.token(by)}"}
         body = {"type": type, **fields}
         self.api.post(f"/pauses/{pause['id']}/decision", json=body, headers=headers).raise_for_status()
+
+    def expire(self, pause):
+        """Moves the pause's deadline to now. The server enforces it when a decision comes."""
+
+        def overdue(tx):
+            tx.update(tables.pauses, pause["id"], {"expires_at": tx.now})
+
+        self.on_ledger(lambda ledger: ledger.write(overdue))
+        assert self.api.post(f"/pauses/{pause['id']}/decision", json={"type": "reject"}).status_code == 409
 
     def settled(self, pause):
         """The pause's run at its next stop, once the pause has closed."""

@@ -3,6 +3,7 @@
 import os
 import random
 import time
+from itertools import product
 
 import pytest
 from playwright.sync_api import expect
@@ -74,7 +75,10 @@ def test_random_typing_decides_no_other_pause_whenever_its_form_is_taken_away(at
         pace = chance.choice([60, 150, 400, 900])
         for index, character in enumerate(text):
             if index == race_at:
-                site.decide(pause, chance.choice(["reject", "abort", "approve"]), by="finance-1")
+                if seed % 3 == 0:
+                    site.expire(pause)
+                else:
+                    site.decide(pause, chance.choice(["reject", "abort", "approve"]), by="finance-1")
                 expect(card(page)).to_contain_text("before you decided")
                 assert person.has_focus(), f"seed {seed}"
             if text[index - 1] in " ." and text[index + 1 : index + 2] and chance.random() < 0.4:
@@ -88,11 +92,39 @@ def test_random_typing_decides_no_other_pause_whenever_its_form_is_taken_away(at
 
 def test_a_sentence_that_is_typed_at_an_open_card_approves_nothing(at_keys, site):
     person = at_keys(site.propose("store"))
-    for sentence in ["can you check", "cc finance", "Just confirmed", "I can"]:
-        person.press(*sentence, every=300)
+    for pace, sentence in product([300, 1_200], ["can you", "cc finance", "Just confirmed", "I can"]):
+        person.press(*sentence, every=pace)
         person.wait(3_000)
         person.press("Escape", every=1_000)
     assert person.decided == []
+
+
+def test_escape_or_a_click_on_the_card_takes_back_a_c(at_keys, site):
+    person = at_keys(site.propose("store"))
+    person.press("c", "Escape", every=1_000)
+    person.press("c", every=700)
+    press(person.page, "Reject")
+    person.wait(3_000)
+    assert person.decided == []
+
+
+def test_a_click_decides_nothing_that_has_just_appeared_or_moved(at_keys, site):
+    first, _ = site.propose("store"), site.propose("store")
+    person = at_keys(first)
+    page, approve = person.page, person.page.get_by_role("button", name="👍 Approve")
+    person.press("j")
+    approve.click(force=True)
+    expect(page.get_by_text("came too soon")).to_be_visible()
+    person.wait(1_000)
+    expect(approve).to_be_enabled()
+    card(page).evaluate("(card) => card.style.marginTop = '2rem'")
+    expect(approve).to_be_disabled()
+    approve.click(force=True)
+    person.wait(1_000)
+    person.press("k", every=1_000)
+    approve.click()
+    expect(card(page)).to_contain_text("Approved by owner")
+    assert person.decided == [first["id"]]
 
 
 def test_a_space_in_a_stray_sentence_presses_no_button(at_keys, site):
@@ -141,7 +173,7 @@ def test_a_key_decides_only_a_card_that_there_was_time_to_see(at_keys, site):
     person.press("k", "r", "Control+Enter", "Escape", "j")
     person.wait(2_000)
     assert person.decided == []
-    person.press("c", every=1_000)
+    person.press("c", every=2_000)
     expect(card(page)).to_contain_text("Approved by owner")
     assert person.decided == [second["id"]]
 
@@ -167,12 +199,12 @@ def test_a_card_that_a_search_takes_out_of_the_list_is_not_approved(at_keys, sit
     person.press("/", *"nothing", "Enter", every=700)
     expect(card(page)).to_have_count(0)
     assert person.has_focus()
-    person.press("c", "Escape", every=1_000)
+    person.press("c", "Escape", every=2_000)
     field(page, "Search").fill("")
     person.press(*"needle", "Enter", "c")
-    person.wait(1_000)
+    person.wait(2_000)
     assert person.decided == []
-    person.press("c", every=1_000)
+    person.press("c", every=2_000)
     expect(card(page)).to_contain_text("Approved by owner")
     assert person.decided == [sought["id"]]
 
@@ -200,7 +232,7 @@ def test_a_draft_answers_to_its_keys_on_return_and_escape_asks_before_it_discard
     person.press("e")
     field(page, "text").fill("half typed")
     person.open(second)
-    person.press("k", "c", every=1_000)
+    person.press("k", "c", every=2_000)
     expect(page.get_by_text("This card has a draft")).to_be_visible()
     person.press("e")
     expect(field(page, "text")).to_be_focused()

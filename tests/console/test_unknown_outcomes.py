@@ -54,3 +54,17 @@ def test_i_cannot_tell_reads_as_unknown_everywhere(visit, pause):
     expect(rows(page)).to_contain_text("Left unknown by finance-2")
     expect(timeline(page)).to_contain_text("Left unknown by finance-2")
     expect(page.get_by_text("rejected")).to_have_count(0)
+
+
+def test_an_unknown_outcome_that_nobody_decides_is_never_said_not_to_have_run(visit, site, pause):
+    page = visit(pause)
+    site.api.post(f"/runs/{pause['run']}/abort")
+    expect(card(page)).to_contain_text("The run ended before anyone decided. The call may have taken effect.")
+    expect(timeline(page).locator(".call-status")).to_have_text("unknown")
+
+    other = site.propose("wire", amount=5)
+    page.goto(f"{site.url}/#/inbox/{other['id']}")
+    expect(card(page)).to_contain_text("It happened")
+    site.expire(other)
+    expect(card(page)).to_contain_text("Nobody decided in time, so the outcome stays unknown.")
+    expect(timeline(page).locator(".call-status")).to_have_text("unknown")

@@ -38,6 +38,8 @@ SECTIONS = {
         "reject": ("deciding:reject", "Do not run it, and let the agent go on."),
         "respond": ("deciding:respond", "Answer in its place."),
         "retry": ("deciding:retry", "Run a call whose outcome is unknown again."),
+        "allowances": ("allowances:allowances", "List what is always allowed in a thread."),
+        "withdraw": ("allowances:withdraw", "Make those calls ask again."),
     },
     "Look back": {
         "runs": ("history:runs", "List runs, newest first."),

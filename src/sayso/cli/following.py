@@ -9,8 +9,9 @@ from typing import Literal
 from sayso.cli.command_line import CommandLine, Exit
 from sayso.errors import SaysoError
 from sayso.ledger import Tx
-from sayso.records import Pause, Reviewer, Run
+from sayso.records import Call, Pause, Reviewer, Run
 from sayso.runtime import Runtime, defaults, ledger_of
+from sayso.terminal import wording
 from sayso.terminal.keyboard import Keyboard, Terminal, at_terminal
 from sayso.terminal.printer import RunPrinter, plain_console
 from sayso.terminal.prompter import Prompter
@@ -81,10 +82,14 @@ class Follower:
             raise
         self._cli.emit(run)
         if not self._cli.json:
-            self._report(run, printer)
+            self._report(run, printer, await self._calls_left(run))
         return run
 
-    def _report(self, run: Run, printer: RunPrinter) -> None:
+    async def _calls_left(self, run: Run) -> list[Call]:
+        """The calls of a run that another process has to carry on."""
+        return [] if run.status in EXITS else await self._runtime.calls(run=run.id)
+
+    def _report(self, run: Run, printer: RunPrinter, calls: list[Call]) -> None:
         name, resume = f"Run {short(run.id)}", self._cli.command(f"resume {short(run.id)}")
         if run.status == "done":
             printer.answer(run)
@@ -97,10 +102,10 @@ class Follower:
         elif run.status == "paused":
             lines = [line for pause in run.pauses[:1] for line in self._next_commands(pause)]
             self.out.print(visible("\n  ".join([f"{name} is paused. To pick it up: {resume}, or", *lines])))
-        elif run.agent == "gateway":
-            self.out.print(
-                "Recorded. It takes effect now if the MCP client is waiting, or else when it calls again."
-            )
+        elif callers := [line for call in calls if call.external and (line := wording.caller(call))]:
+            self.out.print(f"Recorded. {callers[0]}")
+        elif any(call.external for call in calls):
+            self.out.print("Recorded. Its caller has taken it up.")
         else:
             self.out.print(
                 f"Recorded. {name} is left for a process that has its agent, {visible(run.agent)}: a server, a "

@@ -169,7 +169,7 @@ class ExternalGate:
     async def _screen(self, request: CallRequest, draft: "_Draft") -> Screened:
         args = request.args if request.converted is None else request.converted
         call = screening.draft(draft.run, draft.scope, Proposal(calls.EXTERNAL_KEY, request.name, args))
-        call = call.model_copy(update={"external": self._external(request.cwd)})
+        call = call.model_copy(update={"external": self._external(request.cwd, request.thread)})
         if call.ended_at:
             if self.tools is None:  # a request that does not fit its own schema is refused, and not recorded
                 screening.validated(draft.scope.tools[request.name], args)
@@ -274,17 +274,24 @@ class ExternalGate:
 
     def _note_caller(self, tx: Tx, call: CallRow) -> CallRow:
         """Store until when the caller waits, and for how long its settings now let an approval wait for it."""
-        external = self._external(call.external.cwd if call.external else None)
-        if call.ended_at or call.external is None or call.external == external:
+        if call.ended_at or call.external is None:
             return call
+        if (external := self._external(call.external.cwd, call.external.thread_name)) == call.external:
+            return call
+        tx.emit(call.run, call.thread, "call", call.id, call.status)  # an open card says whether it waits
         deadline = call.deadline
         if deadline and call.status == "approved":
             deadline += timedelta(seconds=external.collect_within - call.external.collect_within)
         return calls.change(tx, call, external=external, deadline=deadline)
 
-    def _external(self, cwd: str | None) -> External:
-        seconds = self.agent.collect_within.total_seconds()
-        return External(collect_within=seconds, waits_until=self.waits_until, cwd=cwd)
+    def _external(self, cwd: str | None, thread_name: str | None) -> External:
+        return External(
+            collect_within=self.agent.collect_within.total_seconds(),
+            waits_until=self.waits_until,
+            cwd=cwd,
+            thread_name=thread_name,
+            idle=self.agent.idle.total_seconds() if self.agent.idle else None,
+        )
 
     def _tool(self, described: ToolInfo) -> Tool | None:
         return screening.described_tool(described) if self.tools is None else self.tools.get(described.name)

@@ -16,8 +16,8 @@ from sayso.gate.proposals import AgentScope
 from sayso.ledger import Ledger, Tx, erasure, runs, statuses, tables, threads
 from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import QUIET_SECONDS, EventSignal
-from sayso.records import Action, AgentInfo, Decision, Edit, Event, Pause, Reviewer, Run
-from sayso.runtime import defaults, starting, streaming, upkeep
+from sayso.records import Action, AgentInfo, Decision, Edit, Event, Pause, Reviewer, Run, Thread
+from sayso.runtime import allowances, defaults, starting, streaming, upkeep
 from sayso.runtime.history import History
 from sayso.runtime.obstacles import obstacle
 from sayso.runtime.runner import Reach, Runner, RunnerContext
@@ -137,7 +137,7 @@ class Runtime(History):
             by=by.name if isinstance(by, Reviewer) else by,
             idempotency_key=idempotency_key,
         )
-        run = await ledger.write(lambda tx: runs.record(tx, starting.start(tx, request)))
+        run = await ledger.write(lambda tx: runs.record(tx, starting.start(tx, request, loaded.info)))
         self._supervisor.follow(run.id, review)
         self._runner.nudge(run.id)
         return run
@@ -207,6 +207,11 @@ class Runtime(History):
         return await decisions.preview(
             self._ledger, pause, edit, defaults.reviewer(by), self._scope, self._deps
         )
+
+    async def withdraw(self, thread: str, tool: str | None = None, *, command: str | None = None) -> Thread:
+        """Withdraw what reviewers allowed in a thread: one pattern of commands, all of one tool's, or everything."""
+        await self._ledger.write(lambda tx: allowances.withdraw(tx, thread, tool, command))
+        return await self.thread(thread)
 
     async def abort(self, run: str, *, by: str | Reviewer | None = None) -> Run:
         """End a run. Nothing of it starts afterwards. A tool that is running finishes, and is recorded."""

@@ -13,6 +13,7 @@ from sayso.ledger import Tx, pauses, runs, threads
 from sayso.ledger.runs import RunRow
 from sayso.policy.names import matches
 from sayso.records import AgentInfo, ToolInfo
+from sayso.runtime import allowances
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def tools_and_workers(agent: AgentInfo) -> Iterator[ToolInfo]:
         yield from tools_and_workers(worker)
 
 
-def start(tx: Tx, request: Start) -> str:
+def start(tx: Tx, request: Start, agent: AgentInfo) -> str:
     """Queue a run and return its id, or that of the run which the same idempotency key has started."""
     key = digest = None
     if request.idempotency_key is not None:
@@ -88,6 +89,8 @@ def start(tx: Tx, request: Start) -> str:
             return earlier.id
     if request.thread is not None:
         _make_way(tx, request, request.thread)
+        if isinstance(request.interrupt, list):
+            allowances.withdraw_ticked(tx, request.thread, request.interrupt, tools_and_workers(agent))
     run = runs.draft(**vars(request) | {"idempotency_key": key}, started_by=request.by, request_digest=digest)
     threads.take_run(tx, run, new=request.thread is None, context=request.context)
     runs.add(tx, run)

@@ -17,6 +17,13 @@ class _Items(Record, Generic[T]):
         return cls(items=items, next=getattr(items, "next", None))
 
 
+class CommandPatterns(Record):
+    """Two patterns that would allow one command."""
+
+    exact: str
+    wider: str
+
+
 class AgentList(_Items[AgentInfo]): ...
 
 
@@ -27,6 +34,9 @@ class EventList(_Items[Event]): ...
 
 
 class MessageList(_Items[Message]): ...
+
+
+class PatternList(_Items[CommandPatterns]): ...
 
 
 class PauseList(_Items[Pause]): ...

@@ -10,6 +10,7 @@ from rich.text import Text
 from sayso.policy.breakpoints import dollars
 from sayso.records import Action, Pause, Reason
 from sayso.terminal import wording
+from sayso.terminal.code_views import code_views, folder
 from sayso.terminal.text import counted, label, literal, one_line, short, spell, trail, visible
 
 Row = tuple[str, Text]
@@ -21,7 +22,7 @@ _TITLES = {
     "model": "Budget",
     "question": "Question",
 }
-_LEAD = re.compile(r" {0,2}(┆ |- |\d+\. )?")
+_LEAD = re.compile(r" {0,2}(┆ |\$ |- |\d+\. )?")
 _GUTTER = 9
 _ONE_LINE = 70
 """The longest call that is shown on one line, and not argument by argument."""
@@ -55,12 +56,17 @@ def _wrapped(console: Console, text: Text) -> Iterator[Text]:
 
 def _rows(pause: Pause) -> Iterator[Row]:
     call = pause.call
+    views = code_views(pause) if call.kind == "tool" else {}
+    request = [("Request", Text(one_line(pause.request, 200), "dim"))] if pause.request else []
+    yield from request if views else ()
     yield from (("Facts", line) for line in _fields(pause.facts))
     for each in pause.evidence:
         source = f"{label(each.argument)}, as the agent saw it in {label(each.name)}"
         yield "Evidence", Text(source + (" (shortened)" if each.cut else ""), "dim")
         yield from (("Evidence", Text("  ") + line) for line in _fields(each.record))
-    yield from _subject(pause)
+    yield from _subject(pause, views)
+    if place := folder(pause):
+        yield "Folder", Text(place)
     if pause.ran_before:
         times = counted(len(pause.ran_before), "time")
         yield "Warning", Text(f"The same call has already taken effect in this thread, {times}.", "red")
@@ -81,17 +87,21 @@ def _rows(pause: Pause) -> Iterator[Row]:
         yield "About", Text(f"Its server claims: {', '.join(map(label, claims))}", "dim")
     if others := [label(each.name) for each in pause.workers if each.name != pause.shown.name]:
         yield "Others", Text(", ".join(others), "dim")
-    if pause.request:
-        yield "Request", Text(one_line(pause.request, 200), "dim")
+    yield from () if views else request
     if needs := wording.needs(pause):
         yield "Needs", Text(needs)
     for vote in pause.decisions:
         yield "Votes", Text(wording.vote(vote, pause), "green")
     if deadline := wording.deadline(pause):
         yield "Expires", Text(deadline)
+    if caller := wording.caller(call):
+        yield "Caller", Text(caller)
+    shares_thread = call.external and (call.external.thread_name or call.external.idle)
+    if shares_thread and pause.status == "open" and "approve" in pause.choices and not pause.reviews:
+        yield "Reach", Text(f"An allowance holds {wording.reach(pause)}.", "dim")
 
 
-def _subject(pause: Pause) -> Iterator[Row]:
+def _subject(pause: Pause, views: Mapping[str, list[Text]]) -> Iterator[Row]:
     kind, shown = pause.call.kind, pause.shown
     if steps := plan_steps(pause):
         for number, step in enumerate(steps, 1):
@@ -104,7 +114,7 @@ def _subject(pause: Pause) -> Iterator[Row]:
     elif kind == "question":
         yield from (("Asks", line) for line in _fields(shown.args))
     else:
-        yield from (("Worker" if kind == "worker" else "Call", line) for line in _call(shown))
+        yield from (("Worker" if kind == "worker" else "Call", line) for line in _call(shown, views))
 
 
 def plan_steps(pause: Pause) -> list[str]:
@@ -112,8 +122,12 @@ def plan_steps(pause: Pause) -> list[str]:
     return steps if isinstance(steps, list) and all(isinstance(each, str) for each in steps) else []
 
 
-def _call(action: Action) -> Iterator[Text]:
-    if len(whole := spell(action.name, action.args)) <= _ONE_LINE:
+def _call(action: Action, views: Mapping[str, list[Text]]) -> Iterator[Text]:
+    if views:
+        yield Text(label(action.name), "bold")
+        for key, value in action.args.items():
+            yield from views[key] if key in views else _fields({key: value})
+    elif len(whole := spell(action.name, action.args)) <= _ONE_LINE:
         yield Text(whole, "bold")
     else:
         yield Text(label(action.name), "bold")

@@ -70,9 +70,12 @@ def moment(instant: datetime) -> str:
 def relative(instant: datetime) -> str:
     """As in "3 min ago" or "in 2 days"."""
     seconds = (instant - datetime.now(UTC)).total_seconds()
-    size, unit = next((each for each in _UNITS if abs(seconds) >= 2 * each[0]), (1, "s"))
-    span = f"{abs(seconds) // size:.0f} {unit}"
-    return f"in {span}" if seconds > 0 else f"{span} ago"
+    return f"in {duration(seconds)}" if seconds > 0 else f"{duration(-seconds)} ago"
+
+
+def duration(seconds: float) -> str:
+    size, unit = next((each for each in _UNITS if seconds >= 2 * each[0]), (1, "s"))
+    return f"{seconds // size:.0f} {unit}"
 
 
 def prose(text: str) -> str:

@@ -1,11 +1,12 @@
 """Puts calls, votes and amounts into the words that a card, the inbox and the log share."""
 
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 
 from sayso.gate import reviews
 from sayso.policy.breakpoints import dollars
 from sayso.records import Action, Call, Pause, Usage, Vote
-from sayso.terminal.text import counted, label, literal, moment, one_line, relative, spell
+from sayso.terminal.text import counted, duration, label, literal, moment, one_line, relative, spell
 
 RESULT_SHOWN = 300
 
@@ -58,9 +59,9 @@ def vote(vote: Vote, pause: Pause) -> str:
     if vote.result is not None:
         details.append(literal(vote.result, RESULT_SHOWN))
     if vote.remember:
-        details.append("always allowed in this thread")
+        details.append(f"always allowed {reach(pause)}")
     if vote.commands:
-        details.append(f"allowed {', '.join(map(literal, vote.commands))} in this thread")
+        details.append(f"allowed {', '.join(map(literal, vote.commands))} {reach(pause)}")
     if vote.top_up:
         details.append(f"topped up by {amount(vote.top_up.tokens, vote.top_up.usd)}")
     if vote.note:
@@ -80,6 +81,32 @@ def needs(pause: Pause) -> str | None:
 
 def deadline(pause: Pause) -> str | None:
     return f"{relative(pause.expires_at)}, at {moment(pause.expires_at)}" if pause.expires_at else None
+
+
+def reach(pause: Pause) -> str:
+    """How far an allowance that is given on this pause reaches."""
+    external = pause.call.external
+    if external and external.thread_name:
+        return f"in the thread {literal(external.thread_name)}"
+    if external and external.idle:
+        caller = one_line(pause.started_by or "this caller")
+        return f"in all calls of {caller} that name no thread, until it has been idle for {duration(external.idle)}"
+    return "in this thread"
+
+
+def caller(call: Call) -> str | None:
+    """What the caller of an external call still has to do, if anything."""
+    if not (external := call.external) or call.ended_at or call.status == "running":
+        return None
+    until = external.waits_until
+    by = f"within {duration(external.collect_within)} of an approval"
+    if call.deadline:
+        by = f"by {moment(call.deadline)} ({relative(call.deadline)})"
+    if until and until <= datetime.now(UTC):
+        return f"The client has stopped waiting. Nothing runs unless it calls again {by}."
+    if until and call.status != "approved":
+        return f"The client waits until {moment(until)}. After that it has to call again, {by}."
+    return f"Its caller runs it, and has to take it up {by}."
 
 
 def amount(tokens: int, usd: float) -> str:

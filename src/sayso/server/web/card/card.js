@@ -4,8 +4,9 @@ import { isOpen } from "../data/pauses.js";
 import { session } from "../data/session.js";
 import { offerFocus } from "../ui/focus.js";
 import { Icon } from "../ui/icon.js";
-import { hint, useKeys, useShown } from "../ui/keys.js";
+import { hint, useKeys } from "../ui/keys.js";
 import { html, useLayoutEffect, useRef } from "../ui/preact.js";
+import { useShown } from "../ui/seen.js";
 import { plain, visible } from "../values/visible.js";
 import { Choices, KEYS, offers } from "./choices.js";
 import { changeDraft, useDraft } from "./draft.js";
@@ -26,7 +27,7 @@ export function Card({ pause, withKeys = false }) {
   const why = obstacle(pause, me);
   const offered = isOpen(pause) && !why ? offers(pause, me) : new Set();
   useShowsAttempt(pause.id);
-  useShown(card, `${pause.decisions.length} votes`);
+  const tooSoon = useShown(card, `${pause.decisions.length} votes`);
   useLayoutEffect(() => void (withKeys && offerFocus(card.current)), []);
 
   /** Changes the draft to another form or, with `null`, drops it and goes back to the buttons. */
@@ -59,7 +60,7 @@ export function Card({ pause, withKeys = false }) {
       `;
     if (draft.panel)
       return html`<${FORMS[draft.panel]} ...${{ pause, draft, update, close, sending, turnTo }} />`;
-    return html`<${Choices} ...${{ pause, offered, choose, sending, withKeys }} />`;
+    return html`<${Choices} ...${{ pause, offered, choose, sending, withKeys, tooSoon }} />`;
   }
 
   return html`

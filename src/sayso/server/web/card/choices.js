@@ -3,8 +3,10 @@
 import { isInDoubt } from "../data/pauses.js";
 import { may } from "../data/session.js";
 import { Icon } from "../ui/icon.js";
-import { heldBack } from "../ui/keys.js";
+import { heldBack, refuseUnseen } from "../ui/keys.js";
 import { html } from "../ui/preact.js";
+import { sharesThread } from "./caller.js";
+import { hasCommand, partsOf } from "./code.js";
 import { overBudget } from "./forms.js";
 import { ignoreDoubleClick, Unsent } from "./panel.js";
 import { isMe } from "./standing.js";
@@ -16,7 +18,15 @@ const IN_DOUBT = [
 ];
 
 // As in the terminal, so that no habit from there approves what it meant to stop.
-export const KEYS = { approve: "c", edit: "e", reject: "r", respond: "s", topUp: "u", abort: "a" };
+export const KEYS = {
+  approve: "c",
+  edit: "e",
+  reject: "r",
+  respond: "s",
+  topUp: "u",
+  commands: "p",
+  abort: "a",
+};
 
 /** What is on offer, by the name of its form. "approve" and "agree" have none, and are sent at a press. */
 export function offers(pause, me) {
@@ -37,12 +47,17 @@ export function offers(pause, me) {
     if (overBudget(pause)) offered.add("topUp");
     const liftable =
       !pause.reviews.length && pause.reasons.every(({ kind }) => ["interrupt", "action"].includes(kind));
-    if (liftable && ["tool", "worker"].includes(kind) && may(me, "review")) offered.add("remember");
+    if (liftable && ["tool", "worker"].includes(kind) && may(me, "review") && sharesThread(pause.call)) {
+      offered.add("remember");
+      const parts = partsOf(pause);
+      if (hasCommand(pause) && (!parts.length || parts.some((part) => part.patterns.length)))
+        offered.add("commands");
+    }
   }
   return offered;
 }
 
-export function Choices({ pause, offered, choose, sending, withKeys }) {
+export function Choices({ pause, offered, choose, sending, withKeys, tooSoon }) {
   const [first] = pause.decisions;
   const inDoubt = isInDoubt(pause);
   const isQuestion = pause.call.kind === "question";
@@ -55,8 +70,9 @@ export function Choices({ pause, offered, choose, sending, withKeys }) {
         type="button"
         class="button ${look}"
         aria-busy=${sending.busy || (aboutToApprove && name === "approve")}
+        aria-disabled=${tooSoon && look === "approve"}
         aria-keyshortcuts=${withKeys ? KEYS[name] : undefined}
-        onClick=${() => choose(name)}
+        onClick=${() => (tooSoon && look === "approve" ? refuseUnseen() : choose(name))}
       >
         ${label}
       </button>
@@ -86,6 +102,7 @@ export function Choices({ pause, offered, choose, sending, withKeys }) {
       ${!inDoubt && !isQuestion && button("respond", "Respond")}
       ${button("abort", "Stop run")}
       <span class="gap" />
+      ${button("commands", "Allow command")}
       ${button("remember", "Always allow")}
       ${button("note", "Add note")}
     </div>

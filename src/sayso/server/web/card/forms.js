@@ -1,22 +1,29 @@
 // The decisions that need a word more than one press. Each gets the pause, the card's draft and `sending`.
 
+import { at } from "../data/api.js";
+import { useRecord } from "../data/loading.js";
 import { isInDoubt } from "../data/pauses.js";
 import { Editor } from "../edit/editor.js";
 import { TextArea } from "../edit/inputs.js";
 import { FieldProblems } from "../edit/problems.js";
 import { settle, Typed } from "../edit/typed.js";
 import { html } from "../ui/preact.js";
+import { Pending } from "../ui/states.js";
 import { Value } from "../values/value.js";
-import { visible } from "../values/visible.js";
+import { plain, visible } from "../values/visible.js";
+import { reach } from "./caller.js";
 import { typedText } from "./draft.js";
 import { Labelled, Note, Panel, Unsent } from "./panel.js";
 
+const STILL_APPLIES = "Deny rules, named reviews and breakpoints still apply.";
+
 export const overBudget = (pause) => pause.reasons.find((reason) => reason.kind === "cost");
 
-/** A panel that sends `decision`, which may hold typed values, once those are sound. */
-function Form({ decision, draft, update, close, sending, children, ...rest }) {
+/** A panel that sends `decision`, which may hold typed values, once those are sound and it `lacks` nothing. */
+function Form({ decision, lacks, draft, update, close, sending, children, ...rest }) {
   function send() {
     const { value, problems } = settle(decision);
+    if (lacks) problems.push(["", lacks]);
     update({ problems: [...new Set(problems.map(([, problem]) => problem))] });
     if (!problems.length) sending.run({ ...value, note: draft.note || null });
   }
@@ -140,8 +147,49 @@ function Remember(props) {
       ...${props}
     >
       <p>
-        This call runs, and for the rest of this thread <b>${visible(call.path.at(-1))}</b> may call${" "}
-        <code>${visible(shown.name)}</code> with any arguments. Deny rules and breakpoints still apply.
+        This call runs, and from here on <b>${visible(call.path.at(-1))}</b> may call${" "}
+        <code>${visible(shown.name)}</code> with any arguments <b>${reach(props.pause)}</b>. ${STILL_APPLIES}
+      </p>
+    <//>
+  `;
+}
+
+function AllowCommands(props) {
+  const { pause, draft, update } = props;
+  const offered = useRecord(at("pauses", pause.id, "patterns"));
+  const choices = offered.data?.items ?? [];
+  const patterns = draft.patterns ?? choices.map(({ exact }) => exact);
+  const commands = patterns.map((pattern) => pattern.trim()).filter(Boolean);
+  function choice({ exact, wider }, index) {
+    const change = (pattern) => update({ patterns: patterns.with(index, pattern), problems: [] });
+    const pick = (label, pattern) => html`
+      <button type="button" aria-pressed=${patterns[index] === pattern} onClick=${() => change(pattern)}>
+        ${label}
+      </button>
+    `;
+    return html`
+      <${Labelled} label=${choices.length > 1 ? `Pattern ${index + 1}` : "Pattern"}>
+        <${TextArea} class="code" spellcheck=${false} data-one-line="true" value=${patterns[index]} onChange=${change} />
+      <//>
+      <div class="segments" role="group" aria-label="Suggestions for ${plain(exact)}">
+        ${pick("Only this command", exact)}${wider !== exact && pick(html`<code>${visible(wider)}</code>`, wider)}
+      </div>
+    `;
+  }
+  return html`
+    <${Form}
+      title="Allow command"
+      submit="Approve and allow"
+      tone="approve"
+      decision=${{ type: "approve", commands }}
+      lacks=${!commands.length && "Give a pattern, or cancel and approve this call alone."}
+      shows=${offered.data}
+      ...${props}
+    >
+      ${offered.data ? choices.map(choice) : html`<${Pending} of=${offered} />`}
+      <p>
+        This call runs, and from here on so do the commands that match <b>${reach(pause)}</b>. A last${" "}
+        <code>*</code> stands for any further words. ${STILL_APPLIES}
       </p>
     <//>
   `;
@@ -181,6 +229,7 @@ export const FORMS = {
   respond: Respond,
   topUp: TopUp,
   remember: Remember,
+  commands: AllowCommands,
   note: Noted,
   retry: Retry,
   abort: Abort,

@@ -2,8 +2,9 @@
 
 import { TextArea } from "../edit/inputs.js";
 import { FIELD } from "../ui/focus.js";
-import { endTyping, useKeys, useShown } from "../ui/keys.js";
+import { endTyping, refuseUnseen, useKeys } from "../ui/keys.js";
 import { html, useLayoutEffect, useRef, useState } from "../ui/preact.js";
+import { useShown } from "../ui/seen.js";
 import { Problem } from "../ui/states.js";
 import { failure } from "./sending.js";
 
@@ -39,7 +40,7 @@ function AskToDiscard({ onKeep, onDiscard }) {
 
 /**
  * `problem` is shown above the buttons. With `hasTyping`, Esc asks before it cancels. A form that `shows` something
- * which the card does not is sent by a key only once that has been seen, and one that `decides` nothing at any time.
+ * which the card does not is sent only once that has been seen, and one that `decides` nothing at any time.
  */
 export function Panel({
   title,
@@ -58,8 +59,8 @@ export function Panel({
 }) {
   const form = useRef(null);
   const [asking, setAsking] = useState(false);
-  useLayoutEffect(() => void (!asking && isInUse(form.current) && focusForm(form.current)), [asking]);
-  useShown(form, shows);
+  useLayoutEffect(() => void (!asking && isInUse(form.current) && focusForm(form.current)), [asking, shows]);
+  const tooSoon = useShown(form, shows);
 
   function leave() {
     endTyping();
@@ -74,12 +75,13 @@ export function Panel({
   );
   function send(event) {
     event.preventDefault();
+    if (tooSoon) return refuseUnseen();
     if (decides) endTyping();
     onSubmit();
   }
 
   const buttons = html`
-    <button class="button ${tone}" aria-busy=${busy}>${submit}</button>
+    <button class="button ${tone}" aria-busy=${busy} aria-disabled=${tooSoon}>${submit}</button>
     <button type="button" class="button quiet" onClick=${leave}>${cancel}</button>
   `;
   return html`

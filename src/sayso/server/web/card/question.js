@@ -8,6 +8,9 @@ import { KINDS } from "../ui/words.js";
 import { ActionChanges, sameAction } from "../values/changes.js";
 import { Value } from "../values/value.js";
 import { brief, prose, visible } from "../values/visible.js";
+import { Caller } from "./caller.js";
+import { CodeArguments, Folder, isCode } from "./code.js";
+import { Part } from "./part.js";
 import { Reasons } from "./reasons.js";
 import { Quorum } from "./votes.js";
 
@@ -34,15 +37,6 @@ export function Path({ path }) {
   );
 }
 
-export function Part({ label, children }) {
-  return html`
-    <div class="part">
-      <h3>${label}</h3>
-      <div>${children}</div>
-    </div>
-  `;
-}
-
 /** Background text, which opens out if it is long. */
 function Folded({ text }) {
   if (text.length <= SHORT) return html`<p class="text">${prose(text)}</p>`;
@@ -67,7 +61,9 @@ function Claims({ annotations }) {
   `;
 }
 
-function Arguments({ pause: { call, shown, schema } }) {
+function Arguments({ pause }) {
+  if (isCode(pause)) return html`<${CodeArguments} pause=${pause} />`;
+  const { call, shown, schema } = pause;
   const only = { plan: "steps", question: "question", worker: "task" }[call.kind];
   const keys = Object.keys(shown.args);
   if (call.kind === "model" && !keys.length) return null;
@@ -82,6 +78,7 @@ function Arguments({ pause: { call, shown, schema } }) {
     <${Part} label="Arguments">
       ${keys.length ? html`<${Value} value=${shown.args} schema=${schema} />` : html`<p class="hint">None</p>`}
     <//>
+    <${Folder} pause=${pause} />
   `;
 }
 
@@ -110,9 +107,20 @@ export function Heading({ pause }) {
 export function Question({ pause, editing }) {
   const { call, shown } = pause;
   const changed = !sameAction(call.proposed, shown) && !pause.decisions.some((vote) => vote.type === "edit");
+  const request =
+    pause.request &&
+    html`
+      <${Part} label="Request">
+        <div class="request">
+          <${Folded} text=${pause.request} />
+          ${pause.started_by && html`<p class="hint">from ${visible(pause.started_by)}</p>`}
+        </div>
+      <//>
+    `;
   return html`
     <${Reasons} reasons=${pause.reasons} />
     <div class="parts">
+      ${isCode(pause) && request}
       ${hasAny(pause.facts) && html`<${Part} label="Facts"><${Value} value=${pause.facts} /><//>`}
       ${!editing && html`<${Arguments} pause=${pause} />`}
       ${
@@ -123,17 +131,7 @@ export function Question({ pause, editing }) {
           <//>
         `
       }
-      ${
-        pause.request &&
-        html`
-          <${Part} label="Request">
-            <div class="request">
-              <${Folded} text=${pause.request} />
-              ${pause.started_by && html`<p class="hint">from ${visible(pause.started_by)}</p>`}
-            </div>
-          <//>
-        `
-      }
+      ${!isCode(pause) && request}
       ${call.said && html`<${Part} label="Agent said"><${Folded} text=${call.said} /><//>`}
       ${
         hasAny(pause.annotations) &&
@@ -144,6 +142,7 @@ export function Question({ pause, editing }) {
         pause.reviews.length > 0 &&
         html`<${Part} label="Approvals"><${Quorum} pause=${pause} /><//>`
       }
+      ${isOpen(pause) && html`<${Caller} call=${call} />`}
     </div>
   `;
 }

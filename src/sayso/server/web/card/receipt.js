@@ -7,8 +7,9 @@ import { Status } from "../ui/status.js";
 import { hasResult, Result } from "../values/result.js";
 import { LongText } from "../values/value.js";
 import { visible } from "../values/visible.js";
+import { Caller } from "./caller.js";
 import { typedText, useDraft } from "./draft.js";
-import { Part } from "./question.js";
+import { Part } from "./part.js";
 import { useShowsAttempt } from "./sending.js";
 import { hasVoted } from "./standing.js";
 import { ending, Votes } from "./votes.js";
@@ -63,6 +64,7 @@ export function Receipt({ pause }) {
               ${status !== "confirmed" && html`<div><${Outcome} call=${call} /></div>`}
             </div>
           <//>
+          <${Caller} call=${call} />
         `
       }
     </div>

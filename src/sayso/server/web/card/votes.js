@@ -8,6 +8,7 @@ import { count, dollars, listed } from "../ui/words.js";
 import { ActionChanges, sameAction } from "../values/changes.js";
 import { Value } from "../values/value.js";
 import { visible } from "../values/visible.js";
+import { reach } from "./caller.js";
 
 /** The word, tone and icon of each decision, and of each way for a pause to close without one. */
 const OUTCOMES = {
@@ -45,10 +46,15 @@ export function ending(pause) {
   return vote ? `${word} by ${vote.by}` : word;
 }
 
-function extras({ remember, top_up }) {
+function extras({ remember, commands, top_up }, pause) {
   const added = [top_up?.tokens > 0 && count(top_up.tokens, "token"), top_up?.usd > 0 && dollars(top_up.usd)];
   return [
-    remember && ", always allowed in this thread",
+    remember && [", always allowed ", reach(pause)],
+    commands.length > 0 && [
+      ", allowed ",
+      commands.map((each) => html`<code>${visible(each)}</code>${" "}`),
+      reach(pause),
+    ],
     top_up && `, topped up by ${listed(added.filter(Boolean))}`,
   ];
 }
@@ -73,7 +79,7 @@ function Vote({ vote, pause }) {
   const before = vote.type === "edit" && (sameAction(pause.shown, vote) ? pause.call.proposed : pause.shown);
   const quote = (label, text) => text && html`<p class="quote"><span>${label}</span> ${visible(text)}</p>`;
   return html`
-    <${Line} outcome=${outcomesOf(pause)[vote.type]} at=${vote.at} words=${[" by ", visible(vote.by), extras(vote)]}>
+    <${Line} outcome=${outcomesOf(pause)[vote.type]} at=${vote.at} words=${[" by ", visible(vote.by), extras(vote, pause)]}>
       ${before && html`<div><${ActionChanges} before=${before} after=${vote} /></div>`}
       ${vote.type === "respond" && html`<div><${Value} value=${vote.result} /></div>`}
       ${quote("To the agent", vote.message)}${quote("Note", vote.note)}

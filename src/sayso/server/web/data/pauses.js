@@ -22,8 +22,10 @@ export const isOpen = (pause) => pause.status === "open";
 export const isInDoubt = (pause) => pause.choices.includes("retry");
 
 /** A call's status, given its latest pause. An answer to an unknown outcome says that the call did run. */
-export const statusOf = (call, pause) =>
-  call.status === "answered" && pause && isInDoubt(pause) ? "confirmed" : call.status;
+export function statusOf(call, pause) {
+  if (call.status === "approved" && call.external) return "uncollected";
+  return call.status === "answered" && pause && isInDoubt(pause) ? "confirmed" : call.status;
+}
 
 /** The later of two readings of one pause. It gains decisions and closes; then its call starts and ends. */
 export function later(one, other) {

@@ -1,5 +1,6 @@
 // The History page: every run with its timeline, and exports.
 
+import { Allowances } from "../card/allowances.js";
 import { at, download } from "../data/api.js";
 import { asText } from "../data/json.js";
 import { useEvents } from "../data/live.js";
@@ -57,7 +58,8 @@ function RunDetail({ id, agents }) {
       <${Pending} of=${record} />
     `;
 
-  const canChat = may(session.get().me, "start") && agents.some((agent) => agent.name === run.agent);
+  const canChat =
+    may(session.get().me, "start") && agents.some((agent) => agent.name === run.agent && !agent.external);
   const fact = (label, value) =>
     value &&
     html`
@@ -95,6 +97,7 @@ function RunDetail({ id, agents }) {
           ${fact("Usage", html`<${Usage} usage=${run.usage} />`)}
         </dl>
         <${Timeline} run=${run} />
+        <${Allowances} thread=${run.thread} />
       </div>
     </div>
   `;

@@ -9,6 +9,7 @@ const KEYS = [
   ["R", "Reject"],
   ["S", "Respond"],
   ["U", "Top up"],
+  ["P", "Allow the command, or a pattern of it"],
   ["A", "Abort: stop the run"],
   ["/", "Search"],
   ["Ctrl Enter", "Send the open form"],

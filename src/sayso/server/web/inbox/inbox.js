@@ -1,5 +1,6 @@
 // The inbox: the list of pauses, beside the card of one.
 
+import { Allowances } from "../card/allowances.js";
 import { Card } from "../card/card.js";
 import { drafts } from "../card/draft.js";
 import { Path, Title } from "../card/question.js";
@@ -74,6 +75,7 @@ function Selected({ id, next, onNext }) {
       <div class="column">
         ${pause ? html`<${Card} key=${id} pause=${pause} withKeys />` : html`<${Pending} of=${fetched} />`}
         ${pause && !isOpen(pause) && html`<${Onward} ...${{ newer, next, onNext }} />`}
+        ${pause && html`<${Allowances} thread=${pause.thread} />`}
       </div>
     </div>
   `;
@@ -148,7 +150,7 @@ export function Inbox({ id, agents }) {
   `;
   const named = [
     ...open.map((pause) => pause.call.path[0]),
-    ...((over && agents.data?.items) || []).map((agent) => agent.name),
+    ...(agents.data?.items ?? []).filter((agent) => over || agent.external).map((agent) => agent.name),
   ];
   const isClear = loaded && !over && !open.length;
   const tools = html`

@@ -1,5 +1,6 @@
 // Where a message is written and sent, and a run stopped.
 
+import { Allowances, withdraw } from "../card/allowances.js";
 import { at } from "../data/api.js";
 import { same, typeOf } from "../data/json.js";
 import { useAction } from "../data/loading.js";
@@ -60,6 +61,12 @@ export function Composer({ agent, thread, lastRun, onStarted }) {
     onStarted(run);
   });
   const stop = useAction(() => postAsMe(at("runs", lastRun.id, "abort")));
+  // Ticking a tool asks for its pauses, so it ends what "Always allow" gave that tool.
+  const tick = useAction((names) => Promise.all(names.map((name) => withdraw(thread, name))));
+  function toggle(next) {
+    change({ toggles: next });
+    if (thread) tick.run(next.only.filter((name) => !toggles.only.includes(name)));
+  }
 
   function submit(event) {
     event.preventDefault();
@@ -71,7 +78,8 @@ export function Composer({ agent, thread, lastRun, onStarted }) {
 
   return html`
     <form class="composer" ref=${form} onSubmit=${submit}>
-      <${Problem} error=${send.error ?? stop.error} />
+      <${Problem} error=${send.error ?? stop.error ?? tick.error} />
+      ${thread && html`<${Allowances} thread=${thread} />`}
       ${switched && html`<p class="hint" role="status">This run keeps its switches. Yours apply from the next message.</p>`}
       <div class="composer-box">
         <${TextArea}
@@ -82,7 +90,7 @@ export function Composer({ agent, thread, lastRun, onStarted }) {
           onKeyDown=${press}
         />
         <div class="composer-bar">
-          <${Toggles} agent=${agent} toggles=${toggles} onChange=${(toggles) => change({ toggles })} />
+          <${Toggles} agent=${agent} toggles=${toggles} onChange=${toggle} />
           ${
             unfinished
               ? html`

@@ -55,11 +55,11 @@ export function Inference({ id, agents }) {
   useLayoutEffect(() => void (thread && picked.set(thread.agent)), [thread?.id]);
   const name = picked.use();
 
-  const all = agents.data?.items;
+  const all = agents.data?.items.filter((each) => !each.external);
   if (!all?.length) {
     const none = html`
       <${Empty} icon="chat" title="No agents">
-        Add one under [agents] in sayso.toml, and start the server again.
+        Add one that sayso runs itself under [agents] in sayso.toml, and start the server again.
       <//>
     `;
     return html`

@@ -103,7 +103,7 @@ function Console({ me }) {
   const agents = useRecord(at("agents"));
   const { page, id } = route.use();
   const pages = PAGES.filter(({ role }) => !role || may(me, role));
-  const start = agents.data?.items.length === 0 ? "inbox" : pages[0].name; // a gateway alone has no chat
+  const start = agents.data?.items.every((agent) => agent.external) ? "inbox" : pages[0].name; // those have no chat
   const named = (name) => pages.find((each) => each.name === name);
   const current = named(page) ?? named(start);
   return html`

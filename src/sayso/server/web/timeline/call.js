@@ -1,7 +1,9 @@
 // One call in a timeline: its card while it waits, and afterwards one line that opens out.
 
+import { Caller } from "../card/caller.js";
 import { Card } from "../card/card.js";
-import { Part, Title } from "../card/question.js";
+import { Part } from "../card/part.js";
+import { Title } from "../card/question.js";
 import { Reasons } from "../card/reasons.js";
 import { Outcome, Overtaken } from "../card/receipt.js";
 import { Votes } from "../card/votes.js";
@@ -18,7 +20,8 @@ import { brief } from "../values/visible.js";
 /** What a call is about, on one line. */
 export function gist({ kind, args }) {
   if (kind === "plan" || kind === "model") return "";
-  const text = { worker: args.task, question: args.question }[kind];
+  const command = typeof args.command === "string" ? args.command : undefined;
+  const text = { worker: args.task, question: args.question, tool: command }[kind];
   return text === undefined ? spellEntries(args) : asText(text);
 }
 
@@ -90,7 +93,7 @@ export function CallStep({ step: { call, pauses: own }, children }) {
             ${expanded && html`<${Details} ...${{ call, closed }} />`}
           </details>
           ${plan && !expanded && html`<div class="plan wording"><${Value} value=${plan} /></div>`}
-          ${closed.length > 0 && html`<div class="receipt">${receipts}</div>`}
+          ${closed.length > 0 && html`<div class="receipt">${receipts}${!waiting && html`<${Caller} call=${call} />`}</div>`}
         </div>
       `
     }

@@ -7,11 +7,10 @@
 
 import { saved, store } from "../data/store.js";
 import { FIELD } from "./focus.js";
-import { useEffect, useLayoutEffect, useRef } from "./preact.js";
+import { useLayoutEffect, useRef } from "./preact.js";
+import { hasBeenSeen, TIME_TO_SEE_MS } from "./seen.js";
 
-const TIME_TO_SEE_MS = 600;
-const NEXT_LETTER_MS = 500;
-/** A key with this much silence before and after it is no part of a sentence, even while typing has not ended. */
+/** A key with this much silence after it starts no word. With as much before it, it is no part of a sentence. */
 const SILENCE_MS = 1_500;
 const HINT_MS = 4_000;
 
@@ -23,11 +22,10 @@ const ONE_LINE = "input, [data-one-line=true]";
 export const singleKeys = saved("keys");
 /** Why the last key did nothing, for a few seconds. */
 export const keyHint = store(null);
-/** The key that is waiting to see whether another follows it, as `{key, act, timer}`. */
+/** The key that is waiting to see whether another follows it, as `{key, act, subject, timer}`. */
 export const heldBack = store(null);
 
 const offers = new Set();
-const shownAt = new WeakMap();
 let typing = false;
 let typedAt = -Infinity;
 let strayedAt = -Infinity; // the last character that was typed outside any field
@@ -54,15 +52,6 @@ export function useKeys(bindings, { deciding = [], subject, scope } = {}) {
   }, []);
 }
 
-/** Starts the time to see an element, and starts it again whenever `content` changes. */
-export function useShown(element, content) {
-  useLayoutEffect(() => void (content && shownAt.set(element.current, Infinity)), [content]);
-  useEffect(
-    () => void (content && element.current && shownAt.set(element.current, performance.now())),
-    [content],
-  );
-}
-
 export function hint(text) {
   keyHint.set(text);
   clearTimeout(hintTimer);
@@ -76,25 +65,20 @@ export function endTyping() {
   hint(null);
 }
 
-function hasBeenSeen(element) {
-  const { top, bottom, height } = element.getBoundingClientRect();
-  if (!height || bottom < 0 || top > innerHeight) return false;
-  for (let each = element; each; each = each.parentElement) {
-    if (since(shownAt.get(each) ?? -Infinity) < TIME_TO_SEE_MS) return false;
-  }
-  return true;
-}
+export const refuseUnseen = () =>
+  hint("Nothing was decided: that came too soon. Read the card, then press it again.");
 
-const refuseUnseen = () =>
-  hint("Nothing was decided: that key came too soon. Read the card, then press it again.");
-
-function holdBack(key, offer, ms) {
+function holdBack(key, offer) {
   function act() {
     drop();
     endTyping();
-    if (offers.has(offer)) offer.current.bindings[key]?.();
+    const { bindings, deciding, subject } = offer.current;
+    if (!offers.has(offer) || !bindings[key]) {
+      if (deciding.includes(key)) hint("Nothing was decided: the card had gone.");
+    } else if (deciding.includes(key) && !hasBeenSeen(subject.current)) refuseUnseen();
+    else bindings[key]();
   }
-  heldBack.set({ key, act, timer: setTimeout(act, ms) });
+  heldBack.set({ key, act, subject: offer.current.subject, timer: setTimeout(act, SILENCE_MS) });
 }
 
 function drop() {
@@ -147,9 +131,11 @@ function pressCharacter(event, key) {
   hint(null);
   if (typing) {
     typedAt = performance.now();
-    holdBack(key, offer, SILENCE_MS);
-  } else if (decides) holdBack(key, offer, NEXT_LETTER_MS);
-  else bindings[key]();
+    holdBack(key, offer);
+  } else if (decides) {
+    holdBack(key, offer);
+    hint("Approving in a moment. Esc takes it back, and J sends it at once.");
+  } else bindings[key]();
 }
 
 function press(event) {
@@ -180,6 +166,8 @@ function press(event) {
 }
 
 function point(event) {
+  // A click on the same card, such as on Reject, is a change of mind.
+  if (heldBack.get()?.subject?.current?.contains(event.target)) drop();
   release();
   endTyping();
   typing = isInForm(event);

@@ -11,6 +11,8 @@ const LOOKS = {
   paused: ["wait", "pause"],
   unknown: ["wait", "alert"],
   done: ["good", "check"],
+  uncollected: ["wait", "clock", "waiting for its caller"],
+  released: ["info", "leave", "released to its caller"],
   answered: ["info", "reply"],
   confirmed: ["good", "check", "confirmed as done"],
   error: ["bad", "alert"],

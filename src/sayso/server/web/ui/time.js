@@ -5,7 +5,7 @@ const HOUR = 60 * MINUTE;
 const DAY = 24 * HOUR;
 
 /** The seconds from now to `at`, kept current. */
-function useSecondsTo(at, everyMs) {
+export function useSecondsTo(at, everyMs) {
   const [, tick] = useState({});
   useEffect(() => {
     const timer = setInterval(() => tick({}), everyMs);
@@ -14,7 +14,7 @@ function useSecondsTo(at, everyMs) {
   return (Date.parse(at) - Date.now()) / 1000;
 }
 
-function duration(seconds) {
+export function duration(seconds) {
   if (seconds < MINUTE) return `${Math.floor(seconds)} s`;
   if (seconds < HOUR) return `${Math.floor(seconds / MINUTE)} min`;
   return seconds < 2 * DAY ? `${Math.floor(seconds / HOUR)} h` : `${Math.floor(seconds / DAY)} days`;

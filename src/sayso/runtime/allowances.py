@@ -1,0 +1,44 @@
+"""Withdraws what reviewers have allowed for the rest of a thread."""
+
+from collections.abc import Callable, Iterable
+
+from sayso.errors import NotFound, quoted, suggest
+from sayso.ledger import Tx, runs, threads
+from sayso.policy.names import matches
+from sayso.records import Thread, ToolInfo
+
+
+def withdraw(tx: Tx, thread_id: str, tool: str | None, command: str | None) -> None:
+    """Withdraw one pattern of commands, all that one tool was allowed or, given neither, everything."""
+    thread = threads.lock(tx, thread_id)
+    command = command and command.strip()
+    found = _drop(tx, thread, lambda name, pattern: tool in (None, name) and command in (None, pattern))
+    if not found and (named := tool if command is None else command) is not None:
+        known = [word for each in _allowed(thread) for word in each if word]
+        raise NotFound(f"Thread {thread.id} has no allowance for {quoted(named)}.{suggest(named, known)}")
+
+
+def withdraw_ticked(tx: Tx, thread_id: str, interrupt: list[str], tools: Iterable[ToolInfo]) -> None:
+    """Naming a tool in `interrupt` asks for pauses, so it ends the tool's allowances.
+
+    A name that the thread's last run had too is older than any allowance that is left, and ends none.
+    """
+    thread = threads.lock(tx, thread_id)
+    before = runs.get(tx, thread.last_run).interrupt
+    ticked = set(interrupt).difference(before if isinstance(before, list) else ())
+    names = {tool.name for tool in tools if matches(ticked, tool)}
+    _drop(tx, thread, lambda name, _: name in names)
+
+
+def _allowed(thread: Thread) -> list[tuple[str, str | None]]:
+    whole = [(tool[-1], None) for tool in thread.remembered]
+    return [*whole, *((each.tool[-1], each.pattern) for each in thread.allowed_commands)]
+
+
+def _drop(tx: Tx, thread: Thread, goes: Callable[[str, str | None], bool]) -> bool:
+    """`goes` gets a tool's name and a pattern, which is `None` where the whole tool is allowed."""
+    if found := any(goes(*each) for each in _allowed(thread)):
+        tools = [tool for tool in thread.remembered if not goes(tool[-1], None)]
+        commands = [each for each in thread.allowed_commands if not goes(each.tool[-1], each.pattern)]
+        threads.set_allowances(tx, thread.id, tools, commands)
+    return found
