@@ -243,3 +243,25 @@ async def test_a_large_result_is_converted_without_holding_up_other_runs(build, 
     async with Runtime([build(model, pay, Policy())], db=sqlite_db) as runtime:
         await begin(runtime)
     assert "The loop ran." in told(model)
+
+
+@pytest.mark.parametrize(
+    "post", [httpx.post, httpx2.post, requests.post], ids=["httpx", "httpx2", "requests"]
+)
+@pytest.mark.parametrize("reads_the_request", [True, False], ids=["closed", "reset"])
+async def test_a_payment_whose_connection_breaks_after_it_was_sent_is_unknown(
+    sqlite_db, post, reads_the_request
+):
+    def hang_up():
+        with bank.accept()[0] as connection:
+            connection.recv(65_536 if reads_the_request else 1)
+
+    def pay(amount: int):
+        post(f"http://127.0.0.1:{bank.getsockname()[1]}", verify=False)
+
+    agent = in_template(ScriptedModel([PAY, "Done."]), pay, Policy(ask=["pay"]))
+    with socket.create_server(("127.0.0.1", 0)) as bank:
+        threading.Thread(target=hang_up).start()
+        async with Runtime([agent], db=sqlite_db) as runtime:
+            [pause] = (await decide(runtime, (await begin(runtime)).pauses[0], Approve())).pauses
+    assert "lost its connection" in pause.reasons[0].message

@@ -21,6 +21,14 @@ logger = logging.getLogger("sayso")
 Outcome = Result | Unknown
 
 _TIMEOUT_CLASS = re.compile(r"Time[oO]ut(Error|Exception|Expired)?$")
+_ANSWER_LOST = {
+    "ConnectionResetError",
+    "IncompleteRead",
+    "RemoteDisconnected",
+    "RemoteProtocolError",  # of httpx
+    "ServerDisconnectedError",  # of aiohttp
+}
+"""What is raised when a connection breaks after a request may have been sent over it."""
 
 
 async def run_tool(
@@ -78,9 +86,11 @@ def outcome_of(error: BaseException, *, idempotent: bool = False) -> Outcome:
     if unknown := next((each for each in causes if isinstance(each, UnknownOutcome)), None):
         return Unknown(to_json(unknown.message))
     described = to_json(_describe(error))
-    if not any(map(_is_timeout, causes)):
+    timed_out = any(map(_is_timeout, causes))
+    if not (timed_out or any(type(each).__name__ in _ANSWER_LOST for each in causes)):
         return Result(described, error=True)
-    cause = f"The tool timed out ({described[:1_000].removesuffix(': ')})."
+    what = "timed out" if timed_out else "lost its connection"
+    cause = f"The tool {what} ({described[:1_000].removesuffix(': ')})."
     if idempotent:
         return Result(f"{cause} It may have taken effect, and is safe to call again.", error=True)
     return Unknown(cause, ask_if_unreviewed=False)
