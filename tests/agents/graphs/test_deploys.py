@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ToolRetryMiddleware
+from langchain.agents.middleware import ToolRetryMiddleware, before_model
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Send, interrupt
@@ -128,7 +129,9 @@ def moved(tools):
 
 
 @pytest.mark.parametrize(("old", "new"), [(direct, nested), (nested, direct), (direct, moved)])
-async def test_a_node_that_does_not_come_back_to_its_calls_runs_nothing(old, new, sqlite_db, effects):
+async def test_a_node_that_does_not_come_back_to_its_calls_runs_nothing(
+    old, new, sqlite_db, effects, no_grace
+):
     old, new = agent_of(old(post(effects))), agent_of(new(post(effects)))
     run = await decided(new, sqlite_db, await started(old, sqlite_db), sayso.Reject())
     run = await resumed(new, sqlite_db, run)
@@ -164,3 +167,36 @@ async def test_a_node_that_is_deferred_by_a_deploy_or_no_longer_is_loses_nothing
     if run.status == "failed":
         run = await resumed(version(defer), sqlite_db, run)
     assert (run.output, effects.names()) == ("Done.", ["mail"])
+
+
+async def test_middleware_that_reroutes_the_tools_does_not_split_the_agent_in_two(sqlite_db, effects):
+    old = create_agent(billing(), post(effects))
+    new = create_agent(billing(), post(effects), middleware=[before_model(lambda state, runtime: None)])
+    run = await decided(agent_of(new), sqlite_db, await started(agent_of(old), sqlite_db), sayso.Approve())
+    assert (run.output, run.usage.replies, effects.names()) == ("Done.", 2, ["mail", "pay"])
+
+
+@pytest.mark.parametrize("steps", [["note", "bill"], ["charge"]], ids=["put ahead", "renamed"])
+async def test_an_entrypoint_whose_tasks_have_moved_runs_nothing(steps, sqlite_db, effects):
+    def version(steps):
+        inner = create_agent(billing(), post(effects))
+
+        def step(name):
+            return task(name=name)(lambda: name == "note" or (inner.invoke({"messages": "Go."}) and "Done."))
+
+        @entrypoint()
+        def flow(text):
+            return [step(name)().result() for name in steps][-1]
+
+        return sayso.Agent("own", graph=flow, policy=sayso.Policy(ask=["pay"]))
+
+    old = version(["bill"])
+    run = await decided(version(steps), sqlite_db, await started(old, sqlite_db), sayso.Approve())
+    assert (run.error.code, effects.names()) == ("graph_changed", ["mail"])
+    assert ((await resumed(old, sqlite_db, run)).output, effects.names()) == ("Done.", ["mail", "pay"])
+
+
+async def test_a_subgraph_that_has_lost_its_own_state_asks_before_it_repeats(sqlite_db, effects):
+    old, new = (agent_of(around(direct(post(effects)).compile(checkpointer=each))) for each in (True, None))
+    run = await decided(new, sqlite_db, await started(old, sqlite_db), sayso.Approve())
+    assert ("already took effect" in run.pauses[0].reasons[-1].message, effects.names()) == (True, ["mail"])

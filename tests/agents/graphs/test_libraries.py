@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelCallLimitMiddleware, ToolRetryMiddleware
+from langchain.agents.middleware import ModelCallLimitMiddleware, ToolRetryMiddleware, wrap_tool_call
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.prebuilt import create_react_agent
 from langgraph_supervisor import create_supervisor
@@ -85,6 +85,26 @@ async def test_a_sub_agent_of_deepagents_stops_at_a_budget_and_goes_on_after_its
     while run.status == "paused":
         run = await decided(agent, sqlite_db, run, sayso.Approve())
     assert (run.output, sorted(effects.names())) == ("paid 40", ["mail", "pay"])
+
+
+async def test_a_file_in_the_state_is_kept_when_the_step_fails_after_its_tool_has_ended(sqlite_db):
+    faults = [ConnectionError()]
+
+    @wrap_tool_call
+    async def fail_once(request, handler):
+        result = await handler(request)
+        if faults:
+            raise faults.pop()
+        return result
+
+    script = [
+        call("write_file", file_path="/a.txt", content="tea"),
+        call("read_file", file_path="/a.txt"),
+        lambda messages: messages[-1].text,
+    ]
+    agent = sayso.Agent("own", graph=create_deep_agent(ScriptedModel(script), middleware=[fail_once]))
+    run = await started(agent, sqlite_db)
+    assert (run.status, "tea" in (await resumed(agent, sqlite_db, run)).output) == ("failed", True)
 
 
 @pytest.mark.filterwarnings("ignore:create_react_agent")

@@ -13,9 +13,11 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
 from langchain_core.callbacks import BaseCallbackHandler
 from langgraph._internal._scratchpad import PregelScratchpad
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.pregel import Pregel, _algo, _runner
+from langgraph.pregel import Pregel, _algo, _retry, _runner
+from langgraph.types import Send, interrupt
 
 import sayso
 from sayso.testing import ScriptedModel, reply
@@ -27,7 +29,8 @@ ADAPTER = SOURCE / "agents" / "langgraph"
 
 
 def private_imports(file):
-    for node in ast.walk(ast.parse(file.read_text())):
+    text = file.read_text()
+    for node in ast.walk(ast.parse(text if "from lang" in text else "")):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(("langgraph", "langchain")):
             yield from (
                 (node.module, each.name) for each in node.names if "._" in f"{node.module}.{each.name}"
@@ -53,6 +56,7 @@ SIGNATURES = [
     (_algo, "task_path_str", "tup"),
     (_runner, "run_with_retry", "task"),
     (_runner, "arun_with_retry", "task"),
+    (_retry, "_reset_interrupt_counter", "config"),
     (Pregel, "_defaults", "self config"),
     (ToolNode, "_func", "self input config runtime"),
     (ToolNode, "_afunc", "self input config runtime"),
@@ -90,6 +94,22 @@ def test_a_tasks_id_and_path_are_still_made_as_resuming_expects(monkeypatch):
     builder.compile().invoke({"messages": []})
     assert ("a", "1", "a", "__pregel_pull", "branch:to:a") in hashed
     assert _algo.task_path_str(("__pregel_pull", "a")) == "~__pregel_pull, a"
+
+
+def test_interrupt_still_asks_the_scratchpad_for_its_place_while_it_holds_the_question():
+    code = interrupt.__code__
+    assert (code.co_varnames[0], "interrupt_counter" in code.co_names) == ("value", True)
+
+
+def test_a_sent_tasks_path_is_still_made_as_the_snapshot_expects():
+    builder = StateGraph(MessagesState).add_node("a", lambda state: {})
+    builder.add_conditional_edges(START, lambda state: [Send("a", state)])
+    graph, config = (
+        builder.compile(InMemorySaver(), interrupt_before=["a"]),
+        {"configurable": {"thread_id": "1"}},
+    )
+    graph.invoke({"messages": []}, config)
+    assert [each.path for each in graph.get_state(config).tasks] == [("__pregel_push", 0, False)]
 
 
 def test_create_agent_still_keeps_its_middleware_where_load_looks_for_it():

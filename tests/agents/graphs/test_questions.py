@@ -1,4 +1,6 @@
+import asyncio
 import operator
+from itertools import count
 from typing import Annotated, TypedDict
 from uuid import uuid4
 
@@ -8,7 +10,9 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
 import sayso
+from sayso.testing import ScriptedModel, call
 from tests.agents.graphs.runs import decided, started
+from tests.agents.graphs.test_own_graph import agent_of, by_hand
 
 
 class Notes(TypedDict):
@@ -83,3 +87,48 @@ async def test_an_entrypoint_asks_and_repeats_no_task(sqlite_db, effects):
         agent, sqlite_db, await started(agent, sqlite_db, "tea"), sayso.Respond(result="good")
     )
     assert (run.output, effects.names()) == ("On tea: good", ["draft"])
+
+
+async def echoed(agent, db, run):
+    """Answer each question with its own words. Returns the run, and the questions in the order they came."""
+    asked = []
+    while run.status == "paused" and len(asked) < 9:
+        asked.append(run.pauses[0].call.args["question"])
+        run = await decided(agent, db, run, sayso.Respond(result=asked[-1]))
+    return run, asked
+
+
+@pytest.mark.parametrize("place", ["node", "tool"])
+async def test_questions_under_gather_get_their_own_answers_in_whatever_order_they_come(place, sqlite_db):
+    entries = count()
+
+    async def one(words):
+        return f"{words}={interrupt(words)}"
+
+    async def ask() -> str:
+        """Ask three things, each time starting with another."""
+        first = next(entries) % 3
+        return " ".join(sorted(await asyncio.gather(*map(one, "abcab"[first : first + 3]))))
+
+    async def node(state):
+        return {"notes": [await ask()]}
+
+    if place == "tool":
+        model = ScriptedModel([call("ask"), lambda messages: messages[-1].text])
+        agent, given, output = agent_of(by_hand(model, [ask]), idempotent=["ask"]), "Go.", "a=a b=b c=c"
+    else:
+        agent, given, output = agent_of(side_by_side(node)), {}, {"notes": ["a=a b=b c=c"]}
+    run, asked = await echoed(agent, sqlite_db, await started(agent, sqlite_db, given))
+    assert (run.output, sorted(asked)) == (output, ["a", "b", "c"])
+
+
+async def test_a_question_that_a_deploy_puts_ahead_does_not_get_the_other_ones_answer(sqlite_db):
+    def version(*questions):
+        def ask(state):
+            return {"notes": [interrupt(each) for each in questions]}
+
+        return agent_of(side_by_side(ask))
+
+    run = await started(version("Publish?"), sqlite_db, {})
+    run, asked = await echoed(version("Wipe?", "Publish?"), sqlite_db, run)
+    assert (run.output, asked) == ({"notes": ["Wipe?", "Publish?"]}, ["Publish?", "Wipe?"])

@@ -10,7 +10,7 @@ from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolRuntime
 from langgraph.runtime import get_runtime
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, RetryPolicy, interrupt
 
 import sayso
 from sayso.testing import ScriptedModel, call
@@ -94,6 +94,20 @@ async def test_a_subgraph_without_checkpoints_may_run_in_a_node_that_pauses(sqli
     agent = agent_of(graph, ask=["pay"])
     run = await approved(agent, sqlite_db, await started(agent, sqlite_db))
     assert (run.output, effects.names()) == ("paid 7", ["mail", "pay"])
+
+
+async def test_a_node_that_is_tried_again_goes_on_with_its_subgraph(sqlite_db, effects):
+    faults = [ConnectionError()]
+
+    def answer(messages):
+        if faults:
+            raise faults.pop()
+        return "Done."
+
+    inner = create_agent(ScriptedModel([call("pay", amount=1), answer]), post(effects))
+    builder = StateGraph(MessagesState).add_node("inner", inner, retry_policy=RetryPolicy(0, jitter=False))
+    run = await started(agent_of(builder.add_edge(START, "inner")), sqlite_db)
+    assert (run.output, effects.names()) == ("Done.", ["pay"])
 
 
 def delegating(effects, build, **policy):

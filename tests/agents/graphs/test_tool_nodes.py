@@ -1,5 +1,6 @@
 """A `ToolNode` is gated wherever it lies in a graph, and is itself left as it was."""
 
+import asyncio
 from types import SimpleNamespace
 
 import pytest
@@ -7,10 +8,14 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
+from langgraph.types import Command, interrupt
 
 import sayso
+from sayso import limits
 from sayso.testing import ScriptedModel, call
 from tests.agents.graphs.runs import asked, decided, post, started
 from tests.agents.graphs.test_bypasses import around
@@ -136,3 +141,37 @@ async def test_tools_of_one_name_each_check_their_own_edits_and_run_for_their_ow
     run = await decided(agent, sqlite_db, run, sayso.Edit(args={"number": 2}))
     assert effects.all() == [("writer", {"text": "b"}), ("counter", {"number": 2})]
     assert [each.status for each in await asked(agent, sqlite_db, "calls", run.id)] == ["done", "done"]
+
+
+async def test_a_reply_with_too_many_calls_runs_none(sqlite_db, effects, monkeypatch):
+    monkeypatch.setattr(limits, "CALLS_PER_REPLY", 2)
+    model = ScriptedModel([[call("pay", amount=n) for n in range(3)], "Sorry."])
+    run = await started(sayso.Agent("own", graph=create_agent(model, post(effects))), sqlite_db)
+    assert (run.output, effects.all(), "2 calls at most" in model.requests[-1][-1].text) == (
+        "Sorry.",
+        [],
+        True,
+    )
+
+
+async def test_langgraph_is_as_it_was_outside_a_run_even_while_one_is_under_way(sqlite_db, effects):
+    began, go_on = asyncio.Event(), asyncio.Event()
+
+    async def wait(state):
+        began.set()
+        await go_on.wait()
+
+    pay = tool(post(effects)[1])
+    plain = StateGraph(MessagesState).add_edge(START, "ask")
+    plain.add_sequence([("ask", lambda state: interrupt("Go?") and {}), ("tools", ToolNode([pay]))])
+    plain, config = plain.compile(checkpointer=InMemorySaver()), {"configurable": {"thread_id": "1"}}
+    asked = {**call("pay", amount=1), "id": "1"}
+    async with sayso.Runtime([sayso.Agent("own", graph=around(wait))], db=sqlite_db) as runtime:
+        run = await runtime.start("own", "Go.", interrupt=True)
+        await began.wait()
+        assert plain.invoke({"messages": [AIMessage("", tool_calls=[asked])]}, config)["__interrupt__"]
+        assert (await plain.ainvoke(Command(resume=True), config))["messages"][-1].text == "paid 1"
+        assert (pay.invoke(input=asked).text, await pay.ainvoke({"amount": 2})) == ("paid 1", "paid 2")
+        go_on.set()
+        await runtime.wait(run.id)
+        assert await runtime.calls(run.id) == []

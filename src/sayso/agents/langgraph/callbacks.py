@@ -56,7 +56,8 @@ class _Runnables(BaseCallbackHandler):
             if task.kind not in ("tool", "worker") or task.namespace != (metadata or {}).get(TASK):
                 raise ConfigError(
                     f"The graph called the tool {quoted(serialized.get('name'))} past the gate, so it was not run. "
-                    "Put it in a sayso.toolbox. If no model has a say in this call, call the tool's function itself."
+                    "Put it in a sayso.toolbox, or give the model's call to the node that invokes the tool. "
+                    "If no model has a say in this call, call the tool's function itself."
                 )
 
 
@@ -102,6 +103,8 @@ class _Requests(BaseCallbackHandler):
         self._replies[current_task().namespace] += 1
         for reply in found:
             name_calls(reply)
+        if current_task().kind == "node":
+            current_task().given += found[:1]
         if found:  # each of several choices reports the usage of them all
             model = metadata.get("ls_model_name")
             spend = partial(count, self._gate, self._scope, found[0], model=model, offline=self._offline)

@@ -36,21 +36,23 @@ class GraphContents:
     """Its own, and one for each `ToolNode`."""
     graphs: list[Graph] = field(default_factory=list)
     """The graph itself, and then those inside it."""
+    loose_tools: list[BaseTool] = field(default_factory=list)
+    """The tools that its nodes refer to, and so may invoke themselves."""
     has_prebuilt_agent: bool = False
 
     @classmethod
     def of(cls, graph: Graph) -> "GraphContents":
         """Raises `ConfigError`, naming the node, for what cannot be gated."""
         contents, seen = cls(), {}
-        queue: list[tuple[Any, str, bool]] = [(graph, "", True)]
-        for thing, node, durable in queue:
-            if (id(thing), durable) in seen:
+        queue: list[tuple[Any, str, bool, bool]] = [(graph, "", True, False)]
+        for thing, node, durable, in_tool in queue:
+            if (id(thing), durable, in_tool) in seen:
                 continue
-            seen[id(thing), durable] = thing  # kept alive, so that nothing else gets its id
+            seen[id(thing), durable, in_tool] = thing  # kept alive, so that nothing else gets its id
             if isinstance(thing, Pregel):
                 contents.graphs.append(thing)
                 durable = durable and thing.checkpointer is not False
-                queue += [(inner, path, durable) for path, inner in _nodes(thing, node)]
+                queue += [(inner, path, durable, False) for path, inner in _nodes(thing, node)]
             elif isinstance(thing, Toolbox | ToolNode):
                 box = thing if isinstance(thing, Toolbox) else toolbox_of(thing)
                 if not durable:
@@ -58,10 +60,14 @@ class GraphContents:
                         node, "is in a graph with checkpointer=False, which cannot pause. Leave that out."
                     )
                 contents.toolboxes.append(box)
-                queue += [(given, node, durable) for given, _ in box.local]
+                queue += [(given, node, durable, True) for given, _ in box.local]
             else:
                 contents.has_prebuilt_agent |= getattr(thing, "__module__", None) in _PREBUILT_AGENTS
-                queue += [(part, node, durable) for part in _parts(thing)]
+                if isinstance(thing, BaseTool) and not in_tool:
+                    contents.loose_tools.append(thing)
+                queue += [
+                    (part, node, durable, in_tool or isinstance(thing, BaseTool)) for part in _parts(thing)
+                ]
         return contents
 
 

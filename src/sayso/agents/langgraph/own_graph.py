@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -15,13 +15,12 @@ from sayso.agents import models
 from sayso.agents.langgraph import callbacks, patches, questions, running
 from sayso.agents.langgraph.input_output import InputOutput
 from sayso.agents.langgraph.inspection import GraphContents, is_blocking
-from sayso.agents.langgraph.resuming import LeftOff
+from sayso.agents.langgraph.resuming import LeftOff, tasks_of
 from sayso.agents.langgraph.running import Graph
 from sayso.agents.langgraph.saver import ActiveGraph
 from sayso.agents.langgraph.snapshot import ROOT, Snapshot
 from sayso.agents.langgraph.tasks import GraphTask
 from sayso.agents.langgraph.tool_calls import PARALLEL
-from sayso.agents.langgraph.toolbox import Toolbox
 from sayso.agents.langgraph.transcript import Transcript, missing_results
 from sayso.agents.models.roles import RoleModels
 from sayso.agents.settings import AgentSettings, agent_info
@@ -31,7 +30,7 @@ from sayso.gate.proposals import AgentScope, Paused
 from sayso.ledger import Ledger, calls
 from sayso.ledger.messages import MAIN
 from sayso.records import AgentInfo, Run
-from sayso.tools.loading import load_tools
+from sayso.tools.loading import load_tools, to_tool
 from sayso.tools.tool import Tool
 
 MODEL = "sayso_model"
@@ -47,19 +46,20 @@ async def load(agent: AgentSettings, stack: AsyncExitStack) -> "OwnGraph":
     contents = GraphContents.of(_compiled(agent.graph))
     if contents.has_prebuilt_agent and not agent.parallel:
         raise ConfigError("create_agent runs the calls of a reply at once, so parallel cannot be false.")
-    loaded = OwnGraph(agent, contents, *await _load_tools(contents.toolboxes, stack))
+    loaded = OwnGraph(agent, contents, *await _load_tools(contents, stack))
     agent.policy.verify(loaded.info.tools)
     patches.install()
     return loaded
 
 
 async def _load_tools(
-    boxes: Sequence[Toolbox], stack: AsyncExitStack
+    contents: GraphContents, stack: AsyncExitStack
 ) -> tuple[Mapping[str, Tool], list[Tool]]:
-    """The tools by name, and those that a name cannot stand for, since another has it with other parameters.
+    """The tools by name, and the others: those in no toolbox, and those of one name with different parameters.
 
     A call always runs the tool of its own node. Without its tool at hand, an edit is checked against the pause.
     """
+    boxes = contents.toolboxes
     by_name: dict[str, list[Tool]] = {}
     for _, tool in (each for box in boxes for each in box.local):
         variants = by_name.setdefault(tool.name, [])
@@ -69,7 +69,11 @@ async def _load_tools(
     tools = await load_tools(
         [*(each[0] for each in by_name.values() if len(each) == 1), *servers.values()], stack
     )
-    return tools, [tool for each in by_name.values() if len(each) > 1 for tool in each]
+    others = [tool for each in by_name.values() if len(each) > 1 for tool in each]
+    for name, loose in {each.name: each for each in contents.loose_tools}.items():
+        with suppress(ConfigError):  # it is raised again if a node does invoke the tool
+            others += [] if name in by_name or name in tools else [to_tool(loose)]
+    return tools, others
 
 
 def _context(graph: Graph, given: Mapping[str, Any]) -> Any:
@@ -86,7 +90,9 @@ async def _left_off(gate: RunGate, scope: AgentScope, snapshot: Snapshot) -> Lef
     if snapshot.run != gate.run.id:
         return LeftOff({}, [])
     stored = await gate.lease.read(partial(calls.keyed, run=gate.run.id))
-    return LeftOff(snapshot.rows, [each for each in stored if each.parent == scope.parent])
+    own = [each for each in stored if each.parent == scope.parent]
+    snapshot.reopen_sent_calls(tasks_of(own))
+    return LeftOff(snapshot.rows, own)
 
 
 def _compiled(graph: Any) -> Graph:
@@ -105,13 +111,17 @@ def _compiled(graph: Any) -> Graph:
 
 class OwnGraph:
     def __init__(
-        self, agent: AgentSettings, contents: GraphContents, tools: Mapping[str, Tool], namesakes: list[Tool]
+        self,
+        agent: AgentSettings,
+        contents: GraphContents,
+        tools: Mapping[str, Tool],
+        other_tools: list[Tool],
     ) -> None:
         self._agent, self._graph = agent, running.with_saver(contents.graphs[0], contents.graphs)
         keys = [key for box in contents.toolboxes for key in (box.messages_key, box.results_key)]
         self._io = InputOutput(self._graph, keys)
         self._scope = AgentScope((agent.name,), (agent.policy,), tools)
-        self._namesakes = namesakes
+        self._other_tools = other_tools
         self._blocking = is_blocking(self._graph)
         self._models = RoleModels({"graph": agent.model})
 
@@ -119,7 +129,7 @@ class OwnGraph:
     def info(self) -> AgentInfo:
         agent = self._agent
         model, offline = models.describe(agent.model) if agent.model is not None else (None, False)
-        tools = [tool.info for tool in (*self._scope.tools.values(), *self._namesakes)]
+        tools = [tool.info for tool in (*self._scope.tools.values(), *self._other_tools)]
         return agent_info(agent, model, offline, tools, workers=[])
 
     def accept(self, input: Any, model: str | None) -> Any:
@@ -162,10 +172,10 @@ class OwnGraph:
         graph, model = self._graph, self.connect(gate.run.model)
         active_graph = await running.begin(graph, gate, scope, name=name, eager=True)
         snapshot, answered = active_graph.snapshot, set[str]()
-        transcript = await Transcript.open(gate, scope, name, self._io.message_keys)
         if snapshot.run != gate.run.id:
             await self._close_open_calls(gate, active_graph)
         while True:
+            transcript = await Transcript.open(gate, scope, name, self._io.message_keys)
             config: RunnableConfig = {
                 "configurable": {MODEL: model, PARALLEL: self._agent.parallel},
                 "callbacks": callbacks.handlers(gate, scope, offline=getattr(model, "offline", False)),
@@ -183,7 +193,7 @@ class OwnGraph:
                     )
                 break
             except Paused:
-                # The graph goes on at once if a question was answered while it ran.
+                # The graph goes on at once if a question need not wait, as when it was answered meanwhile.
                 before, answered = answered, await questions.ask(gate, scope, snapshot)
                 if answered <= before:
                     raise

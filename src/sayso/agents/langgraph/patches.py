@@ -6,20 +6,26 @@ originals are called as they are, so LangGraph and the user's objects behave as 
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial, wraps
+from itertools import count
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langgraph._internal._constants import (
     CONFIG_KEY_CHECKPOINTER,
     CONFIG_KEY_DURABILITY,
+    CONFIG_KEY_RUNTIME,
     CONFIG_KEY_SCRATCHPAD,
     PULL,
 )
 from langgraph.prebuilt import ToolNode
-from langgraph.pregel import Pregel, _algo, _runner
+from langgraph.pregel import Pregel, _algo, _retry, _runner
 from langgraph.types import PregelExecutableTask
 
-from sayso.agents.langgraph import questions, tool_nodes
+from sayso.agents.langgraph import direct_calls, tool_nodes
+from sayso.agents.langgraph.questions import Answers
 from sayso.agents.langgraph.running import Graph
 from sayso.agents.langgraph.saver import Saver, active, current, from_thread
 from sayso.agents.langgraph.tasks import TASK, GraphTask, current_task, maybe_current_task
@@ -31,9 +37,13 @@ def install() -> None:
     _replace(_algo, "_xxhash_str", _task_id)
     _replace(_runner, "run_with_retry", _run_node)
     _replace(_runner, "arun_with_retry", _arun_node)
+    _replace(_retry, "_reset_interrupt_counter", _before_retry)
     _replace(Pregel, "_defaults", _defaults)
     _replace(ToolNode, "invoke", _invoke_tools)
     _replace(ToolNode, "ainvoke", _invoke_tools)
+    _replace(BaseTool, "invoke", _invoke_tool)
+    for kind in (BaseTool, StructuredTool, Tool):
+        _replace(kind, "ainvoke", _ainvoke_tool)
 
 
 def _replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
@@ -57,6 +67,38 @@ def _task_id(original: Callable[..., str], checkpoint: bytes, *parts: str) -> st
 def _invoke_tools(original: Callable[..., Any], node: ToolNode, input: Any, *args: Any, **kwargs: Any) -> Any:
     """A `ToolNode` takes its calls through the gate."""
     return original(tool_nodes.in_place_of(node, input), input, *args, **kwargs)
+
+
+def _invoke_tool(
+    original: Callable[..., Any], tool: BaseTool, input: Any, config: Any = None, **kw: Any
+) -> Any:
+    if not (asked := direct_calls.asked_for(tool)):
+        return original(tool, input, config, **kw)
+    with current_task().stopping():
+        return from_thread(direct_calls.invoke(tool, input, config, asked))
+
+
+async def _ainvoke_tool(
+    original: Callable[..., Any], tool: BaseTool, input: Any, config: Any = None, **kw: Any
+) -> Any:
+    """A tool that a node invokes for a model takes its call through the gate."""
+    if not (asked := direct_calls.asked_for(tool)):
+        return await original(tool, input, config, **kw)
+    with current_task().stopping():
+        return await direct_calls.invoke(tool, input, config, asked)
+
+
+def _before_retry(original: Callable[..., Any], config: RunnableConfig) -> Any:
+    """A node that is tried again finds its answers, calls and subgraphs, as it does after a pause."""
+    task, settings = current_task(), config["configurable"]
+    if config["metadata"].get(TASK) != task.namespace:
+        return original(config)
+    scratchpad = settings[CONFIG_KEY_SCRATCHPAD]
+    scratchpad.interrupt_counter.taken.clear()
+    task.direct_calls.clear()
+    if task.has_calls:
+        scratchpad = replace(scratchpad, subgraph_counter=count().__next__)
+    return {**config, "configurable": settings | {CONFIG_KEY_SCRATCHPAD: scratchpad}}
 
 
 def _defaults(original: Callable[..., Any], graph: Graph, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -98,22 +140,28 @@ def _task_for(theirs: PregelExecutableTask) -> GraphTask | None:
         return None
     parent.check_open()
     parent.left_off.find([theirs.id])
-    namespace, path = theirs.config["metadata"][TASK], theirs.path
+    namespace = theirs.config["metadata"][TASK]
+    graph = namespace.rpartition("|")[0]
+    if theirs.path[-1] is True:  # an `@task` function, which is stored with the node that calls it
+        graph = next((each.entry[0] for each in parent.lineage() if each.entry), graph)
+    if graph not in active().opened:
+        return None
+    entry = graph, theirs.id, _algo.task_path_str(theirs.path)
     node = getattr(theirs.proc, "steps", [theirs.proc])[0]
-    task = GraphTask("node", namespace, parent.left_off, parent, node)
-    if len(path) == (2 if path[0] == PULL else 3):  # and so neither an `@task` function nor an error handler
-        task.entry = namespace.rpartition("|")[0], theirs.id, _algo.task_path_str(path)
-        if task.entry[0] not in active().opened:
-            return None
-    return task
+    return GraphTask("node", namespace, parent.left_off, parent, node, [theirs.input], entry=entry)
 
 
 async def _begin(task: GraphTask, theirs: PregelExecutableTask) -> None:
-    if task.parent and task.entry:
-        with task.stopping():
-            await task.left_off.admit(task.parent.namespace, *task.entry[:2])
-    answers = await questions.answers(task.namespace, task.left_off)
-    theirs.config["configurable"][CONFIG_KEY_SCRATCHPAD].resume[:] = answers or []
+    assert task.parent and task.entry
+    (namespace, id, path), settings = task.entry, theirs.config["configurable"]
+    with task.stopping():
+        if len(theirs.path) == (2 if theirs.path[0] == PULL else 3):
+            await task.left_off.admit(task.parent.namespace, namespace, id)
+        else:  # an `@task` function or an error handler
+            checkpoint = settings[CONFIG_KEY_RUNTIME].execution_info.checkpoint_id
+            task.left_off.check_place(task.parent.namespace, checkpoint, path, id)
+    answers = await Answers.read(task.namespace, task.left_off)
+    settings[CONFIG_KEY_SCRATCHPAD] = answers.given_to(settings[CONFIG_KEY_SCRATCHPAD])
 
 
 async def _finish(task: GraphTask, theirs: PregelExecutableTask) -> None:

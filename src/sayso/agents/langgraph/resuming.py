@@ -30,7 +30,8 @@ class LeftOff:
     def __init__(self, rows: Mapping[str, Row], calls: Sequence[Keyed]) -> None:
         self.calls = {call.key: call for call in calls}
         self.namespaces = set(rows)
-        self._with_calls = {id for key in self.calls for id in _TASK_ID.findall(key)}
+        self._with_own_state = [each for each in rows if each and ":" not in each]
+        self._with_calls = tasks_of(calls)
         self._channels = {_bytes(row.id): [*row.values] for row in rows.values()}
         self._ids: dict[tuple[bytes, str], str] = {}
         self._due: defaultdict[str, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
@@ -86,13 +87,23 @@ class LeftOff:
             await asyncio.sleep(_BETWEEN_LOOKS)
         raise _changed(task)
 
+    def check_place(self, task: str, checkpoint: str, path: str, id: str) -> None:
+        """Raise if an `@task` function stands where another stood. LangGraph would run all that follow it anew."""
+        step = _bytes(checkpoint)
+        if self._ids.get((step, path), id) != id and any(
+            at == step and each in self._with_calls for (at, _), each in self._ids.items()
+        ):
+            raise _changed(task)
+
     def passed_over(self, task: str) -> SaysoError | None:
         """The error for a task that has not come back to all that it had begun."""
         due = self._due[task].values()
         return None if all(each <= self._found for each in due) else _changed(task)
 
     def may_repeat(self, key: str, given: str, round: int) -> bool:
-        """Whether a new call could be an old one, because a node starts its subgraphs in another order.
+        """Whether a new call could be an old one, because its subgraph has another namespace than it had.
+
+        That happens when a node starts its subgraphs in another order, or one has lost its `checkpointer=True`.
 
         Such a call is proposed in a later `round`, which marks its subgraph for the passes that follow too.
         """
@@ -102,7 +113,15 @@ class LeftOff:
             marked = any(call.round > round and call.key.startswith(f"{own}|") for call in earlier)
             if (marked or own not in self.namespaces) and any(call.given == given for call in earlier):
                 return True
-        return False
+        left = tuple(f"{each}|" for each in self._with_own_state if self.passed_over(_owner(each)))
+        return bool(left) and any(
+            call.given == given and call.key.startswith(left) for call in self.calls.values()
+        )
+
+
+def tasks_of(calls: Iterable[Keyed]) -> set[str]:
+    """The ids of the tasks that have made these calls, and of those around them."""
+    return {id for call in calls for id in _TASK_ID.findall(call.key)}
 
 
 def _bytes(checkpoint: str) -> bytes:

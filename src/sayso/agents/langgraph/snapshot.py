@@ -1,11 +1,12 @@
 """The latest checkpoint of a graph and of its unfinished subgraphs: one ledger row for each, and no history."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import ormsgpack
 from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import PUSH
 from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata, CheckpointTuple, DeltaChannelHistory
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import (
@@ -16,6 +17,7 @@ from langgraph.checkpoint.serde.types import (
     _TranscriptRef,
     _TranscriptWrite,
 )
+from langgraph.pregel._algo import task_path_str
 from langgraph.types import Interrupt
 
 from sayso.errors import SaysoError, quoted
@@ -156,6 +158,24 @@ class Snapshot:
             values = {name: blob for name, blob in row.values.items() if not name.startswith(_TRIGGERS)}
             self.rows[namespace] = replace(row, values=values, tasks={})
 
+    def reopen_sent_calls(self, with_calls: Container[str]) -> None:
+        """Have each finished task that was sent a tool call run again, if it is among those `with_calls`.
+
+        It finds its result in the ledger. What it had written says which node comes next, and after a deploy its
+        siblings could say another, so that the agent would go on twice.
+        """
+        for namespace, row in self.rows.items():
+            sends = self._load(row.values[TASKS]) if row.tasks and TASKS in row.values else []
+            paths = {
+                task_path_str((PUSH, place, False)) for place, each in enumerate(sends) if _is_call(each.arg)
+            }
+            again: dict[str, TaskWrites] = {
+                id: (checkpoint, path, [])
+                for id, (checkpoint, path, _) in row.tasks.items()
+                if path in paths and id in with_calls
+            }
+            self.rows[namespace] = replace(row, tasks=row.tasks | again)
+
     def set_list(self, name: str, items: Sequence[Any]) -> None:
         """Put a list in place of a channel's value, past its reducer."""
         row = self.rows[ROOT]
@@ -194,3 +214,11 @@ def _writes(row: Row) -> Iterator[tuple[str, str, Blob]]:
     for id, (checkpoint, _, writes) in sorted(row.tasks.items(), key=lambda item: (item[1][1], item[0])):
         if checkpoint == row.id:
             yield from ((id, name, blob) for name, blob in writes)
+
+
+def _is_call(sent: Any) -> bool:
+    """Whether a `Send` holds tool calls, in either of the forms that a `ToolNode` takes."""
+    last = sent[-1] if isinstance(sent, list) and sent else sent
+    return isinstance(last, dict) and (
+        last.get("type") == "tool_call" or last.get("__type") == "tool_call_with_context"
+    )

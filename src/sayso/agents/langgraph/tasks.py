@@ -5,6 +5,7 @@ stops a task is noted on it, and raised when the task ends, whatever its code di
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -37,8 +38,12 @@ class GraphTask:
     parent: "GraphTask | None" = None
     node: Any = None
     """For a node: the runnable that it was added as."""
+    given: list[Any] = field(default_factory=list)
+    """For a node: its input, and then each reply that it has got from a model."""
+    direct_calls: Counter[str] = field(default_factory=Counter)
+    """How often it has made each call by invoking the tool itself."""
     entry: tuple[str, str, str] | None = None
-    """For a node of a graph's step: that graph's namespace, and LangGraph's id and path for the task."""
+    """For a node or an `@task` function: its graph's namespace, and LangGraph's id and path for the task."""
     handed_off: bool = False
     """Whether a subgraph of it has ended with a `Command` to its parent."""
     has_calls: bool = False

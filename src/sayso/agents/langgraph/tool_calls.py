@@ -1,7 +1,7 @@
 """Takes the calls of a user's graph through the gate, and runs their tools with what the graph gives them."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -16,14 +16,15 @@ from langgraph.checkpoint.serde.types import RESUME
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.pregel import Pregel
+from langgraph.runtime import get_runtime
 from langgraph.types import Interrupt
 
-from sayso.agents.langgraph import questions
+from sayso.agents.langgraph.questions import Answers
 from sayso.agents.langgraph.reply_checks import known_defect
 from sayso.agents.langgraph.running import pausing
 from sayso.agents.langgraph.saver import active, current
 from sayso.agents.langgraph.tasks import TASK, GraphTask, current_task
-from sayso.agents.langgraph.tool_results import Output, from_call, to_result
+from sayso.agents.langgraph.tool_results import Output, Write, from_call, to_result
 from sayso.errors import ConfigError
 from sayso.gate import endings, screening
 from sayso.gate.proposals import Paused, Proposal
@@ -52,8 +53,16 @@ def task_of(config: RunnableConfig) -> GraphTask:
     return task
 
 
-async def settle(batch: Sequence["GraphCall"], config: RunnableConfig) -> list[list[Output]]:
-    """For each call, its `ToolMessage` or whatever its tool returned in place of one."""
+def tool_runtime(state: Any, id: str | None, config: RunnableConfig, tools: list[BaseTool]) -> Runtime:
+    """What a `ToolNode` would give a tool that asks for a `ToolRuntime`."""
+    node = get_runtime()
+    return ToolRuntime(
+        state, node.context, config, node.stream_writer, id, node.store, tools, node.execution_info
+    )
+
+
+async def settle(batch: Sequence["GraphCall"], config: RunnableConfig) -> list[CallRow]:
+    """Bring each call to its end, or pause the node."""
     (gate, scope), task = current(), task_of(config)
     task.check_open()
     left_off, proposals = task.left_off, [each.proposal(alone=len(batch) == 1) for each in batch]
@@ -72,7 +81,7 @@ async def settle(batch: Sequence["GraphCall"], config: RunnableConfig) -> list[l
         rows = await pausing(submitted, lambda: [asked for each in batch for asked in each.asked])
         for each in batch:
             await each.withdraw_inner_calls()
-    return [each.outputs(row) for each, row in zip(batch, rows, strict=True)]
+    return rows
 
 
 def _only_hands_over(tool: BaseTool | None) -> bool:
@@ -90,7 +99,8 @@ class GraphCall:
     """One call in a graph. Its tool runs as a task of its own, with its own questions and sub-agents.
 
     `original` is the tool as LangChain knows it, if it is one of LangChain's. With `by_id`, the call's key ends in a
-    digest of its id, as under middleware, in place of its position.
+    digest of its id, as under middleware, in place of its position. `values` are for its injected parameters, where
+    the node has chosen them.
     """
 
     def __init__(
@@ -100,6 +110,7 @@ class GraphCall:
         original: BaseTool | None,
         messages_key: str,
         by_id: bool = False,
+        values: Mapping[str, Any] | None = None,
     ) -> None:
         self._proposal, self._runtime, self._original = asked, runtime, original
         self._node, self._messages_key, self._alone = task_of(runtime.config), messages_key, True
@@ -108,7 +119,9 @@ class GraphCall:
         keys = (with_id, asked.key) if by_id else (asked.key, with_id)
         self.key = next((each for each in keys if each in self._node.left_off.calls), keys[0])
         self._stored = self._node.left_off.calls.get(self.key)
+        self._values = values
         self._task: GraphTask | None = None
+        self._sent: list[Write] = []
         self.asked: Sequence[Interrupt[Any]] = ()
         """The interrupts at which the tool stands."""
 
@@ -122,7 +135,11 @@ class GraphCall:
         return replace(self._proposal, key=self.key, defect=defect, tool=tool)
 
     def outputs(self, call: CallRow) -> list[Output]:
-        return from_call(call, self._runtime.tool_call_id or "", self._messages_key)
+        """The settled call's `ToolMessage`, or whatever its tool returned in place of one."""
+        outputs, sent = from_call(call, self._runtime.tool_call_id or "", self._messages_key)
+        if not self._task:  # the tool ran when the node was entered before, and those writes are gone
+            self._runtime.config["configurable"][CONFIG_KEY_SEND](sent)
+        return outputs
 
     async def withdraw_inner_calls(self) -> None:
         """Cancel what a sub-agent of the tool still waits for, since the tool will not come back to it."""
@@ -133,7 +150,7 @@ class GraphCall:
             )
 
     async def _run(self, tool: Tool, args: dict[str, Any], context: Context) -> Result:
-        config, self.asked = await self._config(), ()
+        config, self.asked, self._sent = await self._config(), (), []
         task = self._task = GraphTask(tool.kind, self.key, self._node.left_off, self._node)
         result = None
         token = var_child_runnable_config.set(config)
@@ -166,13 +183,12 @@ class GraphCall:
         try:
             if original is None:
                 return await tool.run(args, context)
-            values = {}
-            if hidden := langchain.injected(original):
+            values, hidden = self._values, langchain.injected(original)
+            if hidden and values is None:
                 blank: Any = {"name": original.name, "args": {}, "id": id}
-                filler = ToolNode([original], messages_key=self._messages_key)
-                values = {
-                    k: v for k, v in filler._inject_tool_args(blank, runtime)["args"].items() if k in hidden
-                }
+                values = ToolNode([original], messages_key=self._messages_key)._inject_tool_args(
+                    blank, runtime
+                )["args"]
             # Given an id, LangChain turns the result into text, so it gets one only where there is more to keep.
             needs_id = hidden or original.handle_tool_error or original.response_format != "content"
             output = await langchain.invoke(
@@ -180,26 +196,28 @@ class GraphCall:
             )
         except ParentCommand as handoff:
             output = handoff.args[0]
-        return await convert(partial(to_result, id=id, key=self._messages_key), output)
+        stored = partial(to_result, id=id or context.call_id, key=self._messages_key, sent=self._sent)
+        return await convert(stored, output)
 
     async def _config(self) -> RunnableConfig:
         """The node's config, with the call's key as its namespace and the answers to the tool's own questions."""
-        config, left_off = self._runtime.config, self._node.left_off
-        settings = dict(config["configurable"])
+        config = self._runtime.config
+        settings: dict[str, Any] = config["configurable"] | {CONFIG_KEY_SEND: self._send}
         if self._task:  # a decision came while a sibling was at work, so the node itself is not resuming
             settings[CONFIG_KEY_RESUMING] = True
-        answers = await questions.answers(self.key, left_off)
-        if answers is not None or not self._began_in_the_node():
-            send = settings[CONFIG_KEY_SEND]
+        answers = await Answers.read(self.key, self._node.left_off)
+        if answers.has_asked or not self._began_in_the_node():
             settings["checkpoint_ns"] = self.key
-            settings[CONFIG_KEY_SEND] = lambda writes: send([each for each in writes if each[0] != RESUME])
-            settings[CONFIG_KEY_SCRATCHPAD] = replace(
-                settings[CONFIG_KEY_SCRATCHPAD],
-                resume=answers or [],
-                interrupt_counter=count().__next__,
-                subgraph_counter=count().__next__,
+            settings[CONFIG_KEY_SCRATCHPAD] = answers.given_to(
+                settings[CONFIG_KEY_SCRATCHPAD], subgraph_counter=count().__next__
             )
         return {**config, "configurable": settings, "metadata": {**config["metadata"], TASK: self.key}}
+
+    def _send(self, writes: Sequence[Write]) -> None:
+        """Some tools, such as deepagents' `write_file`, write to the graph's state while they run."""
+        writes = [each for each in writes if each[0] != RESUME]
+        self._sent += writes
+        self._runtime.config["configurable"][CONFIG_KEY_SEND](writes)
 
     def _has_inner_calls(self) -> bool:
         earlier = self._node.left_off.calls if self._stored else ()

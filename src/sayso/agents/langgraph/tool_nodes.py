@@ -11,7 +11,6 @@ from langgraph._internal._runnable import RunnableCallable
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from sayso import limits
 from sayso.agents import models
 from sayso.agents.langgraph.saver import from_thread
 from sayso.agents.langgraph.tasks import current_task
@@ -32,7 +31,7 @@ def toolbox_of(node: ToolNode) -> Toolbox:
 
 
 def in_place_of(node: ToolNode, input: Any) -> RunnableCallable:
-    """What to run on this input. A node that load has not seen, invoked by hand, stays as it is and is blocked."""
+    """What to run on this input. A node that load has not seen, invoked by hand, is left to `direct_calls`."""
     if current_task().node is not node and node not in _toolboxes:
         return node
     if type(node) is ToolNode and not (node._wrap_tool_call or node._awrap_tool_call):
@@ -44,7 +43,8 @@ def _gated_copy(node: ToolNode, batch: list[Any]) -> ToolNode:
     """The node with its middleware and its subclass's methods, and the gate where it would run a tool."""
 
     async def execute(request: ToolCallRequest, *args: Any) -> Any:
-        [outputs] = await settle([_call(node, request, batch)], request.runtime.config)
+        call = _call(node, request, batch)
+        outputs = call.outputs(*await settle([call], request.runtime.config))
         return outputs[0] if len(outputs) == 1 else outputs
 
     gated: Any = copy(node)
@@ -61,8 +61,6 @@ def _call(node: ToolNode, request: ToolCallRequest, batch: list[Any]) -> GraphCa
     asked, runtime, original = request.tool_call, request.runtime, request.tool
     reply = last_reply(field(request.state, node._messages_key)) or AIMessage("")
     defect = models.defect_of(reply)
-    if len(reply.tool_calls) > limits.CALLS_PER_REPLY:
-        defect = f"One reply may hold {limits.CALLS_PER_REPLY} calls at most. Ask for less at a time."
     with_id = [place for place, each in enumerate(batch) if each["id"] == runtime.tool_call_id] or [0]
     place = next((each for each in with_id if batch[each] is asked), with_id[0])
     proposal = Proposal(

@@ -11,12 +11,11 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as langchain_tool
 from langgraph._internal._runnable import RunnableCallable
-from langgraph.prebuilt import ToolNode, ToolRuntime
-from langgraph.runtime import get_runtime
+from langgraph.prebuilt import ToolNode
 
 from sayso.agents import models
 from sayso.agents.langgraph.saver import current, from_thread
-from sayso.agents.langgraph.tool_calls import GraphCall, Runtime, settle, task_of
+from sayso.agents.langgraph.tool_calls import GraphCall, settle, task_of, tool_runtime
 from sayso.errors import ConfigError, SaysoError, quoted, suggest
 from sayso.gate.proposals import Proposal
 from sayso.tools.loading import to_tool
@@ -87,22 +86,12 @@ class Toolbox(RunnableCallable):
         return from_thread(self._arun(input, config))
 
     async def _arun(self, input: Any, config: RunnableConfig) -> Any:
-        task, runtime, batch = task_of(config), get_runtime(), []
-        state = self._tool_node._extract_state(input, config)
-        for id, proposal in models.proposals(self._reply(input, state), task.namespace):
-            given: Runtime = ToolRuntime(
-                state=state,
-                tool_call_id=id,
-                config=config,
-                context=runtime.context,
-                store=runtime.store,
-                stream_writer=runtime.stream_writer,
-                tools=list(self._originals.values()),
-                execution_info=runtime.execution_info,
-            )
+        state, batch = self._tool_node._extract_state(input, config), []
+        for id, proposal in models.proposals(self._reply(input, state), task_of(config).namespace):
+            runtime = tool_runtime(state, id, config, [*self._originals.values()])
             original = self._originals.get(proposal.name)
-            batch.append(GraphCall(self.with_tool(proposal), given, original, self.results_key))
-        outputs: Any = await settle(batch, config)
+            batch.append(GraphCall(self.with_tool(proposal), runtime, original, self.results_key))
+        outputs: Any = list(map(GraphCall.outputs, batch, await settle(batch, config)))
         is_list = isinstance(input, list) and not _are_calls(input)
         return self._tool_node._combine_tool_outputs(outputs, "list" if is_list else "dict")
 

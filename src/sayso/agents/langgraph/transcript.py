@@ -6,6 +6,7 @@ from typing import Any, Self
 from uuid import uuid4
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langgraph.checkpoint.serde.types import INTERRUPT
 
 from sayso.agents import models
 from sayso.agents.langgraph.tool_results import answer
@@ -30,6 +31,7 @@ class Transcript:
     ) -> None:
         self._gate, self._scope, self._name, self._keys = gate, scope, name, keys
         self._known = {id for _, id in stored}
+        self._is_pausing = False
         self.records = [message for message, _ in stored]
 
     @classmethod
@@ -40,7 +42,8 @@ class Transcript:
         return cls(gate, scope, name, keys, stored)
 
     async def follow(self, state: Any) -> None:
-        """Store the messages of `state` that are new."""
+        """Store the messages of `state` that are new. The results in a step that pauses wait: it makes them again."""
+        self._is_pausing |= bool(field(state, INTERRUPT))
         new = [(self._record(message), id) for id, message in self._unseen(state)]
         if new:
             thread, start = self._gate.run.thread, len(self.records)
@@ -51,7 +54,9 @@ class Transcript:
         for key in self._keys:
             held = field(state, key)
             for position, each in enumerate(held if isinstance(held, list | tuple) else ()):
-                if isinstance(each, HumanMessage | AIMessage | ToolMessage):
+                if isinstance(each, HumanMessage | AIMessage) or (
+                    isinstance(each, ToolMessage) and not self._is_pausing
+                ):
                     id = mend(each.id or f"{key}/{position}/{calls.digest(mend(each.text), {})}").encode()
                     if id not in self._known:
                         self._known.add(id)

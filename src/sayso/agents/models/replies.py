@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 from pydantic import ValidationError
 
+from sayso import limits
 from sayso.agents.models.finish_reasons import unfinished
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope, Proposal
@@ -37,6 +38,8 @@ def defect_of(reply: AIMessage) -> str | None:
     """Why no call of the reply may run. The arguments do not show it, as LangChain completes half-written JSON."""
     if problem := unfinished(reply):
         return f"The reply {problem.kind} ({problem.reason}), so its arguments may be incomplete. Send a shorter one."
+    if len(reply.tool_calls) > limits.CALLS_PER_REPLY:
+        return f"One reply may hold {limits.CALLS_PER_REPLY} calls at most. Ask for less at a time."
     return _NOT_JSON if reply.response_metadata.get(MALFORMED) else None
 
 
