@@ -87,9 +87,12 @@ def from_function(function: Callable[..., Any]) -> Tool:
 
 def _refuse_injected(tool: str, parameters: list[Parameter]) -> None:
     """Pydantic ignores LangChain's markers, so the model would be asked for what was meant to be kept from it."""
-    langchain = sys.modules.get("langchain_core.tools.base")
+    if "langchain_core.tools.base" not in sys.modules:
+        return
+    from sayso.tools.langchain import is_injected
+
     for each in parameters:
-        if langchain and langchain._is_injected_arg_type(each.annotation):
+        if is_injected(each.annotation):
             raise ConfigError(
                 f"Tool {quoted(tool)}: {quoted(each.name)} is marked as injected, which works only in a LangChain "
                 "tool. Make it one with @tool, or take a sayso.Context."

@@ -73,11 +73,14 @@ def injected(tool: BaseTool) -> dict[str, Any]:
         declared |= _parameter_types(each)
     if not isinstance(tool.args_schema, dict):
         declared |= get_all_basemodel_annotations(tool.get_input_schema())
-    return {
-        name: kind
-        for name, kind in declared.items()
-        if _is_marked(kind, InjectedToolArg) or _is_tool_runtime(kind) or is_context(kind)
-    }
+    return {name: kind for name, kind in declared.items() if is_injected(kind) or is_context(kind)}
+
+
+def is_injected(kind: Any) -> bool:
+    """Whether LangChain or LangGraph fills in a parameter of this type."""
+    prebuilt, origin = sys.modules.get("langgraph.prebuilt"), get_origin(kind) or kind  # loaded if it is used
+    is_runtime = prebuilt and isinstance(origin, type) and issubclass(origin, prebuilt.ToolRuntime)
+    return bool(is_runtime) or _is_marked(kind, InjectedToolArg)
 
 
 def _parameter_types(function: Callable[..., Any]) -> dict[str, Any]:
@@ -96,14 +99,6 @@ def _is_marked(kind: Any, marker: type) -> bool:
     return any(
         issubclass(each if isinstance(each, type) else type(each), marker) for each in get_args(kind)[1:]
     )
-
-
-def _is_tool_runtime(kind: Any) -> bool:
-    prebuilt, kind = (
-        sys.modules.get("langgraph.prebuilt"),
-        get_origin(kind) or kind,
-    )  # loaded if a tool uses it
-    return bool(prebuilt and isinstance(kind, type) and issubclass(kind, prebuilt.ToolRuntime))
 
 
 async def invoke(

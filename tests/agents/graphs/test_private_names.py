@@ -4,6 +4,7 @@ import ast
 import gc
 import inspect
 import logging
+import re
 import warnings
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.tools import BaseTool
 from langgraph._internal._scratchpad import PregelScratchpad
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -40,6 +42,13 @@ def private_imports(file):
 def test_only_the_adapter_imports_private_names():
     outside = (file for file in SOURCE.rglob("*.py") if ADAPTER not in file.parents)
     assert [(file.name, *each) for file in outside for each in private_imports(file)] == []
+
+
+def test_a_langchain_tool_still_has_the_private_methods_that_its_conversion_names():
+    """That module lies below the adapter, since tools are converted where no graph is, too."""
+    named = set(re.findall(r'[."](_[a-z]\w+)', (SOURCE / "tools" / "langchain.py").read_text()))
+    assert named == {"_run", "_arun", "_parse_input", "_to_args_and_kwargs"}
+    assert named - vars(BaseTool).keys() == set(), "LangChain has dropped what tools/langchain.py uses."
 
 
 @pytest.mark.parametrize(

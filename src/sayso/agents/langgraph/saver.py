@@ -172,13 +172,11 @@ class Saver(BaseCheckpointSaver[int]):
         if active_graph.eager or any(channel != INTERRUPT for channel, _ in writes):
             active_graph.store(namespace)
 
-    async def aget_delta_channel_history(
-        self, *, config: RunnableConfig, channels: Sequence[str]
-    ) -> Mapping[str, DeltaChannelHistory]:
-        return self.get_delta_channel_history(config=config, channels=channels)
+    async def aget_delta_channel_history(self, **asked: Any) -> Mapping[str, DeltaChannelHistory]:
+        return self.get_delta_channel_history(**asked)
 
-    async def aget_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
-        return self.get_transcript(config=config, ref=ref)
+    async def aget_transcript(self, **asked: Any) -> _Transcript:
+        return self.get_transcript(**asked)
 
     get_tuple, put, put_writes = _blocking(aget_tuple), _blocking(aput), _blocking(aput_writes)
 
