@@ -19,6 +19,7 @@ class Receiver(ThreadingHTTPServer):
         self.address = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.address}"
         self.status = 200
+        self.answer = b"{}"
         self.documents = {}
         self.fetched = []
         self.posts = []
@@ -29,7 +30,7 @@ class Receiver(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.fetched.append(self.path)
-        self._answer(self.server.status, self.server.documents[self.path])
+        self._answer(self.server.status, json.dumps(self.server.documents[self.path]).encode())
 
     def do_POST(self):
         post = Post(
@@ -37,20 +38,22 @@ class _Handler(BaseHTTPRequestHandler):
         )
         self.server.posts.append(post)
         self.server.answering.wait()
-        self._answer(post.status, {})
+        self._answer(post.status, self.server.answer)
 
-    def _answer(self, status, value):
+    def _answer(self, status, body):
         self.send_response(status)
         self.end_headers()
-        self.wfile.write(json.dumps(value).encode())
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass
 
 
 @contextmanager
-def receiving():
+def receiving(tls=None):
     with Receiver() as receiver:
+        if tls:
+            receiver.socket = tls.wrap_socket(receiver.socket, server_side=True)
         threading.Thread(target=receiver.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield receiver

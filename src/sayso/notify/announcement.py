@@ -1,11 +1,16 @@
 """The text and JSON that announce a pause. They go to an outside service, so they hold no argument and no fact."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from sayso.records import Pause, Reason
 
 _REASON_SIZE = 300
+_MARKDOWN_SIZE = 800
+"""Characters before escaping, so that the message and its link stay within Discord's 2,000."""
+_MARKUP = re.compile(r"[\\`*_~|\[\]<>&#{]|^[-+]|(?<=\d)[.)](?= )")
 _IN_GENERAL = {
     "action": "The facts have changed since they were shown.",
     "progress": "The agent is repeating itself.",
@@ -26,7 +31,7 @@ class Announcement:
         return _line(f"{self.pause.shown.name} waits for a decision ({' > '.join(self.pause.call.path)})")
 
     @property
-    def body(self) -> str:
+    def lines(self) -> list[str]:
         pause = self.pause
         lines = list(dict.fromkeys(map(_why, pause.reasons)))
         if pause.reviewers:
@@ -35,7 +40,18 @@ class Announcement:
             lines.append(f"It takes {pause.approvals} approvals.")
         if pause.expires_at:
             lines.append(f"It expires at {pause.expires_at:%Y-%m-%d %H:%M} UTC.")
-        return "\n".join([*lines, self.link])
+        return lines
+
+    def to_text(self) -> str:
+        return "\n".join([*self.lines, self.link])
+
+    def to_markdown(self) -> str:
+        """The title, the lines and the link, of which only the link is markup."""
+        lines = "\n".join([self.title, *self.lines])[:_MARKDOWN_SIZE].splitlines()
+        title, *rest = (_MARKUP.sub(r"\\\g<0>", line.strip()) for line in lines)
+        # No backslash stops a mention in Discord, but a zero-width space does.
+        text = "\n\n".join([f"**{title}**", *rest]).replace("@", "@\u200b")
+        return f"{text}\n\n[Open the pause]({quote(self.link, safe=':/#%[]')})"
 
     def to_json(self) -> dict[str, Any]:
         """The webhook's body, in the shape that Standard Webhooks recommends."""

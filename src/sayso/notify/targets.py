@@ -25,6 +25,7 @@ class AppriseTarget:
     def __init__(self, url: str, setting: str) -> None:
         try:
             import apprise
+            from apprise.plugins.discord import NotifyDiscord
         except ImportError:
             raise wrong("urls", "needs the notify extra. Install sayso with [notify].") from None
         self._apprise = apprise.Apprise()
@@ -32,12 +33,19 @@ class AppriseTarget:
             raise wrong(setting, "is not a URL that Apprise knows, such as slack://… or mailto://….")
         self.key = _key("apprise", url.strip())
         self.label = f"{url.strip().partition(':')[0]}:// ({setting})"
+        # Discord takes what Apprise calls text, but draws it as Markdown.
+        service = self._apprise[0]
+        self._draws_markdown = service.resolve_format("text") == "markdown" or isinstance(
+            service, NotifyDiscord
+        )
 
     async def send(self, announcement: Announcement) -> None:
-        # As text, so that Apprise escapes whatever the service would take for markup.
-        if not await asyncio.to_thread(
-            self._apprise.notify, announcement.body, announcement.title, body_format="text"
-        ):
+        # Apprise escapes text for each service, but on the way to Markdown it escapes the link too, and not the title.
+        if self._draws_markdown:
+            body, title, format = announcement.to_markdown(), "", "markdown"
+        else:
+            body, title, format = announcement.to_text(), announcement.title, "text"
+        if not await asyncio.to_thread(self._apprise.notify, body, title, body_format=format):
             raise Undelivered("the service did not take it")
 
 
