@@ -44,6 +44,12 @@ def arguments_at_once(model, tools):
     return loop(model, act)
 
 
+def with_retries(model, tools):
+    return whole_calls(
+        model, {name: each.with_retry(wait_exponential_jitter=False) for name, each in tools.items()}
+    )
+
+
 def own_tool_node(model, tools):
     return loop(model, lambda state: ToolNode(list(tools.values())).invoke(state))
 
@@ -62,7 +68,7 @@ def functional(model, tools):
     return agent
 
 
-@pytest.mark.parametrize("build", [whole_calls, arguments_at_once, own_tool_node, functional])
+@pytest.mark.parametrize("build", [whole_calls, with_retries, arguments_at_once, own_tool_node, functional])
 async def test_each_call_gets_its_own_decision_and_runs_once(build, sqlite_db, effects):
     batch = [call("mail", to="ann"), call("mail", to="ann"), call("pay", amount=1), call("pay", amount=2)]
     model = ScriptedModel([batch, "Done."])

@@ -110,6 +110,17 @@ async def test_a_node_that_is_tried_again_goes_on_with_its_subgraph(sqlite_db, e
     assert (run.output, effects.names()) == ("Done.", ["pay"])
 
 
+@pytest.mark.parametrize("way", ["retry", "fallback"])
+async def test_a_pause_that_is_taken_for_a_failure_starts_no_second_agent(way, sqlite_db, effects):
+    inner = payer(effects)
+    guarded = (
+        inner.with_retry(wait_exponential_jitter=False) if way == "retry" else inner.with_fallbacks([inner])
+    )
+    agent = agent_of(around(lambda state: guarded.invoke(state)), ask=["pay"])
+    run = await approved(agent, sqlite_db, await started(agent, sqlite_db, "1"))
+    assert (run.output, effects.names()) == ("paid 1", ["mail", "pay"])
+
+
 def delegating(effects, build, **policy):
     inner = payer(effects)
 

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt
 from pydantic import BaseModel
 
 from sayso.agents import models
@@ -65,7 +66,11 @@ async def invoke(tool: BaseTool, input: Any, theirs: RunnableConfig | None, aske
     call = GraphCall(
         proposal, tool_runtime(task.given[0], id, config, [tool]), tool, "messages", values=values
     )
-    [row] = await settle([call], config)
+    try:
+        [row] = await settle([call], config)
+    except GraphInterrupt:
+        task.direct_calls[same] -= 1  # code that takes the pause for a failure tries this same call again
+        raise
     outputs = call.outputs(row)
     if is_call or not isinstance(outputs[-1], ToolMessage):
         return outputs[-1]

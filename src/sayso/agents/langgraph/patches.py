@@ -20,6 +20,7 @@ from langgraph._internal._constants import (
     CONFIG_KEY_SCRATCHPAD,
     PULL,
 )
+from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel, _algo, _retry, _runner
 from langgraph.types import PregelExecutableTask
@@ -102,7 +103,10 @@ def _before_retry(original: Callable[..., Any], config: RunnableConfig) -> Any:
 
 
 def _defaults(original: Callable[..., Any], graph: Graph, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-    """With the run's durability, a subgraph with checkpointer=False would fail waiting for its checkpoint."""
+    """Called as a graph starts. A retry or a fallback that took a pause for a failure may not start one."""
+    if current_task().stopped:
+        raise GraphInterrupt
+    # With the run's durability, a subgraph with checkpointer=False would fail waiting for its checkpoint.
     *others, durability = original(graph, *args, **kwargs)
     return *others, "async" if graph.checkpointer is False else durability
 
