@@ -13,6 +13,8 @@ from sayso.hooks.options import HookError, Options
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from sayso.hooks.protocols import Json
 
 ANSWER_SECONDS = 20
@@ -73,7 +75,8 @@ class Connection:
         import subprocess
 
         command = [sys.executable, "-P", "-m", "sayso.hooks.local", json.dumps(self._options.words()), *pause]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+        folder = os.path.dirname(self._options.config)  # the agent's own may be deleted while the server runs
+        done = subprocess.run(command, cwd=folder, input="", capture_output=True, errors="replace")
         if done.returncode:
             raise HookError(f"No server could be started. {done.stderr[-2_000:].strip()}")
         self._saved = storage.read(saved_at(self._options))
@@ -108,10 +111,8 @@ def _send_locally(
         f"Content-Length: {len(data or b'')}",
         *(f"{name}: {value}" for name, value in headers.items()),
     ]
-    with (
-        socket.create_connection((host.strip("[]"), int(port)), seconds) as peer,
-        peer.makefile("rb") as reply,
-    ):
+    place: Any = (host.strip("[]").encode(), int(port))  # as text, the host would load the IDNA codec
+    with socket.create_connection(place, seconds) as peer, peer.makefile("rb") as reply:
         peer.sendall("\r\n".join([*lines, "", ""]).encode() + (data or b""))
         head, _, content = reply.read().partition(b"\r\n\r\n")
     _, status, _ = head.split(maxsplit=2)
