@@ -76,10 +76,10 @@ class Gateway:
             raise refusal(
                 "gateway", {f"only.{name}": f"the gateway has no such server.{suggest(name, names)}"}
             )
-        self.hold = _duration("hold", hold)
-        self.collect_within = _duration("collect_within", collect_within)
-        self.idle = _duration("idle", idle)
         self.origin = f"gateway:{origin}"
+        self._hold = _duration("hold", hold)
+        waits = _duration("collect_within", collect_within), _duration("idle", idle)
+        self._terms = ExternalTerms("gateway", self.origin, self.policy, *waits, overlap=True)
 
     async def tools(self, *, with_requests: bool = False) -> list[ToolInfo]:
         """Every tool of its servers, and `with_requests` also their reads, prompts and sampling.
@@ -112,7 +112,8 @@ class Gateway:
             client = "".join(filter(str.isprintable, hello.client_info.name[:60])) if hello else ""
             return Caller(caller or f"{client or 'MCP client'} ({place})"[: limits.NAME_SIZE], thread)
 
-        server = GatewayServer(self.servers, self._calls(runtime, link, on_pause), identify, shared=False)
+        calls = GatedCalls(ledger_of(runtime), self._terms, self.policies, self._hold, link, on_pause)
+        server = GatewayServer(self.servers, calls, identify, shared=False)
         async with server.serving():
             async with stdio_server() as (incoming, outgoing):
                 await server.run(incoming, outgoing, server.create_initialization_options())
@@ -123,7 +124,8 @@ class Gateway:
         """Serve any number of callers, who share the servers. Those start at the first request."""
         for name in (each.name for each in self.servers if each.roots):
             logger.warning("MCP server %s gets no roots over HTTP, where callers share it.", quoted(name))
-        server = GatewayServer(self.servers, self._calls(runtime, link), _http_caller, shared=True)
+        calls = GatedCalls(ledger_of(runtime), self._terms, self.policies, self._hold, link, None)
+        server = GatewayServer(self.servers, calls, _http_caller, shared=True)
         # With sessions, because only a session ties an older client's cancellation to the call that it cancels.
         sessions = StreamableHTTPSessionManager(
             server,
@@ -152,12 +154,6 @@ class Gateway:
 
         async with server.serving(), sessions.run():
             yield handle
-
-    def _calls(self, runtime: Runtime, link: Link, on_pause: OnPause | None = None) -> GatedCalls:
-        terms = ExternalTerms(
-            "gateway", self.origin, self.policy, self.collect_within, self.idle, overlap=True
-        )
-        return GatedCalls(ledger_of(runtime), terms, self.policies, self.hold, link, on_pause)
 
 
 def _http_caller(context: RequestContext) -> Caller:

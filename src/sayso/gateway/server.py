@@ -21,7 +21,7 @@ from sayso.gateway.exchange import Caller, Exchange, Exchanges, RequestContext, 
 from sayso.gateway.listings import Listings
 from sayso.gateway.recipients import Clients
 from sayso.gateway.request_tools import PROMPT, READ, SAMPLE
-from sayso.gateway.subscriptions import MOST_SUBSCRIPTIONS, Session, Subscriptions, follow, unfollow
+from sayso.gateway.subscriptions import MOST_SUBSCRIPTIONS, Session, Subscriptions
 from sayso.gateway.upstream import Upstream
 from sayso.runtime import upkeep
 from sayso.tools.connection import to_wire
@@ -228,30 +228,33 @@ class GatewayServer(Server[Any]):
 
     async def _subscribe(self, params: types.SubscribeRequestParams, exchange: Exchange) -> types.EmptyResult:
         upstream = await self._listings.resource_owner(params.uri)
-        await follow((await self._session(exchange.context)).following, exchange, upstream, params.uri)
+        await (await self._session(exchange.context)).follow(exchange, upstream, params.uri)
         return types.EmptyResult()
 
     async def _unsubscribe(
         self, context: RequestContext, params: types.UnsubscribeRequestParams
     ) -> types.EmptyResult:
-        await unfollow((await self._session(context)).following, params.uri)
+        await (await self._session(context)).unfollow(params.uri)
         return types.EmptyResult()
 
     async def _listen(
         self, context: RequestContext, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
         """A 2026 client follows resources for as long as this request lasts. It is told which it got."""
-        exchange, wanted = await self._exchange(context), params.notifications
-        following: dict[str, Upstream] = {}
+        exchange, session, wanted = (
+            await self._exchange(context),
+            Session(context.session),
+            params.notifications,
+        )
         try:
             for uri in (wanted.resource_subscriptions or [])[:MOST_SUBSCRIPTIONS]:
                 with suppress(MCPError, SaysoError):
-                    await follow(following, exchange, await self._listings.resource_owner(uri), uri)
-            wanted.resource_subscriptions = list(following)
+                    await session.follow(exchange, await self._listings.resource_owner(uri), uri)
+            wanted.resource_subscriptions = list(session.following)
             return await self.subscriptions.listen(context, params)
         finally:
             with anyio.move_on_after(5, shield=True):
-                await unfollow(following, *following)
+                await session.unfollow(*session.following)
 
     # Prompts, completions and logging
 

@@ -3,11 +3,12 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from mcp import MCPError, types
+from mcp import types
 from mcp.server.session import ServerSession
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared.subscriptions import ServerEvent, event_to_notification
 
+from sayso.errors import Invalid
 from sayso.gateway.exchange import Exchange
 from sayso.gateway.upstream import Upstream, is_wanted
 
@@ -18,13 +19,26 @@ MOST_SUBSCRIPTIONS = 1_000
 _SEND_SECONDS = 5
 
 
-@dataclass
+@dataclass(eq=False)
 class Session:
-    """What is kept between the requests of a client of a protocol before 2026."""
+    """What is kept for a client between its requests or, under the 2026 protocol, while it listens."""
 
     channel: ServerSession
     log_level: types.LoggingLevel = "debug"
     following: dict[str, Upstream] = field(default_factory=dict)
+    """The resources that it follows, each with its server."""
+
+    async def follow(self, exchange: Exchange, upstream: Upstream, uri: str) -> None:
+        if uri not in self.following:
+            if len(self.following) >= MOST_SUBSCRIPTIONS:
+                raise Invalid(f"A client may follow at most {MOST_SUBSCRIPTIONS:,} resources.")
+            await upstream.subscribe(exchange, uri, self)
+            self.following[uri] = upstream
+
+    async def unfollow(self, *uris: str) -> None:
+        for uri in uris:
+            if upstream := self.following.pop(uri, None):
+                await upstream.unsubscribe(uri, self)
 
 
 class Subscriptions:
@@ -44,7 +58,7 @@ class Subscriptions:
 
     async def end_session(self, caller: str, id: str | None) -> None:
         if session := self._sessions.pop((caller, id), None):
-            await unfollow(session.following, *session.following)
+            await session.unfollow(*session.following)
 
     async def announce(self, event: ServerEvent) -> None:
         await self._bus.publish(event)
@@ -55,21 +69,3 @@ class Subscriptions:
             if is_wanted(event, each.following)
         ]
         await asyncio.gather(*sending, return_exceptions=True)  # a client may have gone
-
-
-async def follow(following: dict[str, Upstream], exchange: Exchange, upstream: Upstream, uri: str) -> None:
-    """Subscribe to a resource at its server, and add it to those that one client is `following`."""
-    if uri in following:
-        return
-    if len(following) >= MOST_SUBSCRIPTIONS:
-        raise MCPError(types.INVALID_PARAMS, f"A client may follow at most {MOST_SUBSCRIPTIONS:,} resources.")
-    await upstream.subscribe(exchange, uri)
-    if uri in following:  # the client asked twice at once
-        await upstream.unsubscribe(uri)
-    following[uri] = upstream
-
-
-async def unfollow(following: dict[str, Upstream], *uris: str) -> None:
-    for uri in uris:
-        if upstream := following.pop(uri, None):
-            await upstream.unsubscribe(uri)

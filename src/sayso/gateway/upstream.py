@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -52,7 +51,7 @@ class Upstream(Connection):
         self._roots = Roots() if self._offered(clients.capabilities).roots else None
         self._is_stateless = False
         self._log_level: types.LoggingLevel | None = None
-        self._subscribers: Counter[str] = Counter()
+        self._subscribers: dict[str, set[object]] = {}
         self._listeners: dict[str, asyncio.Task[None]] = {}
 
     def possible_requests(self) -> list[Tool]:
@@ -108,17 +107,17 @@ class Upstream(Connection):
             with suppress(SaysoError):  # it is set again when the server is back
                 await self._send_log_level(await self.ready())
 
-    async def subscribe(self, exchange: Exchange, uri: str) -> None:
-        """Have changes of a resource announced, until `unsubscribe` has been called as often."""
+    async def subscribe(self, exchange: Exchange, uri: str, subscriber: object) -> None:
+        """Have changes of a resource announced, until its last subscriber has unsubscribed."""
         if not self._is_stateless:
             await self.forward(exchange, "resources/subscribe", {"uri": uri})
-        elif not self._subscribers[uri]:
+        elif uri not in self._subscribers:
             await self._start_listener(await self.ready(), uri)
-        self._subscribers[uri] += 1
+        self._subscribers.setdefault(uri, set()).add(subscriber)
 
-    async def unsubscribe(self, uri: str) -> None:
-        self._subscribers[uri] -= 1
-        if self._subscribers[uri] > 0:
+    async def unsubscribe(self, uri: str, subscriber: object) -> None:
+        self._subscribers[uri].remove(subscriber)
+        if self._subscribers[uri]:
             return
         del self._subscribers[uri]
         if listener := self._listeners.pop(uri, None):

@@ -53,23 +53,17 @@ class ClientFile:
 def read_client_file(source: Path) -> ClientFile:
     # A link keeps its own name and folder, which are what the client goes by.
     path, whole = source.absolute(), parse(source)
-    keys: tuple[str, ...]
-    client: Client
     match whole:
         case {"mcp_servers": dict(servers)} if servers:
-            keys, client = ("mcp_servers",), "codex"
+            return ClientFile(path, "codex", ("mcp_servers",), servers, _project(path))
         case {"projects": dict()} if path.suffix != ".toml":
             return _claude_code_file(path, whole)
         case {"mcpServers": dict(servers)} if servers:
-            keys, client = (
-                ("mcpServers",),
-                _BY_FOLDER.get(path.parent.name) or _BY_NAME.get(path.name, "other"),
-            )
+            client = _BY_FOLDER.get(path.parent.name) or _BY_NAME.get(path.name, "other")
+            return ClientFile(path, client, ("mcpServers",), servers, _project(path))
         case {"servers": dict(servers)} | {"mcp": {"servers": dict(servers)}} if servers:
-            keys, client = ("servers",), "vscode"
-        case _:
-            raise _no_servers(source)
-    return ClientFile(path, client, keys, servers, _project(path))
+            return ClientFile(path, "vscode", ("servers",), servers, _project(path))
+    raise _no_servers(source)
 
 
 def parse(file: Path) -> Any:

@@ -117,11 +117,15 @@ def read_entry(written: Any) -> Entry:
     return entry
 
 
-class Translation:
-    """`table` is the server's `[mcp.NAME]`, for a `sayso.toml` in the folder `home`."""
+class Server:
+    """One of the client's servers. `table` is its `[mcp.NAME]`, for a `sayso.toml` in the folder `home`."""
 
-    def __init__(self, entry: Entry, source: ClientFile, home: Path) -> None:
-        self._source = source
+    def __init__(self, label: str, name: str, entry: Entry, source: ClientFile, home: Path) -> None:
+        self.label = label
+        """Its name in the client's file."""
+        self.name, self.entry, self._source = name, entry, source
+        self.verdicts: dict[str, str] = {}
+        """For each tool, by the name that the gateway gives it: "allow", "ask" or "deny"."""
         self.variables: dict[str, str] = {}
         """The environment variables that the table reads, each spelt as the client fills it in."""
         table = self._remote(entry) if entry.url else self._local(entry, home)

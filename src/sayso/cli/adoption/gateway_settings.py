@@ -3,14 +3,13 @@
 import asyncio
 import glob
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
 from sayso.cli.adoption.clients import ClientFile
-from sayso.cli.adoption.entries import Entry, Translation, read_entry
+from sayso.cli.adoption.entries import Server, read_entry
 from sayso.cli.adoption.restrictions import Restrictions
 from sayso.config.section import Section
 from sayso.errors import ConfigError
@@ -28,28 +27,13 @@ _ONLY = (
 )
 
 
-@dataclass
-class Server:
-    """One of the client's servers, as the gateway will have it."""
-
-    label: str
-    """Its name in the client's file."""
-    name: str
-    entry: Entry
-    table: dict[str, Any]
-    """Its `[mcp.NAME]`."""
-    variables: dict[str, str]
-    verdicts: dict[str, str] = field(default_factory=dict)
-    """For each tool, by the name that the gateway gives it: "allow", "ask" or "deny"."""
-
-
 async def adopt(
     source: ClientFile, restrictions: Restrictions, file: Path
 ) -> tuple[list[Server], dict[str, str]]:
     """The servers that a gateway with its settings in `file` can have, and why each other one is left out."""
     names: set[str] = set()
 
-    async def start(label: str, written: Any) -> tuple[Server, list[ToolInfo]] | str:
+    async def start(label: str, written: Any) -> Server | str:
         name = re.sub(r"[^A-Za-z0-9_-]+", "-", label).strip("-") or "server"
         while name in names:
             name += "_"
@@ -57,25 +41,22 @@ async def adopt(
         try:
             entry = read_entry(written)
             restrictions.check(label, entry)
-            translated = Translation(entry, source, file.resolve().parent)
-            server = Server(label, name, entry, translated.table, translated.variables)
-            return server, await _list_tools(server, file)
+            server = Server(label, name, entry, source, file.resolve().parent)
+            for tool in await _list_tools(server, file):
+                server.verdicts[tool.name] = restrictions.verdict(label, entry, tool)
         except ConfigError as error:
             return error.message
+        return server
 
-    servers: list[Server] = []
-    left_out: dict[str, str] = {}
     results = await asyncio.gather(*(start(label, written) for label, written in source.servers.items()))
-    for label, result in zip(source.servers, results, strict=True):
-        if isinstance(result, str):
-            left_out[label] = result
-            continue
-        server, tools = result
-        if any(tool.name in earlier.verdicts for tool in tools for earlier in servers):
-            server.table["prefix"] = f"{server.name}_"
-        prefix = server.table.get("prefix", "")
-        server.verdicts = {prefix + tool.name: _verdict(server, tool, restrictions) for tool in tools}
-        servers.append(server)
+    left_out = {
+        label: why for label, why in zip(source.servers, results, strict=True) if isinstance(why, str)
+    }
+    servers = [each for each in results if isinstance(each, Server)]
+    for place, server in enumerate(servers):
+        if any(server.verdicts.keys() & earlier.verdicts for earlier in servers[:place]):
+            server.table["prefix"] = prefix = f"{server.name}_"
+            server.verdicts = {prefix + name: then for name, then in server.verdicts.items()}
     for label, project in source.elsewhere.items():
         if label not in source.servers:
             left_out[label] = f"It belongs to the project {project}. Run `sayso init` there."
@@ -87,13 +68,6 @@ async def _list_tools(server: Server, file: Path) -> list[ToolInfo]:
     settings["cwd"] = file.resolve().parent / Path(settings.get("cwd", "")).expanduser()
     async with McpServer(server.name, **settings).connect() as connection:
         return [each.info for each in connection.tools.values()]
-
-
-def _verdict(server: Server, tool: ToolInfo, restrictions: Restrictions) -> str:
-    said = restrictions.verdicts(server.label, server.entry, tool.name)
-    if "deny" in said:
-        return "deny"
-    return "allow" if tool.annotations.get("readOnlyHint") is True and "ask" not in said else "ask"
 
 
 def sayso_toml(servers: list[Server]) -> str:

@@ -9,13 +9,14 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
 
 from sayso.cli.adoption.clients import ClientFile, parse
 from sayso.cli.adoption.entries import Entry, read_entry
 from sayso.errors import ConfigError
+from sayso.records import ToolInfo
 
 
 class _ServerMatch(BaseModel):
@@ -70,16 +71,16 @@ class _Settings(BaseModel):
             or (allowed is not None and not any(each.matches(name, entry) for each in allowed))
         )
 
-    def patterns(self) -> Iterator[tuple[Literal["ask", "deny"], str]]:
-        """Globs of tools. A denial that depends on arguments cannot be carried over, so a person is asked."""
+    def patterns(self) -> Iterator[tuple[str, str]]:
+        """Globs of tools, each with "ask" or "deny". A denial that depends on arguments becomes an ask."""
         yield from (("deny", each) for each in self.excluded_tools)
         for then, permissions in (("deny", self.deny), ("ask", self.ask)):
             for each in permissions:
                 if of_cursor := re.fullmatch(r"Mcp\((.*)\)", each):
-                    yield "deny" if then == "deny" else "ask", of_cursor[1]
+                    yield then, of_cursor[1]
                 elif each.startswith(("mcp__", "*")):
                     tool, with_arguments, _ = each.partition("(")
-                    yield "deny" if then == "deny" and not with_arguments else "ask", tool
+                    yield "ask" if with_arguments else then, tool
         for rule in self.rule:
             for tool in [rule.toolName] if isinstance(rule.toolName, str) else rule.toolName:
                 if rule.decision != "allow":
@@ -108,18 +109,18 @@ class Restrictions:
                 raise ConfigError(f"It is switched off in {file}.")
             read_entry(settings.mcp_servers.get(name, {}))
 
-    def verdicts(self, server: str, entry: Entry, tool: str) -> set[str]:
-        """Which of "ask" and "deny" apply to the tool, under any name that a client gives it."""
+    def verdict(self, server: str, entry: Entry, info: ToolInfo) -> str:
+        """The strictest that is said of the tool under any name. If nothing is, only a read-only one is allowed."""
+        tool = info.name
         plain_server, plain_tool = (re.sub(r"[^\w-]", "_", each, flags=re.ASCII) for each in (server, tool))
         names = [tool, f"{server}:{tool}", f"{server}__{tool}", f"mcp_{server}_{tool}"]
         names += [f"mcp__{plain_server}", f"mcp__{plain_server}__{plain_tool}", f"mcp__{server}__{tool}"]
-        found: set[str] = {
-            then for then, glob in self._patterns if any(fnmatchcase(name, glob) for name in names)
-        }
-        merged = (
-            read_entry(each.mcp_servers[server]) for _, each in self._settings if server in each.mcp_servers
-        )
-        return found.union(*(each.verdicts(tool) for each in (entry, *merged)))
+        said = {then for then, glob in self._patterns if any(fnmatchcase(name, glob) for name in names)}
+        for each in (entry, *(read_entry(it.mcp_servers.get(server, {})) for _, it in self._settings)):
+            said.update(each.verdicts(tool))
+        if "deny" in said:
+            return "deny"
+        return "allow" if info.annotations.get("readOnlyHint") is True and not said else "ask"
 
     def allowlists(self) -> list[Path]:
         """The files that list the only servers which may run. The gateway has to be added to them."""
