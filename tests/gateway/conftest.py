@@ -1,10 +1,10 @@
-import asyncio
 import json
 import os
 import subprocess
 import sys
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import httpx2
 import pytest
@@ -20,21 +20,24 @@ from sayso.gateway import Gateway
 from tests.cli.project import project
 from tests.gateway import full_server
 from tests.tools import servers
+from tests.waiting import until as eventually
 
 __all__ = ["project"]
 
 ALLOW_ALL = {"default": "allow", "allow": ["resources/read", "sampling/createMessage"]}
 
 
-async def eventually(look):
-    async with asyncio.timeout(90):
-        while not (found := await look()):
-            await asyncio.sleep(0.02)
-    return found
-
-
 async def next_pause(runtime):
     return (await eventually(runtime.pauses))[0]
+
+
+async def abandoned_pause(runtime):
+    """The open pause, once the gateway has put on record that its client has stopped waiting."""
+
+    async def look():
+        return [it for it in await runtime.pauses() if it.call.external.waits_until <= datetime.now(UTC)]
+
+    return (await eventually(look))[0]
 
 
 def text(result):

@@ -9,7 +9,7 @@ from mcp import Client, MCPError, StdioServerParameters, types
 from sayso import Abort, Approve, ConfigError, Edit, Policy, Reject, Respond, Retry, Rule
 from sayso.gateway import Gateway
 from sayso.runtime import ledger_of
-from tests.gateway.conftest import eventually, next_pause, served, text
+from tests.gateway.conftest import abandoned_pause, eventually, next_pause, served, text
 from tests.tools import servers
 from tests.tools.servers import notes
 
@@ -200,9 +200,8 @@ async def test_after_a_client_has_hung_up_nothing_runs_until_it_calls_again(sqli
     async with served(sqlite_db, servers.shaky(tmp_path)) as gate, gate.client(mode=mode) as client:
         await client.list_tools()
         await hang_up(gate, mode, next_pause(gate.runtime))
-        await asyncio.sleep(0.5)
-        await gate.runtime.decide((await next_pause(gate.runtime)).id, Approve())
-        await asyncio.sleep(1.2)
+        await gate.runtime.decide((await abandoned_pause(gate.runtime)).id, Approve())
+        await asyncio.sleep(0.3)
         assert (notes(tmp_path), await statuses(gate.runtime)) == ([], ["approved"])
         assert text(await client.call_tool("note", NOTE)) == "Noted."
     assert notes(tmp_path) == ["a"]

@@ -10,7 +10,15 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
 from sayso import Edit, Policy, Reject, Runtime
-from tests.gateway.conftest import command, http_client, ledger_of, next_pause, served, settings
+from tests.gateway.conftest import (
+    abandoned_pause,
+    command,
+    http_client,
+    ledger_of,
+    next_pause,
+    served,
+    settings,
+)
 from tests.tools import servers
 
 
@@ -83,10 +91,9 @@ async def test_a_client_that_times_out_gets_its_edited_write_on_calling_again(
         await runtime.decide((await next_pause(runtime)).id, Reject(message="Not yet."))
         assert (await held)["isError"]
 
-        assert "timed out" in (await call("write_file", draft, seconds=1))["error"]
-        await asyncio.sleep(0.5)
-        await runtime.decide((await next_pause(runtime)).id, Edit(args=draft | {"content": "final"}))
-        await asyncio.sleep(0.6)
+        assert "timed out" in (await call("write_file", draft, seconds=0.3))["error"]
+        await runtime.decide((await abandoned_pause(runtime)).id, Edit(args=draft | {"content": "final"}))
+        await asyncio.sleep(0.2)
         assert not note.exists()
 
         assert not (await call("write_file", draft)).get("isError")
