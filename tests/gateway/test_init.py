@@ -193,6 +193,16 @@ def test_a_tool_that_a_client_restricts_stays_restricted(here, files, note, pid)
     assert [verdict(f"my-notes:{name}") for name in ("note", "pid")] == [note, pid]
 
 
+def test_a_denied_tool_stays_denied_even_if_only_some_clients_are_offered_it(here):
+    entry = {
+        "command": "node",
+        "args": servers.everything().args,
+        "excludeTools": ["trigger-sampling-request"],
+    }
+    here("init", "--from", save({".gemini/settings.json": {"mcpServers": {"all": entry}}}))
+    assert verdict("all:trigger-sampling-request") == "deny"
+
+
 def test_an_allowlist_also_keeps_out_a_tool_that_its_server_gets_later(here):
     here("init", "--from", save({"mcp.json": {"mcpServers": {"a": SHAKY, "b": SHAKY | {"tools": ["pid"]}}}}))
     assert [verdict(name) for name in ("a:new", "b:b_new", "b:b_pid")] == ["ask", "deny", "ask"]

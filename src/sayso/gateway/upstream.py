@@ -140,7 +140,12 @@ class Upstream(Connection):
                 return await sending
         except asyncio.CancelledError as stop:
             # The call has been reported as past its time limit, and a result that still comes is added to it.
-            if stop.args == (TIME_IS_UP,) and seen.request_id is not None:
+            # A task is cancelled by a request of its own, which `call_as_task` sends when it is stopped.
+            if (
+                stop.args == (TIME_IS_UP,)
+                and seen.request_id is not None
+                and not self._runs_as_task(method, params)
+            ):
                 with suppress(MCPError, SaysoError):
                     await self._cancel(seen)
                     if not isinstance(late := await sending, types.InputRequiredResult):
@@ -219,11 +224,13 @@ class Upstream(Connection):
             message = message.with_meta(
                 {types.CLIENT_CAPABILITIES_META_KEY: offered, types.LOG_LEVEL_META_KEY: exchange.log_level}
             )
-        if message.method == "tools/call":
-            execution = self.listed[self.server.prefix + message.params["name"]].execution
-            if execution and execution.task_support == "required":
-                return await call_as_task(message, send, self.server.timeout)
+        if self._runs_as_task(message.method, message.params):
+            return await call_as_task(message, send, self.server.timeout)
         return await super()._around_request(message, send)
+
+    def _runs_as_task(self, method: str, params: Any) -> bool:
+        tool = self.listed.get(self.server.prefix + params["name"]) if method == "tools/call" else None
+        return bool(tool and tool.execution and tool.execution.task_support == "required")
 
     async def _opened(self, client: Client) -> None:
         """Note what the server offers, and after a restart tell it again what clients had asked of it."""

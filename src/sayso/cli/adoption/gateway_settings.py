@@ -13,6 +13,7 @@ from sayso.cli.adoption.entries import Server, read_entry
 from sayso.cli.adoption.restrictions import Restrictions
 from sayso.config.section import Section
 from sayso.errors import ConfigError
+from sayso.gateway import Gateway
 from sayso.records import ToolInfo
 from sayso.tools.mcp import McpServer
 
@@ -66,8 +67,8 @@ async def adopt(
 async def _list_tools(server: Server, file: Path) -> list[ToolInfo]:
     settings = Section(file, server.table, f"mcp.{server.name}").value
     settings["cwd"] = file.resolve().parent / Path(settings.get("cwd", "")).expanduser()
-    async with McpServer(server.name, **settings).connect() as connection:
-        return [each.info for each in connection.tools.values()]
+    # As a gateway lists them: a server can have more tools for a client that answers its requests.
+    return await Gateway([McpServer(server.name, **settings)]).tools()
 
 
 def sayso_toml(servers: list[Server]) -> str:
