@@ -109,6 +109,10 @@ def is_of_this_process(claim: str) -> bool:
     return claim.startswith(f"{_PROGRAM}-{os.getpid()}-")
 
 
+def are_of_one_process(claim: str, other: str | None) -> bool:
+    return other is not None and claim.rpartition("-")[0] == other.rpartition("-")[0] != ""
+
+
 class Claim:
     """The right to run `action` once. It is renewed in the background until its outcome is reported."""
 

@@ -162,9 +162,9 @@ class ExternalGate:
         )
         scope = self._scope(self._tool(described))
         if thread is None:
-            return _Draft(run, True, scope, ThreadState(context=request.context or {}))
+            return _Draft(run, True, scope, ThreadState(context=request.context or {}), [])
         threads.check_context(thread, request.context)
-        return _Draft(run, False, scope, screening.read_state(tx, run, scope))
+        return _Draft(run, False, scope, screening.read_state(tx, run, scope), known.in_doubt(tx, thread))
 
     async def _screen(self, request: CallRequest, draft: "_Draft") -> Screened:
         args = request.args if request.converted is None else request.converted
@@ -175,7 +175,8 @@ class ExternalGate:
                 screening.validated(draft.scope.tools[request.name], args)
             return Screened(call)
         tool, context = draft.scope.tools[request.name], self._context(call, draft.state)
-        screened = await screening.screen(call, draft.scope, tool, draft.state, context, None)
+        earlier = next((each for each in draft.in_doubt if each.digest == call.digest), None)
+        screened = await screening.screen(call, draft.scope, tool, draft.state, context, earlier)
         if screened.call.status != "approved":
             return screened
         return Screened(call.model_copy(update={"deadline": datetime.now(UTC) + self.agent.collect_within}))
@@ -311,6 +312,7 @@ class _Draft:
     starts_thread: bool
     scope: AgentScope
     state: ThreadState
+    in_doubt: list[CallRow]
 
 
 def find(tx: Tx, id: str) -> tuple[RunRow, CallRow]:

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, or_, select
 
 from sayso.errors import Conflict, quoted
-from sayso.gate.caller import CallRequest, is_of_this_process
+from sayso.gate.caller import CallRequest, are_of_one_process, is_of_this_process
 from sayso.gate.external_agent import ExternalTerms
 from sayso.ledger import Tx, calls, runs, tables, threads
 from sayso.ledger.calls import CallRow
@@ -24,11 +24,21 @@ from sayso.ledger.transaction import new_id
 
 _KEYED = "key:"
 
-_runs, _threads = tables.runs.c, tables.threads.c
+_calls, _runs, _threads = tables.calls.c, tables.runs.c, tables.threads.c
 _EARLIER = (
     select(_runs.id, _runs.request_digest)
     .where(_runs.idempotency_key.between(bindparam("low"), bindparam("high")))
     .order_by(_runs.created_at)
+)
+_RECENT = (
+    select(_calls.id, _calls.name, _calls.status)
+    .where(_calls.thread == bindparam("thread"))
+    .order_by(_calls.seq.desc())
+    .limit(100)
+    .subquery()
+)
+_IN_DOUBT = select(_RECENT.c.id).where(
+    _RECENT.c.name == bindparam("name"), or_(_RECENT.c.status == "running", _RECENT.c.status == "unknown")
 )
 _NAMED = select(_threads.id).where(
     _threads.name == bindparam("name"),
@@ -99,6 +109,20 @@ class Recognition:
                 if call and self._can_join(tx, call):
                     return call
         return None
+
+    def in_doubt(self, tx: Tx, thread: ThreadRow) -> list[CallRow]:
+        """The thread's recent calls of this tool that may have died with their caller.
+
+        A program that starts over after a crash makes such a call again under a new key, so a person is asked.
+        """
+        rows = tx.rows(_IN_DOUBT, thread=thread.id, name=self.request.name) if self.request.key else []
+        started = (calls.get(tx, row["id"]) for row in rows)
+        return [call for call in started if call.status == "unknown" or self._is_run_elsewhere(call)]
+
+    def _is_run_elsewhere(self, call: CallRow) -> bool:
+        holder = call.claims[-1]
+        is_own = is_of_this_process(holder) or are_of_one_process(holder, self.claim)
+        return call.on_lapse == "ask" and not is_own
 
     def is_twin(self, call: CallRow) -> bool:
         """Whether this is the same allowed call, which the request would run beside unless its caller has died."""

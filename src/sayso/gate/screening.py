@@ -191,8 +191,8 @@ def _repeat(call: CallRow, earlier: CallRow, idempotent: bool) -> Reason | None:
         message = f"A reviewer changed this same call earlier in the run, to {spell(earlier)[:500]}."
     elif idempotent:
         return None
-    elif earlier.status == "unknown":
-        message = "The same call was started earlier in this run, and its outcome is unknown."
+    elif earlier.status in ("unknown", "running"):
+        message = "The same call was started earlier, and its outcome is unknown."
     else:
         message = "The same call already took effect in an earlier round of this run."
     return Reason(kind="progress", message=message, detail={"earlier": earlier.id})
