@@ -12,7 +12,7 @@ demo: .venv/.base
 	$(BIN)/sayso serve --open
 
 ## Every test. They start their own PostgreSQL, MCP servers and browser.
-test: .venv/.dev
+test: .venv/.dev .venv/.apart
 	scripts/install-test-programs
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
@@ -61,6 +61,10 @@ node_modules/.package-lock.json: package.json package-lock.json
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) '.[dev]'
+	@touch $@
+
+.venv/.apart: pyproject.toml constraints.txt tests/adapters/frameworks/apart/constraints.txt | $(BIN)/uv
+	scripts/install-frameworks-apart
 	@touch $@
 
 .venv/.bench: pyproject.toml constraints.txt | $(BIN)/uv

@@ -22,6 +22,8 @@ def _no_outside_settings(monkeypatch, tmp_path):
         monkeypatch.delenv(name, raising=False)
     for provider in ("ANTHROPIC", "OPENAI", "GOOGLE", "GEMINI"):
         monkeypatch.delenv(f"{provider}_API_KEY", raising=False)
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
 
 

@@ -10,7 +10,7 @@ import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from sayso.adapters import background
 from sayso.adapters.connection import GateConnection
@@ -24,8 +24,9 @@ from sayso.tools.tool import Context, Result, Tool, Unknown
 
 logger = logging.getLogger("sayso")
 
+T = TypeVar("T")
 Invoke = Callable[[dict[str, Any], Context], Any]
-"""Runs the tool with the arguments that were approved."""
+"""Runs the tool with the arguments that were approved. It returns the tool's value, or else the outcome to record."""
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,9 @@ class Attempt:
                 )
             value = list(value) if isinstance(value, Generator) else value  # its work is done as it is read
         except BaseException as error:
-            _report(got, _outcome_of(error)).result()
+            _report(got, outcome_of_error(error)).result()
             raise
-        return Answer(_report(got, Result(to_json(value))).result(), value)
+        return Answer(_report(got, _outcome(value)).result(), value)
 
     async def afinish(self, invoke: Callable[[dict[str, Any], Context], Awaitable[Any]]) -> Answer:
         try:
@@ -91,9 +92,9 @@ class Attempt:
             value = [each async for each in value] if isinstance(value, AsyncGenerator) else value
             value = list(value) if isinstance(value, Generator) else value
         except BaseException as error:
-            await _result(_report(got, _outcome_of(error)))
+            await _result(_report(got, outcome_of_error(error)))
             raise
-        return Answer(await _result(_report(got, Result(to_json(value)))), value)
+        return Answer(await _result(_report(got, _outcome(value))), value)
 
     def _context_of(self, claim: Claim) -> Context:
         return Context(self._context, None, claim.call.id, claim.call.run, claim.call.thread)
@@ -107,12 +108,26 @@ class Attempt:
             )
 
 
-def _result(future: Future[Any]) -> Awaitable[Any]:
+async def is_pending(connection: GateConnection, tool: Tool, request: CallRequest, wait: float) -> bool:
+    """Propose a call without claiming it, and say whether it still waits for a person after `wait` seconds."""
+
+    async def follow() -> bool:
+        call = await obtain(await connection.calls_to(tool), request, wait, asyncio.Event(), claiming=False)
+        return isinstance(call, ExternalCall) and call.pause is not None
+
+    return await _result(background.submit(follow()))
+
+
+def _result(future: Future[T]) -> Awaitable[T]:
     """Shielded, because a caller's cancellation must not cut a write to the ledger short."""
     return asyncio.shield(asyncio.wrap_future(future))
 
 
-def _outcome_of(error: BaseException) -> Result | Unknown:
+def _outcome(value: Any) -> Result | Unknown:
+    return value if isinstance(value, Result | Unknown) else Result(to_json(value))
+
+
+def outcome_of_error(error: BaseException) -> Result | Unknown:
     from sayso.gate.execution import (
         outcome_of,  # it imports the ledger, which a client of a server does not need
     )

@@ -180,23 +180,27 @@ def current_thread(gate: Gate) -> dict[str, Any]:
     return gate._thread.get({})
 
 
-def begin(
-    gate: Gate, tool: Tool, args: dict[str, Any], *, key: str | None, wait: float | None, **thread: Any
-) -> Attempt:
-    """Propose a call, for `Gate` itself and for the adapters. `thread` stands in for a missing `gate.thread`."""
+def check_wait(wait: float | None) -> None:
     if wait is not None and not (isinstance(wait, int | float) and wait >= 0):
         raise Invalid(
             "wait must be a number of seconds, or None for no limit.", fields={"wait": "is no number"}
         )
-    converted = tool.validate(args)
-    request = CallRequest(
+
+
+def request_for(gate: Gate, tool: Tool, args: dict[str, Any], **more: Any) -> CallRequest:
+    """The request for a call. A `gate.thread` block around it overrides the same fields in `more`."""
+    converted = tool.validate(more.pop("converted", args))
+    return CallRequest(
         args=args,
         converted=None if converted == args else converted,
-        key=key,
         name=tool.name,
-        **(current_thread(gate) or thread),
+        **more | {name: value for name, value in current_thread(gate).items() if value is not None},
     )
-    return Attempt(gate._connection, tool, request, wait)
+
+
+def begin(gate: Gate, tool: Tool, args: dict[str, Any], *, key: str | None, wait: float | None) -> Attempt:
+    check_wait(wait)
+    return Attempt(gate._connection, tool, request_for(gate, tool, args, key=key), wait)
 
 
 def _ledger_opener(

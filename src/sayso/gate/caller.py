@@ -155,21 +155,24 @@ async def obtain(
     seconds: float | None,
     left: asyncio.Event,
     on_pause: Callable[[str], Awaitable[None]] | None = None,
+    *,
+    claiming: bool = True,
 ) -> Claim | ExternalCall:
     """Propose a call and follow it until `left` is set, or it has waited for a person for `seconds`.
 
     Returns a claim if this caller is the one to run it, and otherwise the call as it stands. Cancelling this
-    could leave a claim that nobody holds, so a caller who gives up sets `left`.
+    could leave a claim that nobody holds, so a caller who gives up sets `left`. Without `claiming`, an
+    approved call is returned as it stands too.
     """
     end = time.monotonic() + (math.inf if seconds is None else seconds)
     name, asked_at = new_claim(), time.monotonic()
-    call = await calls.propose(request, name)
+    call = await calls.propose(request, name if claiming else None)
     action = Action(name=call.name, args=call.args) if call.claim else None
     while True:
         # A process that was frozen since it asked may have lost the claim without knowing.
         if action and (time.monotonic() - asked_at < _STALE_SECONDS or await calls.renew(call.id, name)):
             return Claim(calls, call, name, action)
-        if call.ended_at or left.is_set():
+        if call.ended_at or left.is_set() or (call.status == "approved" and not claiming):
             return call
         if call.status == "approved":
             name, asked_at = new_claim(), time.monotonic()

@@ -120,16 +120,19 @@ async def invoke(
         is_async = tool.coroutine is not None
     else:
         is_async = type(tool)._arun is not BaseTool._arun
-    if all(getattr(type(tool), name).__module__.startswith("langchain_core.") for name in _BEFORE_THE_BODY):
-        tool = _held_to(tool, args)
+    tool = held_to(tool, args)
     request = {"type": "tool_call", "name": tool.name, "args": given, "id": tool_call_id}
     return await call(
         partial(tool.ainvoke if is_async else tool.invoke, request, ensure_config(config)), is_async=is_async
     )
 
 
-def _held_to(tool: BaseTool, args: dict[str, Any]) -> BaseTool:
+def held_to(tool: BaseTool, args: dict[str, Any]) -> BaseTool:
     """LangChain validates the arguments once more. This copy of the tool does not run if that changes them."""
+    if not all(
+        getattr(type(tool), name).__module__.startswith("langchain_core.") for name in _BEFORE_THE_BODY
+    ):
+        return tool
 
     def parse_input(*given: Any) -> Any:
         values = tool._parse_input(*given)

@@ -84,7 +84,7 @@ async def settle(batch: Sequence["GraphCall"], config: RunnableConfig) -> list[C
     return rows
 
 
-def _only_hands_over(tool: BaseTool | None) -> bool:
+def only_hands_over(tool: BaseTool | None) -> bool:
     """Whether a library made the tool to run a sub-agent and nothing else, so it has no effect of its own."""
     function = getattr(tool, "func", None)
     if not inspect.isfunction(function):
@@ -128,7 +128,7 @@ class GraphCall:
     def proposal(self, *, alone: bool) -> Proposal:
         """The proposal, with a tool that runs in the graph."""
         tool, self._alone = self._proposal.tool, alone
-        if tool and _only_hands_over(self._original):
+        if tool and only_hands_over(self._original):
             tool = replace(tool, kind=self._stored.kind if self._stored else "worker")
         defect = self._proposal.defect or known_defect(current()[0], self._runtime.tool_call_id)
         tool = tool and replace(tool, run=partial(self._run, tool))
