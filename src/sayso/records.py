@@ -70,6 +70,8 @@ class Reviewer(Record):
     groups: tuple[str, ...] = ()
     toggle_only: bool = False
     """May decide only what the toggles of their own runs paused, never what the policy did."""
+    via: str | None = None
+    """The integration that decides on this person's behalf. It goes on record beside their name."""
 
     def __init__(self, name: str, groups: Iterable[str] = (), **fields: Any) -> None:
         groups = (groups,) if isinstance(groups, str) else tuple(groups)
@@ -145,6 +147,8 @@ class Vote(Record):
 
     type: DecisionType
     by: str
+    via: str | None = None
+    """The integration that passed the decision on, such as Slack."""
     groups: tuple[str, ...] = ()
     toggle_only: bool = False
     at: datetime

@@ -35,7 +35,7 @@ class Config:
         self._top = Section.of_file(file) if file else Section(Path(), {})
         self._written = self._top.read(TopLevel, fill_in=False)
         self._servers: dict[str, McpServer] = {}
-        for key in ("agents", "model", "notify"):
+        for key in ("agents", "model", "notify", "people"):
             if {"app", key} <= self._written.model_fields_set:
                 raise self._top[key].error("has no effect beside app. Give it to the Runtime in Python.")
 
@@ -102,7 +102,9 @@ class Config:
             app.db, app.origin, app.advance = self.db, self.origin, advance
             return app
         agents = [self.agent(name) for name in (self.names if only is None else [only])]
-        return Runtime(agents, db=self.db, origin=self.origin, notify=self.notify, advance=advance)
+        db, notify, people = self.db, self.notify, self._top["people"].value
+        with self._top.naming_errors() if people else nullcontext():
+            return Runtime(agents, db=db, origin=self.origin, notify=notify, people=people, advance=advance)
 
     @cached_property
     def notify(self) -> "Notify | None":

@@ -35,6 +35,7 @@ class TopLevel(Table):
     mcp: Part = {}
     gateway: Part | None = None
     notify: Part | None = None
+    people: Part = {}
     server: Part = {}
 
 

@@ -69,6 +69,8 @@ async def preview(
 
 def _vote(decision: Decision, by: Reviewer) -> Vote:
     limits.check_name(by.name, "by")
+    if by.via is not None:
+        limits.check_name(by.via, "via")
     for group in by.groups:
         limits.check_name(group, "groups")
     fields = dict(decision)
@@ -84,7 +86,7 @@ def _vote(decision: Decision, by: Reviewer) -> Vote:
         result = keep_digits(fields["result"])
         limits.check_json(result, "result", limits.RESULT_SIZE)
         fields["result"] = to_json(result)
-    who = {"by": by.name.strip(), "groups": by.groups, "toggle_only": by.toggle_only}
+    who = {"by": by.name.strip(), "via": by.via, "groups": by.groups, "toggle_only": by.toggle_only}
     return Vote.model_validate(fields | who | {"at": datetime.now(UTC)})
 
 

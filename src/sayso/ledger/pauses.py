@@ -21,7 +21,7 @@ CHOICES: dict[str, list[DecisionType]] = {
     # No approve, so that no script that approves everything pays twice.
     "unknown": ["retry", "respond", "reject", "abort"],
 }
-_WHO = {"type", "by", "groups", "toggle_only", "at"}
+_WHO = {"type", "by", "via", "groups", "toggle_only", "at"}
 _BATCH = 500
 
 _pauses, _decisions = tables.pauses.c, tables.decisions.c

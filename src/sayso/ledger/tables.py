@@ -177,6 +177,7 @@ decisions = _table(
     *_required(Json, "groups", "content"),
     *_required(Boolean, "toggle_only"),
     *_required(Instant, "at"),
+    *_optional(Text, "via"),
     Index("sayso_decisions_pause", "pause"),
 )
 
@@ -222,6 +223,7 @@ notices = _table(
     *_required(Text, "pause", "thread", "target"),
     *_required(Integer, "attempts"),
     *_required(Instant, "due_at"),
+    Column("told", Json, nullable=False, server_default="{}"),
     Index("sayso_notices_target", "pause", "target", unique=True),
     Index("sayso_notices_due", "due_at"),
 )

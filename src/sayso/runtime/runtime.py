@@ -20,6 +20,7 @@ from sayso.records import Action, AgentInfo, Decision, Edit, Event, Pause, Revie
 from sayso.runtime import allowances, defaults, starting, streaming, upkeep
 from sayso.runtime.history import History
 from sayso.runtime.obstacles import obstacle
+from sayso.runtime.people import People
 from sayso.runtime.runner import Reach, Runner, RunnerContext
 from sayso.runtime.supervisor import ReviewFunction, Supervisor
 from sayso.tools.decimals import keep_digits
@@ -36,6 +37,7 @@ class Runtime(History):
     stored. `review` is offered each pause before a person. `origin` says where the agents were defined: a run
     is advanced only by a Runtime with an agent of the same name and origin. `advance` says which such runs this
     one takes on: "all", its "own" (those that it starts, decides, resumes or waits for), or "none".
+    `people` maps each name for which Slack or an integration may decide to its `groups` and `slack` id.
 
     Leaving the block lets running tools finish. Unfinished runs stay in the ledger for the next Runtime.
     """
@@ -48,6 +50,7 @@ class Runtime(History):
         deps: Any = None,
         review: ReviewFunction | None = None,
         notify: Announcer | None = None,
+        people: Mapping[str, Mapping[str, Any]] | None = None,
         origin: str | None = None,
         advance: Reach = "all",
         concurrency: int = 256,
@@ -68,6 +71,7 @@ class Runtime(History):
         self._deps = deps
         self._review = review
         self._notify = notify
+        self._people = People(people or {})
         self._agents: dict[str, LoadedAgent] = {}
 
     async def __aenter__(self) -> Self:
@@ -313,6 +317,10 @@ def ledger_of(runtime: Runtime) -> Ledger:
 def agents_of(runtime: Runtime) -> list[Loadable | ExternalAgent]:
     """The agents of a Runtime as they were given, which needs no open ledger."""
     return runtime._specs
+
+
+def people_of(runtime: Runtime) -> People:
+    return runtime._people
 
 
 def external_agent_of(runtime: Runtime, name: str) -> tuple[ExternalAgent, ExternalTerms] | None:

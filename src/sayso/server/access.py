@@ -10,7 +10,7 @@ from fastapi.security import HTTPBearer
 from sqlalchemy import Table
 
 from sayso.ledger import Ledger, Tx
-from sayso.runtime import Runtime, ledger_of
+from sayso.runtime import Runtime, ledger_of, people_of
 from sayso.server import bounds
 from sayso.server.credentials import Credentials
 from sayso.server.guard import IDENTITY
@@ -37,11 +37,17 @@ class Service:
 
 
 class Access:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, on_behalf_of: str | None = None) -> None:
         self.request = request
         self.service: Service = request.app.state.sayso
         self.runtime: Runtime = self.service.runtime
         self.who: Identity = request.scope[IDENTITY]
+        self.via: str | None = None
+        """The integration that makes the request, if `who` is a person whom it speaks for."""
+        if on_behalf_of is not None:
+            require(self.who, "delegate")
+            person = people_of(self.runtime).named(on_behalf_of, via=self.who.name)
+            self.who, self.via = Identity(person.name, ["review"], person.groups), person.via
         self.scope = Scope(self.who)
 
     @property
@@ -66,7 +72,22 @@ def needing(*roles: Role) -> Any:
     return Depends(access)
 
 
+async def _decider(
+    request: Request,
+    _documented: Annotated[object, Security(_BEARER)],
+    on_behalf_of: Annotated[
+        str | None,
+        Query(description="Act as this person from sayso's `people`. It takes the role `delegate`."),
+    ] = None,
+) -> Access:
+    access = Access(request, on_behalf_of)
+    require(access.who, "start", "review")
+    return access
+
+
 Member = Annotated[Access, needing("start", "review")]
+Decider = Annotated[Access, Depends(_decider)]
+"""A member, or an integration on behalf of a person."""
 Starter = Annotated[Access, needing("start")]
 Admin = Annotated[Access, needing("admin")]
 

@@ -9,12 +9,12 @@ from sayso import limits
 from sayso.errors import Forbidden, Invalid, quoted, suggest
 from sayso.records import Record, Reviewer
 
-Role = Literal["start", "review", "context", "caller", "metrics", "admin"]
+Role = Literal["start", "review", "context", "caller", "metrics", "admin", "delegate"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
 
 class Identity(Record):
-    """Whoever a credential stands for. `name` goes on record, and `admin` brings every other role with it.
+    """Whoever a credential stands for. `name` goes on record, and `admin` brings every role but `delegate`.
 
     `context` is what the application vouches for, such as a customer's id. Each thread that this identity
     starts gets it, and the request cannot change it.
@@ -40,7 +40,7 @@ class Identity(Record):
                 raise Invalid(problem, fields={"roles": problem})
         fields = {
             "name": name.strip(),
-            "roles": [role for role in ROLES if role in given or "admin" in given],
+            "roles": [role for role in ROLES if role in given or ("admin" in given and role != "delegate")],
             "groups": _names(groups, "groups"),
             "context": context or {},
         }
@@ -62,5 +62,5 @@ def require(who: Identity, *roles: Role) -> None:
         )
 
 
-def as_reviewer(who: Identity) -> Reviewer:
-    return Reviewer(who.name, who.groups, toggle_only="review" not in who.roles)
+def as_reviewer(who: Identity, via: str | None = None) -> Reviewer:
+    return Reviewer(who.name, who.groups, toggle_only="review" not in who.roles, via=via)

@@ -67,7 +67,8 @@ def vote(vote: Vote, pause: Pause) -> str:
     if vote.note:
         details.append(f"note: {literal(vote.note)}")
     deed = reviews.deed(vote, pause, "it") if "retry" in pause.choices else _DID[vote.type]
-    return one_line(f"{vote.by}{groups} {deed}" + (f": {'; '.join(details)}" if details else ""))
+    via = f" via {vote.via}" if vote.via else ""
+    return one_line(f"{vote.by}{groups} {deed}{via}" + (f": {'; '.join(details)}" if details else ""))
 
 
 def demand(approvals: int, reviewers: Sequence[str]) -> str:

@@ -32,7 +32,7 @@ _MEDIA = {"jsonl": "application/x-ndjson", "csv": "text/csv"}
 _COLUMNS = (
     "created_at", "agent", "thread", "run", "started_by", "id", "kind", "path", "name", "status",
     "proposed_name", "proposed_args", "args", "result", "message",
-    "reasons", "decision", "decided_by", "decided_at", "notes", "ended_at",
+    "reasons", "decision", "decided_by", "decided_at", "notes", "ended_at", "decided_via",
 )  # fmt: skip
 _HARMLESS_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 _FORMULA_OR_LONG_NUMBER = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20]|[\t\r\n]|[0-9]+(e[0-9]+)?$")
@@ -94,6 +94,7 @@ def _cells(entry: Entry) -> list[str]:
         "reasons": "; ".join(reason["message"] for pause in entry["pauses"] for reason in pause["reasons"]),
         "decision": "; ".join(vote["type"] for vote in votes),
         "decided_by": "; ".join(vote["by"] for vote in votes),
+        "decided_via": "; ".join(vote["via"] or "" for vote in votes).rstrip("; "),
         "decided_at": "; ".join(vote["at"] for vote in votes),
         "notes": "; ".join(vote["note"] for vote in votes if vote["note"]),
     }

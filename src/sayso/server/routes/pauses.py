@@ -13,7 +13,7 @@ from sayso.ledger.pauses import Ask
 from sayso.records import Action, Decision, Edit, Page, Pause, PauseStatus, ReasonKind, Reviewer
 from sayso.runtime.history import pause_filter
 from sayso.server import bounds
-from sayso.server.access import Access, Cursor, Limit, Member
+from sayso.server.access import Access, Cursor, Decider, Limit
 from sayso.server.bodies import JsonRoute
 from sayso.server.failures import documented
 from sayso.server.identity import as_reviewer
@@ -29,7 +29,7 @@ _SEARCHED = (
 
 @router.get("")
 async def list_pauses(
-    access: Member,
+    access: Decider,
     status: Literal[PauseStatus, "all"] = "open",
     run: str | None = None,
     thread: str | None = None,
@@ -63,27 +63,27 @@ def _mentions(word: str) -> ColumnElement[bool]:
 
 
 @router.get("/{id}", responses=documented(404))
-async def get_pause(access: Member, id: str) -> Pause:
+async def get_pause(access: Decider, id: str) -> Pause:
     """One pause with its `evidence` and `ran_before`, which lists and events leave empty."""
     await access.find(tables.pauses, id)
     return await access.runtime.pause(id)
 
 
 @router.post("/{id}/decision", responses=documented(404, 409, 413, 415))
-async def decide(access: Member, id: str, decision: Annotated[Decision, Body()]) -> Pause:
+async def decide(access: Decider, id: str, decision: Annotated[Decision, Body()]) -> Pause:
     """Decide as whoever the credential says. The first decision wins, and a refused one leaves the pause open."""
     return await access.runtime.decide(id, decision, by=await _reviewer_of(access, id))
 
 
 @router.post("/{id}/preview", responses=documented(404, 409, 413, 415))
-async def preview_edit(access: Member, id: str, edit: Edit) -> Action:
+async def preview_edit(access: Decider, id: str, edit: Edit) -> Action:
     """What would run after this edit, or the error that the decision would get. Nothing is recorded."""
     return await access.runtime.preview(id, edit, by=await _reviewer_of(access, id))
 
 
 async def _reviewer_of(access: Access, id: str) -> Reviewer:
     """Who is asking, provided that they may see the pause."""
-    reviewer = as_reviewer(access.who)
+    reviewer = as_reviewer(access.who, access.via)
     pause = await access.read(lambda tx: pauses.get(tx, id))
     # Asked here too, since the answer to a late decision would tell a stranger who decided what.
     if not await access.read(lambda tx: access.scope.sees(tx, pause.thread)):

@@ -39,11 +39,13 @@ const OUTCOMES_IN_DOUBT = {
 
 const outcomesOf = (pause) => (isInDoubt(pause) ? OUTCOMES_IN_DOUBT : OUTCOMES);
 
+const voter = ({ by, via }) => (via ? `${by} via ${via}` : by);
+
 /** How a closed pause ended, in a few words. */
 export function ending(pause) {
   const vote = pause.status === "decided" && pause.decisions.at(-1);
   const [word] = outcomesOf(pause)[vote ? vote.type : pause.status];
-  return vote ? `${word} by ${vote.by}` : word;
+  return vote ? `${word} by ${voter(vote)}` : word;
 }
 
 function extras({ remember, commands, top_up }, pause) {
@@ -79,7 +81,7 @@ function Vote({ vote, pause }) {
   const before = vote.type === "edit" && (sameAction(pause.shown, vote) ? pause.call.proposed : pause.shown);
   const quote = (label, text) => text && html`<p class="quote"><span>${label}</span> ${visible(text)}</p>`;
   return html`
-    <${Line} outcome=${outcomesOf(pause)[vote.type]} at=${vote.at} words=${[" by ", visible(vote.by), extras(vote, pause)]}>
+    <${Line} outcome=${outcomesOf(pause)[vote.type]} at=${vote.at} words=${[" by ", visible(voter(vote)), extras(vote, pause)]}>
       ${before && html`<div><${ActionChanges} before=${before} after=${vote} /></div>`}
       ${vote.type === "respond" && html`<div><${Value} value=${vote.result} /></div>`}
       ${quote("To the agent", vote.message)}${quote("Note", vote.note)}
