@@ -1,6 +1,7 @@
 """A `ToolNode` is gated wherever it lies in a graph, and is itself left as it was."""
 
 import asyncio
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -50,14 +51,22 @@ def subclassed(model, tools):
     return loop(model, Shouting(tools))
 
 
+def with_a_sync_wrapper(model, tools):
+    both = threading.Barrier(2)  # at a pause, LangGraph puts off a call whose thread has not begun
+
+    def wrapper(request, run):
+        both.wait(60)
+        return run(request)
+
+    return loop(model, ToolNode(tools, wrap_tool_call=wrapper, handle_tool_errors=True))
+
+
 GRAPHS = {
     "ToolNode": lambda model, tools: loop(model, ToolNode(tools)),
     "fallbacks": lambda model, tools: loop(
         model, ToolNode(tools).with_fallbacks([RunnableLambda(lambda _: {})])
     ),
-    "sync wrapper": lambda model, tools: loop(
-        model, ToolNode(tools, wrap_tool_call=lambda request, run: run(request), handle_tool_errors=True)
-    ),
+    "sync wrapper": with_a_sync_wrapper,
     "subclass": subclassed,
     "create_agent": create_agent,
     "gate not last": lambda model, tools: create_agent(
