@@ -38,8 +38,21 @@ POST   /api/runs/{id}/resume           401    403        403        200        4
 POST   /api/runs/{id}/abort            401    403        403        200        404 403       403       403   200
 POST   /api/pauses/{id}/preview        401    403        403        403        403 403       200       200   403
 POST   /api/pauses/{id}/decision       401    403        403        403        403 403       200       200   403
+POST   /api/calls                      401    404        403        403        403 403       403       403   404
+GET    /api/calls/{id}                 401    404        403        403        403 403       403       403   404
+POST   /api/calls/{id}/claim           401    404        403        403        403 403       403       403   404
+POST   /api/calls/{id}/renew           401    404        403        403        403 403       403       403   404
+POST   /api/calls/{id}/result          401    404        403        403        403 403       403       403   404
+GET    /api/pauses/{id}/patterns       401    403        403        200        404 404       200       200   200
+DELETE /api/threads/{id}/allowances    401    403        403        200        404 404       200       200   200
 DELETE /api/threads/{id}               401    403        403        403        403 403       403       403   204
 """
+CALL_BODIES = {
+    "calls": {"agent": "shop", "name": "refund", "args": {}},
+    "claim": {},
+    "renew": {"claim": "c"},
+    "result": {"claim": "c", "result": 1},
+}
 
 
 async def test_every_route_answers_every_role_as_the_table_says(site):
@@ -53,9 +66,13 @@ async def test_every_route_answers_every_role_as_the_table_says(site):
         for name in names:
             run = run or await site["customer-1"].start("refund", {"amount": 500})
             ids = {"runs": run["id"], "threads": run["thread"], "pauses": run["pauses"][0]["id"]}
+            ids["calls"] = run["pauses"][0]["call"][
+                "id"
+            ]  # which is no caller's, as `shop` is no external agent
             path = re.sub(r"(\w+)/{id}", lambda match, ids=ids: f"{match[1]}/{ids[match[1]]}", route)
             body = {"agent": "shop", "input": "hi"} if route == "/api/runs" else {"type": "approve"}
             body = {"args": {"amount": 400}} if route.endswith("/preview") else body
+            body = CALL_BODIES.get(route.rpartition("/")[2], body)
             query = {"run": run["id"]} if route == "/api/events" else None
             async with site[name].stream(method, path, params=query, json=body) as response:
                 found[-1].append(str(response.status_code))

@@ -60,7 +60,7 @@ async def preview(
 ) -> Action:
     """What would run after this edit. It raises what `decide` would raise, and records nothing."""
     pause, checked = await _check_edit(ledger, pause_id, _vote(edit, by), find_scope, deps)
-    if pause.status == "expired" or endings.is_overdue(pause):
+    if pause.status == "expired" or endings.is_overdue(pause, datetime.now(UTC)):
         raise _expired(pause)
     if pause.status != "open":
         raise await ledger.read(lambda tx: _too_late(tx, pause, runs.get(tx, pause.run)))

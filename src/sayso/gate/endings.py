@@ -1,6 +1,6 @@
 """How a run or a pause ends other than by an answer. Each function expects its thread to be locked."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from sayso.ledger import Tx, calls, pauses, runs
 from sayso.ledger.runs import RunRow
@@ -36,13 +36,13 @@ def cancel_calls_under(tx: Tx, run: str, prefix: str) -> None:
         calls.turn_down(tx, call, "cancelled", calls.CUT_OFF if cut_off else call.message)
 
 
-def is_overdue(pause: Pause) -> bool:
-    return pause.status == "open" and pause.expires_at is not None and pause.expires_at <= datetime.now(UTC)
+def is_overdue(pause: Pause, now: datetime) -> bool:
+    return pause.status == "open" and pause.expires_at is not None and pause.expires_at <= now
 
 
 def expire(tx: Tx, pause: Pause) -> bool:
     """Close the pause if its deadline has passed, and say whether it had."""
-    if not is_overdue(pause):
+    if not is_overdue(pause, tx.now):
         return False
     pauses.close(tx, pause, "expired")
     calls.turn_down(tx, calls.get(tx, pause.call.id), "expired", None)
