@@ -46,6 +46,8 @@ ALLOWED_COMMANDS = 500
 PATH_SIZE = 4_096
 PATH_LOOKUPS = 10_000
 """Paths that are resolved, and names that globs are tried on, for one call."""
+PAUSES_AT_ONCE = 200
+"""Pauses that are decided together."""
 CALLS_PER_REPLY = 256
 WORKER_DEPTH = 16
 

@@ -15,6 +15,7 @@ CallStatus = Literal[
     "rejected", "denied", "answered", "expired", "cancelled", "unknown", "released",
 ]  # fmt: skip
 PauseStatus = Literal["open", "decided", "superseded", "expired", "cancelled"]
+PauseOrder = Literal["oldest", "newest", "deadline"]
 ReasonKind = Literal["interrupt", "action", "cost", "progress", "custom", "error", "unknown_outcome"]
 DecisionType = Literal["approve", "edit", "reject", "respond", "retry", "abort"]
 
@@ -251,11 +252,20 @@ class Reason(Record):
     detail: dict[str, Any] = {}
 
 
+class Escalation(Record):
+    """After a pause has waited this many seconds, both lists of groups are told, and `reviewers` may also decide."""
+
+    after: float
+    tell: tuple[str, ...] = ()
+    reviewers: tuple[str, ...] = ()
+
+
 class Review(Record):
     """One rule's demand: this many different people, from these groups if any are named."""
 
     reviewers: tuple[str, ...] = ()
     approvals: int = 1
+    escalation: Escalation | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class ToolInfo(Record):
@@ -322,12 +332,30 @@ class Pause(Record):
     supersedes: str | None
     created_at: datetime
     expires_at: datetime | None
+    escalates_at: datetime | None = None
+    """When the next escalation of its `reviews` is due."""
+    escalated: list[Escalation] = []
+    """Those that have fired, on this pause or on the ones that it supersedes."""
     closed_at: datetime | None
 
     @property
     def schema(self) -> dict[str, Any]:  # type: ignore[override]
         """The JSON Schema of the call's arguments."""
         return self.args_schema
+
+
+class Problem(Record):
+    code: str
+    message: str
+    fields: dict[str, str]
+
+
+class DecisionResult(Record):
+    """What came of one of several decisions: the pause as it is afterwards, or why nothing was recorded."""
+
+    id: str
+    pause: Pause | None = None
+    error: Problem | None = None
 
 
 class Failure(Record):

@@ -195,6 +195,8 @@ def _terms(rule: RuleSummary) -> list[str]:
     terms = [f"facts from {rule.facts}"] if rule.facts else []
     if rule.reviewers or rule.approvals > 1:
         terms.append(wording.demand(rule.approvals, rule.reviewers))
+    if rule.escalation:
+        terms.append(wording.escalation(rule.escalation))
     if not rule.remember:
         terms.append("asks every time")
     return terms + ([f"expires after {rule.expires_after}"] if rule.expires_after else [])

@@ -8,15 +8,31 @@ import typer
 from sayso.cli.command_line import CommandLine, Exit
 from sayso.cli.following import Follower, exit_for, now, reviewer, with_agent_of
 from sayso.cli.options import AsJson, By, Groups, PauseId, from_json, pairs
-from sayso.records import Approve, Decision, Edit, Pause, Reject, Respond, Retry, Reviewer, TopUp
-from sayso.runtime import Runtime
+from sayso.records import (
+    Approve,
+    Decision,
+    DecisionResult,
+    Edit,
+    Page,
+    Pause,
+    Reject,
+    Respond,
+    Retry,
+    Reviewer,
+    TopUp,
+)
+from sayso.runtime import Runtime, bulk
 from sayso.terminal import values, wording
 from sayso.terminal.editing import show_changes
 from sayso.terminal.keyboard import Keyboard, Left
-from sayso.terminal.text import spell
+from sayso.terminal.text import short, spell
 from sayso.tools.arguments import unseen_in
 from sayso.tools.decimals import keep_digits
 
+PauseIds = Annotated[
+    list[str],
+    typer.Argument(metavar="PAUSE...", help="A pause's id, or its start. Several are decided one by one."),
+]
 Note = Annotated[
     str | None, typer.Option("--note", metavar="TEXT", help="For the record. The model does not see it.")
 ]
@@ -24,7 +40,7 @@ Note = Annotated[
 
 async def approve(
     cli: CommandLine,
-    pause: PauseId,
+    pauses: PauseIds,
     remember: Annotated[
         bool, typer.Option("--remember", help="Allow this tool for the rest of the thread.")
     ] = False,
@@ -47,7 +63,7 @@ async def approve(
     """Run a paused call as it was shown."""
     top_up = None if tokens is None and usd is None else TopUp(tokens=tokens or 0, usd=usd or 0)
     decision = Approve(remember=remember, commands=commands or [], top_up=top_up, note=note)
-    return await _decide(cli, pause, decision, reviewer(by, groups))
+    return await _decide_all(cli, pauses, decision, reviewer(by, groups))
 
 
 async def edit(
@@ -106,7 +122,7 @@ async def _confirms(keyboard: Keyboard) -> bool:
 
 async def reject(
     cli: CommandLine,
-    pause: PauseId,
+    pauses: PauseIds,
     message: Annotated[
         str | None, typer.Option("--message", "-m", metavar="TEXT", help="What the model is told.")
     ] = None,
@@ -115,7 +131,7 @@ async def reject(
     groups: Groups = None,
 ) -> Exit:
     """Do not run a paused call. The agent is told, and goes on. An unknown outcome stays unknown."""
-    return await _decide(cli, pause, Reject(message=message, note=note), reviewer(by, groups))
+    return await _decide_all(cli, pauses, Reject(message=message, note=note), reviewer(by, groups))
 
 
 async def respond(
@@ -137,6 +153,38 @@ async def retry(
 ) -> Exit:
     """Run a call whose outcome is unknown once more. It may then have taken effect twice."""
     return await _decide(cli, pause, Retry(note=note), reviewer(by, groups))
+
+
+async def _decide_all(
+    cli: CommandLine, prefixes: list[str], decision: Approve | Reject, by: Reviewer
+) -> Exit:
+    """Decide several pauses, and carry their runs on with no prompts. A mistyped id stops it before it begins."""
+    if len(prefixes) == 1:
+        return await _decide(cli, prefixes[0], decision, by)
+    bulk.check_request(prefixes, decision)
+    by_agent: dict[str, list[str]] = {}
+    async with cli.bare_runtime() as bare:
+        ids = list(dict.fromkeys([await bare.find("pause", prefix) for prefix in prefixes]))
+        shown = {id: await bare.pause(id) for id in ids}
+        for id, pause in shown.items():
+            by_agent.setdefault((await bare.run(pause.run)).agent, []).append(id)
+    results: dict[str, DecisionResult] = {}
+    lines = {id: f"{short(id)}  {wording.subject(pause)}\n  " for id, pause in shown.items()}
+    for group in by_agent.values():
+        async with with_agent_of(cli, "pause", group[0]) as (runtime, _):
+            for result in await runtime.decide_many(group, decision, by=by):
+                results[result.id] = result
+                lines[result.id] += await _carry_on(runtime, result)
+    cli.emit(Page(results[id] for id in ids), "\n".join(lines.values()))
+    return Exit.FAILED if any(each.error for each in results.values()) else Exit.DONE
+
+
+async def _carry_on(runtime: Runtime, result: DecisionResult) -> str:
+    """Take a decided pause's run to its next stop, if its agent is here, and say how it stands."""
+    if not (pause := result.pause):
+        return f"Left alone: {result.error and result.error.message}"
+    run = await (runtime.wait if await runtime.owns(pause.run) else runtime.run)(pause.run)
+    return f"{wording.vote(pause.decisions[-1], pause)}. Run {short(run.id)} is {run.status}."
 
 
 async def _decide(cli: CommandLine, prefix: str, decision: Decision, by: Reviewer) -> Exit:

@@ -9,7 +9,7 @@ import typer
 
 from sayso.cli.command_line import CommandLine
 from sayso.cli.options import By, RunId
-from sayso.records import Call, Page, Pause, ReasonKind, Run, RunStatus
+from sayso.records import Call, Page, Pause, PauseOrder, ReasonKind, Run, RunStatus
 from sayso.terminal import wording
 from sayso.terminal.text import label, literal, moment, one_line, relative, short, spell, table, trail
 
@@ -38,6 +38,9 @@ async def inbox(
         ReasonKind | None,
         typer.Option("--reason", metavar="KIND", help="Only those paused for this kind of reason."),
     ] = None,
+    sort: Annotated[
+        PauseOrder, typer.Option("--sort", metavar="ORDER", help="oldest, newest or deadline.")
+    ] = "oldest",
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> None:
@@ -48,7 +51,7 @@ async def inbox(
             return
         thread = None if thread is None else await runtime.find("thread", thread)
         page = await runtime.pauses(
-            agent=agent, thread=thread, name=name, reason=reason, limit=limit, cursor=cursor
+            agent=agent, thread=thread, name=name, reason=reason, sort=sort, limit=limit, cursor=cursor
         )
     listed = "\n\n".join("\n".join(_pause_lines(each)) for each in page)
     cli.emit(page, listed + _more(page) or "Nothing is waiting.")

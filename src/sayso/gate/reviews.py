@@ -45,8 +45,8 @@ def bar(ask: Ask, started_by: str | None, who: Reviewer) -> str | None:
         who.name != started_by or ask.reviews or any(each.kind != "interrupt" for each in ask.reasons)
     ):
         return f"{who.name} may decide only what their own toggle paused. Ask a reviewer."
-    if named := [review for review in ask.reviews if review.reviewers]:
-        groups = " or ".join(dict.fromkeys(group for review in named for group in review.reviewers))
+    if named := [review for review in ask.demands if review.reviewers]:
+        groups = " or ".join(ask.reviewers)
         if same_person(who.name, started_by):
             return f"{who.name} started this run, so someone else from {groups} has to decide."
         if not any(_belongs(who.groups, review) for review in named):
@@ -63,7 +63,7 @@ def is_met(ask: Ask, started_by: str | None, votes: Iterable[Vote]) -> bool:
     counted = [vote for vote in votes if not bar(ask, started_by, voter(vote))]
     return all(
         sum(_belongs(vote.groups, review) for vote in counted) >= review.approvals
-        for review in ask.reviews or [Review()]
+        for review in ask.demands or [Review()]
     )
 
 

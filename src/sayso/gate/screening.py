@@ -257,6 +257,7 @@ def ask_about(unseen: list[str], earlier: Pause, today: Ask, keep_reviews: bool)
         detail={"unseen": unseen[:100]},
     )
     kept = earlier.reviews if keep_reviews else []
+    today = replace(today, escalated=earlier.escalated if keep_reviews else [])
     return replace(today, reasons=[reason, *today.reasons], reviews=[*dict.fromkeys([*kept, *today.reviews])])
 
 

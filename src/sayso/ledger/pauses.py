@@ -1,16 +1,29 @@
 """Pauses, and the decisions on them."""
 
+import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from typing import Any, Self
 
-from sqlalchemy import ColumnElement, bindparam, select
+from sqlalchemy import BigInteger, ColumnElement, Select, bindparam, literal, select, true, tuple_
 
 from sayso.ledger import calls, statuses, tables
 from sayso.ledger.calls import CallRow
 from sayso.ledger.transaction import Tx, Where, as_dict, new_id
-from sayso.records import DecisionType, Page, Pause, PauseStatus, Reason, Review, ToolInfo, Vote
+from sayso.records import (
+    DecisionType,
+    Escalation,
+    Page,
+    Pause,
+    PauseOrder,
+    PauseStatus,
+    Reason,
+    Review,
+    ToolInfo,
+    Vote,
+)
 
 CHOICES: dict[str, list[DecisionType]] = {
     "tool": ["approve", "edit", "reject", "respond", "abort"],
@@ -45,6 +58,11 @@ _VOTES_ON = _VOTES.where(_decisions.pause == bindparam("pause"))
 _OVERDUE = (
     select(_pauses.id).where(_pauses.status == "open", _pauses.expires_at <= bindparam("now")).limit(_BATCH)
 )
+_DUE_TO_ESCALATE = (
+    select(_pauses.id)
+    .where(_pauses.escalates_at <= bindparam("now"), _pauses.closed_at.is_(None))
+    .limit(_BATCH)
+)
 
 
 @dataclass(frozen=True)
@@ -57,6 +75,7 @@ class Ask:
     facts: dict[str, Any] = field(default_factory=dict)
     workers: Sequence[ToolInfo] = ()
     expires_at: datetime | None = None
+    escalated: Sequence[Escalation] = ()
 
     @classmethod
     def of(cls, pause: Pause) -> Self:
@@ -66,7 +85,23 @@ class Ask:
             schema=pause.schema,
             annotations=pause.annotations,
         )
-        return cls(tool, pause.reasons, pause.reviews, pause.facts, pause.workers, pause.expires_at)
+        return cls(
+            tool, pause.reasons, pause.reviews, pause.facts, pause.workers, pause.expires_at, pause.escalated
+        )
+
+    @property
+    def demands(self) -> list[Review]:
+        """The reviews as they stand: one whose escalation has fired takes that escalation's reviewers too."""
+        return [
+            Review(reviewers=(*each.reviewers, *each.escalation.reviewers), approvals=each.approvals)
+            if each.escalation and each.escalation in self.escalated
+            else each
+            for each in self.reviews
+        ]
+
+    @property
+    def reviewers(self) -> list[str]:
+        return list(dict.fromkeys(group for each in self.demands for group in each.reviewers))
 
 
 def listing(entries: Iterable[str]) -> str:
@@ -80,6 +115,7 @@ def lists(column: ColumnElement[str], entry: str) -> ColumnElement[bool]:
 
 def add(tx: Tx, call: CallRow, ask: Ask, supersedes: str | None = None) -> None:
     """Open the pause that `call.pause` names."""
+    now = tx.now
     tx.insert(
         tables.pauses,
         {
@@ -88,11 +124,11 @@ def add(tx: Tx, call: CallRow, ask: Ask, supersedes: str | None = None) -> None:
             "thread": call.thread,
             "call": call.id,
             "status": "open",
-            "groups": listing(dict.fromkeys(group for each in ask.reviews for group in each.reviewers)),
+            **_audience(ask, now),
             "reason_kinds": listing(dict.fromkeys(reason.kind for reason in ask.reasons)),
             "owner": tx.one(tables.threads, _OWNER, call.thread)["started_by"],
             "supersedes": supersedes,
-            "created_at": tx.now,
+            "created_at": now,
             "expires_at": None if call.attempted else ask.expires_at,
             "choices": CHOICES["unknown" if call.attempted else call.kind],
             "reviews": list(ask.reviews),
@@ -123,7 +159,7 @@ def add_vote(tx: Tx, pause: str, vote: Vote) -> None:
 
 def close(tx: Tx, pause: Pause, status: PauseStatus) -> None:
     statuses.check("pause", pause.status, status)
-    tx.update(tables.pauses, pause.id, {"status": status, "closed_at": tx.now})
+    tx.update(tables.pauses, pause.id, {"status": status, "closed_at": tx.now, "escalates_at": None})
     tx.emit(pause.run, pause.thread, "pause", pause.id, status)
 
 
@@ -146,7 +182,11 @@ def _build(tx: Tx, rows: list[dict[str, Any]]) -> list[Pause]:
                 **row,
                 "call": {column.name: row[name] for name, column in _OF_CALL.items()},
                 "decisions": votes[row["id"]],
-                "reviewers": list(dict.fromkeys(g for each in row["reviews"] for g in each["reviewers"])),
+                "reviewers": list(
+                    dict.fromkeys(
+                        g for each in (*row["reviews"], *row["escalated"]) for g in each["reviewers"]
+                    )
+                ),
                 "approvals": max((each["approvals"] for each in row["reviews"]), default=1),
             }
         )
@@ -176,17 +216,82 @@ def any_open(tx: Tx, run: str) -> bool:
 
 
 def page(
-    tx: Tx, where: Where, limit: int | None = None, cursor: str | None = None, *, newest_first: bool = False
+    tx: Tx,
+    where: Where,
+    limit: int | None = None,
+    cursor: str | None = None,
+    *,
+    sort: PauseOrder = "oldest",
+    any_of: Sequence[ColumnElement[bool]] = (true(),),
 ) -> Page[Pause]:
-    """`where` may speak of the pause, its call and its run."""
-    return tx.page(
-        _WHOLE.where(*where),
-        tables.pauses,
-        lambda rows: _build(tx, rows),
-        limit,
-        cursor,
-        newest_first=newest_first,
+    """The pauses that meet all of `where`, which may speak of their calls and runs too, and one of `any_of`.
+
+    Joined by OR, `any_of` would walk past all other pauses. So a page is read for each, through its own index.
+    """
+
+    def place(row: dict[str, Any]) -> tuple[float, int]:
+        due = tables.microseconds(row["expires_at"]) if sort == "deadline" and row["expires_at"] else math.inf
+        return due, row["seq"]
+
+    query = _WHOLE.where(*where)
+    parts = [_in_order(tx, query.where(each), sort, limit, cursor) for each in any_of]
+    found = {place(row): row for part in parts for row in part}
+    shown = sorted(found, reverse=sort == "newest")[:limit]
+    listed = Page(_build(tx, [found[each] for each in shown]))
+    if len(found) > len(shown) or any(part.next for part in parts):
+        listed.next = "-".join(str(each) for each in shown[-1] if each != math.inf)
+    return listed
+
+
+def _in_order(
+    tx: Tx, query: Select[Any], sort: PauseOrder, limit: int | None, cursor: str | None
+) -> Page[dict[str, Any]]:
+    """At least a page of rows. By deadline, the cursor is "DEADLINE-SEQ" until the pauses that have none begin."""
+    if sort != "deadline":
+        return tx.page(query, tables.pauses, list, limit, cursor, newest_first=sort == "newest")
+    query, after = (
+        query.order_by(_pauses.expires_at),
+        re.fullmatch("([0-9]{1,18})-([0-9]{1,18})", cursor or ""),
     )
+    undated = query.where(_pauses.expires_at.is_(None))
+    rows = tx.page(undated, tables.pauses, list, limit, None if after else cursor, newest_first=False)
+    if after or cursor is None:
+        start = [literal(int(each), BigInteger) for each in (after.groups() if after else (0, 0))]
+        dated = query.where(tuple_(_pauses.expires_at, _pauses.seq) > tuple_(*start)).order_by(_pauses.seq)
+        rows += map(as_dict, tx.execute(dated.limit(limit and limit + 1)))
+    return rows
+
+
+def _coming(ask: Ask, since: datetime) -> list[tuple[datetime, Escalation]]:
+    """The escalations that have yet to fire, each with the time at which it is due, soonest first."""
+    left = dict.fromkeys(each.escalation for each in ask.reviews if each.escalation not in ask.escalated)
+    timed = [(since + timedelta(seconds=each.after), each) for each in left if each]
+    return sorted(timed, key=lambda each: each[0])
+
+
+def _audience(ask: Ask, since: datetime) -> dict[str, Any]:
+    """The columns that say whose inbox a pause is in, and when that changes. With no groups, it is in everyone's."""
+    told = [group for each in ask.escalated for group in each.tell]
+    return {
+        "groups": listing(dict.fromkeys([*ask.reviewers, *told] if ask.reviewers else [])),
+        "escalated": list(ask.escalated),
+        "escalates_at": next((due for due, _ in _coming(ask, since)), None),
+    }
+
+
+def escalate(tx: Tx, pause: Pause) -> Pause:
+    """Fire the escalations that are due, if any, and return the pause as it is then. Its thread has to be locked."""
+    due = [each for at, each in _coming(Ask.of(pause), pause.created_at) if at <= tx.now]
+    if due and pause.status == "open":
+        ask = replace(Ask.of(pause), escalated=[*pause.escalated, *due])
+        tx.update(tables.pauses, pause.id, _audience(ask, pause.created_at))
+        tx.emit(pause.run, pause.thread, "pause", pause.id, "open")
+        return get(tx, pause.id)
+    return pause
+
+
+def due_to_escalate(tx: Tx) -> list[str]:
+    return [row["id"] for row in tx.rows(_DUE_TO_ESCALATE, now=tx.now)]
 
 
 def overdue(tx: Tx) -> list[str]:

@@ -13,7 +13,7 @@ from sayso.policy.policy import Policy
 from sayso.policy.rule import Rule, condition, has_patterns
 from sayso.policy.verdict import Candidate, Then, ThreadState
 from sayso.policy.verify import can_match
-from sayso.records import Record, ToolInfo
+from sayso.records import Escalation, Record, ToolInfo
 
 
 class RuleSummary(Record):
@@ -29,6 +29,7 @@ class RuleSummary(Record):
     reviewers: list[str]
     approvals: int
     expires_after: str | None
+    escalation: Escalation | None
     remember: bool
 
 
@@ -86,5 +87,6 @@ def _summary(rule: Rule) -> RuleSummary:
         "when": condition(rule) or None,
         "facts": None if rule.facts is None else name_of(rule.facts),
         "expires_after": rule.expires_after and format_duration(rule.expires_after),
+        "escalation": rule.review and rule.review.escalation,
     }
-    return RuleSummary.model_validate(rule.model_dump(exclude={"tool", *as_text}) | as_text)
+    return RuleSummary.model_validate(rule.model_dump(exclude={"tool", "escalate", *as_text}) | as_text)

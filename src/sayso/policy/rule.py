@@ -1,5 +1,6 @@
 """A rule: which calls it is about, what it looks up, when it holds, and who then has to agree."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -14,7 +15,17 @@ from sayso.policy.names import Names
 from sayso.policy.paths import check_path_pattern
 from sayso.policy.table import Table
 from sayso.policy.verdict import Then
-from sayso.records import Review, Usage
+from sayso.records import Escalation, Review, Usage
+
+
+class Escalate(Table):
+    """What happens once a rule's pause has waited for `after`."""
+
+    after: Duration
+    tell: Names = ()
+    """Groups that are told of the pause, and can see it from then on."""
+    reviewers: Names = ()
+    """Groups that are told too, and may also decide it."""
 
 
 class Rule(Table):
@@ -43,6 +54,8 @@ class Rule(Table):
     """Only members of these groups decide, and never whoever started the run."""
     approvals: int = Field(default=1, ge=1, le=100, strict=True)
     expires_after: Duration | None = None
+    escalate: Escalate | None = None
+    """As in `{"after": "1h", "tell": ["oncall"], "reviewers": ["managers"]}`."""
     remember: bool = Field(default=True, strict=True)
     """If false, the rule still asks after a reviewer has allowed the tool or the command for the thread."""
 
@@ -60,6 +73,7 @@ class Rule(Table):
         reviewers: str | list[str] | tuple[str, ...] = (),
         approvals: int = 1,
         expires_after: str | float | timedelta | None = None,
+        escalate: Mapping[str, Any] | None = None,
         remember: bool = True,
         **unknown: Any,
     ) -> None:
@@ -67,16 +81,22 @@ class Rule(Table):
         patterns = {name: each for name, each in given.items() if each is not None}
         super().__init__(
             tool=tool, argument=argument, facts=facts, when=when, then=then, reason=reason, **patterns,
-            reviewers=reviewers, approvals=approvals, expires_after=expires_after, remember=remember, **unknown,
+            reviewers=reviewers, approvals=approvals, expires_after=expires_after, escalate=escalate,
+            remember=remember, **unknown,
         )  # fmt: skip
 
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
     @property
     def review(self) -> Review | None:
-        """Who has to agree, if it takes more than any one person."""
-        if self.reviewers or self.approvals > 1:
-            return Review(reviewers=self.reviewers, approvals=self.approvals)
+        """Who has to agree, if it takes more than any one person, and what happens if they take too long."""
+        escalation = None
+        if step := self.escalate:
+            escalation = Escalation(
+                after=step.after.total_seconds(), tell=step.tell, reviewers=step.reviewers
+            )
+        if self.reviewers or self.approvals > 1 or escalation:
+            return Review(reviewers=self.reviewers, approvals=self.approvals, escalation=escalation)
         return None
 
     @property
@@ -125,7 +145,24 @@ class Rule(Table):
             parameters(facts)
         return facts
 
-    @field_validator("reviewers", "approvals", "expires_after", "remember")
+    @field_validator("escalate")
+    @classmethod
+    def _has_an_effect(cls, escalate: Escalate | None, info: ValidationInfo) -> Escalate | None:
+        if escalate is None:
+            return None
+        if not (escalate.tell or escalate.reviewers):
+            raise ValueError("names nobody. Give tell, reviewers or both.")
+        if escalate.reviewers and info.data.get("reviewers") == ():
+            raise ValueError(
+                "adds reviewers, but anyone may decide already. Give the rule reviewers, or use tell."
+            )
+        if escalate.after >= (info.data.get("expires_after") or timedelta.max):
+            raise ValueError(
+                "comes too late, as the pause has expired by then. Make after less than expires_after."
+            )
+        return escalate
+
+    @field_validator("reviewers", "approvals", "expires_after", "escalate", "remember")
     @classmethod
     def _only_where_it_asks(cls, value: Any, info: ValidationInfo) -> Any:
         if info.data.get("then", "ask") != "ask" and value != cls.model_fields[str(info.field_name)].default:
@@ -139,7 +176,7 @@ def has_patterns(rule: Rule) -> bool:
 
 def can_be_lifted(rule: Rule) -> bool:
     """Whether the rule stops asking once a reviewer has allowed the tool or the command for the thread."""
-    return rule.then == "ask" and rule.remember and not rule.review
+    return rule.then == "ask" and rule.remember and not rule.reviewers and rule.approvals == 1
 
 
 def condition(rule: Rule) -> str:

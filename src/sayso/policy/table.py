@@ -44,8 +44,9 @@ def _problem(table: type[Table], error: ErrorDetails) -> str:
     if error["type"] == "value_error":
         return str(error["ctx"]["error"])
     if error["type"] == "extra_forbidden":
-        if len(error["loc"]) > 1:
-            inner = get_args(table.model_fields[str(error["loc"][0])].annotation)
-            table = next(each for each in inner if hasattr(each, "model_fields"))
+        for name in error["loc"][:-1]:
+            if name in table.model_fields:
+                inner = get_args(table.model_fields[str(name)].annotation)
+                table = next(each for each in inner if hasattr(each, "model_fields"))
         return "there is no such setting." + suggest(str(error["loc"][-1]), table.model_fields)
     return _PROBLEMS.get(error["type"]) or error["msg"].removeprefix("Input ") + "."

@@ -8,7 +8,18 @@ from sqlalchemy import Column, ColumnElement
 from sayso import limits
 from sayso.errors import Invalid, SaysoError, quoted, suggest
 from sayso.ledger import Ledger, Tx, calls, evidence, messages, pauses, runs, tables, threads
-from sayso.records import Call, Message, Page, Pause, PauseStatus, ReasonKind, Run, RunStatus, Thread
+from sayso.records import (
+    Call,
+    Message,
+    Page,
+    Pause,
+    PauseOrder,
+    PauseStatus,
+    ReasonKind,
+    Run,
+    RunStatus,
+    Thread,
+)
 
 _runs, _pauses = tables.runs.c, tables.pauses.c
 
@@ -102,12 +113,14 @@ class History:
         agent: str | None = None,
         name: str | None = None,
         reason: ReasonKind | None = None,
+        sort: PauseOrder = "oldest",
         limit: int | None = None,
         cursor: str | None = None,
     ) -> Page[Pause]:
-        """The inbox, oldest first. `status=None` adds the closed pauses, with their decisions."""
+        """The inbox. `status=None` adds the closed pauses, with their decisions."""
         where = pause_filter(status, run, thread, agent, name, reason)
-        return await self._ledger.read(lambda tx: pauses.page(tx, where, limit, cursor))
+        _one_of(sort, PauseOrder, "sort")
+        return await self._ledger.read(lambda tx: pauses.page(tx, where, limit, cursor, sort=sort))
 
     async def threads(
         self, *, agent: str | None = None, limit: int | None = None, cursor: str | None = None

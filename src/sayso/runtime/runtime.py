@@ -16,8 +16,21 @@ from sayso.gate.proposals import AgentScope
 from sayso.ledger import Ledger, Tx, erasure, runs, statuses, tables, threads
 from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import QUIET_SECONDS, EventSignal
-from sayso.records import Action, AgentInfo, Decision, Edit, Event, Pause, Reviewer, Run, Thread
-from sayso.runtime import allowances, defaults, starting, streaming, upkeep
+from sayso.records import (
+    Action,
+    AgentInfo,
+    Approve,
+    Decision,
+    DecisionResult,
+    Edit,
+    Event,
+    Pause,
+    Reject,
+    Reviewer,
+    Run,
+    Thread,
+)
+from sayso.runtime import allowances, bulk, defaults, starting, streaming, upkeep
 from sayso.runtime.history import History
 from sayso.runtime.obstacles import obstacle
 from sayso.runtime.people import People
@@ -200,6 +213,14 @@ class Runtime(History):
         )
         self._carry_on(run)
         return decided
+
+    async def decide_many(
+        self, pauses: Sequence[str], decision: Approve | Reject, *, by: str | Reviewer | None = None
+    ) -> list[DecisionResult]:
+        """Approve or reject each pause by a decision of its own. One that is refused has an `error`."""
+        return await bulk.decide_each(
+            pauses, decision, self.pause, partial(self.decide, decision=decision, by=by)
+        )
 
     async def preview(self, pause: str, edit: Edit, *, by: str | Reviewer | None = None) -> Action:
         """What would run after this edit, with the tool's defaults and conversions. Nothing is recorded.

@@ -23,10 +23,17 @@ async def expire_overdue(ledger: Ledger) -> None:
     def expire(tx: Tx, id: str) -> None:
         endings.expire(tx, pauses.lock(tx, id))
 
+    def escalate(tx: Tx, id: str) -> None:
+        pauses.escalate(tx, pauses.lock(tx, id))
+
     def lapse(tx: Tx, id: str) -> None:
         lifecycle.enforce_deadline(tx, calls.lock(tx, id))
 
-    for find, settle in ((pauses.overdue, expire), (calls.overdue, lapse)):
+    for find, settle in (
+        (pauses.overdue, expire),
+        (pauses.due_to_escalate, escalate),
+        (calls.overdue, lapse),
+    ):
         while overdue := await ledger.read(find, brief=True):
             for id in overdue:
                 await ledger.write(partial(settle, id=id))

@@ -21,7 +21,7 @@ from sayso.errors import (
     quoted,
 )
 from sayso.limits import mend
-from sayso.records import DecisionType, Record
+from sayso.records import DecisionType, Problem, Record
 from sayso.server import bounds
 
 logger = logging.getLogger("sayso")
@@ -38,12 +38,6 @@ _IN_PLAIN_WORDS = {
     "union_tag_not_found": _A_DECISION,
 }
 """Messages that replace pydantic's, where those describe its own workings."""
-
-
-class Problem(Record):
-    code: str
-    message: str
-    fields: dict[str, str]
 
 
 class ErrorBody(Record):

@@ -2,7 +2,7 @@
 
 from typing import Generic, Self, TypeVar
 
-from sayso.records import AgentInfo, Call, Event, Message, Pause, Record, Run, Thread
+from sayso.records import AgentInfo, Call, DecisionResult, Event, Message, Pause, Record, Run, Thread
 
 T = TypeVar("T")
 
@@ -28,6 +28,9 @@ class AgentList(_Items[AgentInfo]): ...
 
 
 class CallList(_Items[Call]): ...
+
+
+class DecisionResultList(_Items[DecisionResult]): ...
 
 
 class EventList(_Items[Event]): ...

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Table, exists, false, func, or_, select
+from sqlalchemy import ColumnElement, Table, exists, false, func, or_, select, true
 
 from sayso.errors import NotFound, quoted
 from sayso.ledger import Tx, pauses, tables
-from sayso.records import Page, Pause
 from sayso.server.identity import Identity
 
 Conditions = Sequence[ColumnElement[bool]]
@@ -17,9 +16,6 @@ _FEW = 2_000
 # Aliases, so that these subqueries keep their own rows inside a query on the same table.
 _threads, _asked = tables.threads.alias("own").c, tables.pauses.alias("asked").c
 _pauses = tables.pauses.c
-_JOINED = tables.pauses.join(tables.calls, tables.calls.c.id == _pauses.call).join(
-    tables.runs, tables.runs.c.id == _pauses.run
-)
 
 
 class Scope:
@@ -71,25 +67,17 @@ class Scope:
     def owns(self, tx: Tx, thread: str) -> bool:
         return self.everything or tx.get(tables.threads, thread)["started_by"] == self.who.name
 
-    def inbox(self, tx: Tx, where: Conditions, limit: int, cursor: str | None) -> Page[Pause]:
-        """The pauses that are theirs to decide, and those of their own threads.
-
-        One condition for all of these would walk past everyone else's pauses. So each part is read through
-        its own index, a page at most, and the page is taken from those.
-        """
+    def inbox(self, tx: Tx) -> Conditions:
+        """A pause is in their inbox if it meets any of these: it is theirs to decide, or in a thread of their own."""
         if self.everything:
-            return pauses.page(tx, where, limit, cursor)
-        parts = [_pauses.groups == groups for groups in self._their_groups(tx)]
-        parts.append(_pauses.owner == self.who.name)
-        candidates = select(_pauses.seq).select_from(_JOINED).where(*where)
-        found: set[int] = set()
-        for part in parts:
-            rows = tx.page(candidates.where(part), tables.pauses, list, limit + 1, cursor, newest_first=False)
-            found.update(row["seq"] for row in rows)
-        return pauses.page(tx, [_pauses.seq.in_(sorted(found)[: limit + 1])], limit)
+            return [true()]
+        return [
+            *(_pauses.groups == groups for groups in self._their_groups(tx)),
+            _pauses.owner == self.who.name,
+        ]
 
     def _their_groups(self, tx: Tx) -> list[str]:
-        """The distinct values of a pause's `groups` that let them decide. There is at most one for each rule."""
+        """The distinct values of a pause's `groups` that let them decide. Each comes from a rule, so they are few."""
         found: list[str] = []
         groups = tx.execute(select(func.min(_pauses.groups))).scalar() if self._reviews else None
         while groups is not None:

@@ -90,6 +90,9 @@ def _rows(pause: Pause) -> Iterator[Row]:
     yield from () if views else request
     if needs := wording.needs(pause):
         yield "Needs", Text(needs)
+    for step in dict.fromkeys(review.escalation for review in pause.reviews if review.escalation):
+        passed = " That time has passed." if step in pause.escalated else ""
+        yield "Waiting", Text(f"It {wording.escalation(step)}.{passed}")
     for vote in pause.decisions:
         yield "Votes", Text(wording.vote(vote, pause), "green")
     if deadline := wording.deadline(pause):

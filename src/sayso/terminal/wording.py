@@ -1,11 +1,13 @@
 """Puts calls, votes and amounts into the words that a card, the inbox and the log share."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from sayso.gate import reviews
+from sayso.ledger.pauses import Ask
 from sayso.policy.breakpoints import dollars
-from sayso.records import Action, Call, Pause, Usage, Vote
+from sayso.policy.durations import format_duration
+from sayso.records import Action, Call, Escalation, Pause, Usage, Vote
 from sayso.terminal.text import counted, duration, label, literal, moment, one_line, relative, spell
 
 RESULT_SHOWN = 300
@@ -77,7 +79,15 @@ def demand(approvals: int, reviewers: Sequence[str]) -> str:
 
 def needs(pause: Pause) -> str | None:
     """Who has to agree, if it takes more than any one person."""
-    return one_line(", and ".join(demand(each.approvals, each.reviewers) for each in pause.reviews)) or None
+    return (
+        one_line(", and ".join(demand(each.approvals, each.reviewers) for each in Ask.of(pause).demands))
+        or None
+    )
+
+
+def escalation(escalation: Escalation) -> str:
+    groups = ", ".join(dict.fromkeys([*escalation.tell, *escalation.reviewers]))
+    return one_line(f"goes to {groups} after {format_duration(timedelta(seconds=escalation.after))}")
 
 
 def deadline(pause: Pause) -> str | None:

@@ -1,23 +1,38 @@
 """The inbox, and deciding."""
 
 import json
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body, Query
+from pydantic import ConfigDict, Field
 from sqlalchemy import ColumnElement, Text, or_, type_coerce
 
 from sayso.errors import Forbidden
 from sayso.gate import reviews
 from sayso.ledger import Tx, pauses, tables
 from sayso.ledger.pauses import Ask
-from sayso.records import Action, Decision, Edit, Page, Pause, PauseStatus, ReasonKind, Reviewer
+from sayso.records import (
+    Action,
+    Approve,
+    Decision,
+    Edit,
+    Page,
+    Pause,
+    PauseOrder,
+    PauseStatus,
+    ReasonKind,
+    Reject,
+    StrictRecord,
+)
+from sayso.runtime import bulk
 from sayso.runtime.history import pause_filter
 from sayso.server import bounds
 from sayso.server.access import Access, Cursor, Decider, Limit
 from sayso.server.bodies import JsonRoute
 from sayso.server.failures import documented
 from sayso.server.identity import as_reviewer
-from sayso.server.lists import PauseList
+from sayso.server.lists import DecisionResultList, PauseList
 
 router = APIRouter(prefix="/pauses", tags=["pauses"], route_class=JsonRoute)
 
@@ -39,20 +54,22 @@ async def list_pauses(
     search: Annotated[
         str, Query(max_length=bounds.SEARCH_SIZE, description="Words that it must all have.")
     ] = "",
+    sort: PauseOrder = "oldest",
     limit: Limit = bounds.DEFAULT_PAGE_SIZE,
     cursor: Cursor = None,
 ) -> PauseList:
-    """The inbox, oldest first: what you may decide, and what your own threads wait for.
+    """The inbox: what you may decide, and what your own threads wait for.
 
-    With `run` or `thread`, it has every pause there, whoever is to decide it.
+    With `run` or `thread`, it has every pause there, whoever is to decide it. By `deadline`, the soonest
+    comes first, and those with none come last.
     """
     where = pause_filter(None if status == "all" else status, run, thread, agent, name, reason)
     where += map(_mentions, search.split())
 
     def read(tx: Tx) -> Page[Pause]:
         if run is None and thread is None:
-            return access.scope.inbox(tx, where, limit, cursor)
-        return pauses.page(tx, [*where, *access.scope.threads(tx, _pauses.thread)], limit, cursor)
+            return pauses.page(tx, where, limit, cursor, sort=sort, any_of=access.scope.inbox(tx))
+        return pauses.page(tx, [*where, *access.scope.threads(tx, _pauses.thread)], limit, cursor, sort=sort)
 
     return PauseList.of(await access.read(read))
 
@@ -72,21 +89,39 @@ async def get_pause(access: Decider, id: str) -> Pause:
 @router.post("/{id}/decision", responses=documented(404, 409, 413, 415))
 async def decide(access: Decider, id: str, decision: Annotated[Decision, Body()]) -> Pause:
     """Decide as whoever the credential says. The first decision wins, and a refused one leaves the pause open."""
-    return await access.runtime.decide(id, decision, by=await _reviewer_of(access, id))
+    await _visible(access, id)
+    return await access.runtime.decide(id, decision, by=as_reviewer(access.who, access.via))
+
+
+class BulkDecision(StrictRecord):
+    model_config = ConfigDict(defer_build=False)
+
+    pauses: list[str]
+    decision: Annotated[Approve | Reject, Field(discriminator="type")]
+
+
+@router.post("/decisions", responses=documented(413, 415))
+async def decide_many(access: Decider, body: BulkDecision) -> DecisionResultList:
+    """Approve or reject each pause by a decision of its own. One that is refused has an `error`, and is left alone."""
+    decide = partial(access.runtime.decide, decision=body.decision, by=as_reviewer(access.who, access.via))
+    return DecisionResultList.of(
+        await bulk.decide_each(body.pauses, body.decision, partial(_visible, access), decide)
+    )
 
 
 @router.post("/{id}/preview", responses=documented(404, 409, 413, 415))
 async def preview_edit(access: Decider, id: str, edit: Edit) -> Action:
     """What would run after this edit, or the error that the decision would get. Nothing is recorded."""
-    return await access.runtime.preview(id, edit, by=await _reviewer_of(access, id))
+    await _visible(access, id)
+    return await access.runtime.preview(id, edit, by=as_reviewer(access.who, access.via))
 
 
-async def _reviewer_of(access: Access, id: str) -> Reviewer:
-    """Who is asking, provided that they may see the pause."""
+async def _visible(access: Access, id: str) -> Pause:
+    """The pause, provided that whoever is asking may see it."""
     reviewer = as_reviewer(access.who, access.via)
     pause = await access.read(lambda tx: pauses.get(tx, id))
     # Asked here too, since the answer to a late decision would tell a stranger who decided what.
     if not await access.read(lambda tx: access.scope.sees(tx, pause.thread)):
         why = reviews.bar(Ask.of(pause), pause.started_by, reviewer)
         raise Forbidden(why or f"{reviewer.name} may not see this pause. Ask a reviewer.")
-    return reviewer
+    return pause
