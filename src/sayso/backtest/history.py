@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator, Iterable
 
 from sayso.backtest.recording import Recording, Step
-from sayso.records import Call
+from sayso.ledger.stats import OUTCOMES
+from sayso.records import Call, Pause
 from sayso.runtime import Runtime
 
 _PAGE = 100
@@ -18,9 +19,22 @@ async def read_history(runtime: Runtime, agent: str) -> AsyncIterator[Recording]
             runs = [] if thread.forgotten else await runtime.runs(thread=thread.id)
             for place, run in enumerate(reversed(runs)):
                 steps = _steps(await runtime.calls(run.id))
-                yield Recording(f"run {run.id}", steps, thread.context, continues=place > 0, usage=run.usage)
+                outcomes = _outcomes(await runtime.pauses(run.id, status=None))
+                yield Recording(f"run {run.id}", steps, thread.context, place > 0, run.usage, outcomes)
         if not (cursor := threads.next):
             return
+
+
+def _outcomes(pauses: Iterable[Pause]) -> dict[str, str]:
+    """An objection to a call outweighs any approval. A decision on an unknown outcome does not judge the call."""
+    found: dict[str, str] = {}
+    for pause in pauses:
+        for vote in () if "retry" in pause.choices else pause.decisions:
+            if vote.type != "approve":
+                found[pause.call.id] = OUTCOMES[vote.type]
+            elif pause.status == "decided":
+                found.setdefault(pause.call.id, "approved")
+    return found
 
 
 def _steps(calls: Iterable[Call]) -> list[Step]:

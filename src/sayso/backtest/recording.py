@@ -30,3 +30,5 @@ class Recording:
     """It belongs to the same thread as the recording before it."""
     usage: Usage | None = None
     """What the whole run cost, where that is not known reply by reply."""
+    outcomes: Mapping[str, str] = field(default_factory=dict)
+    """What people made of each call that they decided, by its id: approved, edited, rejected or answered."""

@@ -27,7 +27,7 @@ async def backtest(
     `workers` holds the policies of the agent's workers, each under its path below the agent. After each
     run, `on_run` gets the number of runs so far.
     """
-    replay = _Replay({(): policy, **(workers or {})})
+    replay = Replay({(): policy, **(workers or {})})
     if isinstance(recordings, AsyncIterable):
         async for recording in recordings:
             await replay.run(recording)
@@ -39,7 +39,7 @@ async def backtest(
     return replay.finish()
 
 
-class _Replay:
+class Replay:
     def __init__(self, policies: Mapping[tuple[str, ...], Policy]) -> None:
         self.policies = policies
         self.root = policies[()]
@@ -64,11 +64,11 @@ class _Replay:
                 self.spend(step.usage)
             state = ThreadState(self.usage, steps, tuple(self.recent), recording.context)
             for call in step.calls:
-                asked = call.proposed
-                cwd = call.external.cwd if call.external else None
-                server = self.server_of(asked.name)
-                candidate = Candidate(asked.name, asked.args, call.kind, tuple(call.path), server, cwd=cwd)
-                self.count(recording, candidate, await self.verdict(candidate, state))
+                candidate = self.candidate(call)
+                verdict = await self.verdict(candidate, state)
+                self.count(recording, candidate, verdict)
+                if (outcome := recording.outcomes.get(call.id)) in ("rejected", "edited"):
+                    self.count_objection(recording, candidate, verdict, outcome)
             self.recent.extend(step.calls)
             proposed = bool(step.calls)
             self.report.calls += step.invalid
@@ -90,6 +90,11 @@ class _Replay:
             if budget.usd is not None:
                 self.gaps["price", "replies from a model with no known price"] += usage.unpriced
         self.usage += usage.model_copy(update={"uncounted": 0, "unpriced": 0})
+
+    def candidate(self, call: Call) -> Candidate:
+        """The call as the model proposed it, before any edit."""
+        name, cwd = call.proposed.name, call.external.cwd if call.external else None
+        return Candidate(name, call.proposed.args, call.kind, tuple(call.path), self.server_of(name), cwd=cwd)
 
     def server_of(self, name: str) -> str | None:
         """A recording names no server, so a tool gets the one that the policy names for it."""
@@ -135,6 +140,15 @@ class _Replay:
         if kinds and self.causes[cause] <= EXAMPLES:
             example = Example(recording.where, call.name, call.args, verdict.then, verdict.reasons)
             report.examples.append(example)
+
+    def count_objection(self, recording: Recording, call: Candidate, verdict: Verdict, outcome: str) -> None:
+        self.report.objections[outcome] += 1
+        if verdict.then == "allow":
+            self.report.let_through[outcome] += 1
+            if len(self.report.let_through_examples) < EXAMPLES:
+                self.report.let_through_examples.append(
+                    Example(recording.where, call.name, call.args, "allow", ())
+                )
 
     def finish(self) -> BacktestReport:
         report = self.report

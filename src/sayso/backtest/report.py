@@ -50,6 +50,11 @@ class BacktestReport(BaseModel):
     """Those of `pauses` that a spent budget put before a model request, not on a tool."""
     over_max_steps: int = 0
     """Runs that would have failed at `max_steps`."""
+    objections: Counter[str] = Counter(rejected=0, edited=0)
+    """The recorded calls that people rejected or edited. Only a ledger has them."""
+    let_through: Counter[str] = Counter(rejected=0, edited=0)
+    """Those of `objections` that the policy would run unasked, as they were proposed."""
+    let_through_examples: list[Example] = []
     examples: list[Example] = []
     not_evaluated: list[Gap] = []
     unmatched: list[str] = []

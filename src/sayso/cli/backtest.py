@@ -86,6 +86,13 @@ def _lines(report: BacktestReport) -> Iterator[str]:
     share = report.runs_paused / report.runs
     yield f"Pauses  {report.pauses:7,}  in {report.runs_paused:,} of the runs ({share:.0%})"
     yield f"Denied  {report.denied:7,}"
+    if report.objections.total():
+        counts = (
+            f"{report.let_through[each]:,} of {count:,} {each}" for each, count in report.objections.items()
+        )
+        yield f"\nCalls that people objected to, and this policy would let through: {', '.join(counts)}"
+        for each in report.let_through_examples:
+            yield f"  {each.where}: {one_line(f'{each.name}({literal(each.args)})', 80)}"
     if report.model_pauses:
         yield f"\nPauses before a model request, once the budget was spent: {report.model_pauses:,}"
     if report.over_max_steps:

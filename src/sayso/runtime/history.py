@@ -1,5 +1,6 @@
 """The methods of `Runtime` that only read the ledger, and the filters that the API shares with them."""
 
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal, get_args
 
@@ -7,7 +8,7 @@ from sqlalchemy import Column, ColumnElement
 
 from sayso import limits
 from sayso.errors import Invalid, SaysoError, quoted, suggest
-from sayso.ledger import Ledger, Tx, calls, evidence, messages, pauses, runs, tables, threads
+from sayso.ledger import Ledger, Tx, calls, evidence, messages, pauses, runs, stats, tables, threads
 from sayso.records import (
     Call,
     Message,
@@ -18,6 +19,7 @@ from sayso.records import (
     ReasonKind,
     Run,
     RunStatus,
+    Stats,
     Thread,
 )
 
@@ -62,6 +64,15 @@ def pause_filter(
     )
     if reason := _one_of(reason, ReasonKind, "reason"):
         where.append(pauses.lists(_pauses.reason_kinds, reason))
+    return where
+
+
+def stats_filter(agent: str | None, since: datetime | None) -> list[ColumnElement[bool]]:
+    where = equal((_runs.agent, agent))
+    if since is not None:
+        if not isinstance(since, datetime):
+            raise Invalid("since must be a datetime.", fields={"since": "must be a datetime"})
+        where.append(_pauses.created_at >= since.replace(tzinfo=since.tzinfo or UTC))
     return where
 
 
@@ -121,6 +132,10 @@ class History:
         where = pause_filter(status, run, thread, agent, name, reason)
         _one_of(sort, PauseOrder, "sort")
         return await self._ledger.read(lambda tx: pauses.page(tx, where, limit, cursor, sort=sort))
+
+    async def stats(self, *, agent: str | None = None, since: datetime | None = None) -> Stats:
+        """How the pauses were decided, and how quickly. A `since` with no time zone is in UTC."""
+        return await self._ledger.read(partial(stats.gather, where=stats_filter(agent, since)))
 
     async def threads(
         self, *, agent: str | None = None, limit: int | None = None, cursor: str | None = None

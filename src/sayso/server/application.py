@@ -18,7 +18,18 @@ from sayso.server import failures
 from sayso.server.access import Service
 from sayso.server.credentials import Authenticate, Credentials, by_token
 from sayso.server.guard import Guard, origin_of
-from sayso.server.routes import agents, allowances, calls, events, export, health, pauses, runs, threads
+from sayso.server.routes import (
+    agents,
+    allowances,
+    calls,
+    events,
+    export,
+    health,
+    pauses,
+    runs,
+    stats,
+    threads,
+)
 
 _WEB = Path(__file__).with_name("web")
 _REFERENCE = Path(__file__).with_name("reference")
@@ -75,7 +86,7 @@ def app(
         application.add_exception_handler(kind, failures.handle)
 
     everywhere = failures.documented(400, 401, 403, 422, 429, 503)
-    for noun in (agents, runs, calls, pauses, threads, allowances, events, export):
+    for noun in (agents, runs, calls, pauses, stats, threads, allowances, events, export):
         application.include_router(noun.router, prefix="/api", responses=everywhere)
     application.include_router(health.router)
 
