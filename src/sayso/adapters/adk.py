@@ -27,8 +27,6 @@ from sayso.tools.tool import Tool
 
 __all__ = ["Approvals", "resume"]
 
-_PAUSE = "sayso_pause"
-_CONFIRMATION = "adk_request_confirmation"
 _FOREIGN_AGENTS = {"RemoteA2aAgent", "LangGraphAgent"}
 
 _adapters: WeakKeyDictionary[ToolContext, Adapter] = WeakKeyDictionary()
@@ -91,18 +89,23 @@ def resume(events: Iterable[Event]) -> types.Content | None:
 
     It confirms nothing: the ledger is asked. While a call still waits, the run raises `sayso.Pending`.
     """
-    waiting: dict[str | None, str | None] = {}
+    waiting: dict[str | None, types.FunctionCall] = {}
     for event in events:
         for response in event.get_function_responses():
             if response.id not in event.actions.requested_tool_confirmations:  # or it only says to wait
                 waiting.pop(response.id, None)
         for call in event.get_function_calls():
-            args = call.args or {}
-            if call.name == _CONFIRMATION and _PAUSE in (args["toolConfirmation"].get("payload") or ()):
-                waiting[args["originalFunctionCall"]["id"]] = call.id
+            match call.name, call.args:
+                case "adk_request_confirmation", {
+                    "toolConfirmation": {"payload": {"sayso_pause": _}},
+                    "originalFunctionCall": {"id": original},
+                }:
+                    waiting[original] = call
+                case "adk_request_input", {"payload": {"confirmation_payload": {"sayso_pause": _}}}:
+                    waiting[call.id] = call  # from a workflow's tool node
     responses = [
-        types.FunctionResponse(id=id, name=_CONFIRMATION, response={"confirmed": True})
-        for id in waiting.values()
+        types.FunctionResponse(id=call.id, name=call.name, response={"confirmed": True})
+        for call in waiting.values()
     ]
     parts = [types.Part(function_response=each) for each in responses]
     return types.Content(role="user", parts=parts) if parts else None
@@ -151,7 +154,7 @@ async def _settle(
     except Pending as pending:
         if context.tool_confirmation:
             raise  # ADK cannot ask twice. With no result on record, the same message can be sent again
-        context.request_confirmation(hint=pending.message, payload={_PAUSE: pending.pause.id})
+        context.request_confirmation(hint=pending.message, payload={"sayso_pause": pending.pause.id})
         context.actions.skip_summarization = True
         return {"error": "This call waits for a person's approval."}
     return _output(settled)
@@ -192,12 +195,15 @@ def _call(tool: Tool, args: dict[str, Any], context: ToolContext) -> ModelCall:
         for event in reversed(session.events)
         if event.author == "user" and event.content
     )
+    reply = next(
+        replies, None
+    )  # none for a workflow's tool node, which has a new call id each time that it runs
     return ModelCall(
         tool,
         args,
         thread=f"{session.app_name}/{session.user_id}/{session.id}",
-        reply=next(replies, context.invocation_id),  # no model calls a workflow's tool node
-        position=id,
+        reply=reply or context.invocation_id,
+        position=id if reply else context.node_path,
         request=next(filter(None, texts), None),
     )
 

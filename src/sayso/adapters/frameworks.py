@@ -104,10 +104,8 @@ class Adapter:
 
     async def is_pending(self, call: ModelCall) -> bool:
         """Whether the call waits for a person, for a framework that has to pause before it calls the tool."""
-        if self.wait is None:
-            return False
         try:
-            return await is_pending(self.gate._connection, call.tool, self._request(call), self.wait)
+            return await is_pending(self.gate._connection, call.tool, self._request(call), self.wait or 0)
         except Invalid:
             return False  # `asettle` will tell the model
 
@@ -118,8 +116,9 @@ class Adapter:
         running = _ToolRun(call, record)
 
         def invoke(args: dict[str, Any], context: Context) -> Result | Unknown:
-            with running.watched():
-                running.returned(run(running.checked(args)))
+            if running.accepts(args):
+                with running.watched():
+                    running.returned(run(args))
             return running.outcome
 
         try:
@@ -134,8 +133,9 @@ class Adapter:
         running = _ToolRun(call, record)
 
         async def invoke(args: dict[str, Any], context: Context) -> Result | Unknown:
-            with running.watched():
-                running.returned(await run(running.checked(args)))
+            if running.accepts(args):
+                with running.watched():
+                    running.returned(await run(args))
             return running.outcome
 
         loop = asyncio.get_running_loop()
@@ -192,10 +192,14 @@ class _ToolRun:
         finally:
             _outer.reset(token)
 
-    def checked(self, args: dict[str, Any]) -> dict[str, Any]:
+    def accepts(self, args: dict[str, Any]) -> bool:
         """A server checks an edit against the schema alone, so the tool's own validators have the last word."""
-        require_unchanged(args, self._call.tool.validate(args))
-        return args
+        try:
+            require_unchanged(args, self._call.tool.validate(args))
+        except Invalid as error:
+            self._own = _without_result(error)
+            self.outcome = Result(self._own.value, error=True)
+        return self._own is None
 
     def returned(self, output: Any) -> None:
         self.outcome = self._record(output)

@@ -103,7 +103,10 @@ class Approvals(AgentMiddleware[Any, Any]):
         asked = next((each.text for each in reversed(messages) if isinstance(each, HumanMessage)), None)
         reply = messages[-1] if messages else None
         # A task's id changes when the graph's state is updated or forked, so a message's id is preferred.
-        name = f"{reply.id} {len(messages)}" if reply and reply.id else metadata["langgraph_checkpoint_ns"]
+        if reply and reply.id and thread is not None:
+            name = f"{thread} {reply.id} {len(messages)}"
+        else:
+            name = metadata["langgraph_checkpoint_ns"]
         twins = [each for each in reply.tool_calls if each == call] if isinstance(reply, AIMessage) else []
         position: list[Any] = [call["id"]]
         if (

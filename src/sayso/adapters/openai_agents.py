@@ -128,7 +128,9 @@ class Approvals:
         if not isinstance(tool, FunctionTool) or tool.qualified_name in self._adapter.ungated:
             return tool
         calls, gated = _ToolCalls(self._adapter, tool, agent), copy.copy(tool)
-        gated.on_invoke_tool, gated.needs_approval = calls.invoke, calls.needs_approval
+        gated.on_invoke_tool = calls.invoke
+        # Given a function here, the SDK pauses by itself for arguments that are empty or not JSON.
+        gated.needs_approval = False if self._adapter.wait is None else calls.needs_approval
         gated.timeout_seconds = None  # the limit is on the tool, and not on the wait for a person
         return gated
 

@@ -97,9 +97,9 @@ class _GatedToolset(WrapperToolset[Any]):
 
         async def run(args: dict[str, Any]) -> Any:
             values = reader.parse(args)
-            is_unchecked = tool.args_validator_func and values != tool_args
-            if is_unchecked and inspect.isawaitable(check := tool.args_validator_func(ctx, **values)):  # type: ignore[misc]
-                await check
+            check = tool.args_validator_func  # it has seen the model's arguments, but not an edit
+            if check and values != tool_args and inspect.isawaitable(checking := check(ctx, **values)):
+                await checking
             try:
                 return await self.wrapped.call_tool(name, values, ctx, tool)
             except ApprovalRequired:
@@ -109,6 +109,10 @@ class _GatedToolset(WrapperToolset[Any]):
 
         try:
             settled = await self.adapter.asettle(reader.call(name, tool_args), run, _record)
+        except (
+            Invalid
+        ) as error:  # a value that pydantic-ai takes and sayso does not, such as true for a number
+            raise ToolFailed(f"This call did not run. {error.message}") from None
         except Pending as pending:
             raise ApprovalRequired({_PAUSE: pending.pause.id}) from None
         return _output(settled)

@@ -44,7 +44,9 @@ class Driver(Scripted):
         for event in earlier.events if earlier else ():
             await sessions.append_event(session, event)
         message = resume(earlier.events) if earlier else types.UserContent(REQUEST)
-        async for _ in runner.run_async(user_id="ada", session_id=session.id, new_message=message):
-            pass
-        session = await sessions.get_session(**whose, session_id=session.id)
-        return Ran(self.told, session.model_dump_json() if resume(session.events) else None)
+        try:
+            async for _ in runner.run_async(user_id="ada", session_id=session.id, new_message=message):
+                pass
+        finally:
+            self.session = await sessions.get_session(**whose, session_id=session.id)
+        return Ran(self.told, self.session.model_dump_json() if resume(self.session.events) else None)

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 import sayso
 from tests.effects import Effects
@@ -43,6 +43,12 @@ class Ran:
 class Parcel(BaseModel):
     kilos: float
     express: bool = False
+
+    @field_validator("kilos")
+    @classmethod
+    def light(cls, kilos):
+        assert kilos < 100, "too heavy"
+        return kilos
 
 
 def shop(effects, dying=False):

@@ -11,6 +11,6 @@ HERE = Path(__file__).parent
 def test_adk_and_strands_pass_in_their_own_environment():
     python = Path(sys.prefix) / "apart" / "bin" / "python"
     assert python.exists(), "Run scripts/install-frameworks-apart, as `make test` does."
-    command = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", "test_every_adapter.py", "apart"]
-    ended = subprocess.run(command, cwd=HERE, capture_output=True, text=True)
+    command = [python, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", HERE / "test_every_adapter.py", HERE / "apart"]
+    ended = subprocess.run(command, cwd=HERE.parents[2], capture_output=True, text=True)
     assert ended.returncode == 0, ended.stdout + ended.stderr

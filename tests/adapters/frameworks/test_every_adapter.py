@@ -19,10 +19,9 @@ from tests.adapters.places import soon
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
 
 # ADK has an environment of its own, in which test_apart.py runs this file again.
-FRAMEWORKS = (
-    ["on_adk"]
-    if IS_APART
-    else ["on_openai_agents", "on_pydantic_ai", "on_langgraph", "on_langgraph.ToolNodeDriver"]
+FRAMEWORKS = ["on_adk"] if IS_APART else ["on_openai_agents", "on_pydantic_ai", "on_langgraph"]
+also_with_a_tool_node = pytest.mark.parametrize(
+    "framework", FRAMEWORKS if IS_APART else [*FRAMEWORKS, "on_langgraph.ToolNodeDriver"]
 )
 REFUND = Use("refund", {"order": "A-7", "amount": 500})
 REFUNDED = ("refund", {"order": "A-7", "amount": 500, "currency": "EUR"})
@@ -70,6 +69,7 @@ def test_a_paused_run_goes_on_in_another_process(framework, local, drive, effect
 
 
 @pytest.mark.parametrize("flagged", [False, True], ids=["plainly", "approved in the framework"])
+@also_with_a_tool_node
 def test_going_on_before_the_decision_runs_nothing_and_loses_nothing(local, drive, effects, flagged):
     saved = drive(local, [REFUND], wait=0).start().saved
     with suppress(Pending):  # from a framework that cannot pause at that point
@@ -99,6 +99,7 @@ def test_an_edit_is_what_runs_and_the_model_is_told(file_place, drive, effects):
     assert effects.all() == [("refund", {"order": "A-7", "amount": 50, "currency": "EUR"})]
 
 
+@also_with_a_tool_node
 def test_parallel_calls_are_decided_one_by_one(local, drive, effects):
     calls = [Use("refund", {"order": order, "amount": 5}, order) for order in "ABC"]
     calls += [Use("note", {"text": "slow"}, "D"), Use("wipe", {}, "E")]
@@ -193,6 +194,7 @@ STOPPED_BY_THE_FRAMEWORK = {
 
 
 @pytest.mark.parametrize("case", CARELESS_IDS)
+@also_with_a_tool_node
 def test_a_repeated_or_missing_call_id_never_shares_an_approval(framework, local, drive, effects, case):
     script, approved = CARELESS_IDS[case], 0
     try:
@@ -221,12 +223,24 @@ def test_people_are_shown_the_conversions_and_defaults_that_the_tool_gets(server
 
 
 def test_arguments_that_do_not_fit_reach_nobody_and_the_model_is_told(local, drive, effects):
-    [told] = drive(local, [Use("refund", {"order": "A-7", "amount": "lots"})], wait=0).start().told
-    assert "amount" in told
+    calls = [Use("refund", {"order": "A-7", "amount": each}, str(each)) for each in ("lots", True)]
+    told = drive(local, calls, wait=0).start().told
+    assert ["amount" in each for each in told] == [True, True]
     assert (effects.all(), local.calls()) == ([], [])
 
 
+def test_an_edit_that_only_the_tools_validator_refuses_does_not_run(server, drive, effects):
+    script = [Use("ship", {"order": "A-7", "parcel": {"kilos": 2}})]
+    server.start(Policy(ask=["ship"]))
+    saved = drive(server, script, wait=0).start().saved
+    server.decide(Edit(args={"order": "A-7", "parcel": {"kilos": 900}}))
+    [told] = drive(server, script, wait=0).go_on(saved).told
+    assert "too heavy" in told
+    assert (effects.all(), server.statuses()) == ([], ["error"])
+
+
 @pytest.mark.parametrize(("how", "status"), [("quickly", "error"), ("slowly", "unknown")])
+@also_with_a_tool_node
 def test_a_tools_error_is_recorded_as_one_whatever_the_framework_makes_of_it(local, drive, how, status):
     with suppress(ValueError, TimeoutError):
         drive(local, [Use("charge", {"how": how})]).start()

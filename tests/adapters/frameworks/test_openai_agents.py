@@ -145,6 +145,11 @@ def test_wrong_settings_are_named(local):
         Approvals(local.gate()).add_to(Approvals(local.gate()).add_to(Agent("support")))
 
 
+def test_arguments_that_are_empty_or_not_json_do_not_end_a_run_that_holds(local, drive):
+    told = drive(local, [Use("wipe", "", "1"), Use("note", '{"text": "cut', "2")]).start().told
+    assert "The policy denied" in told[0] and "must be a JSON object" in told[1]
+
+
 def test_a_tools_timeout_leaves_its_outcome_unknown(local, drive):
     @function_tool(timeout=0.01)
     async def send() -> str:

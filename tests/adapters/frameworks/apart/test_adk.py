@@ -3,12 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from google.adk.code_executors import UnsafeLocalCodeExecutor
-from google.adk.tools import AgentTool, BaseTool, ToolContext, google_search
+from google.adk.tools import AgentTool, BaseTool, FunctionTool, ToolContext, google_search
 from google.adk.tools.base_toolset import BaseToolset
+from google.adk.workflow import Workflow
 from google.genai import types
 
-from sayso import Approve, ConfigError, Edit, Invalid
-from tests.adapters.frameworks.scripts import Use
+from sayso import Approve, ConfigError, Edit, Invalid, Pending
+from tests.adapters.frameworks.scripts import Use, shop
 
 REFUND = Use("refund", {"order": "A-7", "amount": 500})
 
@@ -16,6 +17,15 @@ REFUND = Use("refund", {"order": "A-7", "amount": 500})
 @pytest.fixture
 def framework():
     return "on_adk"
+
+
+def test_a_session_goes_on_after_it_was_resumed_too_early(local, drive, effects):
+    driver = drive(local, [REFUND], wait=0)
+    with pytest.raises(Pending):
+        driver.go_on(driver.start().saved)
+    local.decide(Approve())
+    assert "Refunded 500" in driver.go_on(driver.session.model_dump_json()).told[0]
+    assert effects.names() == ["refund"]
 
 
 def test_a_sub_agents_call_pauses_and_goes_on(local, drive, effects):
@@ -40,6 +50,24 @@ def test_the_calls_of_an_agent_tool_are_held_in_the_same_thread(local, drive, ef
         local.decide(Approve())
         assert run.result().told == ['{"result": "Done."}']
     assert (effects.names(), len({run.thread for run in local.ask("runs")})) == (["refund"], 1)
+
+
+def test_a_workflows_tool_node_pauses_and_goes_on(local, drive, effects):
+    def prepare():
+        return REFUND.args
+
+    def workflow():
+        steps = ("START", prepare, FunctionTool(shop(effects)[0]))
+        return Workflow(name="refunds", edges=[steps])
+
+    saved = drive(local, wait=0).start(workflow()).saved
+    with pytest.raises(Pending):
+        drive(local, wait=0).go_on(saved, agent=workflow())
+    assert (effects.all(), local.statuses()) == ([], ["waiting"])
+    local.decide(Approve())
+    for _ in range(2):
+        assert drive(local, wait=0).go_on(saved, agent=workflow()).saved is None
+    assert (effects.names(), local.statuses()) == (["refund"], ["done"])
 
 
 def test_a_toolsets_tool_is_checked_against_its_declaration(local, drive, effects):
