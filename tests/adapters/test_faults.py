@@ -210,3 +210,29 @@ def test_a_gate_on_a_ledger_sends_its_notifications(sqlite_db):
         with gate, pytest.raises(Pending) as raised:
             gate.run(refund, wait=0)
         assert raised.value.pause.id in receiver.posts[0].body.decode()
+
+
+def test_a_new_key_does_not_repeat_a_call_whose_outcome_is_unknown_without_asking(place, effects):
+    gate = place.gate()
+
+    def send(to: str):
+        effects.add("send", to=to)
+        raise TimeoutError
+
+    with gate.thread("ticket"):
+        for key, to, error in [("1", "ada", TimeoutError), ("2", "ada", Pending), ("3", "bob", TimeoutError)]:
+            with pytest.raises(error):
+                gate.run(send, {"to": to}, key=key, wait=0)
+    assert [args["to"] for _, args in effects.all()] == ["ada", "bob"]
+
+
+def test_one_process_runs_the_same_call_under_two_keys_at_once(file_place):
+    gate, started = file_place.gate(), []
+
+    def note():
+        started.append(True)
+        return len(started) == 1 and gate.run(note, key="inner", wait=0)
+
+    with gate.thread("ticket"):
+        gate.run(note, key="outer")
+    assert file_place.statuses() == ["done", "done"]
