@@ -11,6 +11,7 @@ from importlib.metadata import version
 PARTS = {
     "peers": "steps",
     "growth": "steps",
+    "evidence": "evidence",
     "inbox": "scale",
     "memory": "scale",
     "startup": "scale",
