@@ -22,7 +22,9 @@ async def paused_after(steps, db):
     work = Work(steps)
     model = Scripted(script=lambda _: work.next_step() or 0)
     again = sayso.Rule(when=f"usage.replies > {steps}")
-    agent = sayso.Agent("a", model=model, tools=[fetch], policy=sayso.Policy(rules=[again], max_steps=steps + 9))
+    agent = sayso.Agent(
+        "a", model=model, tools=[fetch], policy=sayso.Policy(rules=[again], max_steps=steps + 9)
+    )
     async with sayso.Runtime([agent], db=db) as runtime:
         return (await runtime.wait((await runtime.start("a", "go")).id)).pauses[0].id
 

@@ -29,6 +29,7 @@ _INDEXED_TEXT = 20_000
 """The longest text that is read as JSON for the index. Of a longer one, only what was asked for is indexed."""
 _FIELDS = 5_000
 _LONGEST_NAME = 300
+_NO_ID = 2
 
 _ID_WORDS = {"id", "ids", "uuid", "guid", "key", "ref", "reference", "number", "no", "sku", "slug", "path"}
 _LOOKS_LIKE_ID = re.compile(r"(?=\S*[^\W\d_])(?=\S*[\d@/._])\S+")
@@ -62,8 +63,8 @@ class Sighting(NamedTuple):
 
 def add(tx: Tx, thread: str, call: Call) -> None:
     """Index a call that has just got its result, with one statement at most."""
-    found = sightings(call.args, read(call.result, _INDEXED_TEXT), _INDEXED_FROM)
-    values = list(dict.fromkeys(islice((each.value for each in found if each.how != "mentioned"), INDEXED)))
+    found = sightings(call.args, read(call.result, _INDEXED_TEXT), _INDEXED_FROM, mentions=False)
+    values = list(dict.fromkeys(each.value for each in islice(found, INDEXED)))
     if values:
         digests = {f"subject{place}": _digest(value, call.parent) for place, value in enumerate(values)}
         tx.rows(_insert(len(values)), of=thread, ended=call.ended_at, id=call.id, **digests)
@@ -107,7 +108,7 @@ def read(result: Any, longest: int) -> Any:
     return result
 
 
-def sightings(args: dict[str, Any], data: Any, most: int) -> Iterator[Sighting]:
+def sightings(args: dict[str, Any], data: Any, most: int, *, mentions: bool = True) -> Iterator[Sighting]:
     """What a call with these arguments was told, in the first `most` objects and lists of its result."""
     if asked := _asked_for(args, data):
         yield Sighting(asked[1], "asked", data, asked[0])
@@ -117,11 +118,12 @@ def sightings(args: dict[str, Any], data: Any, most: int) -> Iterator[Sighting]:
         if path and isinstance(path[-1], str) and is_name((), path[-1]):  # filed under its name
             yield Sighting(path[-1], "about", node, path)
         fields = _values(path, node)
-        own = next((at for at, _ in fields if words(at) == ("id",)), None)
-        own = own or next((at for at, _ in fields if _is_id_field(at)), None)
-        own = own or next((at for at, value in fields[:1] if not value.isdigit()), None)
-        for at, value in fields:
-            yield Sighting(value, "about" if at == own else "mentioned", node, at)
+        own = min(fields, key=lambda field: _id_rank(field[0][-1]), default=None)
+        if own and _id_rank(own[0][-1]) == _NO_ID and own[1].isdigit():
+            own = None  # with no id, the first field names a record, unless it is a number
+        for field in fields:
+            if field is own or mentions:
+                yield Sighting(field[1], "about" if field is own else "mentioned", node, field[0])
 
 
 def _asked_for(args: dict[str, Any], data: Any) -> tuple[Path, str] | None:
@@ -140,26 +142,28 @@ def named_by(args: dict[str, Any]) -> Iterator[tuple[Path, str]]:
 
 def is_name(path: Path, value: str) -> bool:
     """Whether a value seems to name one thing, as "A-7" does and "economy" does not."""
-    return _is_id_field(path) or bool(_LOOKS_LIKE_ID.fullmatch(value))
+    return _id_rank(_last_name(path)) != _NO_ID or bool(_LOOKS_LIKE_ID.fullmatch(value))
 
 
 def kind_of(path: Path) -> set[str]:
     """The words of a field's name that say what it names: "order" for `order_id`."""
-    return {word.removesuffix("s") for word in words(path) if word not in _ID_WORDS}
+    return {word.removesuffix("s") for word in _words(_last_name(path)) if word not in _ID_WORDS}
 
 
-def words(path: Path) -> tuple[str, ...]:
-    """The words of the last name in a path, whether it is written `orderId` or `order_id`."""
-    return _words(next((step[:_LONGEST_NAME] for step in reversed(path) if isinstance(step, str)), ""))
+def _last_name(path: Path) -> str:
+    return next((step for step in reversed(path) if isinstance(step, str)), "")
+
+
+def _words(name: str) -> tuple[str, ...]:
+    """The words of a name, whether it is written `orderId` or `order_id`."""
+    return tuple(word.lower() for word in _WORD.findall(name[-_LONGEST_NAME:]))
 
 
 @lru_cache(maxsize=1_024)
-def _words(name: str) -> tuple[str, ...]:
-    return tuple(word.lower() for word in _WORD.findall(name))
-
-
-def _is_id_field(path: Path) -> bool:
-    return not _ID_WORDS.isdisjoint(words(path)[-1:])
+def _id_rank(name: str) -> int:
+    """0 for the field `id`, 1 for one such as `order_id`, and otherwise `_NO_ID`."""
+    found = _words(name)
+    return 0 if found == ("id",) else 1 if found and found[-1] in _ID_WORDS else _NO_ID
 
 
 def _children(node: Any) -> Iterator[tuple[str | int, Any]]:
