@@ -3,20 +3,24 @@ import base64
 import json
 from contextlib import AsyncExitStack
 from datetime import timedelta
+from unittest.mock import ANY
 
 import pytest
 from standardwebhooks import Webhook
 
 import sayso
 from sayso.ledger import Ledger, tables
+from sayso.runtime import ledger_of
+from sayso.runtime.upkeep import expire_overdue
 from tests.server.harness import Client, Site, eventually, shop
 from tests.server.receiver import receiving
 
 SECRET = "whsec_" + base64.b64encode(b"a secret for these tests alone").decode()
 
 
-def webhook(receiver, **settings):
-    return sayso.Notify(webhook={"url": f"{receiver.url}/private-path", "secret": SECRET}, **settings)
+def webhook(receiver, events=(), **settings):
+    hook = {"url": f"{receiver.url}/private-path", "secret": SECRET}
+    return sayso.Notify(webhook=hook | ({"events": events} if events else {}), **settings)
 
 
 def apprise(receiver):
@@ -187,6 +191,98 @@ async def test_retries_end_after_the_last_attempt(sqlite_db, effects, receiver, 
     assert (len(receiver.posts), await outbox(sqlite_db)) == (3, [])
 
 
+def escalating(effects, after):
+    escalate = {"after": after, "tell": ["oncall"], "reviewers": ["managers"]}
+    rule = sayso.Rule(tool="cancel", then="ask", reviewers=["support"], approvals=2, escalate=escalate)
+    return shop(effects, rule)
+
+
+def titles(receiver):
+    """What each group's URL was sent."""
+    sent = [(post.headers["X-Group"], json.loads(post.body)["title"]) for post in receiver.posts]
+    return sorted((group, title.removesuffix(" for a decision (shop)")) for group, title in sent)
+
+
+def by_group(receiver):
+    def url(group):
+        return f"json://{receiver.address}?+X-Group={group}"
+
+    groups = {group: [url(group)] for group in ("Support", "oncall", "managers", "finance")}
+    groups["oncall"].append(url("managers"))
+    return sayso.Notify([url("all")], groups=groups)
+
+
+async def test_escalation_is_announced_once_to_its_groups_though_it_fired_with_no_notify(
+    db, effects, receiver
+):
+    agent = escalating(effects, "1h")
+    async with sayso.Runtime([agent], db=db, notify=by_group(receiver)) as runtime:
+        pause = await paused(runtime)
+    opened = [("Support", "cancel waits"), ("all", "cancel waits")]
+    assert titles(receiver) == opened
+
+    async with sayso.Runtime(db=db) as runtime:
+        earlier = pause.created_at - timedelta(hours=1)
+        aged = tables.pauses.update().values(created_at=earlier, escalates_at=pause.created_at)
+        await ledger_of(runtime).write(lambda tx: tx.execute(aged).rowcount)
+        await expire_overdue(ledger_of(runtime))
+    async with (
+        sayso.Runtime(db=db, notify=by_group(receiver)) as runtime,
+        sayso.Runtime(db=db, notify=by_group(receiver)),
+    ):
+        await eventually(lambda: len(receiver.posts) >= 5)
+        await runtime.decide(pause.id, sayso.Approve(), by=sayso.Reviewer("boss", ["managers"]))
+
+    escalated = [(group, "cancel still waits") for group in ("all", "managers", "oncall")]
+    assert (titles(receiver), await outbox(db)) == (sorted(opened + escalated), [])
+
+
+async def test_pause_that_supersedes_an_escalated_one_does_not_escalate_again(sqlite_db, effects, receiver):
+    async with sayso.Runtime([escalating(effects, 0.1)], db=sqlite_db, notify=webhook(receiver)) as runtime:
+        pause = await paused(runtime)
+        await eventually(lambda: len(receiver.posts) == 2)
+        await runtime.decide(pause.id, sayso.Edit(args={"order": "B"}), by=sayso.Reviewer("a", ["support"]))
+
+    sent = [Webhook(SECRET).verify(post.body, post.headers) for post in receiver.posts]
+    assert [each["type"] for each in sent] == ["pause.opened", "pause.escalated", "pause.opened"]
+    assert sent[1]["data"]["escalation"] == {"after": 0.1, "tell": ["oncall"], "reviewers": ["managers"]}
+    assert len({post.headers["webhook-id"] for post in receiver.posts}) == 3
+
+
+async def test_webhook_that_opts_in_is_told_of_a_pause_that_closed_elsewhere(db, effects, receiver):
+    events = ["pause.opened", "pause.closed"]
+    async with sayso.Runtime([shop(effects)], db=db, notify=webhook(receiver, events)) as runtime:
+        rejected, forgotten = await paused(runtime), await paused(runtime)
+    async with sayso.Runtime(db=db) as runtime:
+        by = sayso.Reviewer("ops", via="helpdesk")
+        await runtime.decide(rejected.id, sayso.Reject(message="private", note="private"), by=by)
+        await runtime.forget(forgotten.thread)
+    for _ in range(2):
+        async with sayso.Runtime(db=db, notify=webhook(receiver, events)):
+            await eventually(lambda: len(receiver.posts) >= 4)
+
+    sent = [Webhook(SECRET).verify(post.body, post.headers) for post in receiver.posts[2:]]
+    assert [(each["type"], each["data"]["pause"], each["data"]["status"]) for each in sent] == [
+        ("pause.closed", rejected.id, "decided"),
+        ("pause.closed", forgotten.id, "cancelled"),
+    ]
+    assert sent[0]["data"]["decisions"] == [{"type": "reject", "by": "ops", "via": "helpdesk", "at": ANY}]
+    assert ("private" in str(sent), await outbox(db)) == (False, [])
+
+
+async def test_pause_that_closes_while_its_opening_is_being_sent_is_told_in_order(
+    sqlite_db, effects, receiver
+):
+    receiver.answering.clear()
+    notify = webhook(receiver, ["pause.opened", "pause.closed"])
+    async with sayso.Runtime([shop(effects)], db=sqlite_db, notify=notify) as runtime:
+        pause = await paused(runtime)
+        await eventually(lambda: receiver.posts)
+        await runtime.abort(pause.run)
+        receiver.answering.set()
+    assert [json.loads(post.body)["type"] for post in receiver.posts] == ["pause.opened", "pause.closed"]
+
+
 async def test_link_scanner_that_fetches_the_link_decides_nothing(sqlite_db, effects, receiver):
     async with Site.open(sayso.Runtime(db=sqlite_db)) as site:
         notify = webhook(receiver, console=site.url)
@@ -206,6 +302,9 @@ async def test_link_scanner_that_fetches_the_link_decides_nothing(sqlite_db, eff
     [
         ({}, "urls"),
         ({"urls": ["nothing://private"]}, "urls.0"),
+        ({"groups": ["private"]}, "groups"),
+        ({"groups": {"ops": "nothing://private"}}, "groups.ops.0"),
+        ({"webhook": {"url": "http://127.0.0.1", "secret": SECRET, "events": ["closed"]}}, "webhook.events"),
         ({"webhook": "http://127.0.0.1/private"}, "webhook"),
         ({"webhook": {"url": "private", "secret": SECRET}}, "webhook.url"),
         ({"webhook": {"url": "http://127.0.0.1", "secret": "private, not base64"}}, "webhook.secret"),

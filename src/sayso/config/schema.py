@@ -110,5 +110,6 @@ class GatewayTable(Table):
 
 class NotifyTable(Table):
     urls: Any = None
+    groups: Any = None
     webhook: Any = None
     console: Any = None

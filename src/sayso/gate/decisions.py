@@ -219,7 +219,7 @@ def _apply(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> None:
         pauses.ask_again(tx, call, *checked.again, name=vote.name, args=vote.args)
         return
     if vote.type in _NEED_AGREEMENT and not reviews.is_met(Ask.of(pause), pause.started_by, votes):
-        tx.emit(pause.run, pause.thread, "pause", pause.id, "open")
+        pauses.report_change(tx, pause)
         return
 
     pauses.close(tx, pause, "decided")

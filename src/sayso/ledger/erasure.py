@@ -11,7 +11,8 @@ _calls, _pauses, _runs = tables.calls.c, tables.pauses.c, tables.runs.c
 
 
 def erase(tx: Tx, thread: str) -> None:
-    for table in (tables.messages, tables.checkpoints, tables.notices, tables.subjects):
+    # Notices hold no content. They stay, so that their targets still learn that the pause has closed.
+    for table in (tables.messages, tables.checkpoints, tables.subjects):
         tx.execute(table.delete().where(table.c.thread == thread))
     threads.change(tx, thread, title="", name=None, context={}, forgotten=True)
     threads.set_allowances(tx, thread, threads.get(tx, thread).remembered, commands=())

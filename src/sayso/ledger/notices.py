@@ -1,8 +1,9 @@
-"""The notices that wait to be delivered. There is a row for each pause and target, until it has been sent."""
+"""The outbox. A notice is a row for one pause and one target, which stays while there may be more to tell."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from sqlalchemy import bindparam, select
 
@@ -12,6 +13,8 @@ from sayso.records import Pause
 
 ABANDONED = timedelta(days=7)
 """A notice that is overdue by this much has a target which no process knows any more."""
+LONGEST_WAIT = timedelta(hours=1)
+"""A change to a pause makes its notices due at once. This covers a change by an older sayso, which does not."""
 
 _notices, _pauses = tables.notices.c, tables.pauses.c
 _DUE = (
@@ -27,41 +30,56 @@ class Notice:
     pause: Pause
     target: str
     attempt: int
+    told: Mapping[str, str]
+    """The news that needs no more telling, each with the service's id for the message, if it gave one."""
 
 
-def add(tx: Tx, targets: Collection[str]) -> None:
-    """Queue a notice for each pause that this transaction has opened."""
+def new_pauses(tx: Tx) -> list[Pause]:
+    """The pauses that this transaction has opened."""
     opened = [each["subject"] for each in tx.events if (each["type"], each["status"]) == ("pause", "open")]
     # A vote that leaves a pause open has the same event, but only a new pause also moves its call.
     moved = [each["subject"] for each in tx.events if each["type"] == "call"]
     if not (opened and moved):
-        return
-    new = select(_pauses.id, _pauses.thread).where(_pauses.id.in_(opened), _pauses.call.in_(moved))
-    for pause, thread in tx.execute(new).all():
-        row = {"pause": pause, "thread": thread, "attempts": 0, "due_at": tx.now}
-        tx.insert(tables.notices, [row | {"target": target} for target in targets])
+        return []
+    new = select(_pauses.id).where(_pauses.id.in_(opened), _pauses.call.in_(moved))
+    return [pauses.get(tx, id) for id in tx.execute(new).scalars().all()]
+
+
+def add(tx: Tx, pause: Pause, target: str, told: Mapping[str, str]) -> None:
+    row = {"pause": pause.id, "thread": pause.thread, "target": target, "told": told}
+    tx.insert(tables.notices, row | {"attempts": 0, "due_at": tx.now})
 
 
 def any_due(tx: Tx, target: str) -> bool:
     return tx.execute(_DUE, {"target": target, "now": tx.now}).first() is not None
 
 
-def claim(tx: Tx, target: str, lease: timedelta) -> Notice | None:
-    """The next notice that is due, which no other process takes for `lease`. One of a closed pause is dropped."""
+def next_due(tx: Tx, target: str) -> Notice | None:
+    """The notice stays due until this transaction postpones or removes it. Meanwhile its pause is locked."""
     tx.lock(f"notices {target}")
     if (row := tx.execute(_DUE, {"target": target, "now": tx.now}).first()) is None:
         return None
-    notice = Notice(pauses.get(tx, row.pause), target, row.attempts + 1)
-    if notice.pause.status != "open":
-        remove(tx, notice)
-        return None
-    postpone(tx, notice, lease)
-    return notice
+    return Notice(pauses.escalate(tx, pauses.lock(tx, row.pause)), target, row.attempts + 1, row.told)
 
 
 def postpone(tx: Tx, notice: Notice, delay: timedelta) -> None:
+    """Count an attempt. No process takes the notice before the delay is over, whatever becomes of its pause."""
+    _update(tx, notice, attempts=notice.attempt, due_at=tx.now + delay)
+
+
+def mark_told(tx: Tx, notice: Notice, news: str, message: str) -> None:
+    """The notice is due again at once, since its pause may have changed during the delivery."""
+    _update(tx, notice, attempts=0, due_at=tx.now, told={**notice.told, news: message})
+
+
+def wait_for_change(tx: Tx, notice: Notice) -> None:
+    latest = tx.now + LONGEST_WAIT
+    _update(tx, notice, attempts=0, due_at=min(notice.pause.escalates_at or latest, latest))
+
+
+def _update(tx: Tx, notice: Notice, **values: Any) -> None:
     row = tables.notices.update().where(_notices.pause == notice.pause.id, _notices.target == notice.target)
-    tx.execute(row.values(attempts=notice.attempt, due_at=tx.now + delay))
+    tx.execute(row.values(**values))
 
 
 def remove(tx: Tx, notice: Notice) -> None:

@@ -7,7 +7,16 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, Self
 
-from sqlalchemy import BigInteger, ColumnElement, Select, bindparam, literal, select, true, tuple_
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Select,
+    bindparam,
+    literal,
+    select,
+    true,
+    tuple_,
+)
 
 from sayso.ledger import calls, statuses, tables
 from sayso.ledger.calls import CallRow
@@ -55,6 +64,11 @@ _ANY_OPEN = select(_pauses.seq).where(_pauses.run == bindparam("run"), _pauses.s
 _OWNER = select(tables.threads.c.started_by).where(tables.threads.c.id == bindparam("id"))
 _VOTES = tables.decisions.select().order_by(_decisions.seq)
 _VOTES_ON = _VOTES.where(_decisions.pause == bindparam("pause"))
+_WAKE_NOTICES = (
+    tables.notices.update()
+    .where(tables.notices.c.pause == bindparam("the_pause"), tables.notices.c.attempts == 0)
+    .values(due_at=bindparam("now"))
+)
 _OVERDUE = (
     select(_pauses.id).where(_pauses.status == "open", _pauses.expires_at <= bindparam("now")).limit(_BATCH)
 )
@@ -160,7 +174,13 @@ def add_vote(tx: Tx, pause: str, vote: Vote) -> None:
 def close(tx: Tx, pause: Pause, status: PauseStatus) -> None:
     statuses.check("pause", pause.status, status)
     tx.update(tables.pauses, pause.id, {"status": status, "closed_at": tx.now, "escalates_at": None})
+    report_change(tx, pause, status)
+
+
+def report_change(tx: Tx, pause: Pause, status: PauseStatus = "open") -> None:
+    """Emit the pause's event, and make its waiting notices due for whichever process sends them."""
     tx.emit(pause.run, pause.thread, "pause", pause.id, status)
+    tx.rows(_WAKE_NOTICES, the_pause=pause.id, now=tx.now)
 
 
 def _votes(tx: Tx, ids: list[str]) -> Iterator[dict[str, Any]]:
@@ -285,7 +305,7 @@ def escalate(tx: Tx, pause: Pause) -> Pause:
     if due and pause.status == "open":
         ask = replace(Ask.of(pause), escalated=[*pause.escalated, *due])
         tx.update(tables.pauses, pause.id, _audience(ask, pause.created_at))
-        tx.emit(pause.run, pause.thread, "pause", pause.id, "open")
+        report_change(tx, pause)
         return get(tx, pause.id)
     return pause
 

@@ -1,10 +1,13 @@
 """The text and JSON that announce a pause. They go to an outside service, so they hold no argument and no fact."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 
+from sayso.notify.news import News
 from sayso.records import Pause, Reason
 
 _REASON_SIZE = 300
@@ -25,15 +28,21 @@ _IN_GENERAL = {
 class Announcement:
     pause: Pause
     link: str
+    news: News
+    told: Mapping[str, str]
+    """What the target has been told before, as in `Notice.told`."""
 
     @property
     def title(self) -> str:
-        return _line(f"{self.pause.shown.name} waits for a decision ({' > '.join(self.pause.call.path)})")
+        waits = "still waits" if self.news.kind == "escalated" else "waits"
+        return _line(f"{self.pause.shown.name} {waits} for a decision ({' > '.join(self.pause.call.path)})")
 
     @property
     def lines(self) -> list[str]:
         pause = self.pause
         lines = list(dict.fromkeys(map(_why, pause.reasons)))
+        if self.news.kind == "escalated":
+            lines.insert(0, f"Escalated to {', '.join(dict.fromkeys(self.news.groups))}.")
         if pause.reviewers:
             lines.append(f"Reviewers: {', '.join(pause.reviewers)}.")
         if pause.approvals > 1:
@@ -67,7 +76,16 @@ class Announcement:
             "reasons": [{"kind": reason.kind, "message": _why(reason)} for reason in pause.reasons],
             "link": self.link,
         }
-        return {"type": "pause.opened", "timestamp": pause.created_at.isoformat(), "data": data}
+        at = pause.created_at
+        if self.news.kind == "escalated":
+            escalation = pause.escalated[self.news.number]
+            data["escalation"] = escalation.to_json()
+            at += timedelta(seconds=escalation.after)
+        if pause.closed_at:
+            who: dict[str, Any] = {"status": True, "decisions": {"__all__": {"type", "by", "via", "at"}}}
+            data |= pause.model_dump(mode="json", include=who)
+            at = pause.closed_at
+        return {"type": f"pause.{self.news.kind}", "timestamp": at.isoformat(), "data": data}
 
 
 def _why(reason: Reason) -> str:

@@ -8,13 +8,15 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from sayso.errors import LedgerError, wrong
-from sayso.ledger import Ledger, notices
+from sayso.errors import LedgerError, NotFound, wrong
+from sayso.ledger import Ledger, Tx, notices
 from sayso.ledger.notices import Notice
 from sayso.ledger.signals import EventSignal
 from sayso.notify import address
 from sayso.notify.announcement import Announcement
+from sayso.notify.news import CLOSED, News, news_of
 from sayso.notify.targets import AppriseTarget, Target, Undelivered, WebhookTarget, web_address
+from sayso.records import Pause
 
 logger = logging.getLogger("sayso")
 
@@ -31,6 +33,7 @@ PARTING_SECONDS = 5.0
 class Notify:
     """Announces each pause to Apprise `urls`, and to a `webhook` of `{"url": …, "secret": …}`.
 
+    `groups` maps a group to Apprise URLs that are told only of the pauses and escalations which name it.
     `console` is the address that the links lead to. Without it, they lead to this machine's `sayso serve`.
     """
 
@@ -38,15 +41,17 @@ class Notify:
         self,
         urls: Sequence[str] = (),
         *,
-        webhook: Mapping[str, str] | None = None,
+        groups: Mapping[str, Sequence[str]] | None = None,
+        webhook: Mapping[str, Any] | None = None,
         console: str | None = None,
     ) -> None:
-        listed: Sequence[Any] = urls if isinstance(urls, list | tuple) else [urls]
-        targets: list[Target] = [AppriseTarget(url, f"urls.{index}") for index, url in enumerate(listed)]
+        if not isinstance(groups, Mapping | None):
+            raise wrong("groups", 'takes URLs for each group, as in {finance = ["mailto://…"]}.')
+        targets = _apprise_targets([(None, urls), *(groups or {}).items()])
         if webhook is not None:
             targets.append(WebhookTarget(webhook))
         if not targets:
-            raise wrong("urls", "there is nobody to tell. Give urls, a webhook or both.")
+            raise wrong("urls", "there is nobody to tell. Give urls, groups or a webhook.")
         self._targets = {target.key: target for target in targets}
         self._console = console and web_address(console, "console")
 
@@ -54,7 +59,7 @@ class Notify:
     async def running(self, ledger: Ledger) -> AsyncIterator[None]:
         """Queue and deliver notices inside this block. A `Runtime` stays in it while it is open."""
         await ledger.write(partial(notices.drop_abandoned, known=self._targets))
-        hook = partial(notices.add, targets=self._targets)
+        hook = self._queue
         ledger.hooks.append(hook)
         closing = asyncio.Event()
         # One for each target, so that a service which is down delays no other.
@@ -70,27 +75,38 @@ class Notify:
                 sender.cancel()
             await asyncio.wait(senders)
 
+    def _queue(self, tx: Tx) -> None:
+        for pause in notices.new_pauses(tx):
+            opened, *inherited = news_of(pause)
+            for target in self._targets.values():
+                # Escalations that a pause starts with were announced for the one that it supersedes.
+                skipped = inherited if target.wants(opened, {}) else [opened, *inherited]
+                if opened not in skipped or _may_want_more(target, pause, {}):
+                    notices.add(tx, pause, target.key, told={each.id: "" for each in skipped})
+
     async def _serve(self, ledger: Ledger, target: Target, closing: asyncio.Event) -> None:
-        with ledger.signals.watch(None, _opens_a_pause) as news:
+        with ledger.signals.watch(None, _is_about_a_pause) as changes:
             while not closing.is_set():
                 await self._deliver_due(ledger, target)
-                await news.take(POLL_SECONDS)
+                await changes.take(POLL_SECONDS)
             await self._deliver_due(ledger, target)
 
     async def _deliver_due(self, ledger: Ledger, target: Target) -> None:
         try:
             while await ledger.read(partial(notices.any_due, target=target.key)):
-                if notice := await ledger.write(partial(notices.claim, target=target.key, lease=LEASE)):
-                    await self._deliver(ledger, target, notice)
-        except LedgerError as error:
+                if taken := await ledger.write(partial(_take, target=target)):
+                    await self._deliver(ledger, target, *taken)
+        except (LedgerError, NotFound) as error:  # its thread may just have been pruned
             logger.warning("%s", error)
 
-    async def _deliver(self, ledger: Ledger, target: Target, notice: Notice) -> None:
+    async def _deliver(self, ledger: Ledger, target: Target, notice: Notice, news: News) -> None:
+        sent = None
         try:
             console = (
                 self._console or address.running_console(ledger) or f"http://{address.HOST}:{address.PORT}"
             )
-            await target.send(Announcement(notice.pause, address.pause_link(console, notice.pause.id)))
+            link = address.pause_link(console, notice.pause.id)
+            sent = await target.send(Announcement(notice.pause, link, news, notice.told))
         except Exception as error:
             cause = error if isinstance(error, Undelivered) else type(error).__name__  # it may quote the URL
             last = notice.attempt >= ATTEMPTS
@@ -104,8 +120,39 @@ class Notify:
             if not last:
                 delay = min(FIRST_DELAY * 2 ** (notice.attempt - 1), LONGEST_DELAY)
                 return await ledger.write(partial(notices.postpone, notice=notice, delay=delay))
-        return await ledger.write(partial(notices.remove, notice=notice))
+        return await ledger.write(partial(notices.mark_told, notice=notice, news=news.id, message=sent or ""))
 
 
-def _opens_a_pause(change: EventSignal) -> bool:
-    return (change.type, change.status) == ("pause", "open")
+def _apprise_targets(urls_by_group: list[tuple[str | None, Any]]) -> list[Target]:
+    """One target for each URL, however many groups have it, so that it is told once."""
+    targets: dict[str, AppriseTarget] = {}
+    for group, urls in urls_by_group:
+        setting = "urls" if group is None else f"groups.{group}"
+        for index, url in enumerate(urls if isinstance(urls, list | tuple) else [urls]):
+            target = AppriseTarget(url, f"{setting}.{index}", group)
+            targets.setdefault(target.key, target).groups |= target.groups
+    return list(targets.values())
+
+
+def _take(tx: Tx, target: Target) -> tuple[Notice, News] | None:
+    """The next notice that is due and what it has to tell. One with nothing to tell waits, or is removed."""
+    if (notice := notices.next_due(tx, target.key)) is None:
+        return None
+    for news in news_of(notice.pause):
+        # Who is told of the opening was settled when the notice was queued, before any escalation added groups.
+        if news.id not in notice.told and (news.kind == "opened" or target.wants(news, notice.told)):
+            notices.postpone(tx, notice, LEASE)
+            return notice, news
+    if _may_want_more(target, notice.pause, notice.told):
+        notices.wait_for_change(tx, notice)
+    else:
+        notices.remove(tx, notice)
+    return None
+
+
+def _may_want_more(target: Target, pause: Pause, told: Mapping[str, str]) -> bool:
+    return pause.status == "open" and (pause.escalates_at is not None or target.wants(CLOSED, told))
+
+
+def _is_about_a_pause(change: EventSignal) -> bool:
+    return change.type == "pause"

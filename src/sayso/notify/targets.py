@@ -7,22 +7,38 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any, Protocol
 
 import httpx2
 from standardwebhooks import Webhook
 
 from sayso.errors import wrong
 from sayso.notify.announcement import Announcement
+from sayso.notify.news import News
 
 TIMEOUT_SECONDS = 15
+EVENTS = ("pause.opened", "pause.escalated", "pause.closed")
 
 
 class Undelivered(Exception):
     """A service did not take a notice. The message holds no URL, so it can be logged."""
 
 
+class Target(Protocol):
+    key: str
+    label: str
+    """Names the target in the log."""
+
+    def wants(self, news: News, told: Mapping[str, str]) -> bool: ...
+
+    async def send(self, announcement: Announcement) -> str | None:
+        """Returns the service's id for the message, if the target will need that again."""
+
+
 class AppriseTarget:
-    def __init__(self, url: str, setting: str) -> None:
+    def __init__(self, url: str, setting: str, group: str | None) -> None:
+        self.groups = {group and group.strip().casefold()}
+        """Whose pauses it is told of. `None` stands for everyone's."""
         try:
             import apprise
             from apprise.plugins.discord import NotifyDiscord
@@ -39,6 +55,10 @@ class AppriseTarget:
             service, NotifyDiscord
         )
 
+    def wants(self, news: News, told: Mapping[str, str]) -> bool:
+        is_theirs = not self.groups.isdisjoint([None, *map(str.casefold, news.groups)])
+        return is_theirs and news.kind in ("opened", "escalated")
+
     async def send(self, announcement: Announcement) -> None:
         # Apprise escapes text for each service, but on the way to Markdown it escapes the link too, and not the title.
         if self._draws_markdown:
@@ -52,16 +72,24 @@ class AppriseTarget:
 class WebhookTarget:
     label = "the webhook"
 
-    def __init__(self, settings: Mapping[str, str]) -> None:
-        if not isinstance(settings, Mapping) or set(settings) != {"url", "secret"}:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        if not isinstance(settings, Mapping) or set(settings) - {"events"} != {"url", "secret"}:
             raise wrong("webhook", 'takes a url and a secret, as in {url = "https://…", secret = "whsec_…"}.')
         self._url = web_address(settings["url"], "webhook.url")
         self._signer = Webhook(_secret(settings["secret"]))
+        self._events = settings.get("events", EVENTS[:2])
+        if not isinstance(self._events, list | tuple) or any(each not in EVENTS for each in self._events):
+            raise wrong("webhook.events", f"should be a list with any of {', '.join(EVENTS)}.")
         self.key = _key("webhook", self._url)
+
+    def wants(self, news: News, told: Mapping[str, str]) -> bool:
+        return f"pause.{news.kind}" in self._events
 
     async def send(self, announcement: Announcement) -> None:
         body, now = json.dumps(announcement.to_json()), datetime.now(UTC)
         id = f"msg_{announcement.pause.id}"  # the same on a retry, so that the receiver can tell a repeat
+        if announcement.news.kind != "opened":
+            id += f"_{announcement.news.id}"
         headers = {
             "Content-Type": "application/json",
             "webhook-id": id,
@@ -75,9 +103,6 @@ class WebhookTarget:
         ):
             if not response.is_success:
                 raise Undelivered(f"it answered {response.status_code}")
-
-
-Target = AppriseTarget | WebhookTarget
 
 
 def web_address(url: object, setting: str) -> str:

@@ -36,7 +36,9 @@ def _gauges(tx: Tx) -> Iterator[tuple[str, str, float]]:
     yield "queue_depth", "Runs that wait for a runner.", counts.get("queued", 0)
     yield "running_runs", "Runs that are being advanced.", counts.get("running", 0)
 
-    notices = tx.execute(select(func.count()).select_from(tables.notices)).scalar_one()
+    # The others only wait for their pause to change.
+    pending = (tables.notices.c.attempts > 0) | (tables.notices.c.due_at <= tx.now)
+    notices = tx.execute(select(func.count()).where(pending)).scalar_one()
     yield "pending_notices", "Notices that have not been delivered yet.", notices
 
 
