@@ -41,6 +41,7 @@ from .records import Thread as Thread
 from .records import TopUp as TopUp
 from .records import Usage as Usage
 from .runtime import Runtime as Runtime
+from .slack import Slack as Slack
 from .terminal.blocking import run as run
 from .tools.mcp import McpServer as McpServer
 from .tools.tool import Context as Context

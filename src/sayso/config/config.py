@@ -111,10 +111,14 @@ class Config:
         if self._written.notify is None:
             return None
         from sayso.notify import Notify
+        from sayso.slack import Slack
 
         section = self._top["notify"]
         settings = section.read(NotifyTable).model_dump(exclude_unset=True)
         settings.setdefault("console", self._top["server"]["url"].value)
+        if "slack" in settings:
+            with section["slack"].naming_errors():
+                settings["slack"] = Slack(**settings["slack"])
         with section.naming_errors():
             return Notify(**settings)
 

@@ -112,4 +112,5 @@ class NotifyTable(Table):
     urls: Any = None
     groups: Any = None
     webhook: Any = None
+    slack: Part | None = None
     console: Any = None

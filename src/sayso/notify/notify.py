@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from sayso.errors import LedgerError, NotFound, wrong
-from sayso.ledger import Ledger, Tx, notices
+from sayso.ledger import Ledger, Tx, evidence, notices
 from sayso.ledger.notices import Notice
 from sayso.ledger.signals import EventSignal
 from sayso.notify import address
@@ -30,10 +30,18 @@ PARTING_SECONDS = 5.0
 """How long a Runtime that is closing goes on delivering."""
 
 
+class Chat(Protocol):
+    """A `sayso.Slack`."""
+
+    @property
+    def targets(self) -> Sequence[Target]: ...
+
+
 class Notify:
     """Announces each pause to Apprise `urls`, and to a `webhook` of `{"url": …, "secret": …}`.
 
     `groups` maps a group to Apprise URLs that are told only of the pauses and escalations which name it.
+    `slack` is a `sayso.Slack`, whose cards people can decide on.
     `console` is the address that the links lead to. Without it, they lead to this machine's `sayso serve`.
     """
 
@@ -43,6 +51,7 @@ class Notify:
         *,
         groups: Mapping[str, Sequence[str]] | None = None,
         webhook: Mapping[str, Any] | None = None,
+        slack: Chat | None = None,
         console: str | None = None,
     ) -> None:
         if not isinstance(groups, Mapping | None):
@@ -50,8 +59,13 @@ class Notify:
         targets = _apprise_targets([(None, urls), *(groups or {}).items()])
         if webhook is not None:
             targets.append(WebhookTarget(webhook))
+        if slack is not None:
+            if not hasattr(type(slack), "targets"):
+                raise wrong("slack", "should be a sayso.Slack(…).")
+            targets += slack.targets
         if not targets:
-            raise wrong("urls", "there is nobody to tell. Give urls, groups or a webhook.")
+            raise wrong("urls", "there is nobody to tell. Give urls, groups, a webhook or slack.")
+        self.slack = slack
         self._targets = {target.key: target for target in targets}
         self._console = console and web_address(console, "console")
 
@@ -106,7 +120,8 @@ class Notify:
                 self._console or address.running_console(ledger) or f"http://{address.HOST}:{address.PORT}"
             )
             link = address.pause_link(console, notice.pause.id)
-            sent = await target.send(Announcement(notice.pause, link, news, notice.told))
+            pause = await ledger.read(partial(evidence.complete, pause=notice.pause))
+            sent = await target.send(Announcement(pause, link, news, notice.told))
         except Exception as error:
             cause = error if isinstance(error, Undelivered) else type(error).__name__  # it may quote the URL
             last = notice.attempt >= ATTEMPTS

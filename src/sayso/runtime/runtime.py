@@ -340,6 +340,10 @@ def agents_of(runtime: Runtime) -> list[Loadable | ExternalAgent]:
     return runtime._specs
 
 
+def notify_of(runtime: Runtime) -> Announcer | None:
+    return runtime._notify
+
+
 def people_of(runtime: Runtime) -> People:
     return runtime._people
 

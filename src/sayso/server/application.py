@@ -30,6 +30,8 @@ from sayso.server.routes import (
     stats,
     threads,
 )
+from sayso.server.routes.slack import add_slack_route
+from sayso.slack.slack import slack_of
 
 _WEB = Path(__file__).with_name("web")
 _REFERENCE = Path(__file__).with_name("reference")
@@ -55,6 +57,8 @@ def app(
     if isinstance(hosts, str) or isinstance(origins, str):
         raise ConfigError('hosts and origins are lists, as in hosts=["sayso.example.com"].')
 
+    slack = slack_of(runtime)
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         try:
@@ -62,7 +66,7 @@ def app(
             opening: AbstractAsyncContextManager[object] = nullcontext()
         except SaysoError:  # it is not open yet
             opening = runtime
-        async with opening:
+        async with opening, slack.listening(runtime) if slack else nullcontext():
             yield
 
     application = FastAPI(
@@ -89,6 +93,8 @@ def app(
     for noun in (agents, runs, calls, pauses, stats, threads, allowances, events, export):
         application.include_router(noun.router, prefix="/api", responses=everywhere)
     application.include_router(health.router)
+    if slack and slack.signing_secret:
+        add_slack_route(application, runtime, slack, slack.signing_secret)
 
     application.add_route("/", lambda _: FileResponse(_WEB / "index.html"), include_in_schema=False)
     application.mount("/static", StaticFiles(directory=_WEB))

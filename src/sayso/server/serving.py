@@ -23,6 +23,7 @@ from sayso.server.credentials import by_token
 from sayso.server.mcp import add_gateway
 from sayso.server.oidc import Oidc
 from sayso.server.settings import Settings
+from sayso.slack.slack import slack_of
 
 if TYPE_CHECKING:
     from sayso.gateway import Gateway
@@ -56,6 +57,8 @@ async def serve(
         ledger = ledger_of(await stack.enter_async_context(runtime))
         logging.enter_context(logs.changes(ledger))
         token = given or await _owner_token(ledger)
+        if slack := slack_of(runtime):
+            await stack.enter_async_context(slack.listening(runtime))
         if gateway:
             handle = await stack.enter_async_context(
                 gateway.http(runtime, link=partial(address.pause_link, url))

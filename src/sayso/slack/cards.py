@@ -1,0 +1,120 @@
+"""Draws a pause in Slack's Block Kit. What others wrote goes into rich text elements, which Slack does not parse."""
+
+from collections.abc import Iterator, Mapping
+from html import escape
+from typing import Any
+
+from sayso.notify.announcement import Announcement
+from sayso.records import Pause
+from sayso.terminal import wording
+from sayso.terminal.text import counted, label, literal, one_line, trail
+
+Block = dict[str, Any]
+
+WHOLE_SIZE = 2_500
+"""The most characters of arguments, facts and reasons that a card shows. Beyond that it has only the link."""
+_LINE_SIZE = 300
+_ENDINGS = {
+    "decided": "Decided",
+    "superseded": "Superseded by an edit or a top-up",
+    "expired": "Expired before it was decided",
+    "cancelled": "Cancelled, because the run ended",
+}
+
+
+def card(announcement: Announcement) -> dict[str, Any]:
+    """The arguments for posting or updating the message."""
+    pause = announcement.pause
+    subject = one_line(f"{pause.shown.name} ({trail(pause.call.path)})", _LINE_SIZE)
+    title = announcement.title if pause.status == "open" else f"{_ENDINGS[pause.status]}: {subject}"
+    parts = [_part("section", title, bold=True), *(_question(pause) or [])]
+    if standing := "\n".join(one_line(line, _LINE_SIZE) for line in _standing(pause)):
+        parts.append(_part("section", standing))
+    buttons = [_button("open", "Open in sayso", url=announcement.link)]
+    if pause.status == "open" and can_be_decided(pause):
+        buttons = [
+            _button("approve", "Approve", value=pause.id, style="primary"),
+            _button("reject", "Reject", value=pause.id, style="danger"),
+            _button(
+                "open", "Edit in sayso" if "edit" in pause.choices else "Open in sayso", url=announcement.link
+            ),
+        ]
+    return message(title) | {
+        "blocks": [{"type": "rich_text", "elements": parts}, {"type": "actions", "elements": buttons}]
+    }
+
+
+def message(text: str) -> dict[str, Any]:
+    """The arguments for a message in which Slack finds no mention."""
+    return {"text": escape(text, quote=False), "parse": "none", "link_names": False}
+
+
+def can_be_decided(pause: Pause) -> bool:
+    """A question or an unknown outcome needs other buttons, and nobody may approve what they cannot see."""
+    return "approve" in pause.choices and _question(pause) is not None
+
+
+def rejection_form(pause: Pause) -> Block:
+    field = {"type": "plain_text_input", "action_id": "reason", "multiline": True, "max_length": 2_000}
+    return {
+        "type": "modal",
+        "callback_id": "reject",
+        "private_metadata": pause.id,
+        "title": _plain("Reject"),
+        "submit": _plain("Reject"),
+        "blocks": [
+            {"type": "input", "block_id": "reason", "label": _plain("Tell the agent why"), "element": field}
+        ],
+    }
+
+
+def _question(pause: Pause) -> list[Block] | None:
+    """The call, the facts and the reasons, or `None` if they are too long to show whole."""
+    call = (
+        wording.subject(pause)
+        if pause.call.kind == "model"
+        else _fields(label(pause.shown.name), pause.shown.args)
+    )
+    facts = _fields("Facts", pause.facts) if pause.facts else ""
+    reasons = "\n".join(one_line(reason.message) for reason in pause.reasons if reason.message)
+    folder = f"\nin the folder {literal(where.cwd)}" if (where := pause.call.external) and where.cwd else ""
+    texts = [("preformatted", call + folder), ("preformatted", facts), ("section", reasons)]
+    if sum(len(text) for _, text in texts) > WHOLE_SIZE:
+        return None
+    return [_part(kind, text) for kind, text in texts if text]
+
+
+def _fields(heading: str, values: Mapping[str, Any]) -> str:
+    return "\n".join(
+        [heading, *(f"  {label(key)}: {literal(value, WHOLE_SIZE)}" for key, value in values.items())]
+    )
+
+
+def _standing(pause: Pause) -> Iterator[str]:
+    yield from (wording.vote(vote, pause) for vote in pause.decisions[-10:])
+    if pause.status != "open":
+        return
+    if _question(pause) is None:
+        yield "This is too long to show whole here. Open it to decide."
+    if pause.ran_before:
+        times = counted(len(pause.ran_before), "time")
+        yield f"Warning: the same call has already taken effect in this thread, {times}."
+    if needs := wording.needs(pause):
+        yield f"Needs {needs}."
+    if pause.expires_at:
+        yield f"Expires at {pause.expires_at:%Y-%m-%d %H:%M} UTC."
+    if caller := wording.caller(pause.call):
+        yield caller
+
+
+def _part(kind: str, text: str, **style: bool) -> Block:
+    element: Block = {"type": "text", "text": text}
+    return {"type": f"rich_text_{kind}", "elements": [element | {"style": style} if style else element]}
+
+
+def _button(action: str, text: str, **settings: str) -> Block:
+    return {"type": "button", "action_id": action, "text": _plain(text), **settings}
+
+
+def _plain(text: str) -> Block:
+    return {"type": "plain_text", "text": text}

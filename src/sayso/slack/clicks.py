@@ -1,0 +1,108 @@
+"""Turns a click on a card into a decision by the person who clicked. It is the same in socket mode and over HTTP."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
+from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncBoltRequest
+from slack_bolt.authorization import AuthorizeResult
+from slack_bolt.response import BoltResponse
+from slack_sdk.signature import SignatureVerifier
+
+from sayso.errors import Forbidden, LedgerError, SaysoError
+from sayso.gate import reviews
+from sayso.ledger.pauses import Ask
+from sayso.records import Approve, Reject
+from sayso.runtime import Runtime, people_of
+from sayso.slack import cards
+from sayso.slack.channel import web_client
+
+# Below errors, Bolt's lines quote whole requests and the socket's secret address.
+logger = logging.getLogger("sayso.slack")
+logger.setLevel(logging.ERROR)
+
+
+class Clicks:
+    """A click is acknowledged after its decision is on record. If it comes again, it changes nothing."""
+
+    def __init__(self, runtime: Runtime, bot_token: str, api_url: str) -> None:
+        self._runtime, self._people = runtime, people_of(runtime)
+        self._client = web_client(bot_token, api_url)
+
+        async def authorize() -> AuthorizeResult:
+            """Spares each process a call to Slack, which would have to fit in a click's three seconds."""
+            return AuthorizeResult(enterprise_id=None, team_id=None, bot_token=bot_token)
+
+        self._app = AsyncApp(
+            name=logger.name,  # Bolt sets the level of the logger that has the name of the app
+            logger=logger,
+            client=web_client(None, api_url),
+            authorize=authorize,
+            process_before_response=True,
+            request_verification_enabled=False,  # `over_http` does it, before anything is parsed
+        )
+        self._app.action("approve")(self._on_button)
+        self._app.action("reject")(self._on_button)
+        self._app.action("open")(self._on_link)
+        self._app.view("reject")(self._on_rejection)
+
+    async def over_http(
+        self, body: bytes, headers: Mapping[str, str], signing_secret: str
+    ) -> BoltResponse | None:
+        """The answer to a request, or `None` unless Slack signed it within the last five minutes."""
+        if not SignatureVerifier(signing_secret).is_valid_request(body, dict(headers)):
+            return None
+        return await self._app.async_dispatch(AsyncBoltRequest(body=body.decode(), headers=dict(headers)))
+
+    @asynccontextmanager
+    async def over_socket(self, app_token: str) -> AsyncIterator[None]:
+        """It connects in the background and keeps trying, so that Slack being down stops no server."""
+        handler: Any = AsyncSocketModeHandler(self._app, app_token)
+        connecting = asyncio.create_task(handler.connect_async())
+        try:
+            yield
+        finally:
+            connecting.cancel()
+            await handler.close_async()
+
+    async def _on_button(self, ack: AsyncAck, body: dict[str, Any], action: dict[str, Any]) -> None:
+        await ack()
+        try:
+            person = self._people.in_slack(body["user"]["id"])
+            pause = await self._runtime.pause(action["value"])
+            if not cards.can_be_decided(pause):
+                raise Forbidden("This cannot be decided in Slack. Open it in sayso.")
+            if action["action_id"] == "approve":
+                await self._runtime.decide(pause.id, Approve(), by=person)
+            elif why := reviews.bar(Ask.of(pause), pause.started_by, person):
+                raise Forbidden(why)  # before they have typed a reason
+            else:
+                await self._client.views_open(trigger_id=body["trigger_id"], view=cards.rejection_form(pause))
+        except SaysoError as error:
+            await self._client.chat_postEphemeral(
+                channel=body["channel"]["id"], user=body["user"]["id"], **cards.message(_told(error))
+            )
+
+    async def _on_rejection(self, ack: AsyncAck, body: dict[str, Any], view: dict[str, Any]) -> None:
+        try:
+            person = self._people.in_slack(body["user"]["id"])
+            reason = view["state"]["values"]["reason"]["reason"]["value"]
+            await self._runtime.decide(view["private_metadata"], Reject(message=reason), by=person)
+            await ack()
+        except SaysoError as error:
+            await ack(response_action="errors", errors={"reason": _told(error)})
+
+    async def _on_link(self, ack: AsyncAck) -> None:
+        """Slack reports a click on a link too, and shows a warning unless it is acknowledged."""
+        await ack()
+
+
+def _told(error: SaysoError) -> str:
+    """What the person is told. A fault of the ledger names its address, so that goes to the log."""
+    if isinstance(error, LedgerError):
+        logger.error("%s", error)
+        return "sayso could not reach its ledger. Try again."
+    return error.message
