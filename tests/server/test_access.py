@@ -33,6 +33,8 @@ GET    /api/pauses                     401    403        403        200        2
 GET    /api/pauses/{id}                401    403        403        200        404 404       200       200   200
 GET    /api/events                     401    403        403        200        404 404       200       200   200
 GET    /api/export                     401    403        403        200        200 200       200       200   200
+GET    /api/stats                      401    403        403        200        200 200       200       200   200
+POST   /api/pauses/decisions           401    403        403        200        200 200       200       200   200
 POST   /api/runs                       401    403        403        201        201 403       201       403   201
 POST   /api/runs/{id}/resume           401    403        403        200        404 403       403       403   200
 POST   /api/runs/{id}/abort            401    403        403        200        404 403       403       403   200
@@ -49,6 +51,7 @@ DELETE /api/threads/{id}               401    403        403        403        4
 """
 CALL_BODIES = {
     "calls": {"agent": "shop", "name": "refund", "args": {}},
+    "decisions": {"pauses": [], "decision": {"type": "approve"}},
     "claim": {},
     "renew": {"claim": "c"},
     "result": {"claim": "c", "result": 1},
@@ -165,7 +168,8 @@ async def test_page_of_a_list_costs_the_same_however_many_pauses_are_open(site, 
         taken, driver = [], tx.connection.connection.driver_connection
         driver.set_progress_handler(lambda: taken.append(1), 10)
         scope = Scope(who)
-        scope.inbox(tx, [tables.pauses.c.status == "open"], 50, None)
+        for sort in ("oldest", "newest", "deadline"):
+            scope.inbox(tx, [tables.pauses.c.status == "open"], 50, None, sort)
         runs.page(tx, scope.threads(tx, tables.runs.c.thread), 50)
         threads.page(tx, scope.threads(tx, tables.threads.c.id), 50)
         driver.set_progress_handler(None, 0)

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Table, exists, false, func, or_, select, true
+from sqlalchemy import ColumnElement, Table, exists, false, func, or_, select
 
 from sayso.errors import NotFound, quoted
 from sayso.ledger import Tx, pauses, tables
+from sayso.records import Page, Pause, PauseOrder
 from sayso.server.identity import Identity
 
 Conditions = Sequence[ColumnElement[bool]]
@@ -67,14 +68,16 @@ class Scope:
     def owns(self, tx: Tx, thread: str) -> bool:
         return self.everything or tx.get(tables.threads, thread)["started_by"] == self.who.name
 
-    def inbox(self, tx: Tx) -> Conditions:
-        """A pause is in their inbox if it meets any of these: it is theirs to decide, or in a thread of their own."""
+    def inbox(
+        self, tx: Tx, where: Conditions, limit: int, cursor: str | None, sort: PauseOrder = "oldest"
+    ) -> Page[Pause]:
+        """The pauses that are theirs to decide or were escalated to them, and those of their own threads."""
         if self.everything:
-            return [true()]
-        return [
-            *(_pauses.groups == groups for groups in self._their_groups(tx)),
-            _pauses.owner == self.who.name,
-        ]
+            return pauses.page(tx, where, limit, cursor, sort=sort)
+        parts = [_pauses.groups == groups for groups in self._their_groups(tx)]
+        return pauses.page(
+            tx, where, limit, cursor, sort=sort, any_of=[*parts, _pauses.owner == self.who.name]
+        )
 
     def _their_groups(self, tx: Tx) -> list[str]:
         """The distinct values of a pause's `groups` that let them decide. Each comes from a rule, so they are few."""

@@ -68,7 +68,7 @@ async def list_pauses(
 
     def read(tx: Tx) -> Page[Pause]:
         if run is None and thread is None:
-            return pauses.page(tx, where, limit, cursor, sort=sort, any_of=access.scope.inbox(tx))
+            return access.scope.inbox(tx, where, limit, cursor, sort)
         return pauses.page(tx, [*where, *access.scope.threads(tx, _pauses.thread)], limit, cursor, sort=sort)
 
     return PauseList.of(await access.read(read))
