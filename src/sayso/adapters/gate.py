@@ -208,7 +208,7 @@ def _ledger_opener(
 ) -> Opener:
     if token is not None:
         raise ConfigError("A token is for a server. Give its url too, or leave the token out.")
-    origin = defaults.origin(shared_ledger=not (db or os.environ.get("SAYSO_DB")))
+    origin = defaults.origin(db)
     # An origin of its own, so that no server takes these calls for those of its agent of the same name.
     terms = terms_of(agent, f"gate:{origin}", deps)
     return functools.partial(on_ledger, db or defaults.ledger(), terms, notify)

@@ -10,10 +10,11 @@ from pydantic import AliasPath, BaseModel, BeforeValidator, Field, ValidationErr
 
 from sayso.backtest.recording import Recording, Step
 from sayso.errors import Invalid
-from sayso.limits import ARGS_SIZE, CONTEXT_SIZE, check_json, mend
+from sayso.limits import CONTEXT_SIZE, check_json, mend
 from sayso.policy import Price
 from sayso.policy.prices import measure
 from sayso.records import Action, Call
+from sayso.tools.schema import check_shape
 
 LINE_SIZE = 100_000_000
 """Bytes in one line."""
@@ -133,10 +134,8 @@ def _call(function: _Function) -> Call | None:
     args = function.arguments or {}
     try:
         args = json.loads(args) if isinstance(args, str) else args
-        check_json(args, "args", ARGS_SIZE)
+        check_shape(args)
     except (ValueError, RecursionError, Invalid):
-        return None
-    if not isinstance(args, dict):
         return None
     name = mend(function.name)
     return Call(

@@ -5,10 +5,9 @@ from typing import Annotated
 import typer
 
 from sayso.cli.command_line import CommandLine
+from sayso.cli.options import ThreadId
 from sayso.records import Thread
 from sayso.terminal.text import label, literal, table, trail
-
-ThreadId = Annotated[str, typer.Argument(metavar="THREAD", help="A thread's id, or its start.")]
 
 
 async def allowances(cli: CommandLine, thread: ThreadId) -> None:

@@ -56,9 +56,7 @@ async def check(cli: CommandLine) -> None:
         summaries = [
             gateway.policies.explain(tool).model_copy(update={"name": _name(tool)}) for tool in tools
         ]
-        served = _explained(["gateway"], [gateway.policy], [], None, None).model_copy(
-            update={"tools": summaries}
-        )
+        served = _explained(["gateway"], [gateway.policy], summaries)
 
     lines = [line for each in [*agents, served] if each for line in _section(each)]
     file = config.file and str(config.file)
@@ -82,12 +80,15 @@ def _name(tool: ToolInfo) -> str:
 
 def _team(agent: Agent | ExternalAgent, info: AgentInfo, above: Sequence[Agent] = ()) -> Iterator[Explained]:
     if isinstance(agent, ExternalAgent):
-        yield _explained([agent.name], [agent.policy], tools_named_in(agent.policy), None, None)
+        tools = [explain(tool, [agent.policy]) for tool in tools_named_in(agent.policy)]
+        yield _explained([agent.name], [agent.policy], tools)
         return
     chain = [*above, agent]
     policies = [each.policy for each in chain]
     max_steps = min(policy.max_steps for policy in policies)
-    yield _explained([each.name for each in chain], policies, info.tools, info.model, max_steps, info.workers)
+    tools = [explain(tool, policies) for tool in info.tools]
+    tools += [explain(ToolInfo(name=each.name), policies, is_worker=True) for each in info.workers]
+    yield _explained([each.name for each in chain], policies, tools, info.model, max_steps)
     for worker, below in zip(agent.workers, info.workers, strict=True):
         yield from _team(worker, below, chain)
 
@@ -95,16 +96,14 @@ def _team(agent: Agent | ExternalAgent, info: AgentInfo, above: Sequence[Agent] 
 def _explained(
     path: list[str],
     policies: list[Policy],
-    tools: list[ToolInfo],
-    model: str | None,
-    max_steps: int | None,
-    workers: Sequence[AgentInfo] = (),
+    tools: list[ToolSummary],
+    model: str | None = None,
+    max_steps: int | None = None,
 ) -> Explained:
     return Explained(
         path=path,
         model=model,
-        tools=[explain(tool, policies) for tool in tools]
-        + [explain(ToolInfo(name=each.name), policies, is_worker=True) for each in workers],
+        tools=tools,
         budgets=[policy.budget for policy in policies if policy.budget],
         repeats=min((policy.repeats for policy in policies if policy.repeats), default=None),
         breakpoints=[name_of(function) for policy in policies for function in policy.breakpoints],

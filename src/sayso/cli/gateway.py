@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from sayso.cli.command_line import CommandLine
+from sayso.cli.options import OpenConsole
 from sayso.errors import ConfigError
 from sayso.gateway.console import Opener
 from sayso.limits import check_name
@@ -17,9 +18,7 @@ from sayso.runtime import Runtime, ledger_of
 
 async def gateway(
     cli: CommandLine,
-    open_console: Annotated[
-        bool, typer.Option("--open", help="Bring up the console when a call pauses.")
-    ] = False,
+    open_console: OpenConsole = False,
     caller: Annotated[
         str | None,
         typer.Option(

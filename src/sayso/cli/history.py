@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sayso.cli.command_line import CommandLine
-from sayso.cli.options import By, RunId
+from sayso.cli.options import By, RunId, ThreadId
 from sayso.records import Call, Page, Pause, PauseOrder, ReasonKind, Run, RunStatus
 from sayso.terminal import wording
 from sayso.terminal.text import label, literal, moment, one_line, relative, short, spell, table, trail
@@ -16,8 +16,8 @@ from sayso.terminal.text import label, literal, moment, one_line, relative, shor
 if TYPE_CHECKING:
     from sayso.runtime import Runtime
 
-AgentName = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's.")]
-ThreadId = Annotated[str | None, typer.Option("--thread", metavar="ID", help="Only this conversation's.")]
+OfAgent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's.")]
+OfThread = Annotated[str | None, typer.Option("--thread", metavar="ID", help="Only this conversation's.")]
 Limit = Annotated[int, typer.Option("--limit", metavar="N", help="How many to list.")]
 Cursor = Annotated[
     str | None, typer.Option("--cursor", metavar="CURSOR", help="Go on where a list left off.")
@@ -29,8 +29,8 @@ async def inbox(
     pause: Annotated[
         str | None, typer.Argument(metavar="PAUSE", help="Show this pause's whole card.")
     ] = None,
-    agent: AgentName = None,
-    thread: ThreadId = None,
+    agent: OfAgent = None,
+    thread: OfThread = None,
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="Only calls to this tool or worker.")
     ] = None,
@@ -62,8 +62,8 @@ async def runs(
     status: Annotated[
         RunStatus | None, typer.Option("--status", metavar="STATUS", help="Only those with this status.")
     ] = None,
-    agent: AgentName = None,
-    thread: ThreadId = None,
+    agent: OfAgent = None,
+    thread: OfThread = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> None:
@@ -108,7 +108,7 @@ async def log(cli: CommandLine, run: RunId) -> None:
 
 async def forget(
     cli: CommandLine,
-    thread: Annotated[str, typer.Argument(metavar="THREAD", help="A thread's id, or its start.")],
+    thread: ThreadId,
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Do not ask first. Only a terminal is asked.")
     ] = False,

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from sayso.cli.command_line import CommandLine
-from sayso.cli.options import duration
+from sayso.cli.options import OpenConsole, duration
 from sayso.errors import ConfigError, Invalid, quoted, suggest
 from sayso.hooks import installing, storage
 from sayso.hooks.clients import CLIENTS, CODEX, GEMINI, Client
@@ -42,9 +42,7 @@ def install(
             metavar="DURATION", help="How long a call waits for a decision. Default: 1h.", show_default=False
         ),
     ] = "1h",
-    open_console: Annotated[
-        bool, typer.Option("--open", help="Bring up the console when a call pauses.")
-    ] = False,
+    open_console: OpenConsole = False,
     url: Annotated[
         str | None,
         typer.Option(

@@ -8,7 +8,7 @@ import typer
 
 from sayso.backtest import read_history, suggestions
 from sayso.cli.command_line import CommandLine
-from sayso.cli.history import AgentName
+from sayso.cli.history import OfAgent
 from sayso.cli.options import duration as read_duration
 from sayso.records import Page, StatsRow
 from sayso.terminal.text import duration, one_line, table
@@ -18,7 +18,7 @@ _COLUMNS = ("PAUSES", "OPEN", "EXPIRED", "APPROVED", "EDITED", "REJECTED", "ANSW
 
 async def stats(
     cli: CommandLine,
-    agent: AgentName = None,
+    agent: OfAgent = None,
     since: Annotated[
         str | None, typer.Option("--since", metavar="DURATION", help="Only pauses this recent, as in 7d.")
     ] = None,
@@ -44,7 +44,7 @@ def _cells(row: StatsRow) -> Iterator[str]:
 
 async def suggest(
     cli: CommandLine,
-    agent: AgentName = None,
+    agent: OfAgent = None,
     least: Annotated[
         int, typer.Option("--min-decisions", metavar="N", min=1, help="How many decisions have to agree.")
     ] = 20,

@@ -12,6 +12,8 @@ from sayso.tools.decimals import read_number
 
 PauseId = Annotated[str, typer.Argument(metavar="PAUSE", help="A pause's id, or its start.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or its start.")]
+ThreadId = Annotated[str, typer.Argument(metavar="THREAD", help="A thread's id, or its start.")]
+OpenConsole = Annotated[bool, typer.Option("--open", help="Bring up the console when a call pauses.")]
 By = Annotated[
     str | None, typer.Option("--by", metavar="NAME", help="Who you are. Default: the system's name for you.")
 ]

@@ -19,7 +19,7 @@ from sayso.ledger.transaction import new_id
 from sayso.policy import RECENT, Candidate, ThreadState, Verdict, assess, is_idempotent, needs_history
 from sayso.records import Action, CallStatus, External, Pause, Reason, ToolInfo, Vote
 from sayso.tools.arguments import differences, unseen_in
-from sayso.tools.schema import check_args
+from sayso.tools.schema import check_args, check_shape
 from sayso.tools.tool import Context, Tool
 
 CallUpdate = Callable[[Tx, CallRow], CallRow]
@@ -138,10 +138,10 @@ def confirm(call: CallRow, proposal: Proposal) -> None:
 
 def _can_be_stored(args: Any) -> bool:
     try:
-        limits.check_json(args, "", limits.ARGS_SIZE)
+        check_shape(args)
     except Invalid:
         return False
-    return isinstance(args, dict)
+    return True
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from cachetools import FIFOCache
 from mcp import MCPError, types
 from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
 
@@ -32,7 +33,7 @@ class Listings:
         self._catalog = catalog
         self._owners: dict[str, dict[str, Upstream]] = defaultdict(dict)
         """By kind of list, the server of each name or address."""
-        self._links: dict[str, Upstream] = {}
+        self._links: FIFOCache[str, Upstream] = FIFOCache(MOST_LINKS)
 
     async def entries(self, kind: str) -> list[Any]:
         """The merged list of "prompts", "resources" or "resource_templates"."""
@@ -82,8 +83,6 @@ class Listings:
             if isinstance(block, types.ResourceLink | types.EmbeddedResource):
                 resource = block if isinstance(block, types.ResourceLink) else block.resource
                 self._links[resource.uri] = upstream
-                if len(self._links) > MOST_LINKS:
-                    del self._links[next(iter(self._links))]
 
     def _offering(self, request: str, *, even_denied: bool = False) -> list[Upstream]:
         """The servers that take this request, but for those of which the policy denies every one."""

@@ -20,7 +20,7 @@ from sayso.policy.verdict import Candidate
 
 # The names that Claude Code, Codex, Gemini CLI and the MCP filesystem server use.
 _PATH_ARGUMENTS = ("file_path", "path", "paths", "notebook_path", "absolute_path", "dir_path")
-_FOLDER_ARGUMENTS = ("dir_path", "workdir", "cwd", "directory")
+FOLDER_ARGUMENTS = ("dir_path", "workdir", "cwd", "directory")
 _PATCH_TOOL = "apply_patch"
 _SEARCH_TOOLS = {
     "Glob": "pattern", "glob": "pattern", "read_many_files": "include", "Grep": None, "LS": None,
@@ -105,7 +105,7 @@ class CallParts:
 
     def _folder(self) -> Path:
         """The folder that a command or a patch starts in."""
-        named = {part.text for argument in _FOLDER_ARGUMENTS for part in self._texts(argument) if part.text}
+        named = {part.text for argument in FOLDER_ARGUMENTS for part in self._texts(argument) if part.text}
         if len(named) > 1:
             raise ValueError("the call names more than one folder to run in")
         return self.cwd / in_home(named.pop()) if named else self.cwd

@@ -20,9 +20,9 @@ def ledger_beside(settings: Path) -> Path:
     return settings.resolve().parent / ".sayso" / "ledger.db"
 
 
-def origin(*, shared_ledger: bool) -> str:
+def origin(db: str | Path | None) -> str:
     """Every script on a machine shares the default ledger, so there each has an origin of its own."""
-    if not shared_ledger:
+    if db or os.environ.get("SAYSO_DB"):
         return "python"
     return f"python:{Path(getattr(sys.modules['__main__'], '__file__', None) or '.').resolve()}"
 

@@ -1,7 +1,6 @@
 """`Runtime`: the one async core behind the library, the command line and the server."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
 from functools import partial
@@ -76,7 +75,7 @@ class Runtime(History):
         if advance not in ("all", "own", "none") or concurrency < 1:
             raise ConfigError('advance must be "all", "own" or "none", and concurrency at least 1.')
         self.db = db
-        self.origin = origin or defaults.origin(shared_ledger=not (db or os.environ.get("SAYSO_DB")))
+        self.origin = origin or defaults.origin(db)
         self.advance = advance
         self.concurrency = concurrency
         self._specs = list(agents)

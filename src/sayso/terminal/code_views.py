@@ -7,12 +7,12 @@ from typing import Any
 
 from rich.text import Text
 
+from sayso.policy.parts import FOLDER_ARGUMENTS
 from sayso.policy.patches import looks_like_patch
 from sayso.records import Pause
 from sayso.terminal.text import label, literal, visible
 
 _PATHS = ("file_path", "path", "notebook_path")
-_FOLDERS = ("dir_path", "workdir", "cwd", "directory")
 _PAIRS = (("old_string", "new_string"), ("oldText", "newText"))
 _COLOURS = {"+": "green", "-": "red", "@": "cyan", "*": "bold"}
 _MOST_COMPARED = 1_000
@@ -43,7 +43,9 @@ def code_views(pause: Pause) -> dict[str, list[Text]]:
 def folder(pause: Pause) -> str | None:
     """Where the call runs. Its own arguments may name another folder than its caller's."""
     cwd = pause.call.external and pause.call.external.cwd
-    named = [f"{key} {literal(pause.shown.args[key])}" for key in _FOLDERS if pause.shown.args.get(key)]
+    named = [
+        f"{key} {literal(pause.shown.args[key])}" for key in FOLDER_ARGUMENTS if pause.shown.args.get(key)
+    ]
     return ", from ".join([*named, literal(cwd)]) if cwd else None
 
 

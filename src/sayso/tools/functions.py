@@ -81,10 +81,6 @@ class Function:
         return Result(await convert(to_json, value))
 
 
-def from_function(function: Callable[..., Any]) -> Tool:
-    return Function(function).tool
-
-
 def _refuse_injected(tool: str, parameters: list[Parameter]) -> None:
     """Pydantic ignores LangChain's markers, so the model would be asked for what was meant to be kept from it."""
     if "langchain_core.tools.base" not in sys.modules:

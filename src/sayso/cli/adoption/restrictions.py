@@ -16,6 +16,7 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
 from sayso.cli.adoption.clients import ClientFile, parse
 from sayso.cli.adoption.entries import Entry, read_entry
 from sayso.errors import ConfigError
+from sayso.hooks.clients import CLAUDE_CODE, CODEX
 from sayso.records import ToolInfo
 
 
@@ -130,7 +131,6 @@ class Restrictions:
 def _files(source: ClientFile) -> list[Path]:
     """Where the client keeps further settings: the user's, the project's and the administrator's."""
     home, project, mac = Path.home(), source.folder, Path("/Library/Application Support")
-    claude = Path(os.getenv("CLAUDE_CONFIG_DIR") or home / ".claude")
     copilot = Path(os.getenv("COPILOT_HOME") or home / ".copilot")
     of_copilot = [
         copilot / "settings.json",
@@ -140,18 +140,15 @@ def _files(source: ClientFile) -> list[Path]:
     return {
         "claude-code": [
             Path(os.getenv("CLAUDE_CONFIG_DIR") or home) / ".claude.json",
-            claude / "settings.json",
-            project / ".claude/settings.json",
+            CLAUDE_CODE.settings_file(None),
+            CLAUDE_CODE.settings_file(project),
             project / ".claude/settings.local.json",
             Path("/etc/claude-code/managed-settings.json"),
             mac / "ClaudeCode/managed-settings.json",
             *(of_copilot if source.path.name == ".mcp.json" else ()),  # which Copilot reads too
         ],
         "copilot": [source.path.with_name("settings.json"), *of_copilot],
-        "codex": [
-            Path(os.getenv("CODEX_HOME") or home / ".codex") / "config.toml",
-            project / ".codex/config.toml",
-        ],
+        "codex": [CODEX.user_folder() / "config.toml", project / ".codex/config.toml"],
         "cursor": [home / ".cursor/cli-config.json", project / ".cursor/cli.json"],
         "gemini": [
             home / ".gemini/settings.json",

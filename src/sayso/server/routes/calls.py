@@ -11,7 +11,7 @@ from pydantic_core import PydanticCustomError
 from sayso import limits
 from sayso.errors import Conflict, Forbidden, Invalid, NotFound, quoted
 from sayso.gate import external
-from sayso.gate.caller import CLAIM_SECONDS, CallRequest, ExternalCall, new_claim
+from sayso.gate.caller import CLAIM_SECONDS, CallRequest, ExternalCall, new_claim, unless
 from sayso.gate.external import ExternalGate
 from sayso.records import Record, StrictRecord
 from sayso.runtime import external_agent_of, offer_for_review
@@ -211,11 +211,9 @@ async def _held(access: Access, gate: ExternalGate, id: str, seconds: float) -> 
             pass
         gate.left.set()
 
-    waiting = asyncio.create_task(gate.wait(id, seconds))
-    ends = [asyncio.create_task(each) for each in (hang_up(), access.service.closing.wait())]
+    listening = asyncio.create_task(hang_up())
     try:
-        await asyncio.wait([waiting, *ends], return_when=asyncio.FIRST_COMPLETED)
-        return waiting.result() if waiting.done() else await gate.wait(id, 0)
+        call = await unless(access.service.closing, unless(gate.left, gate.wait(id, seconds)))
+        return call or await gate.wait(id, 0)
     finally:
-        for each in (waiting, *ends):
-            each.cancel()
+        listening.cancel()

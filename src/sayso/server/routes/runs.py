@@ -1,6 +1,5 @@
 """The routes that start, read, abort and resume runs."""
 
-import asyncio
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query
@@ -9,6 +8,7 @@ from pydantic_core import PydanticCustomError
 from sqlalchemy import Table
 
 from sayso.errors import Forbidden
+from sayso.gate.caller import unless
 from sayso.ledger import Tx, runs, tables
 from sayso.records import Page, Run, RunStatus, StrictRecord
 from sayso.runtime.history import run_filter
@@ -137,11 +137,5 @@ async def _must_own(access: Access, table: Table, id: str) -> None:
 
 async def _wait_for(access: Access, run: str, seconds: float) -> Run:
     """The run once it has paused or ended, or as it is when the time is up or the server stops."""
-    waiting = asyncio.create_task(access.runtime.wait(run, seconds))
-    closing = asyncio.create_task(access.service.closing.wait())
-    try:
-        await asyncio.wait([waiting, closing], return_when=asyncio.FIRST_COMPLETED)
-        return waiting.result() if waiting.done() else await access.runtime.run(run)
-    finally:
-        waiting.cancel()
-        closing.cancel()
+    stopped = await unless(access.service.closing, access.runtime.wait(run, seconds))
+    return stopped or await access.runtime.run(run)
