@@ -2,8 +2,6 @@
 
 import os
 import sys
-import threading
-import webbrowser
 from typing import Annotated
 
 import typer
@@ -43,8 +41,8 @@ async def serve(
 
     def announce(url: str, token: str) -> None:
         link = address.sign_in_link(url, token)
-        if open_browser:  # in a thread, since a browser in the terminal does not return
-            threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+        if open_browser:
+            address.open_in_browser(link)
         if os.environ.get("SAYSO_TOKEN", "").strip() and not sys.stdout.isatty():
             link = f"{url}/"  # whoever set the token has it, and this output may be a log
         cli.emit({"url": url, "link": link}, f"Console  {link}\nAPI      {url}/docs")

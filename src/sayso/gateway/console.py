@@ -2,14 +2,12 @@
 
 import asyncio
 import logging
-import threading
 import time
-import webbrowser
 from pathlib import Path
 
 from sayso.ledger import Ledger
 from sayso.notify import local_server
-from sayso.notify.address import console_link, running_console
+from sayso.notify.address import console_link, open_in_browser, running_console
 
 logger = logging.getLogger("sayso")
 
@@ -43,5 +41,4 @@ class Opener:
                 return
             self._quiet_until = time.monotonic() + QUIET_SECONDS
             if link := console_link(self._ledger, pause, signed_in=True):
-                # In a thread, since some browsers do not return until they are closed.
-                threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+                open_in_browser(link)

@@ -7,6 +7,8 @@ tool could read them.
 import hashlib
 import json
 import os
+import threading
+import webbrowser
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -67,6 +69,11 @@ def console_link(ledger: Ledger, pause: str, *, signed_in: bool = False) -> str 
     """The link to a pause in the running console, if there is one."""
     console, token = running_console(ledger), signed_in and saved_token(ledger)
     return console and (sign_in_link(console, token, pause) if token else pause_link(console, pause))
+
+
+def open_in_browser(link: str) -> None:
+    """In a thread, since some browsers do not return until they are closed."""
+    threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The built-in breakpoints, which pause a thread that has spent its budget or that repeats itself."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ from sayso.errors import quoted
 from sayso.policy.settings import PolicySettings
 from sayso.policy.verdict import Candidate, ThreadState
 from sayso.records import Call, Reason
+from sayso.tools.results import as_text
 
 _FINISHED = frozenset({"done", "error", "answered", "rejected", "denied", "expired"})
 _SHOWN_CHARACTERS = 300
@@ -80,5 +80,5 @@ def _outcome(call: Call) -> Any:
 
 
 def _cut(value: Any) -> Any:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = as_text(value)
     return value if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"

@@ -7,11 +7,17 @@ from typing import Any
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
+from pydantic import ConfigDict
 
 from sayso import limits
 from sayso.errors import Invalid, quoted
+from sayso.records import StrictRecord
 from sayso.server.failures import Refusal
 from sayso.tools.decimals import read_number
+
+
+class RequestBody(StrictRecord):
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a body that it has to build later
 
 
 class JsonRoute(APIRoute):

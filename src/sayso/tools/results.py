@@ -37,11 +37,11 @@ def to_json(value: Any) -> Any:
 def to_content(value: Any) -> str | list[dict[str, Any]]:
     """What a model is sent for a stored result: text, or LangChain's content blocks if it holds images."""
     if not is_mcp_result(value):
-        return _text(value)
+        return as_text(value)
     blocks = [_block(each) for each in value["content"]]
     structured = value.get("structuredContent")
     if structured is not None and not any(_repeats(each, structured) for each in value["content"]):
-        blocks.append({"type": "text", "text": _text(structured)})
+        blocks.append({"type": "text", "text": as_text(structured)})
     if any(each["type"] == "image" for each in blocks):
         return blocks
     return "\n".join(each["text"] for each in blocks)
@@ -57,7 +57,7 @@ def is_mcp_result(value: Any) -> bool:
     )
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -69,7 +69,7 @@ def _block(block: dict[str, Any]) -> dict[str, Any]:
             if kind in _MODEL_IMAGES:
                 return {"type": "image", "base64": data, "mime_type": kind}
             return {"type": "text", "text": f"[{kind}, about {len(data) * 3 // 4:,} bytes, not shown]"}
-    return {"type": "text", "text": _text(block)}
+    return {"type": "text", "text": as_text(block)}
 
 
 def _repeats(block: dict[str, Any], structured: Any) -> bool:
@@ -154,7 +154,7 @@ class _Copy:
         if isinstance(value, Set):
             return sorted(
                 self._array(value),
-                key=lambda item: (0, item) if type(item) in (int, float) else (1, _text(item)),
+                key=lambda item: (0, item) if type(item) in (int, float) else (1, as_text(item)),
             )
         if isinstance(value, range | Iterator):
             return self._array(value, most=MOST_YIELDED)
@@ -219,7 +219,7 @@ class _Copy:
             left, name = self.left, self.of(key)
             if not isinstance(name, str):
                 self.left = left  # it is stored as text, and counted as that
-                name = self._string(_text(name))
+                name = self._string(as_text(name))
             if name in copy:  # 1 and "1" are two keys in Python
                 name += self._string(f" [{len(copy)}]")
             copy[name] = self.of(item)

@@ -18,18 +18,13 @@ from sayso.agents.langgraph.saver import active, current
 from sayso.agents.langgraph.snapshot import Snapshot
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope, Paused, Proposal
+from sayso.gate.screening import described_tool
 from sayso.ledger import calls
+from sayso.records import ToolInfo
 from sayso.tools.results import to_json
-from sayso.tools.tool import Context, Result, Tool
 
-
-async def _never(args: dict[str, Any], context: Context) -> Result:
-    raise AssertionError("A question is answered, and never run.")
-
-
-_QUESTION = Tool(
-    "question", "The agent asks you something.", {"type": "object"}, dict, _never, kind="question"
-)
+_ASKING = ToolInfo(name="question", description="The agent asks you something.", schema={"type": "object"})
+_QUESTION = replace(described_tool(_ASKING), validate=dict, kind="question")
 
 
 async def ask(gate: RunGate, scope: AgentScope, snapshot: Snapshot) -> set[str]:

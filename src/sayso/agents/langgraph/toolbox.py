@@ -18,7 +18,7 @@ from sayso.agents.langgraph.saver import current, from_thread
 from sayso.agents.langgraph.tool_calls import GraphCall, settle, task_of, tool_runtime
 from sayso.errors import ConfigError, SaysoError, quoted, suggest
 from sayso.gate.proposals import Proposal
-from sayso.tools.loading import to_tool
+from sayso.tools.loading import check_distinct, to_tool
 from sayso.tools.mcp import McpServer
 from sayso.tools.tool import Tool
 
@@ -50,9 +50,7 @@ class Toolbox(RunnableCallable):
         local = [(each, _for_graph(each)) for each in tools if not isinstance(each, McpServer)]
         self.local = [(given, to_tool(usable)) for given, usable in local]
         """Each tool as it was given, and as the gate sees it."""
-        names = [tool.name for _, tool in self.local]
-        if twice := next((name for name in names if names.count(name) > 1), None):
-            raise ConfigError(f"Two tools are called {quoted(twice)}. List it once, or rename one.")
+        check_distinct(tool for _, tool in self.local)
         self._originals = {each.name: each for _, each in local if isinstance(each, BaseTool)}
         self._tool_node = ToolNode([], messages_key=results_key)
 

@@ -9,9 +9,8 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from pydantic import ValidationError
 
+from sayso.agents.settings import Model
 from sayso.errors import ConfigError, quoted, suggest
-
-Model = str | BaseChatModel | Mapping[str, Any]
 
 _TIMEOUT = 600
 

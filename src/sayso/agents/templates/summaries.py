@@ -19,7 +19,7 @@ from sayso.gate import outcomes
 from sayso.ledger import calls
 from sayso.limits import NOTE_SIZE, mend
 from sayso.records import Call, Message
-from sayso.tools.results import to_content
+from sayso.tools.results import as_text, to_content
 
 T = TypeVar("T")
 
@@ -92,7 +92,7 @@ def _action(call: Call, worker: str) -> dict[str, Any]:
 
 
 def _cut(value: Any) -> Any:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = as_text(value)
     return value if len(text) <= _RESULT_SIZE else f"{text[:_RESULT_SIZE]}[cut from {len(text):,} characters]"
 
 

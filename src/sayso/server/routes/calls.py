@@ -13,11 +13,11 @@ from sayso.errors import Conflict, Forbidden, Invalid, NotFound, quoted
 from sayso.gate import external
 from sayso.gate.caller import CLAIM_SECONDS, CallRequest, ExternalCall, new_claim, unless
 from sayso.gate.external import ExternalGate
-from sayso.records import Record, StrictRecord
+from sayso.records import Record
 from sayso.runtime import external_agent_of, offer_for_review
 from sayso.server import bounds
 from sayso.server.access import Access, needing
-from sayso.server.bodies import JsonRoute
+from sayso.server.bodies import JsonRoute, RequestBody
 from sayso.server.failures import documented
 from sayso.server.identity import require
 from sayso.tools.decimals import keep_digits
@@ -45,11 +45,7 @@ Seconds = Annotated[
 ]
 
 
-class _Body(StrictRecord):
-    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a body that it has to build later
-
-
-class NewClaim(_Body):
+class NewClaim(RequestBody):
     claim: ClaimName | None = None
     """A name of your own makes the request safe to send again. Without one, the server picks it."""
     seconds: Seconds = CLAIM_SECONDS
@@ -80,12 +76,12 @@ class Claimed(Record):
     args: dict[str, Any]
 
 
-class Renewal(_Body):
+class Renewal(RequestBody):
     claim: ClaimName
     seconds: Seconds = CLAIM_SECONDS
 
 
-class Report(_Body):
+class Report(RequestBody):
     """What came of the tool: exactly one of `result`, `error` and `unknown`."""
 
     claim: ClaimName

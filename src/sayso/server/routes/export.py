@@ -17,6 +17,7 @@ from sayso.records import Call, Page, RunStatus
 from sayso.runtime.history import equal, run_filter
 from sayso.server.access import Member
 from sayso.server.scope import Conditions
+from sayso.tools.results import as_text
 
 router = APIRouter(tags=["export"])
 
@@ -103,7 +104,7 @@ def _cells(entry: Entry) -> list[str]:
 
 def _cell(value: Any) -> str:
     """An apostrophe keeps as text what a spreadsheet would run as a formula, or round."""
-    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = "" if value is None else as_text(value)
     return (
         f"'{text}" if _FORMULA_OR_LONG_NUMBER.match(text) and not _HARMLESS_NUMBER.fullmatch(text) else text
     )

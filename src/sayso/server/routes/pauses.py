@@ -5,7 +5,7 @@ from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body, Query
-from pydantic import ConfigDict, Field
+from pydantic import Field
 from sqlalchemy import ColumnElement, Text, or_, type_coerce
 
 from sayso.errors import Forbidden
@@ -23,13 +23,12 @@ from sayso.records import (
     PauseStatus,
     ReasonKind,
     Reject,
-    StrictRecord,
 )
 from sayso.runtime import bulk
 from sayso.runtime.history import pause_filter
 from sayso.server import bounds
 from sayso.server.access import Access, Cursor, Decider, Limit
-from sayso.server.bodies import JsonRoute
+from sayso.server.bodies import JsonRoute, RequestBody
 from sayso.server.failures import documented
 from sayso.server.identity import as_reviewer
 from sayso.server.lists import DecisionResultList, PauseList
@@ -93,9 +92,7 @@ async def decide(access: Decider, id: str, decision: Annotated[Decision, Body()]
     return await access.runtime.decide(id, decision, by=as_reviewer(access.who, access.via))
 
 
-class BulkDecision(StrictRecord):
-    model_config = ConfigDict(defer_build=False)
-
+class BulkDecision(RequestBody):
     pauses: list[str]
     decision: Annotated[Approve | Reject, Field(discriminator="type")]
 
