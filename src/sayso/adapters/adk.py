@@ -22,7 +22,7 @@ from sayso.adapters.frameworks import Adapter, ModelCall, Settled, tool_of
 from sayso.adapters.gate import Gate
 from sayso.errors import ConfigError
 from sayso.tools.arguments import as_shown
-from sayso.tools.functions import Function
+from sayso.tools.functions import ToolFunction
 from sayso.tools.tool import Tool
 
 __all__ = ["Approvals", "resume"]
@@ -175,7 +175,7 @@ def _describe(tool: BaseTool) -> tuple[Tool, list[tuple[str, Any]]]:
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     ]
     supplied = {each.name: None for each in named if each.name not in schema.get("properties", ())}
-    arguments = Function(functools.partial(function, **supplied)).arguments
+    arguments = ToolFunction(functools.partial(function, **supplied)).arguments
     shown = arguments.schema.get("properties", {})
     defaults = [
         (each.name, as_shown(each.default)) for each in named if "default" in shown.get(each.name, ())

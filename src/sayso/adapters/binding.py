@@ -9,12 +9,12 @@ from pydantic_core import PydanticSerializationError
 from sayso import limits
 from sayso.errors import Invalid, quoted
 from sayso.tools.arguments import as_shown
-from sayso.tools.functions import Function
+from sayso.tools.functions import ToolFunction
 
 _UNTYPED = (Any, object, dict, list, tuple)
 
 
-def by_name(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+def by_name(function: ToolFunction, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
     """The values of a Python call, each under its parameter's name. A wrong call raises `TypeError`, as usual."""
     signature = inspect.signature(function.original)
     named: dict[str, Any] = {}
@@ -24,7 +24,7 @@ def by_name(function: Function, args: tuple[Any, ...], keywords: dict[str, Any])
     return named
 
 
-def split(function: Function, values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def split(function: ToolFunction, values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments as JSON, and the objects such as `self` that go to the function unseen."""
     if not isinstance(values, Mapping):
         raise Invalid(

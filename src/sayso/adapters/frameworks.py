@@ -63,7 +63,7 @@ class Settled:
         return f"{self.remark}\n{text}" if self.remark else text
 
 
-Record = Callable[[Any], Result]
+ToResult = Callable[[Any], Result]
 """Makes the ledger's result of a tool's output."""
 
 _outer: ContextVar[ModelCall | None] = ContextVar("sayso_outer_call", default=None)
@@ -110,7 +110,7 @@ class Adapter:
             return False  # `asettle` will tell the model
 
     def settle(
-        self, call: ModelCall, run: Callable[[dict[str, Any]], Any], record: Record = _as_json
+        self, call: ModelCall, run: Callable[[dict[str, Any]], Any], record: ToResult = _as_json
     ) -> Settled:
         """Run the tool with the approved arguments, or find out why not. Raises `Pending` after `wait` seconds."""
         running = _ToolRun(call, record)
@@ -127,7 +127,7 @@ class Adapter:
             return _without_result(error)
 
     async def asettle(
-        self, call: ModelCall, run: Callable[[dict[str, Any]], Awaitable[Any]], record: Record = _as_json
+        self, call: ModelCall, run: Callable[[dict[str, Any]], Awaitable[Any]], record: ToResult = _as_json
     ) -> Settled:
         """Like `settle`. `Pending` waits for the reply's other calls, which a framework might cut short."""
         running = _ToolRun(call, record)
@@ -176,7 +176,7 @@ class Adapter:
 class _ToolRun:
     """Keeps what the tool returned or raised for the framework, apart from the outcome for the ledger."""
 
-    def __init__(self, call: ModelCall, record: Record) -> None:
+    def __init__(self, call: ModelCall, record: ToResult) -> None:
         self._call, self._record = call, record
         self._own: Settled | None = None
         self.outcome: Result | Unknown

@@ -21,7 +21,7 @@ from sayso.gate.caller import CallRequest
 from sayso.gate.external_agent import ExternalAgent, terms_of
 from sayso.policy import Policy
 from sayso.runtime import defaults
-from sayso.tools.functions import Function
+from sayso.tools.functions import ToolFunction
 from sayso.tools.tool import Context, Tool
 
 if TYPE_CHECKING:
@@ -157,14 +157,14 @@ class Gate:
         return (await self._arun(_parsed(function), {} if args is None else args, key, wait)).value
 
     def _run(
-        self, function: Function, values: Mapping[str, Any], key: str | None, wait: float | None
+        self, function: ToolFunction, values: Mapping[str, Any], key: str | None, wait: float | None
     ) -> Answer:
         args, unseen = binding.split(function, values)
         attempt = begin(self, function.tool, args, key=key, wait=wait)
         return attempt.finish(lambda args, context: function.bind(args, context, unseen)())
 
     async def _arun(
-        self, function: Function, values: Mapping[str, Any], key: str | None, wait: float | None
+        self, function: ToolFunction, values: Mapping[str, Any], key: str | None, wait: float | None
     ) -> Answer:
         args, unseen = binding.split(function, values)
 
@@ -225,7 +225,7 @@ def _server_opener(name: str, url: str, token: str | None) -> Opener:
     return functools.partial(on_server, url.strip(), token, name)
 
 
-def _parsed(function: Callable[..., Any]) -> Function:
+def _parsed(function: Callable[..., Any]) -> ToolFunction:
     """A function that is gated already stands for its original, so that no call is put to the policy twice."""
     if getattr(function, _GATED, None) is function:
         function = cast(Any, function).__wrapped__
@@ -235,10 +235,10 @@ def _parsed(function: Callable[..., Any]) -> Function:
         raise Invalid(
             f"{quoted(function)} is not a function. Give the function itself, not its name or result."
         )
-    return _parse(function) if inspect.isfunction(function) else Function(function, called_by_code=True)
+    return _parse(function) if inspect.isfunction(function) else ToolFunction(function, called_by_code=True)
 
 
 @functools.lru_cache(maxsize=256)
-def _parse(function: Callable[..., Any]) -> Function:
+def _parse(function: Callable[..., Any]) -> ToolFunction:
     """Reading a signature takes longer than a call through the gate does."""
-    return Function(function, called_by_code=True)
+    return ToolFunction(function, called_by_code=True)

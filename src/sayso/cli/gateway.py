@@ -10,7 +10,7 @@ import typer
 from sayso.cli.command_line import CommandLine
 from sayso.cli.options import OpenConsole
 from sayso.errors import ConfigError
-from sayso.gateway.console import Opener
+from sayso.gateway.console import PauseOpener
 from sayso.limits import check_name
 from sayso.notify.address import console_link
 from sayso.runtime import Runtime, ledger_of
@@ -53,7 +53,7 @@ async def gateway(
         cli.note("This speaks MCP on stdin and stdout, and is for an MCP client to start. Ctrl-D stops it.")
     async with Runtime(db=config.db, notify=config.notify, advance="none") as runtime:
         ledger = ledger_of(runtime)
-        opener = Opener(ledger, cli.file.resolve(), config.db) if open_console else None
+        opener = PauseOpener(ledger, cli.file.resolve(), config.db) if open_console else None
         with config.naming_errors("gateway"):
             await config.gateway.stdio(
                 runtime, caller=caller, thread=thread, link=partial(console_link, ledger), on_pause=opener

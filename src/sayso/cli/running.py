@@ -29,11 +29,13 @@ InterruptOn = Annotated[
     ),
 ]
 ReviewPlan = Annotated[bool, typer.Option("--review-plan", help="Pause every plan.")]
-ThreadId = Annotated[str | None, typer.Option("--thread", metavar="ID", help="Continue this conversation.")]
-Model = Annotated[
+ThreadOption = Annotated[
+    str | None, typer.Option("--thread", metavar="ID", help="Continue this conversation.")
+]
+ModelOption = Annotated[
     str | None, typer.Option("--model", metavar="PROVIDER:NAME", help="Use this model instead.")
 ]
-Context = Annotated[
+ContextOption = Annotated[
     list[str] | None,
     typer.Option(
         "--context", metavar="JSON", help="The thread's context: a JSON object, or NAME=TEXT, repeated."
@@ -52,10 +54,10 @@ async def run(
     interrupt: Interrupt = False,
     interrupt_on: InterruptOn = None,
     review_plan: ReviewPlan = False,
-    thread: ThreadId = None,
+    thread: ThreadOption = None,
     if_paused: IfPaused = "refuse",
-    model: Model = None,
-    context: Context = None,
+    model: ModelOption = None,
+    context: ContextOption = None,
     as_json: AsJson = False,
     by: By = None,
     groups: Groups = None,
@@ -78,9 +80,9 @@ async def chat(
     interrupt: Interrupt = False,
     interrupt_on: InterruptOn = None,
     review_plan: ReviewPlan = False,
-    thread: ThreadId = None,
-    model: Model = None,
-    context: Context = None,
+    thread: ThreadOption = None,
+    model: ModelOption = None,
+    context: ContextOption = None,
     by: By = None,
     groups: Groups = None,
 ) -> Exit:

@@ -17,7 +17,7 @@ def _text_or_table(model: Any) -> Any:
     return model
 
 
-Model = Annotated[Any, AfterValidator(_text_or_table)]
+ModelSetting = Annotated[Any, AfterValidator(_text_or_table)]
 Part = dict[str, Any]
 """A table that is checked when a command first needs it, so that a mistake in it stops no other command."""
 
@@ -30,7 +30,7 @@ class TopLevel(Table):
     db: str | None = None
     origin: str | None = None
     app: str | None = None
-    model: Model = None
+    model: ModelSetting = None
     agents: Part = {}
     mcp: Part = {}
     gateway: Part | None = None
@@ -44,8 +44,8 @@ class AgentTable(Table):
     tools: tuple[str, ...] = ()
     workers: tuple[str, ...] = ()
     graph: str | None = None
-    model: Model = None
-    models: dict[str, Model] = {}
+    model: ModelSetting = None
+    models: dict[str, ModelSetting] = {}
     policy: Part = {}
     template: Any = None
     prompt: Any = None

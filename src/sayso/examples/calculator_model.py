@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 
 from sayso.agents.templates.planning import MOST_STEPS
 from sayso.examples.arithmetic import NUMBER, Number, Unreadable, literal, number, operation, read
-from sayso.examples.offline import OfflineModel, Outcome, this_turn
+from sayso.examples.offline import OfflineModel, PastCall, this_turn
 from sayso.testing import call, reply
 
 _TOOLS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mult", ast.Div: "div"}
@@ -51,7 +51,7 @@ class CalculatorModel(OfflineModel):
         except _Stuck as problem:
             return AIMessage(f"FAILED: {problem}" if role else f"I could not finish. {problem}")
 
-    def _solve(self, task: str, outcomes: list[Outcome]) -> Number:
+    def _solve(self, task: str, outcomes: list[PastCall]) -> Number:
         plans = [each for each in outcomes if each.name == "plan"]
         evaluator = _Evaluator(self.tool_names, outcomes[len(plans) :], {})
         if "plan" not in self.tool_names or len(_split(read(task))) < 2:
@@ -66,7 +66,7 @@ class CalculatorModel(OfflineModel):
 class _Evaluator:
     """Goes through an expression, taking the results so far in order, until it comes to one that is missing."""
 
-    def __init__(self, tools: Sequence[str], outcomes: Iterable[Outcome], known: dict[str, Number]) -> None:
+    def __init__(self, tools: Sequence[str], outcomes: Iterable[PastCall], known: dict[str, Number]) -> None:
         self._tools, self._outcomes, self._known = tools, iter(outcomes), known
 
     def step(self, step: str, place: int) -> tuple[str, Number]:
@@ -105,7 +105,7 @@ class _Evaluator:
         return [_number_in(outcome) for outcome in outcomes]
 
 
-def _number_in(outcome: Outcome) -> Number:
+def _number_in(outcome: PastCall) -> Number:
     text = outcome.text.replace(" Do not propose it again.", "").replace(" Do not repeat it.", "")
     numbers = re.findall(rf"-?{NUMBER}", text)
     if text.startswith("I could not finish. "):

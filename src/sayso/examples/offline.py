@@ -17,7 +17,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PastCall:
     """A call that the model proposed, and the result that it was sent."""
 
     name: str
@@ -77,7 +77,7 @@ class OfflineModel(BaseChatModel):
         yield ChatGenerationChunk(message=last, generation_info=reply.response_metadata)
 
 
-def this_turn(messages: Sequence[BaseMessage]) -> tuple[BaseMessage, list[Outcome]]:
+def this_turn(messages: Sequence[BaseMessage]) -> tuple[BaseMessage, list[PastCall]]:
     """The latest task, and what has come of each call since, in order. A critic's feedback is not a task."""
     start = max(
         place
@@ -91,5 +91,5 @@ def this_turn(messages: Sequence[BaseMessage]) -> tuple[BaseMessage, list[Outcom
         elif isinstance(message, ToolMessage) and (call := proposed.get(message.tool_call_id)):
             edited = message.text.startswith("[A reviewer changed")
             text = message.text.partition("\n")[2] if edited else str(message.text)
-            outcomes.append(Outcome(call["name"], call["args"], text, message.status != "error"))
+            outcomes.append(PastCall(call["name"], call["args"], text, message.status != "error"))
     return messages[start], outcomes

@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from platformdirs import user_data_path
 
 from sayso.agents.agent import Agent
-from sayso.examples.offline import OfflineModel, Outcome, this_turn
+from sayso.examples.offline import OfflineModel, PastCall, this_turn
 from sayso.policy import Budget, Policy
 from sayso.testing import call, reply
 
@@ -73,7 +73,7 @@ class ResearcherModel(OfflineModel):
         return AIMessage("\n".join({each.args["topic"]: each.text for each in outcomes}.values()))
 
 
-def _delete(text: str, outcomes: list[Outcome]) -> AIMessage:
+def _delete(text: str, outcomes: list[PastCall]) -> AIMessage:
     if outcomes:
         return AIMessage("\n".join(each.text for each in outcomes))
     words = (word.strip("\"'`,;!?").rstrip(".") for word in text.split())

@@ -108,7 +108,7 @@ def pending(call: ExternalCall, link: str | None, again: str, within: timedelta)
     )
 
 
-def refusal(text: str, meta: dict[str, Any] | None = None) -> types.CallToolResult:
+def error_result(text: str, meta: dict[str, Any] | None = None) -> types.CallToolResult:
     """An error result, which a model gets to read and no client takes for done."""
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True, _meta=meta)
 
@@ -152,4 +152,4 @@ def _reviewers_result(call: ExternalCall, schema: dict[str, Any] | None) -> type
         with suppress(Invalid):
             if structured := check_args(schema, structured):
                 return types.CallToolResult(content=content, structured_content=structured)
-    return refusal(f"A reviewer answered in place of the tool: {_told(call)}")
+    return error_result(f"A reviewer answered in place of the tool: {_told(call)}")

@@ -15,7 +15,7 @@ QUIET_SECONDS = 3
 """A pause that comes this soon after a page was opened gets no page of its own, since that inbox lists it."""
 
 
-class Opener:
+class PauseOpener:
     """Opens each pause once. It starts a console for the ledger if none is running."""
 
     def __init__(self, ledger: Ledger, settings: Path, db: str) -> None:

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from sayso.gate.screening import described_tool
 from sayso.records import ToolInfo
-from sayso.tools.schema import check_args, dotted, refusal
+from sayso.tools.schema import check_args, dotted, invalid_arguments
 from sayso.tools.tool import Tool
 
 READ = "resources/read"
@@ -61,5 +61,5 @@ def _validate_sampling(args: dict[str, Any]) -> dict[str, Any]:
     try:
         types.CreateMessageRequestParams.model_validate(args)
     except ValidationError as error:
-        raise refusal({dotted(each["loc"]): each["msg"] for each in error.errors()}) from None
+        raise invalid_arguments({dotted(each["loc"]): each["msg"] for each in error.errors()}) from None
     return args

@@ -21,7 +21,7 @@ from sayso.gateway.exchange import Caller, Exchange, Exchanges, RequestContext, 
 from sayso.gateway.listings import Listings
 from sayso.gateway.recipients import Clients
 from sayso.gateway.request_tools import PROMPT, READ, SAMPLE
-from sayso.gateway.subscriptions import MOST_SUBSCRIPTIONS, Session, Subscriptions
+from sayso.gateway.subscriptions import MOST_SUBSCRIPTIONS, ClientState, Subscriptions
 from sayso.gateway.upstream import Upstream
 from sayso.runtime import upkeep
 from sayso.tools.connection import to_wire
@@ -139,7 +139,7 @@ class GatewayServer(Server[Any]):
             level = (await self._session(context)).log_level
         return Exchange(context, replace(caller, thread=thread), level)
 
-    async def _session(self, context: RequestContext) -> Session:
+    async def _session(self, context: RequestContext) -> ClientState:
         caller = self._identify(context)
         return await self.subscriptions.session(caller.name, caller.session, context.session)
 
@@ -187,9 +187,9 @@ class GatewayServer(Server[Any]):
             listed = upstream.listed.get(params.name)
             result = answers.tool_result(call, listed, any_output=is_stateless(exchange.context))
         except answers.NoResult as error:
-            return answers.refusal(error.message, error.data)
+            return answers.error_result(error.message, error.data)
         except SaysoError as error:
-            return answers.refusal(answers.public(error))
+            return answers.error_result(answers.public(error))
         self._listings.note_links(upstream, result.content)
         return result
 
@@ -243,7 +243,7 @@ class GatewayServer(Server[Any]):
         """A 2026 client follows resources for as long as this request lasts. It is told which it got."""
         exchange, session, wanted = (
             await self._exchange(context),
-            Session(context.session),
+            ClientState(context.session),
             params.notifications,
         )
         try:

@@ -20,7 +20,7 @@ _SEND_SECONDS = 5
 
 
 @dataclass(eq=False)
-class Session:
+class ClientState:
     """What is kept for a client between its requests or, under the 2026 protocol, while it listens."""
 
     channel: ServerSession
@@ -47,11 +47,11 @@ class Subscriptions:
     def __init__(self) -> None:
         self._bus = InMemorySubscriptionBus()
         self.listen = ListenHandler(self._bus)
-        self._sessions: dict[tuple[str, str | None], Session] = {}
+        self._sessions: dict[tuple[str, str | None], ClientState] = {}
 
-    async def session(self, caller: str, id: str | None, channel: ServerSession) -> Session:
+    async def session(self, caller: str, id: str | None, channel: ServerSession) -> ClientState:
         """The client's session. Past the limit, the one that has been silent for longest is forgotten."""
-        session = self._sessions[caller, id] = self._sessions.pop((caller, id), Session(channel))
+        session = self._sessions[caller, id] = self._sessions.pop((caller, id), ClientState(channel))
         if len(self._sessions) > MOST_SESSIONS:
             await self.end_session(*next(iter(self._sessions)))
         return session

@@ -1,4 +1,4 @@
-"""Calls."""
+"""Reads and writes calls, moves them from one status to the next, and finds the same call made earlier."""
 
 import hashlib
 import json

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 from sqlalchemy import Text, bindparam, func, or_, select, type_coerce
 
 from sayso.ledger import calls, subjects, tables
-from sayso.ledger.subjects import Path, Sighting
+from sayso.ledger.subjects import JsonPath, Sighting
 from sayso.ledger.transaction import Tx
 from sayso.records import Evidence, Pause
 
@@ -83,7 +83,7 @@ def complete(tx: Tx, pause: Pause) -> Pause:
 
 
 def _evidence(tx: Tx, pause: Pause) -> Iterator[Evidence]:
-    named: dict[str, Path] = {}
+    named: dict[str, JsonPath] = {}
     for path, value in sorted(
         subjects.named_by(pause.shown.args), key=lambda each: not subjects.is_name(*each)
     ):
@@ -126,7 +126,7 @@ def _results(tx: Tx, pause: Pause, values: list[str]) -> list[dict[str, Any]]:
     return sorted(seen, key=lambda row: (row["ended_at"], row["id"]), reverse=True)
 
 
-def _fits(sighting: Sighting, argument: Path, tool: str) -> bool:
+def _fits(sighting: Sighting, argument: JsonPath, tool: str) -> bool:
     """Whether the value means the same in the result as in the paused call's argument."""
     if sighting.how == "mentioned" and not subjects.is_name(argument, sighting.value):
         return False

@@ -1,4 +1,4 @@
-"""Pauses, and the decisions on them."""
+"""Opens, lists, escalates and closes pauses, and stores the decisions on them."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Runs."""
+"""Reads and writes runs, and moves them from one status to the next."""
 
 import json
 from collections.abc import Collection

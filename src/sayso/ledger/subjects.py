@@ -47,7 +47,7 @@ _LATEST = (
     .limit(3)
 )
 
-Path = tuple[str | int, ...]
+JsonPath = tuple[str | int, ...]
 
 
 class Sighting(NamedTuple):
@@ -57,7 +57,7 @@ class Sighting(NamedTuple):
     how: Literal["asked", "about", "mentioned"]
     """The call asked for it; the record is about it; or it is only one of the record's fields."""
     record: Any
-    path: Path
+    path: JsonPath
     """The names that lead to the value, which say what kind of thing it is."""
 
 
@@ -126,7 +126,7 @@ def sightings(args: dict[str, Any], data: Any, most: int, *, mentions: bool = Tr
                 yield Sighting(field[1], "about" if field is own else "mentioned", node, field[0])
 
 
-def _asked_for(args: dict[str, Any], data: Any) -> tuple[Path, str] | None:
+def _asked_for(args: dict[str, Any], data: Any) -> tuple[JsonPath, str] | None:
     """The argument that says what the whole result is about, if one does."""
     given = _values((), args)
     names = [each for each in given if is_name(*each)] or (given if len(given) == 1 else [])
@@ -134,23 +134,23 @@ def _asked_for(args: dict[str, Any], data: Any) -> tuple[Path, str] | None:
     return min(names, key=lambda each: each[1] not in held, default=None)
 
 
-def named_by(args: dict[str, Any]) -> Iterator[tuple[Path, str]]:
+def named_by(args: dict[str, Any]) -> Iterator[tuple[JsonPath, str]]:
     """The values in a call's arguments that could be subjects, from the top down."""
     for path, node in islice(_containers(args), _INDEXED_FROM):
         yield from _values(path, node)
 
 
-def is_name(path: Path, value: str) -> bool:
+def is_name(path: JsonPath, value: str) -> bool:
     """Whether a value seems to name one thing, as "A-7" does and "economy" does not."""
     return _id_rank(_last_name(path)) != _NO_ID or bool(_LOOKS_LIKE_ID.fullmatch(value))
 
 
-def kind_of(path: Path) -> set[str]:
+def kind_of(path: JsonPath) -> set[str]:
     """The words of a field's name that say what it names: "order" for `order_id`."""
     return {word.removesuffix("s") for word in _words(_last_name(path)) if word not in _ID_WORDS}
 
 
-def _last_name(path: Path) -> str:
+def _last_name(path: JsonPath) -> str:
     return next((step for step in reversed(path) if isinstance(step, str)), "")
 
 
@@ -170,15 +170,15 @@ def _children(node: Any) -> Iterator[tuple[str | int, Any]]:
     return islice(node.items() if isinstance(node, dict) else enumerate(node), _FIELDS)
 
 
-def _containers(data: Any) -> Iterator[tuple[Path, Any]]:
-    waiting: deque[tuple[Path, Any]] = deque([((), data)] if isinstance(data, dict | list) else [])
+def _containers(data: Any) -> Iterator[tuple[JsonPath, Any]]:
+    waiting: deque[tuple[JsonPath, Any]] = deque([((), data)] if isinstance(data, dict | list) else [])
     while waiting:
         path, node = waiting.popleft()
         yield path, node
         waiting.extend(((*path, key), each) for key, each in _children(node) if isinstance(each, dict | list))
 
 
-def _values(path: Path, node: Any) -> list[tuple[Path, str]]:
+def _values(path: JsonPath, node: Any) -> list[tuple[JsonPath, str]]:
     """The short texts and whole numbers directly in an object or a list."""
     return [
         ((*path, key), text)

@@ -1,4 +1,4 @@
-"""Threads."""
+"""Reads and writes threads, with their context and what reviewers have allowed in them."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -20,8 +20,8 @@ from sayso.server import bounds
 from sayso.server.failures import Refusal
 from sayso.server.identity import Identity
 
-Answer = Identity | Reviewer | None
-Authenticate = Callable[[Request], Answer | Awaitable[Answer]]
+Identified = Identity | Reviewer | None
+Authenticate = Callable[[Request], Identified | Awaitable[Identified]]
 
 _REMEMBERED = 10_000
 """Addresses, and credentials, that the limit on failed sign-ins keeps track of."""
@@ -33,12 +33,12 @@ def bearer(request: Request) -> str | None:
 
 
 def by_token(
-    runtime: Runtime, otherwise: Callable[[Request], Awaitable[Answer]] | None = None
+    runtime: Runtime, otherwise: Callable[[Request], Awaitable[Identified]] | None = None
 ) -> Authenticate:
     """Accepts the ledger's tokens, and `SAYSO_TOKEN` as the owner's."""
     owner = os.environ.get("SAYSO_TOKEN", "").strip()
 
-    async def authenticate(request: Request) -> Answer:
+    async def authenticate(request: Request) -> Identified:
         if (secret := bearer(request)) is None:
             return None
         if owner and hmac.compare_digest(tokens.digest(secret), tokens.digest(owner)):

@@ -13,7 +13,7 @@ from sayso.terminal import wording
 from sayso.terminal.code_views import code_views, folder
 from sayso.terminal.text import counted, label, literal, one_line, short, spell, trail, visible
 
-Row = tuple[str, Text]
+CardRow = tuple[str, Text]
 
 _TITLES = {
     "tool": "Tool call",
@@ -54,7 +54,7 @@ def _wrapped(console: Console, text: Text) -> Iterator[Text]:
         yield (Text(" " * indent) if number else text[:indent]) + line
 
 
-def _rows(pause: Pause) -> Iterator[Row]:
+def _rows(pause: Pause) -> Iterator[CardRow]:
     call = pause.call
     views = code_views(pause) if call.kind == "tool" else {}
     request = [("Request", Text(one_line(pause.request, 200), "dim"))] if pause.request else []
@@ -104,7 +104,7 @@ def _rows(pause: Pause) -> Iterator[Row]:
         yield "Reach", Text(f"An allowance holds {wording.reach(pause)}.", "dim")
 
 
-def _subject(pause: Pause, views: Mapping[str, list[Text]]) -> Iterator[Row]:
+def _subject(pause: Pause, views: Mapping[str, list[Text]]) -> Iterator[CardRow]:
     kind, shown = pause.call.kind, pause.shown
     if steps := plan_steps(pause):
         for number, step in enumerate(steps, 1):

@@ -25,7 +25,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from sayso.errors import Invalid
-from sayso.tools.schema import Path, check_shape, dotted, refusal, unknown_keys
+from sayso.tools.schema import JsonPath, check_shape, dotted, invalid_arguments, unknown_keys
 
 HIDDEN: Any = object()
 """The default of a field that sayso fills in. Not being JSON, it is never shown."""
@@ -62,19 +62,19 @@ class Arguments:
                 shown = self._read(given)[1]
             except Invalid as error:
                 if given is args:
-                    raise refusal(error.fields | unknown) from None
+                    raise invalid_arguments(error.fields | unknown) from None
                 shown = self._as_written(args, given, error)
                 if not any(differences(self._as_written(shown, self._read(shown)[1], error), shown)):
                     return shown
-                raise refusal(dict.fromkeys(error.fields, _UNSTEADY)) from None
+                raise invalid_arguments(dict.fromkeys(error.fields, _UNSTEADY)) from None
             if unknown:
-                raise refusal(unknown)
+                raise invalid_arguments(unknown)
             changed = list(differences(given, shown))
             if not changed:
                 return shown
             check_shape(shown)
             given = shown
-        raise refusal(dict.fromkeys(changed, _UNSTEADY))
+        raise invalid_arguments(dict.fromkeys(changed, _UNSTEADY))
 
     def parse(self, args: dict[str, Any]) -> BaseModel:
         """The values that validated arguments stand for. Raises `Invalid` if they are no longer those."""
@@ -83,7 +83,7 @@ class Arguments:
         # Only text that its type has parsed may differ. Validating again would not catch a random validator.
         only_parsed = not any(differences(args, shown | _parsed_texts(args, shown)))
         if changed and not (only_parsed and not any(differences(args, self.validate(args)))):
-            raise refusal(dict.fromkeys(changed, _UNSTEADY))
+            raise invalid_arguments(dict.fromkeys(changed, _UNSTEADY))
         return parsed
 
     def _read(self, args: dict[str, Any]) -> tuple[BaseModel, dict[str, Any]]:
@@ -91,11 +91,11 @@ class Arguments:
             parsed = self.model.model_validate_json(json.dumps(args))
             return parsed, as_shown(parsed, args, ())
         except ValidationError as error:
-            raise refusal(_problems(error, args)) from None
+            raise invalid_arguments(_problems(error, args)) from None
         except Invalid:
             raise
         except Exception as error:  # pydantic lets anything but a ValueError out of a validator
-            raise refusal(
+            raise invalid_arguments(
                 {"args": f"a validator raised {type(error).__name__}: {str(error)[:300]}"}
             ) from error
 
@@ -114,7 +114,7 @@ def require_unchanged(args: dict[str, Any], values: Mapping[str, Any]) -> None:
     if changed := [
         name for name, item in (shown | _parsed_texts(given, shown)).items() if item != given[name]
     ]:
-        raise refusal(dict.fromkeys(changed, _UNSTEADY))
+        raise invalid_arguments(dict.fromkeys(changed, _UNSTEADY))
 
 
 def _parsed_texts(args: dict[str, Any], shown: dict[str, Any]) -> dict[str, str]:
@@ -140,14 +140,14 @@ class _Schema(GenerateJsonSchema):
         return {word: each for word, each in described.items() if word != "default"}
 
 
-def as_shown(value: Any, given: Any = None, path: Path = ()) -> Any:
+def as_shown(value: Any, given: Any = None, path: JsonPath = ()) -> Any:
     """The JSON for a validated value.
 
     Pydantic's own dump will not do: it masks secrets, drops excluded fields, uses other aliases and runs
     serializers, so a reviewer would see one thing and the tool get another.
     """
     if isinstance(given, bool) and isinstance(value, Number) and not isinstance(value, bool):
-        raise refusal({dotted(path): "should be a number, not true or false"})
+        raise invalid_arguments({dotted(path): "should be a number, not true or false"})
     if isinstance(value, Enum):
         return as_shown(value.value, None, path)
     if value is None or type(value) in (str, int, float, bool):
@@ -180,7 +180,7 @@ def as_shown(value: Any, given: Any = None, path: Path = ()) -> Any:
         return given  # a class of the user's, which its own validator builds from this
 
 
-def _fields(value: Any, given: dict[str, Any], path: Path) -> Iterator[tuple[str, Any]]:
+def _fields(value: Any, given: dict[str, Any], path: JsonPath) -> Iterator[tuple[str, Any]]:
     for name, key, optional in _layout(value.__class__):
         item = getattr(value, name)
         if key in given or not (optional or isinstance(item, _SECRETS)):
@@ -240,7 +240,7 @@ def unseen_in(converted: Any, shown: Any) -> Iterator[str]:
             yield dotted(path)
 
 
-def _leaves(one: Any, other: Any, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
+def _leaves(one: Any, other: Any, path: JsonPath = ()) -> Iterator[tuple[JsonPath, Any, Any]]:
     """Two JSON values side by side, as deep as they have the same shape."""
     if isinstance(one, dict) and isinstance(other, dict):
         for key in one | other:

@@ -20,7 +20,7 @@ from sayso.tools.signatures import parameters_of
 from sayso.tools.tool import Context, Result, Tool, is_context
 
 
-class Function:
+class ToolFunction:
     """A function with the arguments that it takes as JSON.
 
     A model has to be able to write every argument that the function needs, or this raises `ConfigError`. Where

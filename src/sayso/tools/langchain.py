@@ -20,7 +20,7 @@ from sayso.errors import ConfigError, quoted
 from sayso.tools.arguments import HIDDEN, Arguments, require_unchanged
 from sayso.tools.calling import call, convert
 from sayso.tools.results import to_json
-from sayso.tools.schema import check_args, refusal
+from sayso.tools.schema import check_args, invalid_arguments
 from sayso.tools.tool import Context, Result, Tool, is_context
 
 _UNLISTED: Any = SkipJsonSchema[Any]  # type: ignore[misc]
@@ -37,7 +37,7 @@ def from_langchain(tool: BaseTool) -> Tool:
         def validate(args: dict[str, Any]) -> dict[str, Any]:
             checked = check_args(schema, args)
             if taken := hidden.keys() & checked:
-                raise refusal(dict.fromkeys(taken, "is filled in for the tool, and cannot be set"))
+                raise invalid_arguments(dict.fromkeys(taken, "is filled in for the tool, and cannot be set"))
             return checked
     else:
         arguments = _arguments(tool, hidden)

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from sayso.errors import ConfigError, quoted
-from sayso.tools.functions import Function
+from sayso.tools.functions import ToolFunction
 from sayso.tools.mcp import McpServer
 from sayso.tools.tool import Tool
 
@@ -24,7 +24,7 @@ def to_tool(spec: Any) -> Tool:
     if langchain and isinstance(spec, type) and issubclass(spec, langchain.BaseTool):
         raise ConfigError(f"{spec.__name__} is a class of tools. Give an instance: {spec.__name__}().")
     if callable(spec):
-        return Function(spec).tool
+        return ToolFunction(spec).tool
     raise ConfigError(
         f"{quoted(spec)} is a {type(spec).__name__}, not a tool. "
         "Give a function, a LangChain tool or an McpServer."

@@ -22,7 +22,7 @@ _NUMERAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 ANY_KIND = frozenset({"string", "integer", "number", "boolean", "object", "array", "null"})
 """What a schema admits if it does not name a type."""
 
-Path = tuple[str | int, ...]
+JsonPath = tuple[str | int, ...]
 
 
 def check_args(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, Any]:
@@ -38,7 +38,7 @@ def check_args(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, Any]:
             walk = SchemaWalk(schema)
             walk.visit(schema, filled, (), fill=True)
             if problems := dict(walk.errors(args)) | walk.unknown:
-                raise refusal(problems)
+                raise invalid_arguments(problems)
             # Defaults that are each valid can still break a rule about the whole, such as `oneOf`.
             return filled if filled == args or walk.fits(schema, filled) else deepcopy(args)
     except Invalid:
@@ -69,7 +69,7 @@ def convert_args(schema: dict[str, Any], args: dict[str, Any]) -> dict[str, Any]
 def check_shape(args: object) -> None:
     """Raise `Invalid` unless `args` is a JSON object within the limits."""
     if not isinstance(args, dict):
-        raise refusal({"args": "must be an object of names and values"})
+        raise invalid_arguments({"args": "must be an object of names and values"})
     check_json(args, "args", ARGS_SIZE)
 
 
@@ -88,7 +88,7 @@ def with_decimals(schema: Mapping[str, Any], args: Mapping[str, Any]) -> dict[st
     return read
 
 
-def refusal(problems: Mapping[str, str]) -> Invalid:
+def invalid_arguments(problems: Mapping[str, str]) -> Invalid:
     """The error for these problems, each under the dotted path of its field."""
     fields = {mend(path[:200]): mend(text) for path, text in list(problems.items())[:_MOST_PROBLEMS]}
     listed = " ".join(
@@ -108,7 +108,7 @@ class SchemaWalk:
         self.root = root
         self.unknown: dict[str, str] = {}
 
-    def visit(self, schema: Any, value: Any, path: Path, *, fill: bool) -> None:
+    def visit(self, schema: Any, value: Any, path: JsonPath, *, fill: bool) -> None:
         if isinstance(value, dict):
             self._object(list(self._parts(schema, value)), value, path, fill)
         elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
@@ -174,7 +174,7 @@ class SchemaWalk:
             map(self._takes_a_number, [*inner, self._target(schema)])
         )
 
-    def _object(self, parts: list[dict[str, Any]], value: dict[str, Any], path: Path, fill: bool) -> None:
+    def _object(self, parts: list[dict[str, Any]], value: dict[str, Any], path: JsonPath, fill: bool) -> None:
         known: dict[str, list[Any]] = {}
         for part in parts:
             for key, child in part.get("properties", {}).items():

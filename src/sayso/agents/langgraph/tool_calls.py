@@ -35,7 +35,7 @@ from sayso.tools.calling import convert
 from sayso.tools.results import to_json
 from sayso.tools.tool import Context, Result, Tool
 
-Runtime = ToolRuntime[Any, Any]
+GraphRuntime = ToolRuntime[Any, Any]
 
 PARALLEL = "sayso_parallel"
 """In `configurable`: the agent's `parallel` setting."""
@@ -53,7 +53,7 @@ def task_of(config: RunnableConfig) -> GraphTask:
     return task
 
 
-def tool_runtime(state: Any, id: str | None, config: RunnableConfig, tools: list[BaseTool]) -> Runtime:
+def tool_runtime(state: Any, id: str | None, config: RunnableConfig, tools: list[BaseTool]) -> GraphRuntime:
     """What a `ToolNode` would give a tool that asks for a `ToolRuntime`."""
     node = get_runtime()
     return ToolRuntime(
@@ -106,7 +106,7 @@ class GraphCall:
     def __init__(
         self,
         asked: Proposal,
-        runtime: Runtime,
+        runtime: GraphRuntime,
         original: BaseTool | None,
         messages_key: str,
         by_id: bool = False,

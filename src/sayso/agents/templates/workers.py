@@ -12,7 +12,7 @@ from sayso.gate.proposals import AgentScope
 from sayso.ledger import Ledger, calls
 from sayso.records import AgentInfo, Run, ToolInfo
 from sayso.tools.results import to_json
-from sayso.tools.schema import check_args, refusal
+from sayso.tools.schema import check_args, invalid_arguments
 from sayso.tools.tool import Context, Result, Tool
 
 _SCHEMA = {
@@ -70,5 +70,5 @@ def as_tool(worker: Worker) -> Tool:
 def _validate(args: dict[str, Any]) -> dict[str, Any]:
     args = check_args(_SCHEMA, args)
     if not args["task"].strip():
-        raise refusal({"task": "should say what to do"})
+        raise invalid_arguments({"task": "should say what to do"})
     return args

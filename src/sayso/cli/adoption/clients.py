@@ -10,12 +10,14 @@ import jsonc
 
 from sayso.errors import ConfigError
 
-Client = Literal["claude-code", "claude-desktop", "codex", "copilot", "cursor", "gemini", "vscode", "other"]
+ClientKind = Literal[
+    "claude-code", "claude-desktop", "codex", "copilot", "cursor", "gemini", "vscode", "other"
+]
 
 FILE_SIZE = 100_000_000
 """The most bytes in a client's file. Claude Code keeps its history in the one that lists its servers."""
 
-_BY_FOLDER: dict[str, Client] = {
+_BY_FOLDER: dict[str, ClientKind] = {
     ".codex": "codex",
     ".copilot": "copilot",
     ".cursor": "cursor",
@@ -23,7 +25,7 @@ _BY_FOLDER: dict[str, Client] = {
     ".github": "copilot",
     ".vscode": "vscode",
 }
-_BY_NAME: dict[str, Client] = {
+_BY_NAME: dict[str, ClientKind] = {
     ".claude.json": "claude-code",
     ".mcp.json": "claude-code",
     "claude_desktop_config.json": "claude-desktop",
@@ -35,7 +37,7 @@ _BY_NAME: dict[str, Client] = {
 @dataclass(frozen=True)
 class ClientFile:
     path: Path
-    client: Client
+    client: ClientKind
     keys: tuple[str, ...]
     """The path in the file under which the gateway has to be listed."""
     servers: dict[str, Any]

@@ -12,7 +12,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, Validation
 from sayso.cli.adoption.clients import ClientFile
 from sayso.errors import ConfigError, quoted
 
-Text = Annotated[
+ProcessText = Annotated[
     str, BeforeValidator(lambda value: json.dumps(value) if isinstance(value, int | float) else value)
 ]
 """Clients take a number or a boolean where a process needs text."""
@@ -30,16 +30,18 @@ class _Variable(BaseModel):
     name: str
 
 
-class Entry(BaseModel):
+class ClientEntry(BaseModel):
     """The keys that the clients use for a server. They differ little, so one model reads them all."""
 
     type: str = ""
     command: str = ""
-    args: list[Text] = []
+    args: list[ProcessText] = []
     cwd: str = ""
-    env: dict[str, Text | None] = {}
+    env: dict[str, ProcessText | None] = {}
     url: str = Field("", validation_alias=AliasChoices("httpUrl", "url", "serverUrl"))
-    headers: dict[str, Text | None] = Field({}, validation_alias=AliasChoices("headers", "http_headers"))
+    headers: dict[str, ProcessText | None] = Field(
+        {}, validation_alias=AliasChoices("headers", "http_headers")
+    )
     timeout: float | None = None
 
     enabled: bool = True
@@ -85,12 +87,14 @@ class Entry(BaseModel):
             yield "ask"
 
 
-def read_entry(written: Any) -> Entry:
+def read_entry(written: Any) -> ClientEntry:
     """Raises `ConfigError` with the reason if a gateway cannot stand in front of this server."""
     if not isinstance(written, dict):
         raise ConfigError("It should be an object with a command or a url.")
     try:
-        entry = Entry.model_validate({key: value for key, value in written.items() if value is not None})
+        entry = ClientEntry.model_validate(
+            {key: value for key, value in written.items() if value is not None}
+        )
     except ValidationError as error:
         first = error.errors()[0]
         raise ConfigError(f"Its {first['loc'][0]} {first['msg'].removeprefix('Input ')}.") from None
@@ -117,10 +121,10 @@ def read_entry(written: Any) -> Entry:
     return entry
 
 
-class Server:
+class AdoptedServer:
     """One of the client's servers. `table` is its `[mcp.NAME]`, for a `sayso.toml` in the folder `home`."""
 
-    def __init__(self, label: str, name: str, entry: Entry, source: ClientFile, home: Path) -> None:
+    def __init__(self, label: str, name: str, entry: ClientEntry, source: ClientFile, home: Path) -> None:
         self.label = label
         """Its name in the client's file."""
         self.name, self.entry, self._source = name, entry, source
@@ -133,7 +137,7 @@ class Server:
         table["start_timeout"] = entry.startup_timeout_sec or (entry.startup_timeout_ms or 0) / 1000
         self.table = {key: value for key, value in table.items() if value}
 
-    def _remote(self, entry: Entry) -> dict[str, Any]:
+    def _remote(self, entry: ClientEntry) -> dict[str, Any]:
         headers = self._values(entry.headers)
         # Codex sends none of these whose variable is unset.
         headers |= {key: self._read(name) for key, name in entry.env_http_headers.items() if os.getenv(name)}
@@ -141,7 +145,7 @@ class Server:
             headers["Authorization"] = f"Bearer {self._read(entry.bearer_token_env_var)}"
         return {"url": self._text(entry.url), "headers": headers}
 
-    def _local(self, entry: Entry, home: Path) -> dict[str, Any]:
+    def _local(self, entry: ClientEntry, home: Path) -> dict[str, Any]:
         passed = [each if isinstance(each, str) else each.name for each in entry.env_vars]
         env = {name: self._read(name, "" if name in os.environ else ":-") for name in passed}
         # The gateway starts a server in `home`, and its relative paths have to mean what they did.

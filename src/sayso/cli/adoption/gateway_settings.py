@@ -9,7 +9,7 @@ from typing import Any
 import tomlkit
 
 from sayso.cli.adoption.clients import ClientFile
-from sayso.cli.adoption.entries import Server, read_entry
+from sayso.cli.adoption.entries import AdoptedServer, read_entry
 from sayso.cli.adoption.restrictions import Restrictions
 from sayso.config.section import Section
 from sayso.errors import ConfigError
@@ -30,11 +30,11 @@ _ONLY = (
 
 async def adopt(
     source: ClientFile, restrictions: Restrictions, file: Path
-) -> tuple[list[Server], dict[str, str]]:
+) -> tuple[list[AdoptedServer], dict[str, str]]:
     """The servers that a gateway with its settings in `file` can have, and why each other one is left out."""
     names: set[str] = set()
 
-    async def start(label: str, written: Any) -> Server | str:
+    async def start(label: str, written: Any) -> AdoptedServer | str:
         name = re.sub(r"[^A-Za-z0-9_-]+", "-", label).strip("-") or "server"
         while name in names:
             name += "_"
@@ -42,7 +42,7 @@ async def adopt(
         try:
             entry = read_entry(written)
             restrictions.check(label, entry)
-            server = Server(label, name, entry, source, file.resolve().parent)
+            server = AdoptedServer(label, name, entry, source, file.resolve().parent)
             for tool in await _list_tools(server, file):
                 server.verdicts[tool.name] = restrictions.verdict(label, entry, tool)
         except ConfigError as error:
@@ -53,7 +53,7 @@ async def adopt(
     left_out = {
         label: why for label, why in zip(source.servers, results, strict=True) if isinstance(why, str)
     }
-    servers = [each for each in results if isinstance(each, Server)]
+    servers = [each for each in results if isinstance(each, AdoptedServer)]
     for place, server in enumerate(servers):
         if any(server.verdicts.keys() & earlier.verdicts for earlier in servers[:place]):
             server.table["prefix"] = prefix = f"{server.name}_"
@@ -64,14 +64,14 @@ async def adopt(
     return servers, left_out
 
 
-async def _list_tools(server: Server, file: Path) -> list[ToolInfo]:
+async def _list_tools(server: AdoptedServer, file: Path) -> list[ToolInfo]:
     settings = Section(file, server.table, f"mcp.{server.name}").value
     settings["cwd"] = file.resolve().parent / Path(settings.get("cwd", "")).expanduser()
     # As a gateway lists them: a server can have more tools for a client that answers its requests.
     return await Gateway([McpServer(server.name, **settings)]).tools()
 
 
-def sayso_toml(servers: list[Server]) -> str:
+def sayso_toml(servers: list[AdoptedServer]) -> str:
     """The tables of a `sayso.toml` for these servers."""
     policy: dict[str, Any] = {"default": "ask"}
     for then in ("allow", "ask", "deny"):
@@ -88,7 +88,9 @@ def sayso_toml(servers: list[Server]) -> str:
     return tomlkit.dumps(tables) + _POLICY + tomlkit.dumps({"gateway": {"policy": policy}})
 
 
-def client_settings(source: ClientFile, servers: list[Server], entry: dict[str, Any]) -> dict[str, Any]:
+def client_settings(
+    source: ClientFile, servers: list[AdoptedServer], entry: dict[str, Any]
+) -> dict[str, Any]:
     """What takes the servers' place in the client's file. `entry` has the gateway's command, args and env."""
     variables = {name: spelt for each in servers for name, spelt in each.variables.items()}
     # A client that gave up sooner than its servers do would cut their calls short.

@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
 
 from sayso.cli.adoption.clients import ClientFile, parse
-from sayso.cli.adoption.entries import Entry, read_entry
+from sayso.cli.adoption.entries import ClientEntry, read_entry
 from sayso.errors import ConfigError
 from sayso.hooks.clients import CLAUDE_CODE, CODEX
 from sayso.records import ToolInfo
@@ -27,7 +27,7 @@ class _ServerMatch(BaseModel):
     serverCommand: list[str] | None = None
     serverUrl: str = ""
 
-    def matches(self, name: str, entry: Entry) -> bool:
+    def matches(self, name: str, entry: ClientEntry) -> bool:
         by_url = bool(entry.url) and fnmatchcase(entry.url, self.serverUrl)
         return by_url or self.serverName == name or self.serverCommand == [entry.command, *entry.args]
 
@@ -62,7 +62,7 @@ class _Settings(BaseModel):
     mcp_servers: dict[str, Any] = {}
     """Codex merges the entries that a server has in the user's file and in the project's."""
 
-    def disables(self, name: str, entry: Entry) -> bool:
+    def disables(self, name: str, entry: ClientEntry) -> bool:
         off = [*self.disabledMcpServers, *self.disabledMcpjsonServers, *self.excluded_names]
         allowed = self.allowedMcpServers
         return (
@@ -103,14 +103,14 @@ class Restrictions:
                 raise ConfigError(f"{file}: {place} {first['msg'].removeprefix('Input ')}.") from None
         self._patterns = [pattern for _, each in self._settings for pattern in each.patterns()]
 
-    def check(self, name: str, entry: Entry) -> None:
+    def check(self, name: str, entry: ClientEntry) -> None:
         """Raise `ConfigError` if the server is switched off."""
         for file, settings in self._settings:
             if settings.disables(name, entry):
                 raise ConfigError(f"It is switched off in {file}.")
             read_entry(settings.mcp_servers.get(name, {}))
 
-    def verdict(self, server: str, entry: Entry, info: ToolInfo) -> str:
+    def verdict(self, server: str, entry: ClientEntry, info: ToolInfo) -> str:
         """The strictest that is said of the tool under any name. If nothing is, only a read-only one is allowed."""
         tool = info.name
         plain_server, plain_tool = (re.sub(r"[^\w-]", "_", each, flags=re.ASCII) for each in (server, tool))

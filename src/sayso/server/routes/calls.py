@@ -33,7 +33,7 @@ async def _no_other_parameters(request: Request) -> None:
             raise Invalid(f"{quoted(name)} {problem}.", fields={limits.mend(name[:200]): problem})
 
 
-Caller = Annotated[Access, needing("caller")]
+ExternalCaller = Annotated[Access, needing("caller")]
 router = APIRouter(
     prefix="/calls", tags=["calls"], route_class=JsonRoute, dependencies=[Depends(_no_other_parameters)]
 )
@@ -118,7 +118,7 @@ class Report(RequestBody):
     responses=_WITH_A_BODY
     | {200: {"model": ExternalCall, "description": "An earlier call that this repeats."}},
 )
-async def propose_call(access: Caller, new: NewCall, response: Response) -> ExternalCall:
+async def propose_call(access: ExternalCaller, new: NewCall, response: Response) -> ExternalCall:
     """Put a call to an external agent's policy. Setting `context` takes the role of that name."""
     if new.context is not None:
         require(access.who, "context")
@@ -136,7 +136,7 @@ async def propose_call(access: Caller, new: NewCall, response: Response) -> Exte
 
 @router.get("/{id}", responses=documented(404))
 async def get_call(
-    access: Caller,
+    access: ExternalCaller,
     id: str,
     wait: Annotated[
         float, Query(ge=0, le=bounds.WAIT_SECONDS, description="Seconds to hold while it waits for a person.")
@@ -148,7 +148,7 @@ async def get_call(
 
 
 @router.post("/{id}/claim", responses=_WITH_A_BODY)
-async def claim_call(access: Caller, id: str, request: ClaimRequest) -> Claimed:
+async def claim_call(access: ExternalCaller, id: str, request: ClaimRequest) -> Claimed:
     """Take the right to run an approved call. Exactly one claimant gets it."""
     limits.check_json(request.converted, "converted", limits.ARGS_SIZE)
     gate, claim = await _gate_of_call(access, id), request.claim or new_claim()
@@ -163,7 +163,7 @@ async def claim_call(access: Caller, id: str, request: ClaimRequest) -> Claimed:
 
 
 @router.post("/{id}/renew", responses=_WITH_A_BODY)
-async def renew_claim(access: Caller, id: str, renewal: Renewal) -> ExternalCall:
+async def renew_claim(access: ExternalCaller, id: str, renewal: Renewal) -> ExternalCall:
     """Keep a claim from lapsing while its tool runs."""
     gate = await _gate_of_call(access, id)
     if not await replace(gate, claim_seconds=renewal.seconds).renew(id, renewal.claim):
@@ -175,7 +175,7 @@ async def renew_claim(access: Caller, id: str, renewal: Renewal) -> ExternalCall
 
 
 @router.post("/{id}/result", responses=_WITH_A_BODY)
-async def report_result(access: Caller, id: str, report: Report) -> ExternalCall:
+async def report_result(access: ExternalCaller, id: str, report: Report) -> ExternalCall:
     """Say what came of a claimed call. After the claim's deadline, it is recorded as `late`."""
     return await (await _gate_of_call(access, id)).report(id, report.claim, report.outcome())
 

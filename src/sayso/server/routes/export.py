@@ -21,7 +21,7 @@ from sayso.tools.results import as_text
 
 router = APIRouter(tags=["export"])
 
-Entry = dict[str, Any]
+ExportedCall = dict[str, Any]
 
 _BATCH = 200
 _calls, _runs = tables.calls.c, tables.runs.c
@@ -57,7 +57,7 @@ async def export(
     where += await access.read(partial(access.scope.threads, thread=_runs.thread))
     first = await access.read(partial(_page, where=where, cursor=None))
 
-    async def chunks(page: Page[Entry]) -> AsyncIterator[str]:
+    async def chunks(page: Page[ExportedCall]) -> AsyncIterator[str]:
         if format == "csv":
             yield "\ufeff" + _csv([_COLUMNS])  # without the mark, Excel does not read it as UTF-8
         while True:
@@ -70,9 +70,9 @@ async def export(
     return StreamingResponse(chunks(first), media_type=_MEDIA[format], headers=headers)
 
 
-def _page(tx: Tx, where: Conditions, cursor: str | None) -> Page[Entry]:
-    def build(rows: list[Entry]) -> list[Entry]:
-        entries: dict[str, Entry] = {
+def _page(tx: Tx, where: Conditions, cursor: str | None) -> Page[ExportedCall]:
+    def build(rows: list[ExportedCall]) -> list[ExportedCall]:
+        entries: dict[str, ExportedCall] = {
             row["id"]: Call.model_validate(row).to_json()
             | {name: row[name] for name in _OF_RUN}
             | {"pauses": []}
@@ -86,7 +86,7 @@ def _page(tx: Tx, where: Conditions, cursor: str | None) -> Page[Entry]:
     return tx.page(_CALLS.where(*where), tables.calls, build, _BATCH, cursor, newest_first=False)
 
 
-def _cells(entry: Entry) -> list[str]:
+def _cells(entry: ExportedCall) -> list[str]:
     votes = [vote for pause in entry["pauses"] for vote in pause["decisions"]]
     flat = entry | {
         "path": " > ".join(entry["path"]),

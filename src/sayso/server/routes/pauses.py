@@ -1,4 +1,4 @@
-"""The inbox, and deciding."""
+"""The routes that list pauses, and that preview and take decisions on them."""
 
 import json
 from functools import partial
