@@ -208,6 +208,8 @@ class External(Record):
     """The folder from which the call's relative paths start."""
     thread_name: str | None = None
     """What the caller calls the thread, if it has named one."""
+    turn: str | None = None
+    """The turn of that thread in which the caller last made the call, if it names its turns."""
     idle: float | None = None
     """If set, the caller's calls that name no thread share one, until it makes none for this many seconds."""
 

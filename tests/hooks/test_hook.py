@@ -110,7 +110,20 @@ def test_a_rejected_call_is_refused_unasked_until_the_users_next_message(place, 
     hook = session.prompt().propose(command, "call-3")
     place.decide(command, type="respond", result="It is made already")
     assert re.search("did not run.*It is made already", denial(hook))
-    assert statuses(session) == ["rejected", "answered"]
+    assert statuses(session) == ["rejected", "rejected", "answered"]
+
+
+def test_a_rejection_stands_for_the_turn_in_which_the_model_hears_it(place, session, command):
+    hook = session.propose(command)
+    place.pause(command)
+    hook.kill()
+    assert hook.stdout.read() == ""
+    place.decide(command, type="reject", message="Not today")
+    session.prompt()
+    assert ["Not today" in denial(session.propose(command)) for _ in range(2)] == [True, True]
+    session.start("before", tool_name="Bash", tool_input={"command": command}, cwd="/")
+    place.pause(command)
+    assert statuses(session) == ["rejected", "rejected", "waiting"]
 
 
 def test_the_hook_gives_up_before_the_clients_timeout_and_a_retry_joins_the_pause(place, session, command):

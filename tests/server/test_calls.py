@@ -219,3 +219,21 @@ async def test_a_caller_past_a_limit_is_told_when_to_come_back(site, monkeypatch
 async def test_a_review_function_is_offered_an_external_calls_pause(sqlite_db):
     async with opened(sqlite_db, review=lambda pause: sayso.Approve()) as site:
         assert (await read(site, await propose(site), wait=60))["status"] == "approved"
+
+
+async def test_a_rejection_answers_the_repeats_of_its_call_only_within_a_named_turn(each_site):
+    site = each_site
+    first = await propose(site, thread="t", turn="1")
+    await decide(site, first, type="reject", message="Too much")
+    assert (await read(site, first))["status"] == "rejected"
+
+    repeat = await propose(site, thread="t", turn="1")
+    assert (repeat["status"], repeat["message"], repeat["pause"]) == ("rejected", "Too much", None)
+    assert repeat["id"] != first["id"]
+    for other in ({"args": {"amount": 5}}, {"thread": "u"}, {"cwd": "/"}, {"turn": "2"}):
+        assert (await propose(site, REFUND | {"thread": "t", "turn": "1"} | other))["status"] == "waiting"
+
+    unnamed = await propose(site, thread="v")
+    await decide(site, unnamed, type="reject")
+    assert (await read(site, unnamed))["status"] == "rejected"
+    assert (await propose(site, thread="v"))["status"] == "waiting"

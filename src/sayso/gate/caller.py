@@ -46,6 +46,8 @@ class CallRequest(StrictRecord):
     """The caller's own name for a conversation. Without one, the call has a thread to itself."""
     key: str | None = None
     """The caller's own name for this call. The same key in the same thread always means the same call."""
+    turn: str | None = None
+    """The caller's own name for a part of the thread. Within it, a rejection also answers the call's repeats."""
     args_schema: dict[str, Any] | None = Field(default=None, alias="schema")
     """The JSON Schema of the arguments. They, and any edit, are checked against it."""
     description: str = ""
@@ -59,7 +61,7 @@ class CallRequest(StrictRecord):
 
     def check(self) -> None:
         """Raise `Invalid` if any part is past its limit, or is not JSON."""
-        for name in ("name", "thread", "key"):
+        for name in ("name", "thread", "key", "turn"):
             if (value := getattr(self, name)) is not None:
                 limits.check_name(value, name)
         for name, value, size in (

@@ -62,13 +62,13 @@ class ExternalGate:
             found = await self.ledger.read(partial(self._look_up, known=known), brief=True)
             if not isinstance(found, CallRow):
                 store = partial(
-                    self._store, known=known, draft=found, screened=await self._screen(request, found)
+                    self._store, known=known, draft=found, screened=await self._screen(known, found)
                 )
             elif known.is_twin(found) and await self._is_alive(found):
                 known.passed_over.add(found.id)
                 continue
             else:
-                store = partial(self._join, id=found.id, claim=claim)
+                store = partial(self._join, id=found.id, known=known)
             if answer := await self.ledger.write(store, brief=True):
                 return answer
 
@@ -162,20 +162,25 @@ class ExternalGate:
         )
         scope = self._scope(self._tool(described))
         if thread is None:
-            return _Draft(run, True, scope, ThreadState(context=request.context or {}), [])
+            return _Draft(run, True, scope, ThreadState(context=request.context or {}), [], None)
         threads.check_context(thread, request.context)
-        return _Draft(run, False, scope, screening.read_state(tx, run, scope), known.in_doubt(tx, thread))
+        state = screening.read_state(tx, run, scope)
+        return _Draft(run, False, scope, state, known.in_doubt(tx, thread), known.rejected(tx, thread))
 
-    async def _screen(self, request: CallRequest, draft: "_Draft") -> Screened:
+    async def _screen(self, known: Recognition, draft: "_Draft") -> Screened:
+        request = known.request
         args = request.args if request.converted is None else request.converted
         call = screening.draft(draft.run, draft.scope, Proposal(calls.EXTERNAL_KEY, request.name, args))
-        call = call.model_copy(update={"external": self._external(request.cwd, request.thread)})
+        external = self._external(request.cwd, request.thread, request.turn)
+        call = call.model_copy(update={"external": external, "given": known.given})
         if call.ended_at:
             if self.tools is None:  # a request that does not fit its own schema is refused, and not recorded
                 screening.validated(draft.scope.tools[request.name], args)
             return Screened(call)
         tool, context = draft.scope.tools[request.name], self._context(call, draft.state)
-        earlier = next((each for each in draft.in_doubt if each.digest == call.digest), None)
+        earlier = draft.rejected or next(
+            (each for each in draft.in_doubt if each.digest == call.digest), None
+        )
         screened = await screening.screen(call, draft.scope, tool, draft.state, context, earlier)
         if screened.call.status != "approved":
             return screened
@@ -205,14 +210,16 @@ class ExternalGate:
             await asyncio.sleep(_TWIN_SECONDS)
         return call.status in ("running", "done", "error")
 
-    def _join(self, tx: Tx, id: str, claim: str | None) -> ExternalCall | None:
+    def _join(self, tx: Tx, id: str, known: Recognition) -> ExternalCall | None:
         """The earlier call, unless it turns out to have waited too long for this request."""
         self._note_caller(tx, calls.lock(tx, id))
         run, call = self._lock(tx, id)
         if (call.status, call.message) == ("expired", lifecycle.UNCOLLECTED) and recognition.has_ticket(run):
             recognition.give_up_ticket(tx, run)
             return None
-        return self._answer(tx, run, call, claim)
+        if call.external and (turn := known.request.turn) not in (None, call.external.turn):
+            call = calls.change(tx, call, external=call.external.model_copy(update={"turn": turn}))
+        return self._answer(tx, run, call, known.claim)
 
     def _check_room(self, tx: Tx) -> None:
         if self.caller and runs.count_open_external(tx, self.caller) >= limits.OPEN_CALLS:
@@ -277,7 +284,8 @@ class ExternalGate:
         """Store until when the caller waits, and for how long its settings now let an approval wait for it."""
         if call.ended_at or call.external is None:
             return call
-        if (external := self._external(call.external.cwd, call.external.thread_name)) == call.external:
+        external = self._external(call.external.cwd, call.external.thread_name, call.external.turn)
+        if external == call.external:
             return call
         tx.emit(call.run, call.thread, "call", call.id, call.status)  # an open card says whether it waits
         deadline = call.deadline
@@ -285,12 +293,13 @@ class ExternalGate:
             deadline += timedelta(seconds=external.collect_within - call.external.collect_within)
         return calls.change(tx, call, external=external, deadline=deadline)
 
-    def _external(self, cwd: str | None, thread_name: str | None) -> External:
+    def _external(self, cwd: str | None, thread_name: str | None, turn: str | None) -> External:
         return External(
             collect_within=self.agent.collect_within.total_seconds(),
             waits_until=self.waits_until,
             cwd=cwd,
             thread_name=thread_name,
+            turn=turn,
             idle=self.agent.idle.total_seconds() if self.agent.idle else None,
         )
 
@@ -313,6 +322,7 @@ class _Draft:
     scope: AgentScope
     state: ThreadState
     in_doubt: list[CallRow]
+    rejected: CallRow | None
 
 
 def find(tx: Tx, id: str) -> tuple[RunRow, CallRow]:

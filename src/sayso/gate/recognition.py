@@ -31,7 +31,7 @@ _EARLIER = (
     .order_by(_runs.created_at)
 )
 _RECENT = (
-    select(_calls.id, _calls.name, _calls.status)
+    select(_calls.id, _calls.name, _calls.status, _calls.given)
     .where(_calls.thread == bindparam("thread"))
     .order_by(_calls.seq.desc())
     .limit(100)
@@ -40,6 +40,7 @@ _RECENT = (
 _IN_DOUBT = select(_RECENT.c.id).where(
     _RECENT.c.name == bindparam("name"), or_(_RECENT.c.status == "running", _RECENT.c.status == "unknown")
 )
+_REJECTED = select(_RECENT.c.id).where(_RECENT.c.given == bindparam("given"), _RECENT.c.status == "rejected")
 _NAMED = select(_threads.id).where(
     _threads.name == bindparam("name"),
     _threads.origin == bindparam("origin"),
@@ -119,6 +120,17 @@ class Recognition:
         started = (calls.get(tx, row["id"]) for row in rows)
         return [call for call in started if call.status == "unknown" or self._is_run_elsewhere(call)]
 
+    def rejected(self, tx: Tx, thread: ThreadRow) -> CallRow | None:
+        """The same call, if the request names a turn and a person has rejected that call in it."""
+        rows = tx.rows(_REJECTED, thread=thread.id, given=self.given) if self.request.turn else []
+        for call in (calls.get(tx, row["id"]) for row in rows):
+            if call.external and (call.external.turn, call.external.cwd) == (
+                self.request.turn,
+                self.request.cwd,
+            ):
+                return call
+        return None
+
     def _is_run_elsewhere(self, call: CallRow) -> bool:
         holder = call.claims[-1]
         is_own = is_of_this_process(holder) or are_of_one_process(holder, self.claim)
@@ -161,6 +173,11 @@ class Recognition:
         return self.agent.origin, self.agent.name, self.caller
 
     @cached_property
+    def given(self) -> str:
+        """A digest of the call as its caller gave it, before any conversion."""
+        return calls.digest(self.request.name, self.request.args)
+
+    @cached_property
     def _key(self) -> str:
         return _KEYED + _digest(*self._owner, self.request.thread, self.request.key)
 
@@ -168,8 +185,7 @@ class Recognition:
     def _ticket(self) -> str:
         request = self.request
         where = [request.thread, request.cwd] if request.thread or request.cwd else []
-        call = calls.digest(request.name, request.args)
-        return _digest(self.agent.origin, self.caller, self.place or self.agent.name, call, *where)
+        return _digest(self.agent.origin, self.caller, self.place or self.agent.name, self.given, *where)
 
 
 def has_ticket(run: RunRow) -> bool:

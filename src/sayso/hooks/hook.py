@@ -47,16 +47,9 @@ class Hook:
 
     def before(self) -> Json:
         name, args = self._field("tool_name", str), self._field("tool_input", dict)
-        fingerprint = storage.digest(self._fingerprint(args), self._event.get("cwd"))
-        if reason := self._session.rejection(fingerprint):
-            return self._protocol.deny(reason)
-
         call, claim = self._obtain(name, args)
         if claim is None:
-            reason = _why_not_run(call)
-            if call["status"] == "rejected":
-                self._session.note_rejection(fingerprint, reason)
-            return self._protocol.deny(reason)
+            return self._protocol.deny(_why_not_run(call))
 
         remark = _remark(call) if call["edited"] else None
         note = {"call": call["id"], "claim": claim, "remark": remark}
@@ -88,7 +81,7 @@ class Hook:
         proposal = terms | {
             "agent": self._options.agent,
             "thread": self._thread,
-            "request": self._session.request(),
+            **self._session.turn(),
             "cwd": self._field("cwd", str),
             "name": name,
             # A retry is recognised by `args`. People approve `converted`, and that is what runs.

@@ -22,20 +22,13 @@ class Session:
         self._folder = storage.path("sessions", storage.digest(*identity))
 
     def begin_turn(self, request: str) -> None:
-        """Note the user's message, after which a rejected call may be asked about again."""
-        storage.write(self._file("request"), request)
-        for name in self._names("rejected."):
-            self._remove(name)
+        """Each message of the user starts a turn."""
+        storage.write(self._file("request"), {"turn": str(time.time_ns()), "request": request or None})
         _remove_old_sessions()
 
-    def request(self) -> str | None:
-        return storage.read(self._file("request")) or None
-
-    def note_rejection(self, fingerprint: str, reason: str) -> None:
-        storage.write(self._file(f"rejected.{fingerprint}"), reason)
-
-    def rejection(self, fingerprint: str) -> str | None:
-        return storage.read(self._file(f"rejected.{fingerprint}")) or None
+    def turn(self) -> Json:
+        """The `turn` and the `request` to send with a call."""
+        return storage.read(self._file("request")) or {"turn": "first"}
 
     def note_release(self, client_id: object, fingerprint: str, note: Json) -> None:
         """Keep a note until the client says what came of the call. `client_id` is the client's id for it, if any."""
