@@ -1,9 +1,11 @@
-"""Limits on what enters the ledger, and the check that holds a value to them."""
+"""Limits on what sayso takes in, and the checks that hold a value or a file to them."""
 
 import math
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from sayso.errors import Invalid
+from sayso.errors import ConfigError, Invalid
 
 INPUT_SIZE = 2_000_000
 """Characters in a run's input."""
@@ -99,6 +101,21 @@ def check_name(name: object, what: str) -> None:
     if not isinstance(name, str) or not name.strip() or len(name) > NAME_SIZE or not name.isprintable():
         problem = f"must be 1 to {NAME_SIZE} printable characters"
         raise Invalid(f"{what} {problem}.", fields={what: problem})
+
+
+def read_settings(file: Path, size: int, decode: Callable[[bytes], str]) -> str:
+    """The text of a file of at most `size` bytes. Any failure but `FileNotFoundError` is a `ConfigError`."""
+    try:
+        with file.open("rb") as stream:
+            if len(data := stream.read(size + 1)) > size:
+                raise ConfigError(f"{file}: is over the limit of {size:,} bytes.")
+        return decode(data)
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise ConfigError(f"{file}: cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{file}: is not UTF-8 text. Save it with that encoding.") from None
 
 
 def mend(text: str) -> str:

@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 from pydantic import BaseModel
 
 from sayso.errors import ConfigError, SaysoError
+from sayso.limits import read_settings
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -33,21 +34,14 @@ class Section:
     @classmethod
     def of_file(cls, file: Path) -> Self:
         try:
-            with file.open("rb") as stream:
-                data = stream.read(FILE_SIZE + 1)
-            if len(data) > FILE_SIZE:
-                raise ConfigError(f"{file}: is over the limit of {FILE_SIZE:,} bytes.")
-            return cls(file, tomllib.loads(data.decode("utf-8-sig")))
+            text = read_settings(file, FILE_SIZE, lambda data: data.decode("utf-8-sig"))
+            return cls(file, tomllib.loads(text))
         except FileNotFoundError:
             problem = "there is no such file. Check the path, or write one with `sayso init`"
-        except OSError as error:
-            problem = f"cannot be read: {error.strerror}"
-        except UnicodeDecodeError:
-            problem = "is not UTF-8 text. Save it with that encoding"
         except RecursionError:
             problem = "is nested too deeply"
         except ValueError as error:
-            problem = f"is not valid TOML: {error}{_odd_character(data, error)}"
+            problem = f"is not valid TOML: {error}{_odd_character(text, error)}"
         raise ConfigError(f"{file}: {problem}.")
 
     def __getitem__(self, key: str) -> "Section":
@@ -104,10 +98,10 @@ class Section:
         return os.environ[name]
 
 
-def _odd_character(data: bytes, error: ValueError) -> str:
+def _odd_character(text: str, error: ValueError) -> str:
     """Names the character where parsing stopped if it looks like another, as a no-break space does."""
     if not (place := re.search(r"line (\d+), column (\d+)", str(error))):
         return ""
     line, column = map(int, place.groups())
-    character = data.decode("utf-8-sig").split("\n")[line - 1].removesuffix("\r")[column - 1 : column]
+    character = text.split("\n")[line - 1].removesuffix("\r")[column - 1 : column]
     return "" if character.isascii() and character.isprintable() else f", at the character {character!a}"

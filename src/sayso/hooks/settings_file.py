@@ -10,6 +10,7 @@ from typing import Any
 import jsonc
 
 from sayso.errors import ConfigError
+from sayso.limits import read_settings
 
 FILE_SIZE = 5_000_000
 """Bytes in a settings file."""
@@ -101,16 +102,9 @@ class SettingsFile:
 
     def _read(self) -> str:
         try:
-            with self.path.open("rb") as stream:
-                if len(data := stream.read(FILE_SIZE + 1)) > FILE_SIZE:
-                    raise ConfigError(f"{self.path}: is over the limit of {FILE_SIZE:,} bytes.")
-            return data.decode()
+            return read_settings(self.path, FILE_SIZE, bytes.decode)
         except FileNotFoundError:
             return ""
-        except OSError as error:
-            raise ConfigError(f"{self.path}: cannot be read: {error.strerror}.") from None
-        except UnicodeDecodeError:
-            raise ConfigError(f"{self.path}: is not UTF-8 text. Save it with that encoding.") from None
 
     def _at(self, place: Place) -> _Item:
         tokens = _tokens(self.text)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import jsonc
 
 from sayso.errors import ConfigError
+from sayso.limits import read_settings
 
 ClientKind = Literal[
     "claude-code", "claude-desktop", "codex", "copilot", "cursor", "gemini", "vscode", "other"
@@ -71,16 +72,10 @@ def read_client_file(source: Path) -> ClientFile:
 def parse(file: Path) -> Any:
     """The content of a TOML file, or of a JSON file that may have comments and trailing commas."""
     try:
-        with file.open("rb") as stream:
-            data = stream.read(FILE_SIZE + 1)
-        if len(data) > FILE_SIZE:
-            raise ConfigError(f"{file}: is over the limit of {FILE_SIZE:,} bytes.")
-        text = data.decode(json.detect_encoding(data))
+        text = read_settings(file, FILE_SIZE, lambda data: data.decode(json.detect_encoding(data)))
         return tomllib.loads(text) if file.suffix.lower() == ".toml" else jsonc.loads(text.strip() or "{}")
-    except OSError as error:
+    except FileNotFoundError as error:
         problem = f"cannot be read: {error.strerror}"
-    except UnicodeDecodeError:
-        problem = "is not UTF-8 text. Save it with that encoding"
     except json.JSONDecodeError as error:
         problem = f"is not valid JSON: {error.msg.removesuffix(' at')} at line {error.lineno}, not counting comments"
     except tomllib.TOMLDecodeError as error:
