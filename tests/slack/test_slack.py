@@ -64,6 +64,7 @@ async def test_whoever_clicks_approve_decides_once_however_often_it_arrives(slac
 
     [vote] = (await runtime.pause(pause.id)).decisions
     assert (vote.by, vote.via, len(effects.all()), slack.whispers) == ("finance-1", "Slack", 1, [])
+    assert slack.cards[0]["text"] == "Approved refund (shop)"
     assert [list(buttons_of(each)) for each in slack.cards] == [["Open in sayso"]]
 
     _, again = await posted(slack, runtime, "cancel")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from html import escape
 from typing import Any
 
+from sayso.gate import reviews
 from sayso.notify.announcement import Announcement
 from sayso.records import Pause
 from sayso.terminal import wording
@@ -15,7 +16,6 @@ WHOLE_SIZE = 2_500
 """The most characters of arguments, facts and reasons that a card shows. Beyond that it has only the link."""
 _LINE_SIZE = 300
 _ENDINGS = {
-    "decided": "Decided",
     "superseded": "Superseded by an edit or a top-up",
     "expired": "Expired before it was decided",
     "cancelled": "Cancelled, because the run ended",
@@ -25,8 +25,7 @@ _ENDINGS = {
 def card(announcement: Announcement) -> dict[str, Any]:
     """The arguments for posting or updating the message."""
     pause = announcement.pause
-    subject = one_line(f"{pause.shown.name} ({trail(pause.call.path)})", _LINE_SIZE)
-    title = announcement.title if pause.status == "open" else f"{_ENDINGS[pause.status]}: {subject}"
+    title = announcement.title if pause.status == "open" else _ending(pause)
     parts = [_part("section", title, bold=True), *(_question(pause) or [])]
     if standing := "\n".join(one_line(line, _LINE_SIZE) for line in _standing(pause)):
         parts.append(_part("section", standing))
@@ -66,6 +65,14 @@ def rejection_form(pause: Pause) -> Block:
             {"type": "input", "block_id": "reason", "label": _plain("Tell the agent why"), "element": field}
         ],
     }
+
+
+def _ending(pause: Pause) -> str:
+    subject = one_line(f"{pause.shown.name} ({trail(pause.call.path)})", _LINE_SIZE)
+    if pause.status != "decided":
+        return f"{_ENDINGS[pause.status]}: {subject}"
+    deed = reviews.deed(pause.decisions[-1], pause, subject)
+    return deed[0].upper() + deed[1:]
 
 
 def _question(pause: Pause) -> list[Block] | None:
