@@ -67,6 +67,14 @@ async def test_only_a_delegate_decides_and_only_for_a_listed_person_who_may(site
     assert ((await site.runtime.pauses())[0].decisions, effects.all()) == ([], [])
 
 
+async def test_several_pauses_are_decided_on_a_persons_behalf_at_once(site, helpdesk):
+    run = await site["customer-1"].start("refund", {"amount": 500})
+    body = {"pauses": [run["pauses"][0]["id"]], "decision": {"type": "reject"}}
+    answer = await helpdesk.post("/api/pauses/decisions?on_behalf_of=finance-3", json=body)
+    [vote] = answer.json()["items"][0]["pause"]["decisions"]
+    assert (vote["by"], vote["via"]) == ("finance-3", "helpdesk")
+
+
 async def test_one_person_counts_once_however_they_decide(site, helpdesk):
     run = await site["customer-1"].start("cancel", {"order": "A"})
     await site["finance-1"].decide(run)
