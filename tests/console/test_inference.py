@@ -294,10 +294,20 @@ def test_a_thread_shows_whose_it_is_and_only_the_controls_that_the_reader_may_us
     expect(theirs.get_by_role("button", name="Stop", exact=True)).to_have_count(0)
 
 
-def test_a_switch_that_is_turned_during_a_run_says_that_it_applies_to_the_next(visit):
+def test_a_switch_that_is_turned_during_a_run_applies_from_its_next_call(visit, site):
     page = visit()
-    switch(page, "Tool Interrupt").check()
-    send(page, "6*7")
+    pick(page, "poller")
+    send(page, "Is it built?")
     expect(card(page)).to_be_visible()
-    switch(page, "Tool Interrupt").uncheck()
-    expect(page.get_by_text("This run keeps its switches.")).to_be_visible()
+    [run] = site.get("/runs", status="paused")["items"]
+    with page.expect_response("**/switches"):
+        switch(page, "Tool Interrupt").check()
+    page.reload()
+    expect(switch(page, "Tool Interrupt")).to_be_checked()
+
+    site.decide(run["pauses"][0], "approve")
+    expect(card(page)).to_contain_text("Tool Interrupt is on.")
+    with page.expect_response("**/switches"):
+        switch(page, "Tool Interrupt").uncheck()
+    expect(switch(page, "Tool Interrupt")).not_to_be_checked()
+    assert site.get(f"/runs/{run['id']}")["interrupt"] is False

@@ -37,6 +37,7 @@ GET    /api/stats                      401    403        403        200        2
 POST   /api/pauses/decisions           401    403        403        200        200 200       200       200   200
 POST   /api/runs                       401    403        403        201        201 403       201       403   201
 POST   /api/runs/{id}/resume           401    403        403        200        404 403       403       403   200
+POST   /api/runs/{id}/switches         401    403        403        200        404 403       403       403   200
 POST   /api/runs/{id}/abort            401    403        403        200        404 403       403       403   200
 POST   /api/pauses/{id}/preview        401    403        403        403        403 403       200       200   403
 POST   /api/pauses/{id}/decision       401    403        403        403        403 403       200       200   403
@@ -53,6 +54,7 @@ CALL_BODIES = {
     "calls": {"agent": "shop", "name": "refund", "args": {}},
     "decisions": {"pauses": [], "decision": {"type": "approve"}},
     "claim": {},
+    "switches": {},
     "renew": {"claim": "c"},
     "result": {"claim": "c", "result": 1},
 }

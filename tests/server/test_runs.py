@@ -172,3 +172,18 @@ async def test_metrics_count_what_another_process_did(each_site, db):
     assert (figures["sayso_queue_depth"], figures["sayso_time_to_decision_seconds_count"]) == (0, 1)
     assert figures["sayso_time_to_decision_seconds_bucket3600.0"] == 1
     assert 0 < figures["sayso_time_to_decision_seconds_sum"] < figures["sayso_oldest_open_pause_seconds"]
+
+
+async def test_only_whoever_started_a_run_or_an_admin_changes_its_switches(site):
+    async def switch(who, run, **body):
+        return await site[who].post(f"/api/runs/{run['id']}/switches", json=body)
+
+    run = await site["customer-1"].start("refund", {"amount": 500})
+    assert refusal(await switch("customer-2", run, interrupt=True)) == (404, "not_found")
+    assert refusal(await switch("finance-1", run, interrupt=True)) == (403, "forbidden")
+    assert (await switch("customer-1", run, interrupt="yes")).status_code == 422
+    assert (await switch("customer-1", run, interrupt=["note"])).json()["interrupt"] == ["note"]
+    assert (await switch("admin", run, review_plan=True)).json()["interrupt"] == ["note"]
+
+    theirs = await site["admin"].start("cancel", {"order": "1"}, thread=run["thread"], if_paused="abort")
+    assert refusal(await switch("customer-1", theirs, interrupt=False)) == (403, "forbidden")

@@ -273,7 +273,7 @@ class RunGate:
         return is_idempotent(screening.candidate(scope, tool, call.args), scope.policies)
 
     def _state(self, tx: Tx, scope: AgentScope) -> ThreadState:
-        stored = screening.read_state(tx, self.run, scope)
+        stored = screening.read_state(tx, self.run.model_copy(update=runs.switches(tx, self.run.id)), scope)
         return replace(stored, usage=self.meter.thread, steps=self.meter.run.replies)
 
     def _context(self, call: CallRow) -> Context:

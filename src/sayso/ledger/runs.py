@@ -19,6 +19,7 @@ _runs = tables.runs.c
 IN_QUEUE = _runs.status.in_(statuses.ACTIVE) & ~_runs.external
 """The runs that wait for a runner or are with one."""
 _STATUS = select(_runs.status).where(_runs.id == bindparam("id"))
+_SWITCHES = select(_runs.interrupt, _runs.review_plan).where(_runs.id == bindparam("id"))
 _OPEN_EXTERNAL = select(func.count().label("open")).where(
     tables.OPEN_EXTERNAL, _runs.started_by == bindparam("caller")
 )
@@ -69,6 +70,11 @@ def get(tx: Tx, id: str) -> RunRow:
 def status(tx: Tx, id: str) -> RunStatus:
     found: RunStatus = tx.one(tables.runs, _STATUS, id)["status"]
     return found
+
+
+def switches(tx: Tx, id: str) -> dict[str, Any]:
+    """The run's `interrupt` and `review_plan` as they are now, which any process may have changed."""
+    return tx.one(tables.runs, _SWITCHES, id)
 
 
 def lock(tx: Tx, id: str) -> RunRow:

@@ -29,7 +29,7 @@ from sayso.records import (
     Run,
     Thread,
 )
-from sayso.runtime import allowances, bulk, defaults, starting, streaming, upkeep
+from sayso.runtime import allowances, bulk, defaults, starting, streaming, switches, upkeep
 from sayso.runtime.history import History
 from sayso.runtime.obstacles import obstacle
 from sayso.runtime.people import People
@@ -236,6 +236,15 @@ class Runtime(History):
         """Withdraw what reviewers allowed in a thread: one pattern of commands, all of one tool's, or everything."""
         await self._ledger.write(lambda tx: allowances.withdraw(tx, thread, tool, command))
         return await self.thread(thread)
+
+    async def switch(
+        self, run: str, *, interrupt: bool | Sequence[str] | None = None, review_plan: bool | None = None
+    ) -> Run:
+        """Change what an unfinished run pauses at, from its next call on. Pauses that are open stay open."""
+        await self._ledger.write(
+            lambda tx: switches.switch(tx, run, interrupt, review_plan, lambda name: self._agent(name).info)
+        )
+        return await self.run(run)
 
     async def abort(self, run: str, *, by: str | Reviewer | None = None) -> Run:
         """End a run. Nothing of it starts afterwards. A tool that is running finishes, and is recorded."""

@@ -1,9 +1,9 @@
-"""The routes that start, read, abort and resume runs."""
+"""The routes that start, read, switch, abort and resume runs."""
 
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query
-from pydantic import ConfigDict, StrictBool, field_validator
+from pydantic import BeforeValidator, ConfigDict, StrictBool
 from pydantic_core import PydanticCustomError
 from sqlalchemy import Table
 
@@ -26,6 +26,13 @@ Wait = Annotated[
 ]
 
 
+def _toggle_or_names(value: object) -> object:
+    """Gives one error. pydantic would give one for each member of the union, under names that are no fields."""
+    if isinstance(value, bool) or (isinstance(value, list) and all(isinstance(each, str) for each in value)):
+        return value
+    raise PydanticCustomError("interrupt", "must be true, false or a list of names")
+
+
 class NewRun(StrictRecord):
     """Who starts it is for the credential to say, and the model for the server."""
 
@@ -37,20 +44,19 @@ class NewRun(StrictRecord):
     agent: str
     input: Any
     thread: str | None = None
-    interrupt: StrictBool | list[str] = False
+    interrupt: Annotated[StrictBool | list[str], BeforeValidator(_toggle_or_names)] = False
     review_plan: StrictBool = False
     context: dict[str, Any] | None = None
     if_paused: Literal["refuse", "abort"] = "refuse"
 
-    @field_validator("interrupt", mode="before")
-    @classmethod
-    def _toggle_or_names(cls, value: object) -> object:
-        """Gives one error. pydantic would give one for each member of the union, under names that are no fields."""
-        if isinstance(value, bool) or (
-            isinstance(value, list) and all(isinstance(each, str) for each in value)
-        ):
-            return value
-        raise PydanticCustomError("interrupt", "must be true, false or a list of names")
+
+class Switches(StrictRecord):
+    """A switch that is left out stays as it is."""
+
+    model_config = ConfigDict(defer_build=False, json_schema_extra={"examples": [{"interrupt": True}]})
+
+    interrupt: Annotated[StrictBool | list[str] | None, BeforeValidator(_toggle_or_names)] = None
+    review_plan: StrictBool | None = None
 
 
 @router.post("", status_code=201, responses=documented(404, 409, 413, 415))
@@ -112,6 +118,15 @@ async def list_calls(access: Member, id: str) -> CallList:
     """All of the run's calls in the order in which they were proposed, those of its workers included."""
     await access.find(tables.runs, id)
     return CallList.of(await access.runtime.calls(id))
+
+
+@router.post("/{id}/switches", responses=documented(404, 409, 413, 415))
+async def switch_run(access: Starter, id: str, switches: Switches) -> Run:
+    """Change what one of your own runs pauses at, from its next call on. Pauses that are open stay open."""
+    await access.find(tables.runs, id)
+    if not access.scope.everything and (await access.runtime.run(id)).started_by != access.who.name:
+        raise Forbidden("Only whoever started this run, or an admin, may change its switches.")
+    return await access.runtime.switch(id, interrupt=switches.interrupt, review_plan=switches.review_plan)
 
 
 @router.post("/{id}/abort", responses=documented(404, 409))

@@ -85,7 +85,7 @@ export function NewChat({ agent, picker, back }) {
         }
       </div>
     </div>
-    <${Composer} agent=${agent} onStarted=${(run) => go("inference", run.thread)} />
+    <${Composer} agent=${agent} onChanged=${(run) => go("inference", run.thread)} />
   `;
 }
 
@@ -110,7 +110,7 @@ export function Chat({ id, record, agents, back }) {
   useEvents((event) => {
     if (event.thread !== id || event.type === "text") return;
     record.reload();
-    if (event.type === "run") runs.reload();
+    if (event.type !== "message") runs.reload(); // its switches may have been changed elsewhere
   });
 
   const thread = record.data;
@@ -150,7 +150,7 @@ export function Chat({ id, record, agents, back }) {
     ${
       closed
         ? html`<p class="composer hint">${closed}</p>`
-        : html`<${Composer} thread=${id} onStarted=${runs.reload} ...${{ agent, lastRun }} />`
+        : html`<${Composer} thread=${id} onChanged=${runs.reload} ...${{ agent, lastRun }} />`
     }
   `;
 }

@@ -2,14 +2,14 @@
 
 import { Allowances, withdraw } from "../card/allowances.js";
 import { at } from "../data/api.js";
-import { same, typeOf } from "../data/json.js";
+import { typeOf } from "../data/json.js";
 import { useAction } from "../data/loading.js";
 import { postAsMe } from "../data/session.js";
 import { changeEntry, personal } from "../data/store.js";
 import { TextArea } from "../edit/inputs.js";
 import { DRAFTS_AS_TEXT, Typed } from "../edit/typed.js";
 import { Icon } from "../ui/icon.js";
-import { html, useLayoutEffect, useRef } from "../ui/preact.js";
+import { html, useLayoutEffect, useRef, useState } from "../ui/preact.js";
 import { Problem } from "../ui/states.js";
 import { plain } from "../values/visible.js";
 import { asRequest, Toggles, togglesOf } from "./toggles.js";
@@ -40,10 +40,38 @@ function inputFor(agent, text) {
 
 const randomKey = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");
 
-export function Composer({ agent, thread, lastRun, onStarted }) {
-  const [{ text = "", toggles = togglesOf(lastRun) }, change] = useUnsent(agent, thread);
+/** Gives a run these switches. Resolves to the run, or to null if it has ended meanwhile. */
+async function switchRun(run, toggles) {
+  try {
+    return await postAsMe(at("runs", run.id, "switches"), asRequest(toggles));
+  } catch (error) {
+    if (error.code === "ended") return null;
+    throw error;
+  }
+}
+
+/** `onChanged` gets a run that has been started, or whose switches have been changed. */
+export function Composer({ agent, thread, lastRun: listed, onChanged }) {
+  const [{ text = "", toggles: chosen }, change] = useUnsent(agent, thread);
+  // The server's answer to a request is newer than the list of runs, until that has been read again.
+  const [answered, setAnswered] = useState(null);
+  useLayoutEffect(() => setAnswered(null), [listed]);
+  const lastRun = answered ?? listed;
   const unfinished = ["queued", "running", "paused"].includes(lastRun?.status);
-  const switched = unfinished && !same(asRequest(toggles), asRequest(togglesOf(lastRun)));
+  const latest = () => unsent.get().get(keyOf(agent, thread))?.toggles;
+
+  const switching = useAction(async () => {
+    for (let sent; sent !== latest(); ) {
+      sent = latest();
+      const run = await switchRun(lastRun, sent);
+      if (!run) return; // they are kept for the next message
+      setAnswered(run);
+      onChanged(run);
+    }
+    change({ toggles: undefined });
+  });
+  // During a run, the switches show what the run really has.
+  const toggles = (unfinished && !switching.busy ? null : chosen) ?? togglesOf(lastRun);
   const attempt = useRef({ body: null, key: null });
   const form = useRef(null);
   useLayoutEffect(() => {
@@ -57,15 +85,23 @@ export function Composer({ agent, thread, lastRun, onStarted }) {
       attempt.current = { body: JSON.stringify(body), key: randomKey() };
     const run = await postAsMe(at("runs"), body, { "Idempotency-Key": attempt.current.key });
     attempt.current = { body: null, key: null };
+    const turned = latest() !== chosen && latest();
     clearSent(keyOf(agent, thread), text, run.thread);
-    onStarted(run);
+    changeEntry(unsent, run.thread, { toggles: turned || undefined });
+    try {
+      if (thread) setAnswered(run);
+      if (turned) await switchRun(run, turned);
+    } finally {
+      onChanged(run);
+    }
   });
   const stop = useAction(() => postAsMe(at("runs", lastRun.id, "abort")));
   // Ticking a tool asks for its pauses, so it ends what "Always allow" gave that tool.
   const tick = useAction((names) => Promise.all(names.map((name) => withdraw(thread, name))));
   function toggle(next) {
     change({ toggles: next });
-    if (thread) tick.run(next.only.filter((name) => !toggles.only.includes(name)));
+    if (unfinished) switching.run();
+    else if (thread) tick.run(next.only.filter((name) => !toggles.only.includes(name)));
   }
 
   function submit(event) {
@@ -78,9 +114,8 @@ export function Composer({ agent, thread, lastRun, onStarted }) {
 
   return html`
     <form class="composer" ref=${form} onSubmit=${submit}>
-      <${Problem} error=${send.error ?? stop.error ?? tick.error} />
+      <${Problem} error=${send.error ?? stop.error ?? switching.error ?? tick.error} />
       ${thread && html`<${Allowances} thread=${thread} />`}
-      ${switched && html`<p class="hint" role="status">This run keeps its switches. Yours apply from the next message.</p>`}
       <div class="composer-box">
         <${TextArea}
           aria-label="Message"

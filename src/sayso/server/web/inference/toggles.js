@@ -1,10 +1,10 @@
-// What the next run pauses at. `toggles` is `{on, only, plan}`, where `only` narrows `on` to some names.
+// What a run pauses at. `toggles` is `{on, only, plan}`, where `only` narrows `on` to some names.
 
 import { Icon } from "../ui/icon.js";
 import { html, useLayoutEffect, useRef } from "../ui/preact.js";
 import { brief, visible } from "../values/visible.js";
 
-/** The toggles that a run was started with; with no run, all off. */
+/** The toggles that a run has; with no run, all off. */
 export function togglesOf(run) {
   const only = Array.isArray(run?.interrupt) ? run.interrupt : [];
   return { on: Boolean(run?.interrupt), only, plan: Boolean(run?.review_plan) };
