@@ -177,7 +177,7 @@ class Usage(Record):
     uncounted: int = 0
     """Replies that are missing from both figures, because they reported no usage."""
     estimated: bool = False
-    """Part of `tokens` is an estimate, as the offline model's is."""
+    """Part of `tokens` is an estimate, as for the offline model or a reply that was cut off."""
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -459,7 +459,7 @@ class Message(Record):
     """The `id`, `name` and `args` of each call, as the model wrote them."""
     tool_call_id: str | None = None
     detail: dict[str, Any] = {}
-    """For a critic: `score`, `passed` and `round`. Within a plan: the `step`."""
+    """For a critic: `score`, `passed` and `round`. Within a plan: the `step`. For part of a reply: `cut_off`."""
 
 
 class AgentInfo(Record):
@@ -536,6 +536,8 @@ class TextEvent(Record):
     path: list[str]
     parent: str | None = None
     text: str
+    first: bool = False
+    """`text` starts at a reply's beginning, and replaces any unfinished text that has the same `parent`."""
 
 
 Event = Annotated[RunEvent | CallEvent | PauseEvent | MessageEvent | TextEvent, Field(discriminator="type")]

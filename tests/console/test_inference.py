@@ -133,6 +133,22 @@ def test_text_shows_while_it_is_being_written(visit, site):
     expect(page.locator(".reply")).to_have_text(["The first half, and the second."])
 
 
+def test_the_text_so_far_outlasts_a_reload_and_a_stop(visit, site):
+    (site.folder / "go-on").unlink(missing_ok=True)
+    page = visit()
+    pick(page, "hesitant")
+    send(page, "Take your time.")
+    expect(page.locator(".writing")).to_have_text("The first half,")
+    page.reload()
+    expect(page.locator(".writing")).to_have_text("The first half,")
+    press(page, "Stop")
+    for _ in ("as it happens", "as it is stored"):
+        expect(page.get_by_role("group", name="Usage")).to_contain_text("est.")
+        expect(page.locator(".reply")).to_contain_text("Cut off")
+        expect(page.locator(".reply .markdown")).to_have_text(["The first half,"])
+        page.reload()
+
+
 def test_an_earlier_thread_reopens_with_its_pause_and_goes_on(visit, site):
     site.pause("calculator", "6*7", interrupt=True)
     page = visit()

@@ -14,6 +14,7 @@ from sayso import limits
 from sayso.errors import SaysoError
 from sayso.gate import lifecycle, screening
 from sayso.gate.batch import side_by_side
+from sayso.gate.drafts import Drafts
 from sayso.gate.execution import Outcome, run_tool
 from sayso.gate.meter import Meter
 from sayso.gate.proposals import AgentScope, Paused, Proposal
@@ -24,7 +25,6 @@ from sayso.ledger.lease import Lease, Stopped
 from sayso.ledger.pauses import Ask
 from sayso.ledger.transaction import new_id
 from sayso.policy import ThreadState, is_idempotent, overspent, time_limit
-from sayso.records import TextEvent
 from sayso.tools.tool import Context, Result, Tool
 
 _STALE_SECONDS = 1
@@ -63,6 +63,7 @@ class RunGate:
         self.ledger = lease.ledger
         self.run = lease.run
         self.meter = Meter(lease)
+        self.drafts = Drafts(lease, self.meter)
         self.kept: defaultdict[Hashable, dict[str, Any]] = defaultdict(dict)
         """A place for agents to cache things for the length of this advance, each under a key of its own."""
         self._decline = decline
@@ -110,13 +111,6 @@ class RunGate:
             [call] = await self.submit(scope, [Proposal(key, _MODEL.name, {}, tool=_MODEL)])
             if call.status != "done":
                 raise SaysoError("The budget is spent, and nobody allowed another step.", code="budget")
-
-    def say(self, scope: AgentScope, text: str) -> None:
-        """Pass a piece of a reply on to whoever listens."""
-        run, text = self.run, limits.mend(text)
-        self.ledger.say(
-            TextEvent(run=run.id, thread=run.thread, path=list(scope.path), parent=scope.parent, text=text)
-        )
 
     def close(self) -> list[RunningTool]:
         """Start nothing more. Returns the tools that are still running."""

@@ -33,11 +33,14 @@ class Meter:
                 )
 
     def spend(self, scope: AgentScope, usage: Usage) -> None:
-        """Count one reply."""
-        self.run += usage
-        self.thread += usage
+        """Count one reply, as a step."""
         for level in _levels(scope):
             self._steps[level] = self._steps.get(level, 0) + 1
+        self.add(usage)
+
+    def add(self, usage: Usage) -> None:
+        self.run += usage
+        self.thread += usage
         self._lease.defer(self.storing(), "usage")
         self._lease.flush_soon()  # an abort during the next request would lose it
 

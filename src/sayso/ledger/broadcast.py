@@ -1,7 +1,6 @@
 """Packs the text that models are writing into PostgreSQL notifications, so that other processes can stream it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from pydantic import ValidationError
 
@@ -15,11 +14,16 @@ PAYLOAD_BYTES = 7_900
 
 def pack(sender: str, texts: Sequence[TextEvent]) -> list[str]:
     """The payloads of one transaction. The last is empty: it only says that there may be new events."""
-    bodies: list[str] = []
-    by_run = sorted(texts, key=lambda each: each.run)
-    for _, group in groupby(by_run, lambda each: (each.run, each.path, each.parent)):
-        pieces = list(group)
-        bodies += _bodies(pieces[0], "".join(each.text for each in pieces))
+    groups: list[list[TextEvent]] = []
+    for piece in sorted(texts, key=lambda each: each.run):
+        if (
+            piece.first
+            or not groups
+            or (groups[-1][0].run, groups[-1][0].parent) != (piece.run, piece.parent)
+        ):
+            groups.append([])
+        groups[-1].append(piece)
+    bodies = [body for group in groups for body in _bodies(group[0], "".join(each.text for each in group))]
     # Numbered, because PostgreSQL delivers a transaction's equal payloads only once.
     return [f"{sender} {number} {body}" for number, body in enumerate([*bodies, ""])]
 
@@ -30,7 +34,7 @@ def _bodies(like: TextEvent, text: str) -> Iterator[str]:
         yield body
     elif half := len(text) // 2:
         yield from _bodies(like, text[:half])
-        yield from _bodies(like, text[half:])
+        yield from _bodies(like.model_copy(update={"first": False}), text[half:])
 
 
 def unpack(payload: str) -> TextEvent | None:

@@ -208,7 +208,8 @@ class Postgres:
 
     def share(self, text: TextEvent) -> None:
         self._unsent.append(text)
-        if self._sending is None or self._sending.done():
+        # The empty text that ends a reply needs no transaction of its own: it goes with the reply's message.
+        if text.text and (self._sending is None or self._sending.done()):
             self._sending = asyncio.create_task(self._send())
 
     async def _send(self) -> None:

@@ -66,6 +66,8 @@ class Watch:
 class Signals:
     def __init__(self) -> None:
         self._watches: dict[str | None, set[Watch]] = {}
+        self._writing: dict[str, dict[str | None, list[TextEvent]]] = {}
+        """The pieces of each unfinished reply, by run and hand-over, for watchers who come in the middle."""
 
     @contextmanager
     def watch(
@@ -73,6 +75,10 @@ class Signals:
     ) -> Iterator[Watch]:
         """Collect the signals of one run, or of all. Enter this before reading, so that none falls between."""
         watch = Watch(wants, text)
+        if text:
+            for replies in self._writing.values() if run is None else [self._writing.get(run, {})]:
+                for pieces in replies.values():
+                    watch.put(pieces[0].model_copy(update={"text": "".join(each.text for each in pieces)}))
         self._watches.setdefault(run, set()).add(watch)
         try:
             yield watch
@@ -82,9 +88,27 @@ class Signals:
                 del self._watches[run]
 
     def publish(self, signal: EventSignal | TextEvent) -> None:
+        """An empty text says that a reply is over. No watcher gets that."""
+        if isinstance(signal, TextEvent):
+            self._keep(signal)
+            if not signal.text:
+                return
+        elif signal.type == "run" and signal.status in ("done", "aborted", "failed"):
+            self._writing.pop(signal.run, None)  # the writer may have died
         for watch in self._of(signal.run):
             if watch.wants(signal) if isinstance(signal, EventSignal) else watch.text:
                 watch.put(signal)
+
+    def _keep(self, piece: TextEvent) -> None:
+        replies = self._writing.setdefault(piece.run, {})
+        if not piece.text:
+            replies.pop(piece.parent, None)
+        elif piece.first:
+            replies[piece.parent] = [piece]
+        elif piece.parent in replies:
+            replies[piece.parent].append(piece)
+        if not replies:
+            del self._writing[piece.run]
 
     def wake_all(self) -> None:
         for watches in self._watches.values():

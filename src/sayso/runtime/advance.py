@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from sayso.errors import LedgerError, SaysoError, quoted
-from sayso.gate import endings
+from sayso.gate import drafts, endings
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import Paused
 from sayso.ledger import Tx, calls, pauses, runs
@@ -71,6 +71,16 @@ async def advance(context: RunnerContext, run_id: str, declines: Declines) -> Ru
             finally:
                 ended.cancel()
                 stopped.cancel()
+                cut_off, cost = gate.drafts.close()
+
+    def keep_drafts(tx: Tx) -> None:
+        if cut_off or cost.replies:
+            drafts.store(tx, run_id, cut_off, cost)
+
+    def end(tx: Tx) -> RunStatus:
+        status = _end(tx, run_id, outcome)
+        keep_drafts(tx)
+        return status
 
     if graph.done() and not (graph.cancelled() or declined):
         outcome: Answer | BaseException = graph.exception() or graph.result()
@@ -79,8 +89,10 @@ async def advance(context: RunnerContext, run_id: str, declines: Declines) -> Ru
     try:
         if isinstance(outcome, LedgerError):
             raise outcome
-        return await lease.write(lambda tx: _end(tx, run_id, outcome))
+        return await lease.write(end)
     except Stopped:
+        if cut_off or cost.replies:  # like a tool's result, these are true whoever has the run
+            await ledger.write(keep_drafts)
         return None
     except LedgerError as error:
         if error is lease.failure and lease.retries(error):  # it was held for as long as a write may be

@@ -43,6 +43,9 @@ class RunPrinter:
         if event.type == "text":
             if event.parent is None and self._out is self._aside and event.text:
                 self._spinner.stop()
+                if event.first and self._streamed:
+                    self._end_line()
+                    self._aside.print("  Another reply begins.", style="dim")
                 self._streamed += event.text
                 self._out.print(prose(event.text), end="")
             return
@@ -69,7 +72,9 @@ class RunPrinter:
             self._aside.print("The critic did not pass this answer.", style="yellow")
 
     def _message(self, message: Message) -> None:
-        if message.role == "critic":
+        if message.detail.get("cut_off"):
+            self._end_line()
+        elif message.role == "critic":
             self._end_line()
             score = f"Critic, score {message.detail.get('score')}: {one_line(message.content, 300)}"
             self._aside.print(f"  {score}", style="dim")

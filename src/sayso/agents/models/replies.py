@@ -3,7 +3,8 @@
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.outputs import LLMResult
 from pydantic import ValidationError
 
@@ -12,6 +13,7 @@ from sayso.agents.models.finish_reasons import unfinished
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope, Proposal
 from sayso.policy.prices import measure
+from sayso.records import Usage
 
 MALFORMED = "sayso_malformed"
 """Set in the `response_metadata` of a reply whose arguments were not JSON as they came."""
@@ -52,15 +54,29 @@ def is_unreadable(error: Exception) -> bool:
 
 def count(gate: RunGate, scope: AgentScope, reply: AIMessage, *, model: str | None, offline: bool) -> None:
     """Add one reply to the run's usage. `model` is the name to price it by if it gives none itself."""
+    gate.meter.spend(scope, _cost(scope, reply, model, offline))
+
+
+def estimate(scope: AgentScope, sent: list[BaseMessage], written: str, about: dict[str, Any]) -> Usage:
+    """The cost of a reply that was cut off, going by length. `about` is LangChain's metadata of the request."""
+    given, taken = count_tokens_approximately(sent), count_tokens_approximately([AIMessage(written)])
+    reply = AIMessage(
+        "",
+        usage_metadata={"input_tokens": given, "output_tokens": taken, "total_tokens": given + taken},
+        response_metadata={"model_provider": about.get("ls_provider")},
+    )
+    return _cost(scope, reply, about.get("ls_model_name"), False).model_copy(update={"estimated": True})
+
+
+def _cost(scope: AgentScope, reply: AIMessage, model: str | None, offline: bool) -> Usage:
     about = reply.response_metadata
-    usage = measure(
+    return measure(
         reply.usage_metadata,
         model=about.get("model_name") or about.get("model") or model,
         provider=about.get("model_provider"),
         prices={name: price for policy in reversed(scope.policies) for name, price in policy.prices.items()},
         estimated=offline,
     )
-    gate.meter.spend(scope, usage)
 
 
 def name_calls(reply: AIMessage) -> None:

@@ -6,12 +6,14 @@ import { useMemo, useState } from "../ui/preact.js";
 /** The replies that are arriving, by run and then by hand-over. One may begin before its run is on screen. */
 const writing = new Map();
 
-openings.watch(() => writing.clear()); // their ends may have been missed
+openings.watch(() => writing.clear()); // their ends may have been missed, and the rest is sent again
 onEvent((event) => {
   const replies = writing.get(event.run) ?? new Map();
-  if (event.type === "text") replies.set(event.parent, (replies.get(event.parent) ?? "") + event.text);
+  if (event.type === "text")
+    replies.set(event.parent, (event.first ? "" : (replies.get(event.parent) ?? "… ")) + event.text);
   if (event.type === "message") replies.delete(event.message.parent);
-  if (event.type === "run") replies.clear();
+  // After a stop, the text stays until the message that holds it has come.
+  if (event.type === "run" && event.status !== "aborted") replies.clear();
   if (replies.size) writing.set(event.run, replies);
   else writing.delete(event.run);
 });

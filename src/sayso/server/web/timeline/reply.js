@@ -27,7 +27,7 @@ function Copy({ text }) {
 }
 
 /** `content` is text, or any JSON value that a graph gave as its output. */
-export function Reply({ content, writing, isAnswer }) {
+export function Reply({ content, writing, isAnswer, cutOff }) {
   const [raw, setRaw] = useState(false);
   const isText = typeof content === "string";
   const tools = html`
@@ -39,6 +39,7 @@ export function Reply({ content, writing, isAnswer }) {
   return html`
     <div class="reply ${writing ? "writing" : isAnswer ? "answer" : ""}">
       ${isText ? html`<${raw ? LongText : Markdown} text=${content} />` : html`<${Value} value=${content} />`}
+      ${cutOff && html`<span class="badge wait">Cut off: this reply is not complete</span>`}
       ${!writing && tools}
     </div>
   `;

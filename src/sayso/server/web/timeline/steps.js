@@ -29,7 +29,9 @@ export function stepsOf(run, events, writing) {
   }
 
   for (const [parent, content] of writing) {
-    under(parent).push({ key: "writing", writing: true, message: { role: "assistant", content } });
+    const cut_off = run.status === "aborted";
+    const message = { role: "assistant", content, detail: { cut_off } };
+    under(parent).push({ key: "writing", writing: !cut_off, message });
   }
   if (run.status === "done" && run.output !== null) {
     const last = top.findLast((step) => step.message?.role === "assistant");

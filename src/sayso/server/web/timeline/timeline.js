@@ -41,7 +41,9 @@ function Step({ step }) {
   if (message?.role === "user") {
     return html`<p class="plan-step"><b>Step ${message.detail.step}</b> ${prose(message.content)}</p>`;
   }
-  return html`<${Reply} content=${message?.content ?? output} writing=${step.writing} isAnswer=${step.isAnswer} />`;
+  const { writing, isAnswer } = step;
+  const cutOff = message?.detail.cut_off;
+  return html`<${Reply} content=${message?.content ?? output} ...${{ writing, isAnswer, cutOff }} />`;
 }
 
 function Steps({ steps, nested }) {
