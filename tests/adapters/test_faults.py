@@ -1,5 +1,6 @@
 """`sayso.Gate` when processes die or fork, and when the way to the server fails."""
 
+import io
 import json
 import multiprocessing
 import os
@@ -236,3 +237,73 @@ def test_one_process_runs_the_same_call_under_two_keys_at_once(file_place):
     with gate.thread("ticket"):
         gate.run(note, key="outer")
     assert file_place.statuses() == ["done", "done"]
+
+
+OUTLIVING = """
+import json, sys, threading
+import sayso
+
+gate = sayso.Gate("support", **json.loads(sys.argv[1]))
+
+@gate.tool
+def note():
+    threading.main_thread().join()
+    return "Noted."
+
+def work():
+    with gate:
+        print(note())
+    print(note())
+
+threading.Thread(target=work).start()
+"""
+
+
+def test_a_thread_goes_on_making_calls_after_the_main_thread_has_ended(place):
+    gate_settings = json.dumps(place.settings())
+    ended = subprocess.run([sys.executable, "-c", OUTLIVING, gate_settings], capture_output=True, timeout=90)
+    assert (ended.stdout, ended.stderr) == (b"Noted.\nNoted.\n", b"")
+    assert place.statuses() == ["done", "done"]
+
+
+def test_closing_a_gate_does_not_cut_off_a_call_that_is_under_way(file_place):
+    gate = file_place.gate()
+
+    def refund():
+        gate.close()
+        return "Refunded."
+
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(gate.run, refund)
+        file_place.next_pause()
+        gate.close()
+        file_place.decide(Approve())
+        assert waiting.result() == "Refunded."
+    assert file_place.statuses() == ["done"]
+
+
+def test_a_function_that_makes_its_own_call_again_does_not_wait_for_itself(file_place):
+    gate, tries = file_place.gate(), []
+
+    @gate.tool
+    def fetch(url: str):
+        tries.append(url)
+        return "Fetched." if len(tries) == 3 else fetch(url)
+
+    def step():
+        gate.run(step, key="1")
+
+    with gate.thread("ticket"):
+        assert fetch("a") == "Fetched."
+        with pytest.raises(sayso.Conflict, match="inside which"):
+            gate.run(step, key="1")
+    assert file_place.statuses() == ["done", "done", "done", "error"]
+
+
+def test_recording_a_result_does_not_use_up_its_iterators(local):
+    def export():
+        return {"file": io.StringIO("a\nb"), "rows": map(str, [1, 2])}
+
+    got = local.gate().run(export)
+    assert (got["file"].read(), list(got["rows"])) == ("a\nb", ["1", "2"])
+    assert "left for its caller" in local.calls()[0].result["rows"]

@@ -7,15 +7,18 @@ server goes to the background loop.
 import asyncio
 import inspect
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+import secrets
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from sayso.adapters import background
 from sayso.adapters.connection import GateConnection
 from sayso.adapters.errors import Pending, Refused
-from sayso.errors import Invalid, SaysoError, quoted
+from sayso.errors import Conflict, Invalid, SaysoError, quoted
 from sayso.gate import outcomes
 from sayso.gate.caller import CallRequest, Claim, ExternalCall, obtain
 from sayso.records import Call
@@ -43,66 +46,105 @@ class Answer:
         return f"{remark}\n{to_content(to_json(self.value))}"
 
 
+_around: ContextVar[tuple["Attempt", ...]] = ContextVar("sayso_attempts", default=())
+"""The calls from inside whose functions this code was started."""
+
+
 class Attempt:
-    """Proposes the call as soon as it is made. `finish` or `afinish` then sees it through."""
+    """`finish` or `afinish` proposes the call and sees it through."""
 
     def __init__(
         self, connection: GateConnection, tool: Tool, request: CallRequest, wait: float | None
     ) -> None:
-        self._context = request.context or {}
+        self._connection, self._tool, self._request, self._wait = connection, tool, request, wait
         self._left = asyncio.Event()
-
-        async def begin() -> Claim | ExternalCall:
-            return await obtain(await connection.calls_to(tool), request, wait, self._left)
-
-        self._obtaining = background.submit(begin())
+        self._is_running = False
 
     def finish(self, invoke: Invoke) -> Answer:
-        try:
-            got = self._obtaining.result()
-        except BaseException:
-            background.submit(self._give_up())
-            raise
-        if not isinstance(got, Claim):
-            return _stored(got)
-        try:
-            value = invoke(got.action.args, self._context_of(got))
-            if inspect.iscoroutine(value):
-                value.close()
-                raise Invalid(
-                    f"{quoted(got.call.name)} is async, so it did not run. Use `await gate.arun(…)`."
-                )
-            value = list(value) if isinstance(value, Generator) else value  # its work is done as it is read
-        except BaseException as error:
-            _report(got, outcome_of_error(error)).result()
-            raise
-        return Answer(_report(got, _outcome(value)).result(), value)
+        with self._connection.in_use():
+            obtaining = self._propose()
+            try:
+                got = obtaining.result()
+            except BaseException:
+                background.submit(self._give_up(obtaining))
+                raise
+            if not isinstance(got, Claim):
+                return _stored(got)
+            try:
+                with self._running():
+                    value = _read_through(invoke(got.action.args, self._context_of(got)))
+                if inspect.iscoroutine(value):
+                    value.close()
+                    raise Invalid(
+                        f"{quoted(got.call.name)} is async, so it did not run. Use `await gate.arun(…)`."
+                    )
+            except BaseException as error:
+                _report(got, outcome_of_error(error)).result()
+                raise
+            return Answer(_report(got, _outcome(value)).result(), value)
 
     async def afinish(self, invoke: Callable[[dict[str, Any], Context], Awaitable[Any]]) -> Answer:
+        with self._connection.in_use():
+            obtaining = self._propose()
+            try:
+                got = await _result(obtaining)
+            except BaseException:
+                background.submit(self._give_up(obtaining))
+                raise
+            if not isinstance(got, Claim):
+                return _stored(got)
+            try:
+                with self._running():
+                    value = await invoke(got.action.args, self._context_of(got))
+                    value = _read_through(await value if inspect.isawaitable(value) else value)
+                    value = [each async for each in value] if isinstance(value, AsyncGenerator) else value
+            except BaseException as error:
+                await _result(_report(got, outcome_of_error(error)))
+                raise
+            return Answer(await _result(_report(got, _outcome(value))), value)
+
+    def _propose(self) -> Future[Claim | ExternalCall]:
+        request = self._request
+        if any(map(self._repeats, _around.get())):  # to join that call would be to wait for itself
+            if request.key:
+                raise Conflict(
+                    f"The key {quoted(request.key)} belongs to the call inside which this one is made. Use a new key.",
+                    code="key_reused",
+                )
+            request = request.model_copy(update={"key": secrets.token_hex(16)})
+
+        async def begin() -> Claim | ExternalCall:
+            return await obtain(await self._connection.calls_to(self._tool), request, self._wait, self._left)
+
+        return background.submit(begin())
+
+    def _repeats(self, outer: "Attempt") -> bool:
+        one, other = self._request, outer._request
+        is_same = (one.name, one.args, one.thread, one.key) == (
+            other.name,
+            other.args,
+            other.thread,
+            other.key,
+        )
+        return is_same and outer._is_running and outer._connection is self._connection
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        token = _around.set((*(each for each in _around.get() if each._is_running), self))
+        self._is_running = True
         try:
-            got = await _result(self._obtaining)
-        except BaseException:
-            background.submit(self._give_up())
-            raise
-        if not isinstance(got, Claim):
-            return _stored(got)
-        try:
-            value = await invoke(got.action.args, self._context_of(got))
-            value = await value if inspect.isawaitable(value) else value
-            value = [each async for each in value] if isinstance(value, AsyncGenerator) else value
-            value = list(value) if isinstance(value, Generator) else value
-        except BaseException as error:
-            await _result(_report(got, outcome_of_error(error)))
-            raise
-        return Answer(await _result(_report(got, _outcome(value))), value)
+            yield
+        finally:
+            self._is_running = False
+            _around.reset(token)
 
     def _context_of(self, claim: Claim) -> Context:
-        return Context(self._context, None, claim.call.id, claim.call.run, claim.call.thread)
+        return Context(self._request.context or {}, None, claim.call.id, claim.call.run, claim.call.thread)
 
-    async def _give_up(self) -> None:
+    async def _give_up(self, obtaining: Future[Claim | ExternalCall]) -> None:
         """The caller was interrupted. The call stays on record for it, unless it has just been claimed."""
         self._left.set()
-        if isinstance(got := await asyncio.wrap_future(self._obtaining), Claim):
+        if isinstance(got := await asyncio.wrap_future(obtaining), Claim):
             await got.report(
                 Result("Its caller was interrupted just before it began, so it did not run.", True)
             )
@@ -115,7 +157,8 @@ async def is_pending(connection: GateConnection, tool: Tool, request: CallReques
         call = await obtain(await connection.calls_to(tool), request, wait, asyncio.Event(), claiming=False)
         return isinstance(call, ExternalCall) and call.pause is not None
 
-    return await _result(background.submit(follow()))
+    with connection.in_use():
+        return await _result(background.submit(follow()))
 
 
 def _result(future: Future[T]) -> Awaitable[T]:
@@ -123,8 +166,13 @@ def _result(future: Future[T]) -> Awaitable[T]:
     return asyncio.shield(asyncio.wrap_future(future))
 
 
+def _read_through(value: Any) -> Any:
+    """A generator does its work as it is read, and that has to happen under the claim."""
+    return list(value) if isinstance(value, Generator) else value
+
+
 def _outcome(value: Any) -> Result | Unknown:
-    return value if isinstance(value, Result | Unknown) else Result(to_json(value))
+    return value if isinstance(value, Result | Unknown) else Result(to_json(value, keep_iterators=True))
 
 
 def outcome_of_error(error: BaseException) -> Result | Unknown:

@@ -7,15 +7,39 @@ import asyncio
 import contextvars
 import os
 import threading
-from collections.abc import Coroutine
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Executor, Future
+from typing import Any, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 _loop: asyncio.AbstractEventLoop | None = None
 _starting = threading.Lock()
 _inherited: list[object] = []
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    def run_in_executor(
+        self, executor: Executor | None, func: Callable[[*Ts], T], *args: *Ts
+    ) -> asyncio.Future[T]:
+        """Python stops every pool when the main thread ends, though other threads may still be making calls."""
+        try:
+            return super().run_in_executor(executor, func, *args)
+        except RuntimeError as error:
+            if "shutdown" not in str(error):  # the pool may have taken the work, which must not be done twice
+                raise
+        done: Future[T] = Future()
+
+        def work() -> None:
+            try:
+                done.set_result(func(*args))
+            except BaseException as error:
+                done.set_exception(error)
+
+        done.set_running_or_notify_cancel()
+        threading.Thread(target=work, daemon=True).start()
+        return asyncio.wrap_future(done, loop=self)
 
 
 def loop() -> asyncio.AbstractEventLoop:
@@ -23,7 +47,7 @@ def loop() -> asyncio.AbstractEventLoop:
     global _loop
     with _starting:
         if _loop is None:
-            _loop = asyncio.new_event_loop()
+            _loop = _Loop()
             threading.Thread(target=_loop.run_forever, name="sayso-gate", daemon=True).start()
         return _loop
 

@@ -1,9 +1,10 @@
 """A `Gate`'s connection to its ledger or server, which opens on first use and again after a fork."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import os
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,15 +36,27 @@ async def on_ledger(db: str | Path, terms: ExternalTerms, notify: "Notify | None
 class GateConnection:
     def __init__(self, opener: Opener) -> None:
         self._opener = opener
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._users: list[int] = []
+        """The process of each call that is under way. After a fork, some may be the parent's."""
         self._open: CallsTo | None
+        self._process: int
         self._reset()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Put off any `close` until the block has ended, so that its call is not cut off from the record."""
+        self._users.append(process := os.getpid())
+        try:
+            yield
+        finally:
+            self._users.remove(process)
+            if self._is_closing:
+                self.close()
 
     async def calls_to(self, tool: Tool) -> Calls:
         """Await this on the background loop."""
-        if self._loop is not (loop := asyncio.get_running_loop()):
+        if self._process != os.getpid():
             background.keep_untouched(self._stack)
-            self._loop = loop
             self._reset()
         async with self._turn:
             self._open = self._open or await self._stack.enter_async_context(self._opener())
@@ -54,11 +67,15 @@ class GateConnection:
 
         async def close() -> None:
             async with self._turn:
-                self._open = None
-                await self._stack.aclose()
+                if self._process not in self._users:
+                    self._open, self._is_closing = None, False
+                    await self._stack.aclose()
 
-        return background.submit(close()) if self._open and self._loop is background.loop() else None
+        if not (self._open and self._process == os.getpid()):
+            return None
+        self._is_closing = True
+        return background.submit(close())
 
     def _reset(self) -> None:
         self._stack, self._turn = AsyncExitStack(), asyncio.Lock()
-        self._open = None
+        self._open, self._is_closing, self._process = None, False, os.getpid()

@@ -71,7 +71,7 @@ _outer: ContextVar[ModelCall | None] = ContextVar("sayso_outer_call", default=No
 
 
 def _as_json(output: Any) -> Result:
-    return Result(to_json(output))
+    return Result(to_json(output, keep_iterators=True))
 
 
 class Adapter:

@@ -73,7 +73,10 @@ class Gate:
         self.close()
 
     def close(self) -> None:
-        """Send the notifications that are due, and disconnect. The next call connects again."""
+        """Send the notifications that are due, and disconnect once no call is under way.
+
+        A later call connects again.
+        """
         if closing := self._connection.close():
             closing.result()
 

@@ -206,7 +206,8 @@ def _request(ctx: RunContext[Any]) -> str | None:
 def _record(output: Any) -> Result:
     if isinstance(output, CallDeferred):
         return Result("The tool has started, and its result will come later.")
-    return Result(to_json(output.return_value if isinstance(output, ToolReturn) else output))
+    value = output.return_value if isinstance(output, ToolReturn) else output
+    return Result(to_json(value, keep_iterators=True))
 
 
 def _output(settled: Settled) -> Any:

@@ -29,9 +29,12 @@ _LARGEST: int = 10**DIGITS
 _MODEL_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
-def to_json(value: Any) -> Any:
-    """`value` as plain JSON within the limits. Never raises: what is left out leaves a remark in brackets."""
-    return _Copy().of(value)
+def to_json(value: Any, *, keep_iterators: bool = False) -> Any:
+    """`value` as plain JSON within the limits. Never raises: what is left out leaves a remark in brackets.
+
+    Reading an iterator, such as a file or a cursor, uses it up. `keep_iterators` leaves those for someone else.
+    """
+    return _Copy(keep_iterators).of(value)
 
 
 def to_content(value: Any) -> str | list[dict[str, Any]]:
@@ -106,7 +109,8 @@ class Yielded:
 class _Copy:
     """Copies one value, counting the characters that the copy takes as JSON text, and stops at the limit."""
 
-    def __init__(self) -> None:
+    def __init__(self, keep_iterators: bool = False) -> None:
+        self.keep_iterators = keep_iterators
         self.left = RESULT_SIZE - 25_000  # room for the last item, and for a remark at each level
         self.above: list[int] = []
 
@@ -155,6 +159,10 @@ class _Copy:
             return sorted(
                 self._array(value),
                 key=lambda item: (0, item) if type(item) in (int, float) else (1, as_text(item)),
+            )
+        if self.keep_iterators and isinstance(value, Iterator):
+            return self._string(
+                f"[an iterator ({type(value).__name__}), which was left for its caller to read]"
             )
         if isinstance(value, range | Iterator):
             return self._array(value, most=MOST_YIELDED)
