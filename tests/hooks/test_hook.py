@@ -148,6 +148,20 @@ def test_the_hook_gives_up_before_the_clients_timeout_and_a_retry_joins_the_paus
     assert statuses(session) == ["running"]
 
 
+def test_a_shell_that_prints_as_it_starts_cannot_hide_a_denial_or_an_edit(place, command, monkeypatch):
+    (place.home / "greeting").write_text("echo Good morning")
+    monkeypatch.setitem(place.env, "BASH_ENV", str(place.home / "greeting"))
+    session = StandIn(place, "gemini").prompt()
+    denied, edited = session.propose("touch denied"), session.propose(command)
+    place.decide(command, type="edit", args={"command": "make less"})
+    assert (denied.wait(), edited.wait()) == (2, 2)
+    assert "off limits" in denied.stderr.read() and "prints text" in edited.stderr.read()
+    assert sorted(statuses(session)) == ["approved", "denied"]
+
+    monkeypatch.delitem(place.env, "BASH_ENV")
+    assert answer(session.propose(command))["hookSpecificOutput"]["tool_input"] == {"command": "make less"}
+
+
 def test_one_approval_releases_one_of_two_equal_calls(place, session, command):
     hooks = [session.propose(command), session.propose(command)]
     place.decide(command, type="approve")

@@ -201,3 +201,11 @@ def test_check_says_why_a_hook_is_not_in_force(project, client, file, old, new, 
     found = status(project, client)
     assert (found["installed"], found["in_force"]) == (True, False)
     assert cause in " ".join(found["problems"])
+
+
+def test_check_says_that_the_clients_shell_prints_as_it_starts(project, monkeypatch):
+    install(project, "gemini")
+    CLIENTS["gemini"].trust(project)
+    monkeypatch.setenv("BASH_ENV", str(write("greeting", "echo Good morning").resolve()))
+    [problem] = status(project, "gemini")["problems"]
+    assert "`bash -c :` prints text" in problem

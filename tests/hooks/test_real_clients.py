@@ -69,3 +69,13 @@ def test_a_command_is_denied_when_the_hooks_python_is_gone(place, name):
         pass
     assert made(place) == []
     assert "The hook of sayso could not run" in heard[0]
+
+
+def test_a_command_is_denied_although_the_shell_prints_as_it_starts(place, name):
+    (place.home / "greeting").write_text("echo Good morning")
+    place.env["BASH_ENV"] = str(place.home / "greeting")
+    place.file.unlink()  # the quickest way to a denial, since no server starts
+    with working(place, CLIENTS[name], COMMANDS[:1]) as heard:
+        pass
+    assert made(place) == []
+    assert "Good morning" in heard[0] or "could not check this call" in heard[0]

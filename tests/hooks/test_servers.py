@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 
@@ -34,6 +35,26 @@ def test_the_local_server_follows_sayso_toml_and_comes_back_after_a_crash(place)
     assert denial(waiting) is None
     [token] = json.loads(place.sayso("token", "list", "--json"))["items"][1:]
     assert (token["name"], token["roles"]) == ("claude-code (ada)", ["caller"])
+
+
+def test_calls_are_on_record_again_after_the_ledger_was_deleted(place):
+    place.install("claude-code")
+    session = StandIn(place).prompt()
+    assert denial(session.propose("ls old")) is None
+    shutil.rmtree(place.folder / ".sayso")  # as `git clean -dx` does
+    assert denial(session.propose("ls new")) is None
+    assert [call["args"]["command"] for call in session.record()] == ["ls new"]
+    assert (place.folder / ".sayso/ledger.db").exists()
+
+
+def test_a_relative_data_folder_puts_nothing_into_the_project(place):
+    place.install("claude-code")
+    place.env["XDG_DATA_HOME"] = "data"
+    session = StandIn(place).prompt()
+    assert list(place.home.glob("**/sayso/consoles/hooks/sessions/*/request"))
+    place.env["HOME"] = "."
+    assert "Set HOME to a full path" in denial(session.propose("ls"))
+    assert sorted(each.name for each in place.folder.iterdir()) == [".claude", "sayso.toml"]
 
 
 def test_a_pause_opens_in_the_browser_if_that_was_asked_for(place):

@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 
-from sayso.hooks.hook import Hook
+from sayso.hooks.hook import Denied, Hook
 from sayso.hooks.options import HookError, Options
 from sayso.hooks.protocols import PROTOCOLS
 
@@ -48,6 +48,8 @@ class Process:
         try:
             self._hook = Hook(self._options, self._read_event())
             self._answer(getattr(self._hook, self._step)())
+        except Denied as denial:
+            self._deny(str(denial))
         except BaseException as error:
             self._fail(str(error) if isinstance(error, HookError) else f"Its hook failed with {error!r}.")
 
@@ -74,25 +76,33 @@ class Process:
             stdout.register(sys.stdout, 0)  # a closed pipe is reported without being asked for
             while time.monotonic() < deadline:
                 if stdout.poll(100) or os.getppid() != self._parent:
-                    os._exit(
-                        _BLOCK
-                    )  # the client has gone, so an approval has to stay unclaimed for its retry
-            self._give_up()
+                    # The client has gone, so an approval has to stay unclaimed for its retry.
+                    os._exit(_BLOCK)
+            try:
+                self._give_up()
+            finally:
+                os._exit(_BLOCK)
 
     def _give_up(self) -> NoReturn:
         if not (pause := self._hook and self._hook.pause):
             self._fail("Its hook ran out of time before a server had answered.")
-        self._answer(
-            self._protocol.deny(
-                f"This call has not run: it is still waiting for a person's approval in sayso (pause {pause}). "
-                "Tell the user. Then make exactly the same call again, which goes on waiting for that decision."
-            )
+        self._deny(
+            f"This call has not run: it is still waiting for a person's approval in sayso (pause {pause}). "
+            "Tell the user. Then make exactly the same call again, which goes on waiting for that decision."
         )
 
     def _fail(self, cause: str) -> NoReturn:
         if self._step != "before":
             self._answer({"systemMessage": f"sayso: {cause}"})
-        self._answer(self._protocol.deny(f"sayso could not check this call, so it did not run. {cause}"))
+        self._deny(f"sayso could not check this call, so it did not run. {cause}")
+
+    def _deny(self, reason: str) -> NoReturn:
+        from sayso.hooks.shell import why_unreadable
+
+        if why_unreadable(self._options.client):
+            print(reason, file=sys.stderr, flush=True)
+            os._exit(_BLOCK)
+        self._answer(self._protocol.deny(reason))
 
     def _answer(self, answer: Json) -> NoReturn:
         """The first answer is the only one."""

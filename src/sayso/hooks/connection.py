@@ -82,9 +82,11 @@ class Connection:
         self._saved = storage.read(saved_at(self._options))
 
     def _is_current(self) -> bool:
-        """Whether sayso.toml is unchanged and the server still lives. If not, its port may be anybody's."""
+        """Whether sayso.toml and the ledger are the same, and the server lives. If not, its port is anybody's."""
         try:
             os.kill(self._saved["pid"], 0)
+            if any(os.stat(file).st_ino != inode for file, inode in self._saved["inodes"].items()):
+                return False
             return bool(os.stat(self._options.config).st_mtime_ns == self._saved["config_modified"])
         except (OSError, TypeError, KeyError):
             return False

@@ -29,6 +29,10 @@ _HOLD_SECONDS = 25
 _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 
 
+class Denied(Exception):
+    """The call must not run. The message is for the model."""
+
+
 class Hook:
     """One event of a client. There is a method for each `Step`, which returns the answer to print."""
 
@@ -49,7 +53,7 @@ class Hook:
         name, args = self._field("tool_name", str), self._field("tool_input", dict)
         call, claim = self._obtain(name, args)
         if claim is None:
-            return self._protocol.deny(_why_not_run(call))
+            raise Denied(_why_not_run(call))
 
         remark = _remark(call) if call["edited"] else None
         note = {"call": call["id"], "claim": claim, "remark": remark}
@@ -96,6 +100,8 @@ class Hook:
                 self._wait_on(call["pause"]["id"], connection)
                 call = connection.request(f"{path}?wait={_HOLD_SECONDS}", hold=_HOLD_SECONDS)
             elif call["status"] == "approved":
+                if call["edited"] or call["args"] != args:
+                    _require_readable_answers(self._options.client)
                 try:
                     call |= connection.request(f"{path}/claim", terms)
                 except Refusal as refusal:
@@ -142,6 +148,13 @@ def _for_the_record(value: Any, size: int) -> Any:
     if len(text) > size:
         return f"{text[:size]}\n[Cut here, from {len(text):,} characters.]"
     return text if isinstance(value, str) else json.loads(text)
+
+
+def _require_readable_answers(client: str) -> None:
+    from sayso.hooks.shell import why_unreadable
+
+    if problem := why_unreadable(client):
+        raise HookError(problem)
 
 
 def _remark(call: Json) -> str | None:

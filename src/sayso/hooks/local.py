@@ -48,9 +48,9 @@ async def prepare(options: Options, pause: str | None) -> None:
         saved = saved_at(options)
         with FileLock(f"{saved}.lock"):
             token = await _caller_token(ledger, options.client, (storage.read(saved) or {}).get("token", ""))
-            storage.write(
-                saved, {"url": server.url, "token": token, "pid": server.pid, "config_modified": modified}
-            )
+            found = {"url": server.url, "token": token, "pid": server.pid, "config_modified": modified}
+            inodes = {str(kept): kept.stat().st_ino} if (kept := ledger.database.file) else {}
+            storage.write(saved, found | {"inodes": inodes})
         if pause and (link := address.console_link(ledger, pause, signed_in=True)):
             _open_in_browser(link)
 

@@ -7,6 +7,8 @@ import json
 import os
 import sys
 
+from sayso.hooks.options import HookError
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -15,7 +17,10 @@ if TYPE_CHECKING:
 def path(*names: str) -> str:
     """A place beside the owner's token, which the starter policy denies to the agent."""
     usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
-    data = os.environ.get("XDG_DATA_HOME", "").strip() or os.path.expanduser(usual)
+    if not os.path.isabs(data := os.environ.get("XDG_DATA_HOME", "")):  # a relative one is in the project
+        data = os.path.expanduser(usual)
+    if not os.path.isabs(data):
+        raise HookError("It has no folder for its token. Set HOME to a full path.")
     return os.path.join(data, "sayso", "consoles", "hooks", *names)
 
 

@@ -14,6 +14,7 @@ from sayso.errors import ConfigError
 from sayso.hooks.clients import CLAUDE_CODE, CODEX, GEMINI, Client
 from sayso.hooks.entries import NAME, Entry
 from sayso.hooks.settings_file import SettingsFile
+from sayso.hooks.shell import why_unreadable
 
 _MAC = sys.platform == "darwin"
 _CLAUDE_CODE_SYSTEM = Path("/Library/Application Support/ClaudeCode" if _MAC else "/etc/claude-code")
@@ -30,6 +31,8 @@ def why_skipped(client: Client, settings: SettingsFile, entries: list[Entry], pr
     }
     for what in (what for what, found in unreadable.items() if found):
         yield f"{client.title} does not read a file that has {what}. Take that out."
+    if problem := why_unreadable(client.name):
+        yield problem
     if client is CLAUDE_CODE:
         yield from _claude_code(project)
     elif client is CODEX:

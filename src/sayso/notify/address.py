@@ -35,6 +35,8 @@ class Server:
     """Its sayso.toml, if sayso started it in the background and so may replace it."""
     modified: int | None = None
     """When that file had last been changed, in nanoseconds."""
+    inode: int | None = None
+    """That of its ledger's file. If the file is deleted or replaced, the server still writes to the old one."""
 
 
 def pause_link(console: str, pause: str) -> str:

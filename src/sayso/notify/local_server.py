@@ -26,19 +26,21 @@ _POLL_SECONDS = 0.05
 def ensure(ledger: Ledger, settings: Path, db: str, *, port: int | None = None) -> Server:
     """The ledger's server, which is started if none is running. Raises `OSError` with the cause if that fails.
 
-    Nobody is there to restart a server in the background, so it is replaced once its settings have changed.
+    Nobody is there to restart a server in the background, so it is replaced once its settings have changed or
+    its ledger's file is another one.
     """
     turn = user_data_path("sayso", appauthor=False, ensure_exists=True) / "starting-console.lock"
     with FileLock(turn, timeout=2 * START_SECONDS):
         modified = settings.stat().st_mtime_ns
+        inode = file.stat().st_ino if (file := ledger.database.file) else None
         if server := address.running_server(ledger):
-            if server.settings != str(settings) or server.modified == modified:
+            if server.settings != str(settings) or (server.modified, server.inode) == (modified, inode):
                 return server
             _stop(ledger, server)
             port = port or urlsplit(server.url).port  # so that an open console goes on working
         server, is_ours = _start(ledger, settings, db, port or 0)
         if is_ours:
-            server = replace(server, settings=str(settings), modified=modified)
+            server = replace(server, settings=str(settings), modified=modified, inode=inode)
             address.describe_server(ledger, server)
             logger.warning("Started the console as process %d. It runs until you stop it.", server.pid)
         return server
