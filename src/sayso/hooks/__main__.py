@@ -14,15 +14,15 @@ import sys
 import threading
 import time
 
+from sayso.hooks.clients import CLIENTS, Json
 from sayso.hooks.hook import Denied, Hook
 from sayso.hooks.options import HookError, Options
-from sayso.hooks.protocols import PROTOCOLS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-    from sayso.hooks.protocols import Json, Step
+    from sayso.hooks.clients import Step
 
 INPUT_SIZE = 100_000_000
 """Bytes in an event, which may hold all the output of a tool."""
@@ -35,7 +35,7 @@ _BLOCK = 2
 class Process:
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._protocol = PROTOCOLS[options.client]
+        self._client = CLIENTS[options.client]
         self._started = time.monotonic()
         self._parent = os.getppid()
         self._answering = threading.Lock()
@@ -58,7 +58,7 @@ class Process:
             raise HookError(f"The client's input is over the limit of {INPUT_SIZE:,} bytes.")
         try:
             event: Json = json.loads(data)
-            self._step = self._protocol.events[event["hook_event_name"]]
+            self._step = self._client.events[event["hook_event_name"]]
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise HookError(f"The input is not an event of {self._options.client}: {error!r}.") from None
         return event
@@ -70,7 +70,7 @@ class Process:
         try:
             from sayso.hooks.entries import longest_wait
 
-            deadline = min(deadline, self._started + longest_wait(self._options.client))
+            deadline = min(deadline, self._started + longest_wait(self._client))
         finally:
             stdout = select.poll()
             stdout.register(sys.stdout, 0)  # a closed pipe is reported without being asked for
@@ -99,10 +99,10 @@ class Process:
     def _deny(self, reason: str) -> NoReturn:
         from sayso.hooks.shell import why_unreadable
 
-        if why_unreadable(self._options.client):
+        if why_unreadable(self._client):
             print(reason, file=sys.stderr, flush=True)
             os._exit(_BLOCK)
-        self._answer(self._protocol.deny(reason))
+        self._answer(self._client.deny(reason))
 
     def _answer(self, answer: Json) -> NoReturn:
         """The first answer is the only one."""

@@ -1,7 +1,5 @@
 """The hook's requests to `/api/calls`, on the local server or on a remote one."""
 
-from __future__ import annotations
-
 import json
 import os
 import socket
@@ -9,13 +7,8 @@ import sys
 import time
 
 from sayso.hooks import storage
+from sayso.hooks.clients import Json
 from sayso.hooks.options import HookError, Options
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from sayso.hooks.protocols import Json
 
 ANSWER_SECONDS = 20
 """How long a server may take over an answer, beyond the time for which it was asked to hold it."""
@@ -113,8 +106,8 @@ def _send_locally(
         f"Content-Length: {len(data or b'')}",
         *(f"{name}: {value}" for name, value in headers.items()),
     ]
-    place: Any = (host.strip("[]").encode(), int(port))  # as text, the host would load the IDNA codec
-    with socket.create_connection(place, seconds) as peer, peer.makefile("rb") as reply:
+    place = (host.strip("[]").encode(), int(port))  # as text, the host would load the IDNA codec
+    with socket.create_connection(place, seconds) as peer, peer.makefile("rb") as reply:  # type: ignore[arg-type]
         peer.sendall("\r\n".join([*lines, "", ""]).encode() + (data or b""))
         head, _, content = reply.read().partition(b"\r\n\r\n")
     _, status, _ = head.split(maxsplit=2)

@@ -12,7 +12,6 @@ from typing import Any
 from sayso.errors import ConfigError
 from sayso.hooks.clients import CLAUDE_CODE, CLIENTS, GEMINI, Client
 from sayso.hooks.options import Options
-from sayso.hooks.protocols import PROTOCOLS
 from sayso.hooks.settings_file import SettingsFile
 
 NAME = "sayso"
@@ -63,7 +62,7 @@ def wanted_groups(options: Options, python: str = sys.executable) -> dict[str, d
     """The group to list under each event of the client."""
     client, groups = CLIENTS[options.client], {}
     run = shlex.join([python, *_RUN, *options.words()])
-    for event, step in PROTOCOLS[client.name].events.items():
+    for event, step in client.events.items():
         # The shell covers a Python that is missing or killed. Only a call is blocked by that.
         command, seconds, more = f"{run} || exit 1", _SHORT_SECONDS, {}
         if step == "before":
@@ -86,18 +85,16 @@ def entries_in(settings: SettingsFile) -> list[Entry]:
     ]
 
 
-def longest_wait(name: str) -> float:
+def longest_wait(client: Client) -> float:
     """How long the hook may take under the timeouts in the client's settings, which a person may have lowered."""
-    client, timeouts = CLIENTS[name], [math.inf]
+    timeouts = [math.inf]
     for project in (None, Path.cwd(), *Path.cwd().parents):
         with suppress(ConfigError):
             entries = entries_in(SettingsFile(client.settings_file(project)))
-            timeouts += [each.seconds(client) for each in entries if is_before_tool(client, each.event)]
+            timeouts += [
+                each.seconds(client) for each in entries if client.events.get(each.event) == "before"
+            ]
     return max(min(timeouts) - MARGIN_SECONDS, min(timeouts) / 2)
-
-
-def is_before_tool(client: Client, event: str) -> bool:
-    return PROTOCOLS[client.name].events.get(event) == "before"
 
 
 def _objects_in(value: Any) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -7,16 +7,14 @@ import os
 import time
 
 from sayso.hooks import storage
+from sayso.hooks.clients import CLIENTS, CODEX, Client, Json
 from sayso.hooks.connection import Connection, Refusal, saved_at
 from sayso.hooks.options import HookError, Options
-from sayso.hooks.protocols import PROTOCOLS, Codex
 from sayso.hooks.session import Session
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-    from sayso.hooks.protocols import Json
 
 CLAIM_SECONDS = 900
 """How long a call counts as running. If its client has reported nothing by then, it is recorded as released."""
@@ -39,7 +37,7 @@ class Hook:
     def __init__(self, options: Options, event: Json) -> None:
         self._options = options
         self._event = event
-        self._protocol = PROTOCOLS[options.client]
+        self._client = CLIENTS[options.client]
         self._thread: str = self._field("session_id", str)
         self._session = Session(saved_at(options), options.agent, self._thread)
         self.pause: str | None = None
@@ -58,19 +56,19 @@ class Hook:
         remark = _remark(call) if call["edited"] else None
         note = {"call": call["id"], "claim": claim, "remark": remark}
         self._session.note_release(self._event.get("tool_use_id"), self._fingerprint(call["args"]), note)
-        return self._protocol.allow(call["args"] if remark or call["args"] != args else None, remark)
+        return self._client.allow(call["args"] if remark or call["args"] != args else None, remark)
 
     def permission(self) -> Json:
         args = self._field("tool_input", dict)
-        return Codex.skip_prompt(args) if self._session.is_released(self._fingerprint(args)) else {}
+        return CODEX.skip_prompt(args) if self._session.is_released(self._fingerprint(args)) else {}
 
     def after(self) -> Json:
         fingerprint = self._fingerprint(self._field("tool_input", dict))
         if not (note := self._session.take_release(self._event.get("tool_use_id"), fingerprint)):
             return {}
-        kind, value = self._protocol.outcome(self._event)
+        kind, value = self._client.outcome(self._event)
         report = {"claim": note["claim"], kind: _for_the_record(value, RESULT_SIZE)}
-        answer = self._protocol.after(note["remark"])
+        answer = self._client.after(note["remark"])
         try:
             Connection(self._options).request(f"/api/calls/{note['call']}/result", report)
         except HookError as error:
@@ -101,7 +99,7 @@ class Hook:
                 call = connection.request(f"{path}?wait={_HOLD_SECONDS}", hold=_HOLD_SECONDS)
             elif call["status"] == "approved":
                 if call["edited"] or call["args"] != args:
-                    _require_readable_answers(self._options.client)
+                    _require_readable_answers(self._client)
                 try:
                     call |= connection.request(f"{path}/claim", terms)
                 except Refusal as refusal:
@@ -121,7 +119,7 @@ class Hook:
             connection.prepare_local_server(pause)
 
     def _essential(self, args: Json) -> Json:
-        incidental = self._protocol.incidental.get(self._event["tool_name"], ())
+        incidental = self._client.incidental.get(self._event["tool_name"], ())
         return {name: value for name, value in args.items() if name not in incidental}
 
     def _fingerprint(self, args: Json) -> str:
@@ -150,7 +148,7 @@ def _for_the_record(value: Any, size: int) -> Any:
     return text if isinstance(value, str) else json.loads(text)
 
 
-def _require_readable_answers(client: str) -> None:
+def _require_readable_answers(client: Client) -> None:
     from sayso.hooks.shell import why_unreadable
 
     if problem := why_unreadable(client):

@@ -1,15 +1,10 @@
 """What one run of the hook leaves for the next in the same session of a client. The record is the ledger's."""
 
-from __future__ import annotations
-
 import os
 import time
 
 from sayso.hooks import storage
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from sayso.hooks.protocols import Json
+from sayso.hooks.clients import Json
 
 KEPT_SECONDS = 86_400
 """How long the notes of a session stay after its last use."""

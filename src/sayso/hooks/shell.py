@@ -7,20 +7,20 @@ JSON, it runs the call as the model proposed it.
 import os
 import subprocess
 
+from sayso.hooks.clients import Client
+
 _SECONDS = 2
 
 
-def why_unreadable(client: str) -> str | None:
+def why_unreadable(client: Client) -> str | None:
     """What is wrong with this client's shell, or `None` if it prints nothing."""
     try:
-        shell = {"claude-code": "/bin/sh", "gemini": "bash"}.get(client) or _login_shell()
-        done = subprocess.run([shell, "-c", ":"], input=b"", capture_output=True, timeout=_SECONDS)
+        shell = client.shell or _login_shell()
+        printed = subprocess.run([shell, "-c", ":"], input=b"", capture_output=True, timeout=_SECONDS).stdout
     except subprocess.TimeoutExpired as error:
         printed = error.stdout or b""
     except (OSError, ImportError, KeyError):  # then the client does not use that shell either
         return None
-    else:
-        printed = done.stdout
     if not printed.strip():
         return None
     return (

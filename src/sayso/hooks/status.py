@@ -8,7 +8,7 @@ from sayso.config import Config
 from sayso.errors import ConfigError, SaysoError
 from sayso.hooks.clients import CLIENTS, Client
 from sayso.hooks.connection import Connection
-from sayso.hooks.entries import Entry, entries_in, is_before_tool, wanted_groups
+from sayso.hooks.entries import Entry, entries_in, wanted_groups
 from sayso.hooks.local import require_external
 from sayso.hooks.options import HookError, Options
 from sayso.hooks.settings_file import SettingsFile
@@ -74,9 +74,8 @@ def _why_broken(client: Client, entries: list[Entry], python: str, options: Opti
     for event, group in wanted_groups(options, python).items():
         command = group["hooks"][0]["command"]
         if not any(each.event == event and _always_runs(each, command) for each in entries):
-            effect = (
-                "calls can run unchecked" if is_before_tool(client, event) else "it cannot do all its work"
-            )
+            is_gate = client.events[event] == "before"
+            effect = "calls can run unchecked" if is_gate else "it cannot do all its work"
             yield f"Its entry for {event} is missing or has been changed, so {effect}. {_AGAIN}"
     if not os.access(python, os.X_OK):
         yield f"There is no {python} here, so every call is denied. {_AGAIN}"

@@ -31,7 +31,7 @@ def why_skipped(client: Client, settings: SettingsFile, entries: list[Entry], pr
     }
     for what in (what for what, found in unreadable.items() if found):
         yield f"{client.title} does not read a file that has {what}. Take that out."
-    if problem := why_unreadable(client.name):
+    if problem := why_unreadable(client):
         yield problem
     if client is CLAUDE_CODE:
         yield from _claude_code(project)
