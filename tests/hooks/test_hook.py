@@ -259,5 +259,14 @@ def test_an_allowed_call_loads_only_light_modules_and_none_from_the_project(plac
     own = imports.partition("| site\n")[2].partition("| sayso.hooks.hook\n")[0]
     loaded = set(re.findall(r"\| +([a-z_]\w*)", own))
     assert loaded - sys.stdlib_module_names == {"sayso"}
-    assert not loaded & {"typing", "dataclasses", "pathlib", "argparse", "http", "subprocess"}
+    assert not loaded & {
+        "typing",
+        "dataclasses",
+        "pathlib",
+        "argparse",
+        "http",
+        "subprocess",
+        "socket",
+        "hashlib",
+    }
     assert "pydantic" not in imports

@@ -1,8 +1,8 @@
 """The hook's requests to `/api/calls`, on the local server or on a remote one."""
 
+import _socket
 import json
 import os
-import socket
 import sys
 import time
 
@@ -97,7 +97,7 @@ class Connection:
 def _send_locally(
     url: str, path: str, headers: dict[str, str], data: bytes | None, seconds: float
 ) -> tuple[int, bytes]:
-    """Importing `http.client` would take longer than the whole request. The peer is always `sayso serve`."""
+    """Importing `http.client`, or even `socket`, would slow every call. The peer is always `sayso serve`."""
     address = url.removeprefix("http://")
     host, _, port = address.rpartition(":")
     lines = [
@@ -106,10 +106,14 @@ def _send_locally(
         f"Content-Length: {len(data or b'')}",
         *(f"{name}: {value}" for name, value in headers.items()),
     ]
-    place = (host.strip("[]").encode(), int(port))  # as text, the host would load the IDNA codec
-    with socket.create_connection(place, seconds) as peer, peer.makefile("rb") as reply:  # type: ignore[arg-type]
+    peer = _socket.socket(_socket.AF_INET6 if ":" in host else _socket.AF_INET)
+    try:
+        peer.settimeout(seconds)
+        peer.connect((host.strip("[]"), int(port)))
         peer.sendall("\r\n".join([*lines, "", ""]).encode() + (data or b""))
-        head, _, content = reply.read().partition(b"\r\n\r\n")
+        head, _, content = b"".join(iter(lambda: peer.recv(65_536), b"")).partition(b"\r\n\r\n")
+    finally:
+        peer.close()
     _, status, _ = head.split(maxsplit=2)
     return int(status), content
 

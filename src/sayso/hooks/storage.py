@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import sys
+from _blake2 import blake2b  # `hashlib` has the same one, and loads OpenSSL first
 
 from sayso.hooks.options import HookError
 
@@ -26,7 +26,7 @@ def path(*names: str) -> str:
 
 def digest(*parts: object) -> str:
     """A file's name for these JSON values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    return blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=16).hexdigest()
 
 
 def read(file: str) -> Any:
