@@ -14,7 +14,7 @@ from tests.hooks.workplace import FILES, StandIn, Workplace, answer, denial, eve
 def place(tmp_path_factory):
     with Workplace(tmp_path_factory.mktemp("hook")) as place:
         for client in FILES:
-            place.install(client)
+            place.add_hook(client)
         yield place
 
 

@@ -19,7 +19,7 @@ def name(request):
 @pytest.fixture
 def place(tmp_path, name):
     with Workplace(tmp_path) as place:
-        place.install(name)
+        place.add_hook(name)
         CLIENTS[name].trust(place)
         yield place
 
@@ -29,6 +29,8 @@ def made(place):
 
 
 def test_one_command_is_allowed_one_denied_one_edited_and_one_rejected(place, name):
+    (place.folder / FILES[name]).unlink()
+    place.install(name)
     [hook] = [each for each in json.loads(place.sayso("check", "--json"))["hooks"] if each["installed"]]
     assert (hook["client"], hook["problems"]) == (name, [])
     with working(place, CLIENTS[name], COMMANDS) as heard:

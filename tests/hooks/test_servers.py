@@ -18,7 +18,7 @@ def place(tmp_path):
 
 
 def test_the_local_server_follows_sayso_toml_and_comes_back_after_a_crash(place):
-    place.install("claude-code")
+    place.add_hook("claude-code")
     session = StandIn(place).prompt()
     assert [denial(hook) for hook in [session.propose("ls", id) for id in "ab"]] == [None, None]
     first, waiting = place.server, session.propose("make")
@@ -38,7 +38,7 @@ def test_the_local_server_follows_sayso_toml_and_comes_back_after_a_crash(place)
 
 
 def test_calls_are_on_record_again_after_the_ledger_was_deleted(place):
-    place.install("claude-code")
+    place.add_hook("claude-code")
     session = StandIn(place).prompt()
     assert denial(session.propose("ls old")) is None
     shutil.rmtree(place.folder / ".sayso")  # as `git clean -dx` does
@@ -48,7 +48,7 @@ def test_calls_are_on_record_again_after_the_ledger_was_deleted(place):
 
 
 def test_a_relative_data_folder_puts_nothing_into_the_project(place):
-    place.install("claude-code")
+    place.add_hook("claude-code")
     place.env["XDG_DATA_HOME"] = "data"
     session = StandIn(place).prompt()
     assert list(place.home.glob("**/sayso/consoles/hooks/sessions/*/request"))

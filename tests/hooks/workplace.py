@@ -11,6 +11,10 @@ from contextlib import suppress
 
 import httpx2
 
+from sayso.hooks import installing
+from sayso.hooks.options import Options
+from sayso.hooks.settings_file import SettingsFile
+
 POLICY = """
 [agents.coder]
 external = true
@@ -91,6 +95,12 @@ class Workplace:
     def install(self, client, *options, input=""):
         return self.sayso("hook", "install", client, "--agent", "coder", *options, input=input)
 
+    def add_hook(self, client):
+        """What `install` writes, without the second that its process takes."""
+        settings = SettingsFile(self.folder / FILES[client])
+        installing.add_hook(settings, Options(client, agent="coder", wait="3600", config=str(self.file)))
+        installing.save(settings.path, settings.text)
+
     @property
     def server(self):
         [file] = self.data.glob("*.server")
@@ -133,9 +143,8 @@ class StandIn:
         self.tool = "run_shell_command" if client == "gemini" else "Bash"
 
     def command(self, event):
-        return json.loads((self.place.folder / FILES[self.client]).read_text())["hooks"][event][0]["hooks"][
-            0
-        ]["command"]
+        settings = json.loads((self.place.folder / FILES[self.client]).read_text())
+        return settings["hooks"][event][0]["hooks"][0]["command"]
 
     def start(self, step, text=None, prefix="", **fields):
         event = EVENTS.get(step, (step, step))[self.client == "gemini"]
