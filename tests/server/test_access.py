@@ -11,7 +11,7 @@ from sayso.ledger import runs, tables, threads, tokens
 from sayso.ledger.transaction import as_dict, new_id
 from sayso.runtime import ledger_of
 from sayso.server import Identity, bounds
-from sayso.server.scope import Scope
+from sayso.server.scope import AccessScope
 from tests.server.harness import Client, Site, refusal, served, shop
 
 # Each request is about a run of customer-1 whose refund waits for finance.
@@ -169,7 +169,7 @@ async def test_page_of_a_list_costs_the_same_however_many_pauses_are_open(site, 
         """Instructions of SQLite's virtual machine, which unlike seconds do not depend on the load."""
         taken, driver = [], tx.connection.connection.driver_connection
         driver.set_progress_handler(lambda: taken.append(1), 10)
-        scope = Scope(who)
+        scope = AccessScope(who)
         for sort in ("oldest", "newest", "deadline"):
             scope.inbox(tx, [tables.pauses.c.status == "open"], 50, None, sort)
         runs.page(tx, scope.threads(tx, tables.runs.c.thread), 50)

@@ -33,7 +33,7 @@ Invoke = Callable[[dict[str, Any], Context], Any]
 
 
 @dataclass(frozen=True)
-class Answer:
+class CallResult:
     """What a call came to: the function's own value, or the result that the ledger holds for it."""
 
     call: Call
@@ -60,7 +60,7 @@ class Attempt:
         self._left = asyncio.Event()
         self._is_running = False
 
-    def finish(self, invoke: Invoke) -> Answer:
+    def finish(self, invoke: Invoke) -> CallResult:
         with self._connection.in_use():
             obtaining = self._propose()
             try:
@@ -81,9 +81,9 @@ class Attempt:
             except BaseException as error:
                 _report(got, outcome_of_error(error)).result()
                 raise
-            return Answer(_report(got, _outcome(value)).result(), value)
+            return CallResult(_report(got, _outcome(value)).result(), value)
 
-    async def afinish(self, invoke: Callable[[dict[str, Any], Context], Awaitable[Any]]) -> Answer:
+    async def afinish(self, invoke: Callable[[dict[str, Any], Context], Awaitable[Any]]) -> CallResult:
         with self._connection.in_use():
             obtaining = self._propose()
             try:
@@ -101,7 +101,7 @@ class Attempt:
             except BaseException as error:
                 await _result(_report(got, outcome_of_error(error)))
                 raise
-            return Answer(await _result(_report(got, _outcome(value))), value)
+            return CallResult(await _result(_report(got, _outcome(value))), value)
 
     def _propose(self) -> Future[Claim | ExternalCall]:
         request = self._request
@@ -199,12 +199,12 @@ def _report(claim: Claim, outcome: Result | Unknown) -> Future[Call]:
     return background.submit(report())
 
 
-def _stored(call: ExternalCall) -> Answer:
+def _stored(call: ExternalCall) -> CallResult:
     """What a caller gets for a call that it did not run itself."""
     if call.pause:
         raise Pending(call.pause)
     if call.status in ("done", "answered"):
-        return Answer(call, call.result)
+        return CallResult(call, call.result)
     if call.status == "error" and call.started_at:
         raise SaysoError(
             f"This call has run already, and failed: {to_content(call.result)}", code="tool_error"

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import PlainValidator, RootModel
 
 from sayso import limits
-from sayso.adapters.attempt import Answer, Attempt, is_pending, outcome_of_error
+from sayso.adapters.attempt import Attempt, CallResult, is_pending, outcome_of_error
 from sayso.adapters.errors import Pending, Refused
 from sayso.adapters.gate import Gate, check_wait, request_for
 from sayso.errors import ConfigError, Invalid, SaysoError, quoted
@@ -205,7 +205,7 @@ class _ToolRun:
         self.outcome = self._record(output)
         self._own = Settled(output, ran_here=True)
 
-    def settled(self, answer: Answer) -> Settled:
+    def settled(self, answer: CallResult) -> Settled:
         return replace(self._own or Settled(answer.value), remark=outcomes.remark(answer.call))
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 
 from sayso import limits
 from sayso.adapters import binding
-from sayso.adapters.attempt import Answer, Attempt
+from sayso.adapters.attempt import Attempt, CallResult
 from sayso.adapters.connection import GateConnection, Opener, on_ledger
 from sayso.adapters.errors import Refused
 from sayso.errors import ConfigError, Invalid, quoted
@@ -161,14 +161,14 @@ class Gate:
 
     def _run(
         self, function: ToolFunction, values: Mapping[str, Any], key: str | None, wait: float | None
-    ) -> Answer:
+    ) -> CallResult:
         args, unseen = binding.split(function, values)
         attempt = begin(self, function.tool, args, key=key, wait=wait)
         return attempt.finish(lambda args, context: function.bind(args, context, unseen)())
 
     async def _arun(
         self, function: ToolFunction, values: Mapping[str, Any], key: str | None, wait: float | None
-    ) -> Answer:
+    ) -> CallResult:
         args, unseen = binding.split(function, values)
 
         async def invoke(args: dict[str, Any], context: Context) -> Any:

@@ -93,10 +93,10 @@ class _GatedToolset(WrapperToolset[Any]):
     ) -> Any:
         if name in self.adapter.ungated:
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
-        reader = _Reader(tool, ctx)
+        converter = _Converter(tool, ctx)
 
         async def run(args: dict[str, Any]) -> Any:
-            values = reader.parse(args)
+            values = converter.parse(args)
             check = tool.args_validator_func  # it has seen the model's arguments, but not an edit
             if check and values != tool_args and inspect.isawaitable(checking := check(ctx, **values)):
                 await checking
@@ -108,7 +108,7 @@ class _GatedToolset(WrapperToolset[Any]):
                 return deferral
 
         try:
-            settled = await self.adapter.asettle(reader.call(name, tool_args), run, _record)
+            settled = await self.adapter.asettle(converter.call(name, tool_args), run, _record)
         except (
             Invalid
         ) as error:  # a value that pydantic-ai takes and sayso does not, such as true for a number
@@ -119,7 +119,7 @@ class _GatedToolset(WrapperToolset[Any]):
 
 
 @dataclass
-class _Reader:
+class _Converter:
     """Goes between a tool's JSON and the values that pydantic-ai makes of it."""
 
     tool: ToolsetTool[Any]

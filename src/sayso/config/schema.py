@@ -18,7 +18,7 @@ def _text_or_table(model: Any) -> Any:
 
 
 ModelSetting = Annotated[Any, AfterValidator(_text_or_table)]
-Part = dict[str, Any]
+LazyTable = dict[str, Any]
 """A table that is checked when a command first needs it, so that a mistake in it stops no other command."""
 
 _IMPORT: dict[str, Any] = {"import": str}
@@ -31,12 +31,12 @@ class TopLevel(Table):
     origin: str | None = None
     app: str | None = None
     model: ModelSetting = None
-    agents: Part = {}
-    mcp: Part = {}
-    gateway: Part | None = None
-    notify: Part | None = None
-    people: Part = {}
-    server: Part = {}
+    agents: LazyTable = {}
+    mcp: LazyTable = {}
+    gateway: LazyTable | None = None
+    notify: LazyTable | None = None
+    people: LazyTable = {}
+    server: LazyTable = {}
 
 
 class AgentTable(Table):
@@ -46,7 +46,7 @@ class AgentTable(Table):
     graph: str | None = None
     model: ModelSetting = None
     models: dict[str, ModelSetting] = {}
-    policy: Part = {}
+    policy: LazyTable = {}
     template: Any = None
     prompt: Any = None
     prompts: Any = None
@@ -62,7 +62,7 @@ class ExternalAgentTable(Table):
     """An `[agents.NAME]` table with `external = true`."""
 
     external: StrictBool
-    policy: Part = {}
+    policy: LazyTable = {}
     callers: tuple[str, ...] | None = None
     description: Any = None
     collect_within: Any = None
@@ -101,7 +101,7 @@ class McpTable(Table):
 
 class GatewayTable(Table):
     servers: tuple[str, ...] = ()
-    policy: Part | None = None
+    policy: LazyTable | None = None
     only: dict[str, tuple[str, ...]] = {}
     hold: Any = None
     collect_within: Any = None
@@ -112,5 +112,5 @@ class NotifyTable(Table):
     urls: Any = None
     groups: Any = None
     webhook: Any = None
-    slack: Part | None = None
+    slack: LazyTable | None = None
     console: Any = None

@@ -20,7 +20,7 @@ from sayso.gateway.request_tools import PROMPT, READ, SAMPLE, request_tools
 from sayso.gateway.roots import Roots
 from sayso.gateway.tasks import call_as_task
 from sayso.tools.calling import TIME_IS_UP
-from sayso.tools.connection import Connection, to_wire
+from sayso.tools.connection import McpConnection, to_wire
 from sayso.tools.mcp_settings import McpSettings
 from sayso.tools.tool import Tool
 from sayso.tools.transports import Sent, log
@@ -38,7 +38,7 @@ class Cancelled(UnknownOutcome):
     """The client cancelled its request, the server was told, and it gave no result."""
 
 
-class Upstream(Connection):
+class Upstream(McpConnection):
     """The gateway's own connection to a server. Agents do not share it, since they answer no requests."""
 
     def __init__(self, server: McpSettings, clients: Clients) -> None:

@@ -33,8 +33,8 @@ from sayso.runtime import allowances, bulk, defaults, starting, streaming, switc
 from sayso.runtime.history import History
 from sayso.runtime.obstacles import obstacle
 from sayso.runtime.people import People
+from sayso.runtime.review_offers import ReviewFunction, ReviewOffers
 from sayso.runtime.runner import Reach, Runner, RunnerContext
-from sayso.runtime.supervisor import ReviewFunction, Supervisor
 from sayso.tools.decimals import keep_digits
 
 
@@ -95,7 +95,7 @@ class Runtime(History):
             ledger = await stack.enter_async_context(Ledger.open(self.db or defaults.ledger()))
             if self._notify:
                 await stack.enter_async_context(self._notify.running(ledger))
-            self._supervisor = Supervisor(ledger, lambda id, it, by: self.decide(id, it, by=by), self._review)
+            self._offers = ReviewOffers(ledger, lambda id, it, by: self.decide(id, it, by=by), self._review)
             self._context = RunnerContext(
                 ledger,
                 self.origin,
@@ -103,7 +103,7 @@ class Runtime(History):
                 self._deps,
                 self.advance,
                 self.concurrency,
-                self._supervisor.follow,
+                self._offers.follow,
             )
             self._runner = _runner_for(self._context)
             self._opened = ledger
@@ -154,7 +154,7 @@ class Runtime(History):
             idempotency_key=idempotency_key,
         )
         run = await ledger.write(lambda tx: runs.record(tx, starting.start(tx, request, loaded.info)))
-        self._supervisor.follow(run.id, review)
+        self._offers.follow(run.id, review)
         self._runner.nudge(run.id)
         return run
 
@@ -170,9 +170,9 @@ class Runtime(History):
         with suppress(TimeoutError), self._ledger.signals.watch(run, _is_stop) as stops:
             async with asyncio.timeout(timeout):
                 while True:
-                    while task := self._runner.task(run) or self._supervisor.task(run):
+                    while task := self._runner.task(run) or self._offers.task(run):
                         await asyncio.wait([task], timeout=idle)
-                        if not task.done():  # the supervisor may be following a run that nobody advances
+                        if not task.done():  # `ReviewOffers` may be following a run that nobody advances
                             await self._take_on(run)
                         elif not task.cancelled():
                             task.result()
@@ -181,7 +181,7 @@ class Runtime(History):
                     if isinstance(now, RunRow):
                         self._carry_on(now)
                         await stops.take(idle)
-                    elif not self._supervisor.task(run):
+                    elif not self._offers.task(run):
                         return now
         return await self.run(run)
 
@@ -195,7 +195,7 @@ class Runtime(History):
                 async for event in events:
                     after = event.seq or after
                     yield event
-            if not (task := self._supervisor.task(run)):
+            if not (task := self._offers.task(run)):
                 return
             await asyncio.wait([task], timeout=0.05)
 
@@ -323,7 +323,7 @@ class Runtime(History):
 
     def _carry_on(self, run: RunRow) -> None:
         if self._owns(run):
-            self._supervisor.follow(run.id)
+            self._offers.follow(run.id)
             self._runner.nudge(run.id)
 
     async def _take_on(self, run: str) -> None:
@@ -335,7 +335,7 @@ class Runtime(History):
         self._context.stopping.set()
         await asyncio.shield(self._runner.drain())
         await self._context.ledger.late_reports.close()
-        await self._supervisor.close()
+        await self._offers.close()
 
 
 def ledger_of(runtime: Runtime) -> Ledger:
@@ -363,7 +363,7 @@ def external_agent_of(runtime: Runtime, name: str) -> tuple[ExternalAgent, Exter
 
 def offer_for_review(runtime: Runtime, run: str) -> None:
     """Offer the pauses of an external call to the Runtime's `review` function, if it has one."""
-    runtime._supervisor.follow(run)
+    runtime._offers.follow(run)
 
 
 def _is_agent(given: object) -> bool:

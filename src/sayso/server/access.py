@@ -16,7 +16,7 @@ from sayso.server.credentials import Credentials
 from sayso.server.guard import IDENTITY
 from sayso.server.identity import Identity, Role, require
 from sayso.server.rates import ProposalRates
-from sayso.server.scope import Scope
+from sayso.server.scope import AccessScope
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ class Access:
             require(self.who, "delegate")
             person = people_of(self.runtime).named(on_behalf_of, via=self.who.name)
             self.who, self.via = Identity(person.name, ["review"], person.groups), person.via
-        self.scope = Scope(self.who)
+        self.scope = AccessScope(self.who)
 
     @property
     def ledger(self) -> Ledger:

@@ -12,7 +12,7 @@ from pydantic import ConfigDict
 from sayso import limits
 from sayso.errors import Invalid, quoted
 from sayso.records import StrictRecord
-from sayso.server.failures import Refusal
+from sayso.server.failures import HttpError
 from sayso.tools.decimals import read_number
 
 
@@ -27,7 +27,9 @@ class JsonRoute(APIRoute):
         async def parse_first(request: Request) -> Response:
             parsed = _Parsed(request.scope, request.receive)
             if parsed.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-                raise Refusal(415, "not_json", "Send the body as JSON, with Content-Type: application/json.")
+                raise HttpError(
+                    415, "not_json", "Send the body as JSON, with Content-Type: application/json."
+                )
             parsed.value = _parse(await parsed.body())
             return await handle(parsed)
 
@@ -45,7 +47,7 @@ def _parse(body: bytes) -> Any:
     try:
         return json.loads(body, parse_float=read_number, object_pairs_hook=_without_repeats)
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise Refusal(400, "not_json", f"The body is not JSON: {error}.") from None
+        raise HttpError(400, "not_json", f"The body is not JSON: {error}.") from None
     except RecursionError:
         problem = f"is nested more than {limits.DEPTH} levels deep; flatten it"
     except ValueError:
@@ -58,5 +60,5 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     value = dict(pairs)
     if len(value) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise Refusal(400, "not_json", f"The body has the key {quoted(key)} twice. Send it once.")
+        raise HttpError(400, "not_json", f"The body has the key {quoted(key)} twice. Send it once.")
     return value

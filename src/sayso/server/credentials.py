@@ -17,7 +17,7 @@ from sayso.ledger import tokens
 from sayso.records import Reviewer
 from sayso.runtime import Runtime, defaults, ledger_of
 from sayso.server import bounds
-from sayso.server.failures import Refusal
+from sayso.server.failures import HttpError
 from sayso.server.identity import Identity
 
 Identified = Identity | Reviewer | None
@@ -81,7 +81,7 @@ class Credentials:
                 self._count(address)
             self._count(guess)
         cause = "This token is wrong, expired or revoked" if digest else "This needs a credential"
-        raise Refusal(
+        raise HttpError(
             401,
             "unauthenticated",
             f"{cause}. Sign in, or send a valid token as `Authorization: Bearer TOKEN`.",
@@ -113,7 +113,7 @@ class Credentials:
         if not failures or len(failures) < bounds.FAILED_SIGN_INS:
             return
         if (seconds := math.ceil(failures[0] + bounds.SIGN_IN_SECONDS - time.monotonic())) > 0:
-            raise Refusal(
+            raise HttpError(
                 429,
                 "too_many_attempts",
                 f"Too many failed sign-ins from this address. Try again in {seconds} seconds.",

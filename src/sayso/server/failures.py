@@ -46,7 +46,7 @@ class ErrorBody(Record):
     error: Problem
 
 
-class Refusal(SaysoError):
+class HttpError(SaysoError):
     """A failure that exists only over HTTP."""
 
     def __init__(self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None):
@@ -67,7 +67,7 @@ async def handle(request: Request, error: Exception) -> JSONResponse:
             error = LedgerError("The ledger cannot be reached. Try again; the server's log has the cause.")
     if not isinstance(error, SaysoError):
         error = SaysoError("The server failed. Its log has the cause.", code="internal")
-    if isinstance(error, Refusal):
+    if isinstance(error, HttpError):
         return JSONResponse({"error": error.to_json()}, error.status, error.headers)
     if isinstance(error, TooMany):
         return JSONResponse({"error": error.to_json()}, 429, {"Retry-After": str(error.retry_after)})
@@ -86,7 +86,7 @@ def _invalid(error: RequestValidationError) -> Invalid:
     return Invalid("; ".join(f"{field}: {problem}" for field, problem in fields.items()) + ".", fields=fields)
 
 
-def _refusal(request: Request, error: HTTPException) -> Refusal:
+def _refusal(request: Request, error: HTTPException) -> HttpError:
     path = quoted(request.scope["path"])
     code, message = {
         401: ("unauthenticated", error.detail),  # these two come from an application's own `authenticate`
@@ -94,7 +94,7 @@ def _refusal(request: Request, error: HTTPException) -> Refusal:
         404: ("not_found", f"Nothing is served at {path}. /docs lists the routes."),
         405: ("method_not_allowed", f"{path} does not take {request.method}. /docs lists the routes."),
     }.get(error.status_code, ("invalid", error.detail))
-    return Refusal(error.status_code, code, str(message), error.headers)
+    return HttpError(error.status_code, code, str(message), error.headers)
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:

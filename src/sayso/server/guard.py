@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sayso.errors import Forbidden, Invalid, SaysoError, quoted, wrong
 from sayso.server import bounds, failures
 from sayso.server.credentials import Credentials
-from sayso.server.failures import Refusal
+from sayso.server.failures import HttpError
 
 IDENTITY = "sayso.identity"
 """The key of the ASGI scope under which routes find who is asking."""
@@ -81,7 +81,7 @@ class Guard:
             if not (local and local.is_loopback):
                 return
         if not (name == "localhost" or _address(name) or {name, "*"} & (self.hosts or set())):
-            raise Refusal(
+            raise HttpError(
                 400,
                 "unknown_host",
                 f"This server does not answer to the name {quoted(name)}. If it should, add that to `hosts`: "

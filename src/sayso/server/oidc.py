@@ -13,7 +13,7 @@ from starlette.requests import Request
 
 from sayso.errors import ConfigError, Invalid, quoted, suggest, wrong
 from sayso.server.credentials import bearer
-from sayso.server.failures import Refusal
+from sayso.server.failures import HttpError
 from sayso.server.identity import ROLES, Identity
 
 logger = logging.getLogger("sayso")
@@ -73,7 +73,7 @@ class Oidc:
             self._keys.get_signing_keys()
         except (jwt.PyJWTError, httpx2.HTTPError, ConfigError, LookupError, ValueError, TypeError) as error:
             logger.error("The keys of %s cannot be fetched: %s", self.issuer, error)
-            raise Refusal(503, "provider", "The identity provider cannot be reached. Try again.") from None
+            raise HttpError(503, "provider", "The identity provider cannot be reached. Try again.") from None
         return jwt.decode(
             token,
             self._keys.get_signing_key(key_id),

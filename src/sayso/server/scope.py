@@ -19,7 +19,7 @@ _threads, _asked = tables.threads.alias("own").c, tables.pauses.alias("asked").c
 _pauses = tables.pauses.c
 
 
-class Scope:
+class AccessScope:
     """An admin sees everything. Others see the threads that they started and, if they review, each thread
     with a pause that is or was theirs to decide."""
 

@@ -12,7 +12,7 @@ from sayso.errors import ConfigError, Conflict, Invalid, quoted
 from sayso.gate.loaded import Loadable
 from sayso.records import Reviewer, Run
 from sayso.runtime import Runtime, defaults
-from sayso.runtime.supervisor import ReviewFunction
+from sayso.runtime.review_offers import ReviewFunction
 from sayso.terminal import event_loop
 from sayso.terminal.keyboard import Lines, Terminal, at_terminal
 from sayso.terminal.printer import plain_console

@@ -26,7 +26,7 @@ _DECLINED = ("Sampling not supported", "Elicitation not supported", "List roots 
 """How the SDK declines a server's own requests. A server may hand that back as the error of its call."""
 
 
-class Connection:
+class McpConnection:
     """Connects on first use, and again whenever the connection has dropped.
 
     The gateway needs more of a server than its tools, and extends `_client_options`, `_opened`,

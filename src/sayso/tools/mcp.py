@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING
 from sayso.tools.mcp_settings import McpSettings
 
 if TYPE_CHECKING:
-    from sayso.tools.connection import Connection
+    from sayso.tools.connection import McpConnection
 
 
 @dataclass(frozen=True)
 class McpServer(McpSettings):
     """An MCP server whose tools an agent gets: a `command` to start, or the `url` of one that is running."""
 
-    _shared: "dict[asyncio.AbstractEventLoop, Connection]" = field(
+    _shared: "dict[asyncio.AbstractEventLoop, McpConnection]" = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
     @asynccontextmanager
-    async def connect(self) -> AsyncIterator["Connection"]:
+    async def connect(self) -> AsyncIterator["McpConnection"]:
         """Open a connection. All who use this object in one event loop share it, and the last one closes it."""
-        from sayso.tools.connection import Connection
+        from sayso.tools.connection import McpConnection
 
         loop = asyncio.get_running_loop()
-        connection = self._shared.setdefault(loop, Connection(self))
+        connection = self._shared.setdefault(loop, McpConnection(self))
         connection.users += 1
         try:
             await connection.ready()

@@ -3,7 +3,7 @@
 from fastapi import FastAPI, Request, Response
 
 from sayso.runtime import Runtime
-from sayso.server.failures import Refusal
+from sayso.server.failures import HttpError
 from sayso.slack import Slack
 
 
@@ -15,7 +15,7 @@ def add_slack_route(application: FastAPI, runtime: Runtime, slack: Slack, signin
     async def receive(request: Request) -> Response:
         answer = await clicks.over_http(await request.body(), request.headers, signing_secret)
         if answer is None:
-            raise Refusal(
+            raise HttpError(
                 401, "unauthenticated", "Slack's signature is wrong or too old. Check signing_secret."
             )
         return Response(answer.body, answer.status, answer.first_headers())

@@ -34,7 +34,9 @@ async def offer(review: ReviewFunction, pause: Pause, decide: Decide) -> None:
             )
 
 
-class Supervisor:
+class ReviewOffers:
+    """Follows each run that has a `review` function, and offers each of its pauses once."""
+
     def __init__(self, ledger: Ledger, decide: Decide, review: ReviewFunction | None) -> None:
         self._ledger = ledger
         self._decide = decide
