@@ -3,6 +3,7 @@
 `python -m tests.test_surface` writes the snapshot anew. The flags and the routes have snapshots of their own.
 """
 
+import ast
 import dataclasses
 import inspect
 from pathlib import Path
@@ -58,6 +59,22 @@ def describe(name, value):
             yield f"{name}.{member}"
 
 
+def adapter(name):
+    """Read from its source, because the four frameworks cannot be installed side by side."""
+    body = ast.parse(Path(sayso.__file__).with_name("adapters").joinpath(f"{name}.py").read_text()).body
+    [exported] = [ast.literal_eval(each.value) for each in body if ast.unparse(each).startswith("__all__")]
+    defined = {each.name: each for each in body if hasattr(each, "name")}
+    for public in exported:
+        is_class = isinstance(defined[public], ast.ClassDef)
+        for each in defined[public].body if is_class else [defined[public]]:
+            if getattr(each, "name", None) in (public, "__init__", "add_to", "tool_node"):
+                for parameter in ast.walk(each.args):
+                    parameter.annotation = None
+                member = "" if each.name in (public, "__init__") else f".{each.name}"
+                blank = eval(f"lambda {ast.unparse(each.args)}: None")
+                yield from parameters(f"sayso.adapters.{name}.{public}{member}", blank)
+
+
 def surface():
     named = {
         f"{module.__name__}.{name}": getattr(module, name)
@@ -72,7 +89,8 @@ def surface():
         and value.model_fields
         and value not in named.values()
     }
-    return sorted({line for name, value in (named | nested).items() for line in describe(name, value)})
+    lines = {line for name, value in (named | nested).items() for line in describe(name, value)}
+    return sorted(lines.union(*map(adapter, ("adk", "langgraph", "openai_agents", "pydantic_ai"))))
 
 
 def test_public_surface_is_as_pinned():
