@@ -307,3 +307,23 @@ def test_recording_a_result_does_not_use_up_its_iterators(local):
     got = local.gate().run(export)
     assert (got["file"].read(), list(got["rows"])) == ("a\nb", ["1", "2"])
     assert "left for its caller" in local.calls()[0].result["rows"]
+
+
+def test_an_outcome_that_stays_unknown_holds_up_only_the_first_repeat(place):
+    gate, polls = place.gate(), []
+
+    def poll():
+        polls.append(True)
+        if len(polls) == 1:
+            raise TimeoutError
+
+    with gate.thread("ticket"):
+        with pytest.raises(TimeoutError):
+            gate.run(poll, key="1")
+        place.decide(sayso.Reject())
+        with pytest.raises(Pending):
+            gate.run(poll, key="2", wait=0)
+        place.decide(Approve())
+        for key in "23":
+            gate.run(poll, key=key, wait=0)
+    assert place.statuses() == ["unknown", "done", "done"]

@@ -237,3 +237,25 @@ async def test_a_rejection_answers_the_repeats_of_its_call_only_within_a_named_t
     await decide(site, unnamed, type="reject")
     assert (await read(site, unnamed))["status"] == "rejected"
     assert (await propose(site, thread="v"))["status"] == "waiting"
+
+
+@pytest.mark.parametrize("sign", ["renew", "result"])
+async def test_the_same_call_under_another_key_asks_nobody_while_its_caller_is_alive(each_site, sign):
+    first = await propose(each_site, NOTE, thread="t", key="1", claim="one")
+    second = asyncio.create_task(propose(each_site, NOTE, thread="t", key="2", claim="two"))
+    await asyncio.sleep(0.2)
+    while not second.done():
+        await post(each_site, first, sign, claim="one", **({"result": 1} if sign == "result" else {}))
+        await asyncio.sleep(0.05)
+    assert (second.result()["status"], second.result()["claim"]) == ("running", "two")
+
+
+@pytest.mark.parametrize("claim", [None, "job-1"])
+async def test_the_same_call_under_another_key_waits_for_a_person_if_its_caller_is_silent(
+    site, monkeypatch, claim
+):
+    monkeypatch.setattr("sayso.gate.caller.CLAIM_SECONDS", 0.2)
+    first = await propose(site, NOTE, thread="t", key="1")
+    assert (await post(site, first, "claim", claim=claim, seconds=3600)).status_code == 200
+    second = await propose(site, NOTE, thread="t", key="2", claim="job-2")
+    assert second["pause"]["reasons"][0]["detail"] == {"earlier": first["id"]}

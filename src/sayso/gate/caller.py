@@ -7,6 +7,7 @@ import asyncio
 import logging
 import math
 import os
+import re
 import secrets
 import time
 from collections.abc import Awaitable, Callable
@@ -33,6 +34,7 @@ _STALE_SECONDS = 1.0
 _WAIT_SECONDS = 25.0
 _POLL_SECONDS = 0.2
 _PROGRAM = secrets.token_hex(6)
+_MADE_BY = re.compile("[0-9a-f]{12}-[0-9]+-")
 
 
 class CallRequest(StrictRecord):
@@ -112,7 +114,9 @@ def is_of_this_process(claim: str) -> bool:
 
 
 def are_of_one_process(claim: str, other: str | None) -> bool:
-    return other is not None and claim.rpartition("-")[0] == other.rpartition("-")[0] != ""
+    """Only the names that `new_claim` makes say so. Another client's may look alike and mean nothing."""
+    made = _MADE_BY.match(claim)
+    return bool(made and other and other.startswith(made[0]))
 
 
 class Claim:

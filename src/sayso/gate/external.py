@@ -5,6 +5,7 @@ is that an approved call is released to one claimant, once.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -178,9 +179,7 @@ class ExternalGate:
                 screening.validated(draft.scope.tools[request.name], args)
             return Screened(call)
         tool, context = draft.scope.tools[request.name], self._context(call, draft.state)
-        earlier = draft.rejected or next(
-            (each for each in draft.in_doubt if each.digest == call.digest), None
-        )
+        earlier = draft.rejected or await self._cut_short(call, draft.in_doubt)
         screened = await screening.screen(call, draft.scope, tool, draft.state, context, earlier)
         if screened.call.status != "approved":
             return screened
@@ -204,9 +203,20 @@ class ExternalGate:
         call = self._claim(tx, run, call, draft.scope, claim) if claim else call
         return self._answer(tx, runs.follow_call(tx, call, run), call, claim, new=True)
 
-    async def _is_alive(self, twin: CallRow) -> bool:
-        """Whether another process is still running this call. It shows that by renewing or reporting."""
+    async def _cut_short(self, call: CallRow, in_doubt: list[CallRow]) -> CallRow | None:
+        """The same call from earlier, if its outcome is unknown or its caller gives no sign of life."""
+        end = time.monotonic() + caller.CLAIM_SECONDS  # a longer claim must not hold this request for as long
+        for each in in_doubt:
+            is_same = call.digest in (each.digest, each.proposed_digest)
+            if is_same and not (each.status == "running" and await self._is_alive(each, end)):
+                return each
+        return None
+
+    async def _is_alive(self, twin: CallRow, end: float = math.inf) -> bool:
+        """Whether another process is still running this call. It shows that by renewing or reporting before `end`."""
         while (call := await self._current(twin.id)).deadline == twin.deadline:
+            if time.monotonic() > end:
+                return False
             await asyncio.sleep(_TWIN_SECONDS)
         return call.status in ("running", "done", "error")
 

@@ -31,7 +31,7 @@ _EARLIER = (
     .order_by(_runs.created_at)
 )
 _RECENT = (
-    select(_calls.id, _calls.name, _calls.status, _calls.given)
+    select(_calls.id, _calls.name, _calls.status, _calls.given, _calls.digest, _calls.started_at)
     .where(_calls.thread == bindparam("thread"))
     .order_by(_calls.seq.desc())
     .limit(100)
@@ -39,6 +39,9 @@ _RECENT = (
 )
 _IN_DOUBT = select(_RECENT.c.id).where(
     _RECENT.c.name == bindparam("name"), or_(_RECENT.c.status == "running", _RECENT.c.status == "unknown")
+)
+_STARTED_SINCE = select(_RECENT.c.id).where(
+    _RECENT.c.digest == bindparam("digest"), _RECENT.c.started_at > bindparam("since")
 )
 _REJECTED = select(_RECENT.c.id).where(_RECENT.c.given == bindparam("given"), _RECENT.c.status == "rejected")
 _NAMED = select(_threads.id).where(
@@ -118,7 +121,7 @@ class Recognition:
         """
         rows = tx.rows(_IN_DOUBT, thread=thread.id, name=self.request.name) if self.request.key else []
         started = (calls.get(tx, row["id"]) for row in rows)
-        return [call for call in started if call.status == "unknown" or self._is_run_elsewhere(call)]
+        return [call for call in started if self._is_in_doubt(tx, call)]
 
     def rejected(self, tx: Tx, thread: ThreadRow) -> CallRow | None:
         """The same call, if the request names a turn and a person has rejected that call in it."""
@@ -131,7 +134,11 @@ class Recognition:
                 return call
         return None
 
-    def _is_run_elsewhere(self, call: CallRow) -> bool:
+    def _is_in_doubt(self, tx: Tx, call: CallRow) -> bool:
+        if call.ended_at:  # its outcome stays unknown, which matters until a person has let it be repeated
+            return not tx.rows(_STARTED_SINCE, thread=call.thread, digest=call.digest, since=call.ended_at)
+        if call.status != "running":
+            return True
         holder = call.claims[-1]
         is_own = is_of_this_process(holder) or are_of_one_process(holder, self.claim)
         return call.on_lapse == "ask" and not is_own

@@ -11,8 +11,9 @@ from pydantic_core import PydanticCustomError
 from sayso import limits
 from sayso.errors import Conflict, Forbidden, Invalid, NotFound, quoted
 from sayso.gate import external
-from sayso.gate.caller import CLAIM_SECONDS, CallRequest, ExternalCall, new_claim, unless
+from sayso.gate.caller import CLAIM_SECONDS, CallRequest, ExternalCall, unless
 from sayso.gate.external import ExternalGate
+from sayso.ledger.transaction import new_id
 from sayso.records import Record
 from sayso.runtime import external_agent_of, offer_for_review
 from sayso.server import bounds
@@ -151,7 +152,7 @@ async def get_call(
 async def claim_call(access: ExternalCaller, id: str, request: ClaimRequest) -> Claimed:
     """Take the right to run an approved call. Exactly one claimant gets it."""
     limits.check_json(request.converted, "converted", limits.ARGS_SIZE)
-    gate, claim = await _gate_of_call(access, id), request.claim or new_claim()
+    gate, claim = await _gate_of_call(access, id), request.claim or new_id()
     gate = replace(gate, claim_seconds=request.seconds, reports=request.report)
     if action := await gate.claim(id, claim, keep_digits(request.converted)):
         return Claimed(claim=claim, name=action.name, args=action.args)
