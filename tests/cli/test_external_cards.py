@@ -99,3 +99,10 @@ def test_allowances_are_listed_and_withdrawn(project, call):
     assert call("Write", thread="s-1", n=1).status == "approved"
     assert "no allowances" in project("withdraw", first.thread).out
     assert call("Write", thread="s-1", n=2).status == "waiting"
+
+
+def test_a_chat_with_an_external_agent_is_refused_before_its_first_message(project):
+    (project.folder / "sayso.toml").write_text("[agents.coder]\nexternal = true\n")
+    ended = project("chat", "coder")
+    assert "is external" in ended.err
+    assert "you>" not in ended.out

@@ -96,7 +96,9 @@ async def chat(
             follower.out, _read_line, echo=not _stdin().isatty()
         )
         info = next(each for each in runtime.agents if each.name == agent)
-        # A misspelt name is refused now, and not at the first message.
+        # An external agent or a misspelt name is refused now, and not at the first message.
+        if info.external:
+            raise starting.cannot_run(agent)
         starting.toggle(settings["interrupt"], info)
         follower.out.print(
             one_line(f"{agent}: {info.description}" if info.description else agent), style="bold"

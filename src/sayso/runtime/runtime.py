@@ -304,11 +304,7 @@ class Runtime(History):
 
     def _agent(self, name: str) -> LoadedAgent:
         if isinstance(name, str) and name in self._external:
-            raise Invalid(
-                f"The agent {quoted(name)} is external: it runs in its callers' processes, and sayso cannot run it. "
-                "Put its calls to sayso with sayso.Gate or POST /api/calls.",
-                code="external",
-            )
+            raise starting.cannot_run(name)
         if not isinstance(name, str) or name not in self._agents:
             raise NotFound(f"There is no agent named {quoted(name)}.{suggest(str(name), self._agents)}")
         return self._agents[name]

@@ -47,6 +47,14 @@ class Start:
                 raise Invalid(f"{name} {problem}.", fields={name: problem})
 
 
+def cannot_run(external_agent: str) -> Invalid:
+    return Invalid(
+        f"The agent {quoted(external_agent)} is external: it runs in its callers' processes, and sayso cannot run it. "
+        "Put its calls to sayso with sayso.Gate or POST /api/calls.",
+        code="external",
+    )
+
+
 def toggle(interrupt: bool | Sequence[str] | None, agent: AgentInfo) -> bool | list[str]:
     """The toggle as it is stored. A misspelt name would pause nothing, so it is refused."""
     if interrupt is None or isinstance(interrupt, bool):
