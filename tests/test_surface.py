@@ -17,7 +17,19 @@ from sayso import records
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 # What sayso's own parts, or LangChain, call on the exported classes. The manual names none of these.
-HOOKS = {"load", "connect", "running", "verify", "needs_facts", "review", "tool", "bind_tools", "targets"}
+HOOKS = {
+    "start_sign_in",
+    "finish_sign_in",
+    "load",
+    "connect",
+    "running",
+    "verify",
+    "needs_facts",
+    "review",
+    "tool",
+    "bind_tools",
+    "targets",
+}
 
 
 def parameters(name, function):

@@ -81,6 +81,56 @@ async def test_token_that_is_not_the_providers_for_this_audience_is_refused(prov
         )
 
 
+async def signs_in(provider, db, claims, issuer=None, **settings):
+    """The answer of /api/me to a token with these claims."""
+    oidc = Oidc(issuer or provider.url, "sayso", jwks_url=f"{provider.url}/keys", **settings)
+    async with Site.open(sayso.Runtime(db=db), authenticate=oidc) as site:
+        return await me(site, token(provider, **claims))
+
+
+@pytest.mark.parametrize(
+    ("claims", "settings", "status"),
+    [
+        ({}, {}, 200),
+        ({"email_verified": "False"}, {"trust_email": True}, 401),
+        ({}, {"client_id": "console"}, 401),
+        ({}, {"client_id": "console", "trust_email": True}, 200),
+        ({"email_verified": "true"}, {"client_id": "console"}, 200),
+        ({"tid": "tenant"}, {}, 401),
+        ({"tid": "tenant", "xms_edov": False}, {}, 401),
+        ({"tid": "tenant", "xms_edov": True}, {}, 200),
+        ({"email_verified": False, "user": "A@example.com"}, {"name_claim": "user"}, 401),
+        ({"email_verified": False}, {"name_claim": "sub"}, 200),
+    ],
+)
+async def test_unverified_email_names_nobody(provider, sqlite_db, claims, settings, status):
+    claims, settings = {"email": "a@example.com"} | claims, {"name_claim": "email"} | settings
+    assert (await signs_in(provider, sqlite_db, claims, **settings)).status_code == status
+
+
+@pytest.mark.parametrize("claims", [{"_claim_names": {"groups": "src1"}}, {"hasgroups": True}])
+async def test_group_overage_is_refused_by_name_where_groups_matter(provider, sqlite_db, claims):
+    refused = await signs_in(provider, sqlite_db, claims, roles={"start": "*", "review": "finance"})
+    assert refusal(refused) == (403, "group_overage")
+    assert (await signs_in(provider, sqlite_db, claims)).status_code == 200
+
+
+@pytest.mark.parametrize("path", ['resource_access."shop.web".roles', "resource_access.shop.web.roles"])
+async def test_roles_are_found_under_a_client_id_with_a_dot(provider, sqlite_db, path):
+    claims = {"resource_access": {"shop": {"roles": ["other"]}, "shop.web": {"roles": ["finance"]}}}
+    assert (await signs_in(provider, sqlite_db, claims, groups_claim=path)).json()["groups"] == ["finance"]
+
+
+async def test_only_googles_issuer_may_lack_its_scheme(provider, sqlite_db):
+    bare, whole = "accounts.google.com", "https://accounts.google.com"
+    for issuer, iss, status in [
+        (whole, bare, 200),
+        (bare, whole, 200),
+        ("https://a.example", "a.example", 401),
+    ]:
+        assert (await signs_in(provider, sqlite_db, {"iss": iss}, issuer)).status_code == status
+
+
 async def test_rotated_key_is_picked_up(provider, sqlite_db, monkeypatch):
     monkeypatch.setattr("sayso.server.oidc._REFRESH_SECONDS", 0)
     oidc = Oidc(provider.url, "sayso", jwks_url=f"{provider.url}/keys")

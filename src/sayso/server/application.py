@@ -18,6 +18,7 @@ from sayso.server import failures
 from sayso.server.access import Service
 from sayso.server.credentials import Authenticate, Credentials, by_token
 from sayso.server.guard import Guard, origin_of
+from sayso.server.oidc import Oidc
 from sayso.server.routes import (
     agents,
     allowances,
@@ -27,6 +28,7 @@ from sayso.server.routes import (
     health,
     pauses,
     runs,
+    sign_in,
     stats,
     threads,
 )
@@ -80,6 +82,7 @@ def app(
     )
     credentials = Credentials(authenticate or by_token(runtime))
     application.state.sayso = Service(runtime, credentials)
+    application.state.oidc = authenticate if isinstance(authenticate, Oidc) else None
     others = [origin_of(each) for each in origins]
     application.add_middleware(Guard, credentials, hosts, others)
     if others:  # outside the guard, since a browser's preflight carries no credential
@@ -93,6 +96,7 @@ def app(
     for noun in (agents, runs, calls, pauses, stats, threads, allowances, events, export):
         application.include_router(noun.router, prefix="/api", responses=everywhere)
     application.include_router(health.router)
+    application.include_router(sign_in.router)
     if slack and slack.signing_secret:
         add_slack_route(application, runtime, slack, slack.signing_secret)
 

@@ -52,6 +52,7 @@ async def serve(
             hosts=[*settings.hosts, settings.host, url, socket.gethostname()],
             origins=settings.origins,
         )
+        application.state.oidc = oidc
         # Entered before the Runtime, so that the tools which finish as it closes are logged too.
         logging = stack.enter_context(ExitStack())
         ledger = ledger_of(await stack.enter_async_context(runtime))

@@ -17,6 +17,10 @@ class Provider(Table):
     name_claim: str = "sub"
     groups_claim: str = "groups"
     roles: dict[str, list[str] | str] | None = None
+    client_id: str | None = None
+    client_secret: str | None = Field(default=None, repr=False)
+    scope: str = "openid profile email"
+    trust_email: bool | None = None
 
     def build(self) -> Oidc:
         return Oidc(**dict(self))

@@ -1,6 +1,7 @@
 // Who is signed in. A loaded page serves one identity: when that changes, the tab forgets everything and loads again.
 
 import { at, post, refusals, request, token } from "./api.js";
+import { askAgain, tokenFromProvider } from "./provider.js";
 import { forgetPerson, personal, store } from "./store.js";
 
 const RECHECK_MS = 3_000;
@@ -67,7 +68,17 @@ export async function signIn(text) {
   token.set(bearer);
 }
 
-export const signOut = () => token.set(null);
+export function signOut() {
+  askAgain.set("yes");
+  token.set(null);
+}
+
+/** Says why a sign-in failed. Whoever was signed in stays so. */
+async function showRefusal(error) {
+  await checkSession();
+  if (session.get().signedOut) session.set({ signedOut: true, problem: error });
+  else refusedLink.set(error);
+}
 
 function tokenIn(hash) {
   return hash.startsWith("#token=") ? new URLSearchParams(hash.slice(1)).get("token") : null;
@@ -79,11 +90,7 @@ function followLink(hash) {
   if (bearer === null) return false;
   const pause = new URLSearchParams(location.hash.slice(1)).get("pause");
   location.replace(pause ? `#/inbox/${encodeURIComponent(pause)}` : hash || "#/");
-  signIn(bearer).catch(async (error) => {
-    await checkSession();
-    if (session.get().signedOut) session.set({ signedOut: true, problem: error });
-    else refusedLink.set(error);
-  });
+  signIn(bearer).catch(showRefusal);
   return true;
 }
 
@@ -111,5 +118,7 @@ export function restoreSession() {
   // A page that the Back button restores has missed any change of token.
   addEventListener("pageshow", (event) => event.persisted && location.reload());
   addEventListener("hashchange", (event) => followLink(new URL(event.oldURL).hash));
-  if (!followLink()) checkSession();
+  const arriving = tokenFromProvider();
+  if (arriving) arriving.then(signIn).catch(showRefusal);
+  else if (!followLink()) checkSession();
 }
