@@ -189,6 +189,14 @@ rules = [
         expires_after="1h",
     )
 ]
+coding_rules = [
+    sayso.Rule(commands="ls *", then="allow"),
+    sayso.Rule(
+        "deploy",
+        reviewers=["release"],
+        escalate={"after": "1s", "tell": ["oncall"], "reviewers": ["finance"]},
+    ),
+]
 runtime = sayso.Runtime(
     [
         *examples.agents(),
@@ -232,9 +240,8 @@ runtime = sayso.Runtime(
             tools=[store],
             policy=sayso.Policy(rules=[sayso.Rule("store", expires_after="1s")]),
         ),
-        sayso.ExternalAgent(
-            "coder", policy=sayso.Policy(default="ask", rules=[sayso.Rule(commands="ls *", then="allow")])
-        ),
+        sayso.ExternalAgent("coder", policy=sayso.Policy(default="ask", allow=["get_*"], rules=coding_rules)),
+        sayso.ExternalAgent("airline", policy=sayso.Policy(ask=["book_*", "cancel_*", "update_*", "send_*"])),
         sayso.Agent("hesitant", model=Hesitant([])),
         sayso.Agent(
             "flaky", model=ScriptedModel([ValueError("The provider refused the request."), "Back again."])

@@ -1,9 +1,11 @@
+import subprocess
 from shutil import which
 
 import pytest
+from filelock import FileLock
 from playwright.sync_api import expect, sync_playwright
 
-from tests.console.site import Site, install_wheel
+from tests.console.site import ROOT, Site, install_wheel
 from tests.tools.servers import node_modules
 
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -15,6 +17,7 @@ UNUSED = (
     "DestroyProfileOnBrowserClose,HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,LensOverlay,MediaRouter,"
     "NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch"
 )
+AXE = "axe-core@4.14.1"
 PATIENCE_MS = 30_000
 
 expect.set_options(timeout=PATIENCE_MS)
@@ -34,6 +37,18 @@ def _running_site(installed, tmp_path_factory):
     site.start()
     yield site
     site.stop()
+
+
+@pytest.fixture(scope="session")
+def axe():
+    home = ROOT / ".cache" / AXE
+    home.mkdir(parents=True, exist_ok=True)
+    script = home / "node_modules" / "axe-core" / "axe.min.js"
+    with FileLock(home / "lock"):
+        if not script.exists():
+            options = ["--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts"]
+            subprocess.run(["npm", "install", "--prefix", home, *options, AXE], check=True)
+    return script
 
 
 @pytest.fixture

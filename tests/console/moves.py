@@ -31,8 +31,8 @@ def card(page, name=None):
 
 def read(page):
     """Looks at the screen for long enough that a key may decide."""
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done, 100)))")
     page.wait_for_timeout(650)
+    expect(page.locator(".card[aria-busy=true], .actions [aria-disabled=true]")).to_have_count(0)
 
 
 def rows(page):

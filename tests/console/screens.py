@@ -1,13 +1,26 @@
 """A tour of every screen. It yields the name of each once the page shows it."""
 
+import os
+
 from playwright.sync_api import expect
 
-from tests.console.agents import BOOKING, REFUND, REWRITE
+from tests.console.agents import BOOKING, PATCH, REFUND, REWRITE
 from tests.console.moves import answer, card, field, open_page, press, send
 
 SIDEWAYS = """() => [...document.querySelectorAll("html, .scroll, .side-list")].some(
     (element) => element.scrollWidth > element.clientWidth
 )"""
+VIOLATIONS = """async () => (await axe.run({resultTypes: ["violations"]})).violations.flatMap(
+    (rule) => rule.nodes.map((node) => `${rule.id}: ${node.html.slice(0, 200)}: ${node.failureSummary}`)
+)"""
+
+
+def faults_on(page, screen):
+    """What axe finds, and any sideways scrolling. With SAYSO_SCREENSHOTS=FOLDER it also saves a picture there."""
+    if folder := os.environ.get("SAYSO_SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/{page.viewport_size['width']}-{screen}.png")
+    faults = page.evaluate(VIOLATIONS) + (["scrolls sideways"] if page.evaluate(SIDEWAYS) else [])
+    return [f"{screen}: {fault}" for fault in faults]
 
 
 def tour(page, site):
@@ -50,6 +63,9 @@ def tour(page, site):
         "Approvals": refund,
         "oldText": site.pause("editor", REWRITE),
         "It happened": site.propose("wire", amount=900),
+        "Delete File": site.call("apply_patch", command=PATCH)["pause"],
+        "Escalated after": site.call("deploy", target="live")["pause"],
+        "npm test": site.call("Bash", command="ls src && npm test -- --update | tee out.log")["pause"],
         "Top up": site.pause("spender", "Tidy the archive."),
         "No progress": site.pause("poller", "Wait for the build."),
         "Plan review is on": site.pause("calculator-planner-executor", "2-10*5", review_plan=True),
@@ -58,6 +74,10 @@ def tour(page, site):
     for sign, pause in pauses.items():
         go(f"inbox/{pause['id']}", sign)
         yield f"card-{pause['shown']['name']}"
+        if sign == "npm test":
+            press(page, "Allow command")
+            expect(field(page, "Pattern 1")).to_be_visible()
+            yield "allowing"
     press(page, "Edit")
     field(page, "total_baggages").fill("three")
     press(page, "Review changes")
@@ -72,6 +92,10 @@ def tour(page, site):
     page.keyboard.press("Escape")
     open_page(page, "Inbox")
     yield "inbox"
+    page.get_by_role("checkbox", name="Select all").click()
+    page.get_by_role("link", name="selected").click()
+    expect(page.get_by_text("Leave out").first).to_be_visible()
+    yield "selected"
 
     go(f"history/{booking['run']}", "Rejected by")
     page.locator(".call summary").first.click()

@@ -118,8 +118,9 @@ class Site:
         """The pause of a call that the support agent makes."""
         return self.pause("support", json.dumps({"name": name, "args": args}))
 
-    def call(self, name, /, thread="session-1", **args):
-        """A call of the external agent."""
+    def call(self, name, /, thread="", **args):
+        """A call of the external agent, by default in a new named thread."""
+        thread = os.urandom(8).hex() if thread == "" else thread
         about = {"agent": "coder", "thread": thread, "cwd": "/work/shop", "request": "Make the tests pass."}
         return self.api.post("/calls", json={"name": name, "args": args, **about}).raise_for_status().json()
 

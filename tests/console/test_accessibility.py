@@ -1,28 +1,7 @@
-import subprocess
-
 import pytest
-from filelock import FileLock
 
 from tests.console.moves import press
-from tests.console.screens import SIDEWAYS, tour
-from tests.console.site import ROOT
-
-AXE = "axe-core@4.14.1"
-VIOLATIONS = """async () => (await axe.run({resultTypes: ["violations"]})).violations.flatMap(
-    (rule) => rule.nodes.map((node) => `${rule.id}: ${node.html.slice(0, 200)}: ${node.failureSummary}`)
-)"""
-
-
-@pytest.fixture(scope="session")
-def axe():
-    home = ROOT / ".cache" / AXE
-    home.mkdir(parents=True, exist_ok=True)
-    script = home / "node_modules" / "axe-core" / "axe.min.js"
-    with FileLock(home / "lock"):
-        if not script.exists():
-            options = ["--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts"]
-            subprocess.run(["npm", "install", "--prefix", home, *options, AXE], check=True)
-    return script
+from tests.console.screens import faults_on, tour
 
 
 @pytest.mark.parametrize(
@@ -31,10 +10,7 @@ def axe():
 def test_axe_finds_no_violation_and_no_screen_scrolls_sideways(new_page, site, axe, theme, width):
     page = new_page(color_scheme=theme, viewport={"width": width, "height": 800})
     page.add_init_script(path=axe)
-    faults = []
-    for screen in tour(page, site):
-        faults += [f"{screen}: {violation}" for violation in page.evaluate(VIOLATIONS)]
-        faults += [f"{screen}: scrolls sideways"] if page.evaluate(SIDEWAYS) else []
+    faults = [fault for screen in tour(page, site) for fault in faults_on(page, screen)]
     assert not faults, "\n".join(faults)
 
 

@@ -12,7 +12,7 @@ from tests.console.agents import BOOKING
 from tests.console.moves import card, field, press, rows
 
 ROUNDS = int(os.environ.get("SAYSO_TYPING_ROUNDS", "5"))
-WORDS = "Just Jack confirmed can cc check kick a as sure use really each Duplicate ok 4,000 / ?".split()  # noqa: SIM905
+WORDS = "Just Jack confirmed can cc check kick a as sure use really each Dupe but x * 4,000 / ?".split()  # noqa: SIM905
 
 
 class Person:
@@ -34,6 +34,8 @@ class Person:
 
     def wait(self, ms):
         self.page.clock.run_for(ms)
+        if ms >= 1_000:  # the server would have answered in that time
+            expect(self.page.locator(".card[aria-busy=true]")).to_have_count(0)
 
     def press(self, *keys, every=120):
         for key in keys:
@@ -156,11 +158,11 @@ def test_the_keys_come_back_after_escape_or_a_key_that_stands_alone(at_keys, sit
     first, second, third = (site.propose("store", text=text) for text in ("first", "second", "third"))
     person = at_keys(first)
     page = person.page
-    person.press("x", "j")
+    person.press("z", "j")
     expect(page.get_by_text("Single keys are off")).to_be_visible()
     person.press("Escape", "j")
     assert page.url.endswith(second["id"])
-    person.press("x", "j", every=2_000)
+    person.press("z", "j", every=2_000)
     assert page.url.endswith(third["id"])
 
 

@@ -100,7 +100,7 @@ def _rows(pause: Pause) -> Iterator[CardRow]:
     if caller := wording.caller(call):
         yield "Caller", Text(caller)
     shares_thread = call.external and (call.external.thread_name or call.external.idle)
-    if shares_thread and pause.status == "open" and "approve" in pause.choices and not pause.reviews:
+    if shares_thread and pause.status == "open" and "approve" in pause.choices and not pause.reviewers:
         yield "Reach", Text(f"An allowance holds {wording.reach(pause)}.", "dim")
 
 

@@ -10,6 +10,7 @@ import { useShown } from "../ui/seen.js";
 import { plain, visible } from "../values/visible.js";
 import { Choices, KEYS, offers } from "./choices.js";
 import { changeDraft, useDraft } from "./draft.js";
+import { useBackground } from "./evidence.js";
 import { FORMS } from "./forms.js";
 import { focusForm } from "./panel.js";
 import { Heading, Question } from "./question.js";
@@ -26,8 +27,13 @@ export function Card({ pause, withKeys = false }) {
   const sending = useSending(pause);
   const why = obstacle(pause, me);
   const offered = isOpen(pause) && !why ? offers(pause, me) : new Set();
+  const background = useBackground(pause);
   useShowsAttempt(pause.id);
-  const tooSoon = useShown(card, `${pause.decisions.length} votes`);
+  const tooSoon = useShown(
+    card,
+    `${pause.decisions.length} votes, ${background.timesRun} runs`,
+    background.ready,
+  );
   useLayoutEffect(() => void (withKeys && offerFocus(card.current)), []);
 
   /** Changes the draft to another form or, with `null`, drops it and goes back to the buttons. */
@@ -68,10 +74,11 @@ export function Card({ pause, withKeys = false }) {
       class="card ${pause.status}"
       ref=${card}
       tabindex="-1"
+      aria-busy=${!background.ready}
       aria-label="Pause on ${plain(pause.shown.name)}"
     >
       <${Heading} pause=${pause} />
-      <${Question} pause=${pause} editing=${isOpen(pause) && draft.panel === "edit" && !draft.previewed} />
+      <${Question} pause=${pause} background=${background} editing=${isOpen(pause) && draft.panel === "edit" && !draft.previewed} />
       ${footer()}
     </article>
   `;

@@ -46,7 +46,9 @@ export function offers(pause, me) {
     offered.add("note");
     if (overBudget(pause)) offered.add("topUp");
     const liftable =
-      !pause.reviews.length && pause.reasons.every(({ kind }) => ["interrupt", "action"].includes(kind));
+      !pause.reviewers.length &&
+      pause.approvals === 1 &&
+      pause.reasons.every(({ kind }) => ["interrupt", "action"].includes(kind));
     if (liftable && ["tool", "worker"].includes(kind) && may(me, "review") && sharesThread(pause.call)) {
       offered.add("remember");
       const parts = partsOf(pause);

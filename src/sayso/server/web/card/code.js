@@ -54,7 +54,7 @@ function CodeArgument({ pause, name, look }) {
   const isList = Array.isArray(value);
   const whys = parts.filter((part) => part.why).map(({ text, why }) => `${text}: ${why}`);
   return html`
-    <${Part} label=${visible(name)} wide>
+    <${Part} label=${look === "patch" && name === "command" ? "Patch" : visible(name)} wide>
       <${Code} text=${isList ? spell(value) : value} look=${look} marks=${isList ? [] : parts} />
       ${[...new Set(whys)].map((why) => html`<p class="hint">${visible(why)}</p>`)}
       ${name === "content" && html`<p class="hint">This is the whole text. What it would replace is not known here.</p>`}

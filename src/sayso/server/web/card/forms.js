@@ -15,7 +15,7 @@ import { reach } from "./caller.js";
 import { typedText } from "./draft.js";
 import { Labelled, Note, Panel, Unsent } from "./panel.js";
 
-const STILL_APPLIES = "Deny rules, named reviews and breakpoints still apply.";
+const STILL_APPLIES = "Rules that deny or always ask, named reviews and breakpoints still apply.";
 
 export const overBudget = (pause) => pause.reasons.find((reason) => reason.kind === "cost");
 

@@ -10,6 +10,8 @@ import { Value } from "../values/value.js";
 import { brief, prose, visible } from "../values/visible.js";
 import { Caller } from "./caller.js";
 import { CodeArguments, Folder, isCode } from "./code.js";
+import { Escalated, NextEscalation } from "./escalation.js";
+import { Evidence, RanBefore } from "./evidence.js";
 import { Part } from "./part.js";
 import { Reasons } from "./reasons.js";
 import { Quorum } from "./votes.js";
@@ -104,7 +106,7 @@ export function Heading({ pause }) {
 }
 
 /** `editing` leaves out the arguments, since the form below has them. */
-export function Question({ pause, editing }) {
+export function Question({ pause, background, editing }) {
   const { call, shown } = pause;
   const changed = !sameAction(call.proposed, shown) && !pause.decisions.some((vote) => vote.type === "edit");
   const request =
@@ -118,10 +120,12 @@ export function Question({ pause, editing }) {
       <//>
     `;
   return html`
+    ${isOpen(pause) && html`<${RanBefore} background=${background} /><${Escalated} pause=${pause} />`}
     <${Reasons} reasons=${pause.reasons} />
     <div class="parts">
       ${isCode(pause) && request}
       ${hasAny(pause.facts) && html`<${Part} label="Facts"><${Value} value=${pause.facts} /><//>`}
+      ${!isCode(pause) && html`<${Evidence} records=${background.evidence} />`}
       ${!editing && html`<${Arguments} pause=${pause} />`}
       ${
         changed &&
@@ -131,7 +135,7 @@ export function Question({ pause, editing }) {
           <//>
         `
       }
-      ${!isCode(pause) && request}
+      ${isCode(pause) ? html`<${Evidence} records=${background.evidence} folded />` : request}
       ${call.said && html`<${Part} label="Agent said"><${Folded} text=${call.said} /><//>`}
       ${
         hasAny(pause.annotations) &&
@@ -140,7 +144,7 @@ export function Question({ pause, editing }) {
       ${
         isOpen(pause) &&
         pause.reviews.length > 0 &&
-        html`<${Part} label="Approvals"><${Quorum} pause=${pause} /><//>`
+        html`<${Part} label="Approvals"><${Quorum} pause=${pause} /><${NextEscalation} pause=${pause} /><//>`
       }
       ${isOpen(pause) && html`<${Caller} call=${call} />`}
     </div>

@@ -1,5 +1,6 @@
 // Who has decided what.
 
+import { same } from "../data/json.js";
 import { isInDoubt } from "../data/pauses.js";
 import { Icon } from "../ui/icon.js";
 import { html } from "../ui/preact.js";
@@ -101,7 +102,9 @@ export function Votes({ pause }) {
 
 /** What the reviews call for, and how far they are met. */
 export function Quorum({ pause }) {
-  const review = ({ reviewers, approvals }) => {
+  const review = ({ reviewers: named, approvals, escalation }) => {
+    const joined = named.length > 0 && pause.escalated.find((each) => same(each, escalation));
+    const reviewers = [...new Set([...named, ...(joined ? joined.reviewers : [])])];
     const wanted = reviewers.map((group) => group.toLowerCase());
     const counts = (vote) =>
       !wanted.length || vote.groups.some((group) => wanted.includes(group.toLowerCase()));

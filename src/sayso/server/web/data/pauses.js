@@ -30,8 +30,10 @@ export function statusOf(call, pause) {
 /** The later of two readings of one pause. It gains decisions and closes; then its call starts and ends. */
 export function later(one, other) {
   if (!one || !other) return one ?? other;
-  const progress = ({ decisions, closed_at, call }) =>
-    decisions.length + (closed_at ? [closed_at, call.started_at, call.ended_at].filter(Boolean).length : 0);
+  const progress = ({ decisions, escalated, closed_at, call }) =>
+    decisions.length +
+    escalated.length +
+    (closed_at ? [closed_at, call.started_at, call.ended_at].filter(Boolean).length : 0);
   return progress(one) > progress(other) ? one : other;
 }
 
@@ -56,26 +58,35 @@ export async function fetchPause(id) {
   return pause;
 }
 
-export const openedAt = (pause) => Date.parse(pause.created_at);
+const openedAt = (pause) => Date.parse(pause.created_at);
+const AFTER_ANY_TIME = 1e15;
+
+/** For each order that the API has, a positive number that grows along it. */
+export const RANKS = {
+  oldest: openedAt,
+  newest: (pause) => AFTER_ANY_TIME - openedAt(pause),
+  deadline: (pause) => (pause.expires_at ? Date.parse(pause.expires_at) : AFTER_ANY_TIME + openedAt(pause)),
+};
 
 /**
- * Reads the oldest `pages` of the open pauses that `query` selects, as `passes` does here. Gives their `count`,
- * and the `horizon`: the time up to which all such pauses are now known.
+ * Reads the first `pages` of the open pauses that `query` selects, as `passes` does here. Gives their `count`,
+ * and the `horizon`: the rank up to which all such pauses are now known.
  */
-export async function readOpen({ query = {}, passes = (_pause) => true, pages = 1 } = {}) {
+export async function readOpen({ query = { sort: "" }, passes = (_pause) => true, pages = 1 } = {}) {
   const { byId } = pauses.get();
+  const rank = RANKS[query.sort || "oldest"];
   const known = [...byId.values()].filter((pause) => isOpen(pause) && passes(pause));
   const found = new Map();
   let cursor;
   for (let page = 0; page < pages && cursor !== null; page++) {
     const { items, next } = await get(at("pauses"), { ...query, limit: PAGE_SIZE, cursor });
-    for (const pause of items) found.set(pause.id, openedAt(pause));
+    for (const pause of items) found.set(pause.id, rank(pause));
     learn(...items);
     cursor = next;
   }
   const horizon = cursor ? Math.max(...found.values()) : Infinity;
   // These have closed while the stream was away.
-  for (const { id } of known.filter((pause) => !found.has(pause.id) && openedAt(pause) <= horizon)) {
+  for (const { id } of known.filter((pause) => !found.has(pause.id) && rank(pause) <= horizon)) {
     await fetchPause(id).catch((error) => {
       if (![403, 404].includes(error.status)) throw error;
       byId.delete(id);
@@ -103,6 +114,13 @@ async function postAbout(pause, route, body) {
 }
 
 export const decide = async (pause, decision) => learn(await postAbout(pause, "decision", decision));
+
+/** Makes the same decision on each of these pauses. Gives the error of each that was left alone, by its id. */
+export async function decideAll(ids, decision) {
+  const { items } = await postAsMe(at("pauses", "decisions"), { pauses: ids, decision });
+  learn(...items.flatMap(({ pause }) => pause ?? []));
+  return new Map(items.filter(({ error }) => error).map(({ id, error }) => [id, error]));
+}
 
 /** The `{name, args}` that would run after this edit, as the server checks and converts it. Nothing is recorded. */
 export const preview = (pause, { name, args }) => postAbout(pause, "preview", { name, args });

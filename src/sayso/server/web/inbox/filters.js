@@ -7,8 +7,10 @@ import { REASONS } from "../ui/words.js";
 import { plain } from "../values/visible.js";
 
 /** By the names that the API has for them. */
-export const NO_FILTERS = { search: "", agent: "", reason: "" };
+export const NO_FILTERS = { search: "", agent: "", reason: "", sort: "" };
 export const filters = store(NO_FILTERS);
+
+const ORDERS = Object.entries({ newest: "Newest first", deadline: "By deadline" });
 
 const texts = new WeakMap();
 
@@ -34,6 +36,19 @@ export function passes(pause, { search, agent, reason }) {
     (!reason || pause.reasons.some((each) => each.kind === reason)) &&
     (search.toLowerCase().match(/\S+/g) ?? []).every((word) => textOf(pause).includes(word))
   );
+}
+
+export function Order() {
+  const current = filters.use();
+  return html`
+    <${Filter}
+      label="Order"
+      all="Oldest first"
+      options=${ORDERS}
+      value=${current.sort}
+      onChange=${(sort) => filters.set({ ...current, sort })}
+    />
+  `;
 }
 
 /** `named` are the agents to offer. */

@@ -10,7 +10,7 @@ import { useLoaded } from "../data/loading.js";
 import { fetchPause, isOpen, pauses } from "../data/pauses.js";
 import { gist } from "../timeline/call.js";
 import { IconButton } from "../ui/icon.js";
-import { useKeys } from "../ui/keys.js";
+import { hint, useKeys } from "../ui/keys.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../ui/preact.js";
 import { go, link } from "../ui/route.js";
 import { Back, isWide, Row, Rows, Split } from "../ui/split.js";
@@ -18,9 +18,11 @@ import { Empty, Pending } from "../ui/states.js";
 import { Ago, Deadline } from "../ui/time.js";
 import { REASONS } from "../ui/words.js";
 import { brief, visible } from "../values/visible.js";
-import { Filters, filters, NO_FILTERS, passes } from "./filters.js";
+import { Filters, filters, NO_FILTERS, Order, passes } from "./filters.js";
 import { KeyHelp } from "./help.js";
 import { useListed } from "./listed.js";
+import { RowTick, SelectionBar, selection, TOGETHER, toggle, toggleAll } from "./selection.js";
+import { Together } from "./together.js";
 
 const ROWS_AT_ONCE = 100;
 const ROWS_IN_HAND = 10;
@@ -34,9 +36,10 @@ function PauseRow({ pause, selected, mine }) {
       ? html`<${Deadline} at=${pause.expires_at} />`
       : html`<span class="hint"><${Ago} at=${pause.created_at} /></span>`;
   const votes = pause.approvals > 1 ? ` · ${pause.decisions.length} of ${pause.approvals}` : "";
-  const state = !open ? visible(ending(pause)) : mine || REASONS[reasons[0].kind] + votes;
+  const why = pause.escalated.length ? "Escalated" : REASONS[reasons[0].kind];
+  const state = !open ? visible(ending(pause)) : mine || why + votes;
   return html`
-    <${Row} href=${link("inbox", pause.id)} selected=${selected} faded=${!open}>
+    <${Row} href=${link("inbox", pause.id)} selected=${selected} faded=${!open} beside=${html`<${RowTick} pause=${pause} />`}>
       <span class="row-line">
         <span class="row-title"><${Title} kind=${call.kind} name=${shown.name} /></span>
         ${when}
@@ -61,7 +64,7 @@ function Onward({ newer, next, onNext }) {
 }
 
 function Selected({ id, next, onNext }) {
-  const fetched = useLoaded(id, () => fetchPause(id));
+  const fetched = useLoaded(id, async () => pauses.get().byId.get(id) ?? fetchPause(id));
   const { byId } = pauses.use();
   const pause = byId.get(id) ?? fetched.data;
   const newer = [...byId.values()].find((each) => each.supersedes === id);
@@ -107,9 +110,16 @@ export function Inbox({ id, agents }) {
     // Those that were decided have made room in the pages that are read.
     if (more && matching.length - place < ROWS_IN_HAND) reload();
   }
-  useKeys({
+  const together = id === TOGETHER;
+  const inList = {
     j: () => select(next),
     k: () => select(previous),
+    x: () => byId.has(id) && toggle(byId.get(id)),
+    "*": () => toggleAll(matching),
+    b: () => (selection.get().length ? go("inbox", TOGETHER) : hint("Select some pauses first, with X.")),
+  };
+  useKeys({
+    ...(together ? { b: () => go("inbox") } : inList),
     "/": () => search.current.focus(),
     "?": showHelp,
   });
@@ -165,7 +175,7 @@ export function Inbox({ id, agents }) {
     <${Split}
       title="Inbox"
       tools=${tools}
-      filters=${html`<${Filters} named=${named} search=${search} />`}
+      filters=${html`<${Filters} named=${named} search=${search} /><${SelectionBar} listed=${matching}><${Order} /><//>`}
       list=${html`
         <${Rows}
           of=${list}
@@ -176,7 +186,7 @@ export function Inbox({ id, agents }) {
       `}
       showDetail=${Boolean(id)}
     >
-      ${id ? html`<${Selected} ...${{ id, next }} onNext=${() => select(next)} />` : isClear && allClear}
+      ${together ? html`<${Together} />` : id ? html`<${Selected} ...${{ id, next }} onNext=${() => select(next)} />` : isClear && allClear}
     <//>
     <${KeyHelp} dialog=${help} />
   `;

@@ -1,7 +1,7 @@
 // Which pauses the inbox lists. Nothing that others do moves one: a new pause joins at the end, a closed one stays.
 
 import { useLoaded } from "../data/loading.js";
-import { isOpen, openedAt, pauses, readOpen, reloadPauses } from "../data/pauses.js";
+import { isOpen, pauses, RANKS, readOpen, reloadPauses } from "../data/pauses.js";
 import { useMemo, useState } from "../ui/preact.js";
 import { filters, passes } from "./filters.js";
 
@@ -26,18 +26,21 @@ function useHorizon(current) {
   return { horizon, error: read.error, reload: read.reload, more: horizon < Infinity && more };
 }
 
-/** As `useList`, of the pauses that have been open under these filters. `sweep` drops those that have closed. */
+/** As `useList`, of the pauses that have been open under these filters. `sweep` drops the closed and sorts the rest. */
 export function useListed(current) {
   const { byId } = pauses.use();
   const { horizon, ...list } = useHorizon(current);
   const ids = useMemo(() => new Set(), [current]);
   const [, redraw] = useState({});
-  const isNew = (pause) => isOpen(pause) && !ids.has(pause.id) && openedAt(pause) <= horizon;
+  const rank = RANKS[current.sort || "oldest"];
+  const inOrder = (list) => list.toSorted((one, other) => rank(one) - rank(other));
+  const isNew = (pause) => isOpen(pause) && !ids.has(pause.id) && rank(pause) <= horizon;
   const arrived = [...byId.values()].filter((pause) => isNew(pause) && passes(pause, current));
-  for (const pause of arrived.sort((one, other) => openedAt(one) - openedAt(other))) ids.add(pause.id);
+  for (const pause of inOrder(arrived)) ids.add(pause.id);
   const items = [...ids].flatMap((id) => byId.get(id) ?? []);
   function sweep() {
-    for (const pause of items) if (!isOpen(pause)) ids.delete(pause.id);
+    ids.clear();
+    for (const pause of inOrder(items.filter(isOpen))) ids.add(pause.id);
     redraw({});
   }
   return { ...list, items, loaded: Boolean(horizon) || items.length > 0, sweep };

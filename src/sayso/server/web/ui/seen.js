@@ -25,11 +25,12 @@ function watchPlace(element, moved) {
 /**
  * Whether it is too soon to decide by a click: the element has just appeared, its `content` has just changed, or its
  * buttons have just moved, so that the click may have been meant for something else. With no `content`, it never is.
+ * Until it is `ready`, it always is.
  */
-export function useShown(element, content) {
+export function useShown(element, content, ready = true) {
   const [seen, setSeen] = useState(null);
   const [moves, setMoves] = useState({ count: 0, settled: true });
-  const isFresh = Boolean(content) && seen !== content;
+  const isFresh = Boolean(content) && (seen !== content || !ready);
   useLayoutEffect(
     () => void (isFresh ? fresh.add(element.current) : fresh.delete(element.current)),
     [isFresh],

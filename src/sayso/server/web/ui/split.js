@@ -51,11 +51,12 @@ export function Rows({ of, label, empty, row }) {
   `;
 }
 
-export function Row({ selected, faded, children, ...rest }) {
+export function Row({ selected, faded, beside, children, ...rest }) {
   const anchor = useRef(null);
   useLayoutEffect(() => void (selected && anchor.current.scrollIntoView({ block: "nearest" })), [selected]);
   return html`
     <li>
+      ${beside}
       <a ref=${anchor} class="row ${faded ? "faded" : ""}" aria-current=${selected} ...${rest}>${children}</a>
     </li>
   `;
