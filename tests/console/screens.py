@@ -96,6 +96,9 @@ def tour(page, site):
     page.get_by_role("link", name="selected").click()
     expect(page.get_by_text("Leave out").first).to_be_visible()
     yield "selected"
+    open_page(page, "Stats")
+    expect(page.get_by_text("By reviewer")).to_be_visible()
+    yield "stats"
 
     go(f"history/{booking['run']}", "Rejected by")
     page.locator(".call summary").first.click()

@@ -1,5 +1,7 @@
 """Knowing enough to decide, and deciding many pauses."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.console.agents import REFUND
@@ -126,3 +128,18 @@ def test_a_draft_is_not_selected_and_a_failure_is_told_after_moving_on(visit, si
     expect(page.get_by_role("list", name="Runs")).to_be_visible()
     held[0].abort()
     expect(page.get_by_role("alert")).to_contain_text("Your decision on store may not have been recorded.")
+
+
+def test_the_stats_page_plots_how_pauses_were_decided(visit, site):
+    for number, decision in enumerate(["approve", "approve", "approve", "reject"]):
+        site.decide(site.call("<i>counted", n=number)["pause"], decision, by="finance-7")
+    page = visit()
+    open_page(page, "Stats")
+    field(page, "Agent").select_option("coder")
+    for by, name in [("tool", "<i>counted"), ("reviewer", "finance-7")]:
+        row = page.get_by_role("region", name=f"By {by}").get_by_role("listitem").filter(has_text=name)
+        expect(row).to_contain_text(re.compile("4 pauses · 75% approved · 0% edited · 25% rejected.*median"))
+    approved, rejected = (row.locator(each).bounding_box()["width"] for each in (".approved", ".rejected"))
+    assert round(approved / rejected) == 3
+    field(page, "Agent").select_option("flaky")
+    expect(page.get_by_text("No pauses")).to_be_visible()

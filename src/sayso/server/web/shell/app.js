@@ -9,6 +9,7 @@ import { checkSession, may, refusedLink, session, signOut } from "../data/sessio
 import { History } from "../history/history.js";
 import { Inbox } from "../inbox/inbox.js";
 import { Inference } from "../inference/inference.js";
+import { Stats } from "../stats/stats.js";
 import { Icon, IconButton } from "../ui/icon.js";
 import { keyHint } from "../ui/keys.js";
 import { html, useErrorBoundary, useLayoutEffect } from "../ui/preact.js";
@@ -23,6 +24,7 @@ const PAGES = [
   { name: "inference", label: "Inference", icon: "chat", View: Inference, role: "start" },
   { name: "inbox", label: "Inbox", icon: "inbox", View: Inbox },
   { name: "history", label: "History", icon: "list", View: History },
+  { name: "stats", label: "Stats", icon: "chart", View: Stats },
 ];
 
 function TopBar({ me, pages, current }) {
