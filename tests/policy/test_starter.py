@@ -255,6 +255,7 @@ def test_a_project_that_is_the_home_folder_is_not_searched_unasked(home):
         ("Write", {"file_path": "sayso.toml"}),
         ("Edit", {"file_path": ".claude/settings.local.json"}),
         ("replace", {"file_path": ".gemini/settings.json"}),
+        ("write_file", {"file_path": "~/.gemini/trustedFolders.json"}),
         ("apply_patch", {"command": "*** Begin Patch\n*** Delete File: ~/.codex/hooks.json\n*** End Patch"}),
         (
             "Bash",
