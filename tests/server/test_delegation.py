@@ -90,6 +90,7 @@ def test_people_come_from_the_file_and_a_mistake_there_is_named(tmp_path):
 
     for settings, message in [
         ('[people.a]\ngroup = ["ops"]', r'sayso.toml: people.a.group: .* Did you mean "groups"'),
+        ('[people.a]\nname = "Finance One"', "people.a.name: there is no such setting"),
         ('[people.a]\nslack = "@a"', "people.a.slack: should be a member id"),
         ('[people]\na = ["ops"]', "people: takes a table for each name"),
         ("[people.a]\n[people.A]", "people.A: has the name or Slack id of a"),

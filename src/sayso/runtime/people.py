@@ -41,8 +41,10 @@ class People:
         self._by_name: dict[str, _Person] = {}
         self._by_slack: dict[str, _Person] = {}
         for name, settings in listed.items():
+            if "name" in settings:
+                raise wrong(f"people.{name}.name", "there is no such setting. The table's key is their name.")
             try:
-                person = _Person(**{"name": name, **settings})
+                person = _Person(name=name, **settings)
             except ConfigError as error:
                 raise refusal(
                     "", {f"people.{name}.{key}": why for key, why in error.fields.items()}
