@@ -237,8 +237,18 @@ async def test_escalation_is_announced_once_to_its_groups_though_it_fired_with_n
     assert (titles(receiver), await outbox(db)) == (sorted(opened + escalated), [])
 
 
+async def test_webhook_that_names_no_events_is_told_only_of_the_opening(sqlite_db, effects, receiver):
+    async with sayso.Runtime([escalating(effects, 0.01)], db=sqlite_db, notify=webhook(receiver)) as runtime:
+        pause = await paused(runtime)
+        while not (await runtime.pause(pause.id)).escalated:
+            await expire_overdue(ledger_of(runtime))
+        await eventually(lambda: receiver.posts)
+    assert [json.loads(post.body)["type"] for post in receiver.posts] == ["pause.opened"]
+
+
 async def test_pause_that_supersedes_an_escalated_one_does_not_escalate_again(sqlite_db, effects, receiver):
-    async with sayso.Runtime([escalating(effects, 0.1)], db=sqlite_db, notify=webhook(receiver)) as runtime:
+    notify = webhook(receiver, ["pause.opened", "pause.escalated"])
+    async with sayso.Runtime([escalating(effects, 0.1)], db=sqlite_db, notify=notify) as runtime:
         pause = await paused(runtime)
         await eventually(lambda: len(receiver.posts) == 2)
         await runtime.decide(pause.id, sayso.Edit(args={"order": "B"}), by=sayso.Reviewer("a", ["support"]))

@@ -77,7 +77,7 @@ class WebhookTarget:
             raise wrong("webhook", 'takes a url and a secret, as in {url = "https://…", secret = "whsec_…"}.')
         self._url = web_address(settings["url"], "webhook.url")
         self._signer = Webhook(_secret(settings["secret"]))
-        self._events = settings.get("events", EVENTS[:2])
+        self._events = settings.get("events", ["pause.opened"])
         if not isinstance(self._events, list | tuple) or any(each not in EVENTS for each in self._events):
             raise wrong("webhook.events", f"should be a list with any of {', '.join(EVENTS)}.")
         self.key = _key("webhook", self._url)
