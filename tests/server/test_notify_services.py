@@ -83,6 +83,25 @@ async def test_slack_gets_no_markup_and_a_link_that_is_whole(sqlite_db, receiver
     assert "<" not in message["text"] and not sent["mrkdwn"]
 
 
+@pytest.mark.parametrize("options", ["blocks=yes", "format=markdown"])
+async def test_slack_that_draws_markup_gets_the_text_as_code_and_a_link(
+    options, sqlite_db, receiver, monkeypatch
+):
+    monkeypatch.setattr(NotifySlack, "api_url", receiver.url + "/{}")
+    monkeypatch.setattr(NotifySlack, "webhook_url", receiver.url)
+    receiver.answer = b"ok"
+    url = f"slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ?{options}"
+    link = await announce(sqlite_db, url, receiver.posts)
+
+    [message] = json.loads(receiver.posts[0].body)["attachments"]
+    title, text = message.get("title"), message.get("text")
+    if "blocks" in message:
+        title, text = (block["text"]["text"] for block in message["blocks"][:2])
+    before, code, after = text.split("```")
+    assert (title, before, after.strip()) == (TITLE, "", f"<{link}|Open the pause>")
+    assert html.unescape(code).replace("\u200b", "").strip() == REASON and not re.search(r"<|@\w", code)
+
+
 async def test_email_has_the_text_as_written_and_a_link_that_is_whole(sqlite_db):
     mails = []
 

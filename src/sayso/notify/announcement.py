@@ -60,7 +60,15 @@ class Announcement:
         title, *rest = (_MARKUP.sub(r"\\\g<0>", line.strip()) for line in lines)
         # No backslash stops a mention in Discord, but a zero-width space does.
         text = "\n\n".join([f"**{title}**", *rest]).replace("@", "@\u200b")
-        return f"{text}\n\n[Open the pause]({quote(self.link, safe=':/#%[]')})"
+        return self._with_link(text)
+
+    def to_fenced_markdown(self) -> str:
+        """The lines as a block of code, and the link. This is for Slack, where a backslash escapes nothing."""
+        text = re.sub("[`@]", "\\g<0>\u200b", "\n".join(self.lines)[:_MARKDOWN_SIZE])
+        return self._with_link(f"```\n{text}\n```")
+
+    def _with_link(self, markdown: str) -> str:
+        return f"{markdown}\n\n[Open the pause]({quote(self.link, safe=':/#%[]')})"
 
     def to_json(self) -> dict[str, Any]:
         """The webhook's body, in the shape that Standard Webhooks recommends."""

@@ -42,6 +42,7 @@ class AppriseTarget:
         try:
             import apprise
             from apprise.plugins.discord import NotifyDiscord
+            from apprise.plugins.slack import NotifySlack
         except ImportError:
             raise wrong("urls", "needs the notify extra. Install sayso with [notify].") from None
         self._apprise = apprise.Apprise()
@@ -54,6 +55,10 @@ class AppriseTarget:
         self._draws_markdown = service.resolve_format("text") == "markdown" or isinstance(
             service, NotifyDiscord
         )
+        # In Slack's blocks, only Markdown makes a link.
+        self._draws_slack_markdown = isinstance(service, NotifySlack) and bool(
+            self._draws_markdown or (service.use_blocks and not service.template)
+        )
 
     def wants(self, news: News, told: Mapping[str, str]) -> bool:
         is_theirs = not self.groups.isdisjoint([None, *map(str.casefold, news.groups)])
@@ -61,7 +66,9 @@ class AppriseTarget:
 
     async def send(self, announcement: Announcement) -> None:
         # Apprise escapes text for each service, but on the way to Markdown it escapes the link too, and not the title.
-        if self._draws_markdown:
+        if self._draws_slack_markdown:
+            body, title, format = announcement.to_fenced_markdown(), announcement.title, "markdown"
+        elif self._draws_markdown:
             body, title, format = announcement.to_markdown(), "", "markdown"
         else:
             body, title, format = announcement.to_text(), announcement.title, "text"
