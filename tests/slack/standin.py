@@ -36,6 +36,7 @@ def buttons_of(card):
 class StandIn:
     def __init__(self):
         self.cards, self.whispers, self.forms, self.sockets = [], [], [], []
+        self.socket_path = "link"
         self.failures = []
         """Answers to give in place of the next ones."""
         self.server = None
@@ -72,7 +73,10 @@ class StandIn:
         return web.json_response({"ok": "error" not in answer, **answer})
 
     def apps_connections_open(self, given):
-        return {"url": self.url.replace("http", "ws") + "link"}
+        return {"url": self.url.replace("http", "ws") + f"{self.socket_path}?ticket=private"}
+
+    def auth_test(self, given):
+        return {"team_id": "T0SHOP", "user_id": "U0SAYSO01", "enterprise_id": "E0SHOPS"}
 
     def chat_postMessage(self, given):
         self.cards.append(given | {"ts": f"1700000000.{next(self._numbers):06}"})
@@ -85,7 +89,7 @@ class StandIn:
         return {"error": "message_not_found"}
 
     def chat_postEphemeral(self, given):
-        self.whispers.append((given["user"], given["text"]))
+        self.whispers.append((given["user"], text_of(given)))
 
     def views_open(self, given):
         self.forms.append(given["view"])

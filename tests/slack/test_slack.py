@@ -98,6 +98,59 @@ async def test_stranger_and_someone_outside_the_group_are_refused(slack, runtime
     assert (await runtime.pause(pause.id)).decisions == []
 
 
+async def test_listed_id_counts_only_in_the_apps_own_workspace_or_its_grid(slack, runtime):
+    pause, card = await posted(slack, runtime)
+    click = slack.click_on(card, "Approve", OPS) | {"user": {"id": OPS, "team_id": "T0OTHER"}}
+    for fields in ({}, {"team": {"id": "T0OTHER"}, "enterprise": {"id": "E0OTHER"}}):
+        await slack.send(click | fields)
+        assert "Only members of the workspace" in slack.whispers.pop()[1]
+    assert (await runtime.pause(pause.id)).decisions == []
+
+    await slack.send(click | {"team": None, "enterprise": {"id": "E0SHOPS"}})
+    assert (await runtime.pause(pause.id)).status == "decided"
+
+
+async def test_click_does_not_confirm_what_an_earlier_approval_granted(slack, sqlite_db, effects):
+    agent = shop(effects, sayso.Rule(tool="cancel", then="ask", approvals=2))
+    runtime = runtime_for(slack, sqlite_db, agent)
+    async with served(sayso.server.app(runtime)) as slack.server:
+        pause, card = await posted(slack, runtime)
+        await runtime.decide(pause.id, sayso.Approve(remember=True), by="first")
+        await slack.click(card, "Approve", OPS)
+        assert len((await runtime.pause(pause.id)).decisions) == 1
+        await eventually(lambda: "grants more than this call" in text_of(slack.cards[0]))
+    assert list(buttons_of(slack.cards[0])) == ["Open in sayso"]
+
+
+async def test_notes_answers_and_edits_stay_out_of_the_channel(slack, sqlite_db, effects):
+    async with runtime_for(slack, sqlite_db, shop(effects)) as runtime:
+        for decision in (sayso.Respond(result="private", note="private"), sayso.Edit(args={"order": "B"})):
+            pause, _ = await posted(slack, runtime, order="private" * 400)
+            await runtime.decide(pause.id, decision, by="ops")
+    assert [text_of(card).splitlines()[-1] for card in slack.cards] == ["ops responded", "ops edited"]
+    assert "private" not in json.dumps(slack.cards)
+
+
+async def test_pause_that_supersedes_an_escalated_one_still_reaches_the_default_channel(
+    slack, sqlite_db, effects
+):
+    rule = sayso.Rule(tool="cancel", then="ask", approvals=2, escalate={"after": 0.1, "tell": ["oncall"]})
+    async with runtime_for(slack, sqlite_db, shop(effects, rule)) as runtime:
+        pause = await paused(runtime)
+        await eventually(lambda: len(slack.cards) == 2)
+        await runtime.decide(pause.id, sayso.Edit(args={"order": "B"}), by="first")
+    assert sorted(card["channel"] for card in slack.cards[2:]) == ["C0ONCALL", "C0REST"]
+
+
+async def test_socket_that_cannot_be_opened_is_logged_without_its_address(slack, sqlite_db, caplog):
+    caplog.set_level("DEBUG", "slack_sdk")
+    slack.socket_path = "down"
+    runtime = runtime_for(slack, sqlite_db, app_token=APP_TOKEN)
+    async with runtime, slack_of(runtime).listening(runtime):
+        await eventually(lambda: "Failed to connect" in caplog.text)
+    assert "private" not in caplog.text and APP_TOKEN not in caplog.text
+
+
 @pytest.mark.parametrize("runtime", ["http"], indirect=True)
 async def test_request_that_slack_did_not_sign_just_now_decides_nothing(slack, runtime):
     pause, card = await posted(slack, runtime)

@@ -18,6 +18,8 @@ class News(NamedTuple):
 
 
 CLOSED = News("closed")
+ANYONE = ""
+"""Stands in for the group of a pause that names none."""
 
 
 def news_of(pause: Pause) -> list[News]:
@@ -28,6 +30,6 @@ def news_of(pause: Pause) -> list[News]:
         News("escalated", number, (*each.tell, *each.reviewers))
         for number, each in enumerate(pause.escalated)
     ]
-    concerned = (*pause.reviewers, *(group for each in escalated for group in each.groups))
+    concerned = (*(pause.reviewers or [ANYONE]), *(group for each in escalated for group in each.groups))
     voted = [News("voted", len(pause.decisions))] if pause.decisions else []
     return [News("opened", groups=concerned), *escalated, *voted]

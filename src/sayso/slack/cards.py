@@ -15,6 +15,7 @@ Block = dict[str, Any]
 WHOLE_SIZE = 2_500
 """The most characters of arguments, facts and reasons that a card shows. Beyond that it has only the link."""
 _LINE_SIZE = 300
+_VOTES_SHOWN = 5
 _ENDINGS = {
     "superseded": "Superseded by an edit or a top-up",
     "expired": "Expired before it was decided",
@@ -38,19 +39,36 @@ def card(announcement: Announcement) -> dict[str, Any]:
                 "open", "Edit in sayso" if "edit" in pause.choices else "Open in sayso", url=announcement.link
             ),
         ]
-    return message(title) | {
-        "blocks": [{"type": "rich_text", "elements": parts}, {"type": "actions", "elements": buttons}]
+    return _message(title, parts, {"type": "actions", "elements": buttons})
+
+
+def refusal(why: str) -> dict[str, Any]:
+    """The arguments for the message that tells someone why their click decided nothing."""
+    return _message(why, [_part("section", one_line(why, WHOLE_SIZE))])
+
+
+def _message(summary: str, parts: list[Block], *blocks: Block) -> dict[str, Any]:
+    """Slack draws the blocks, and uses the summary only in notifications. It finds a mention in neither."""
+    return {
+        "text": escape(summary, quote=False),
+        "blocks": [{"type": "rich_text", "elements": parts}, *blocks],
+        "parse": "none",
+        "link_names": False,
     }
 
 
-def message(text: str) -> dict[str, Any]:
-    """The arguments for a message in which Slack finds no mention."""
-    return {"text": escape(text, quote=False), "parse": "none", "link_names": False}
-
-
 def can_be_decided(pause: Pause) -> bool:
-    """A question or an unknown outcome needs other buttons, and nobody may approve what they cannot see."""
-    return "approve" in pause.choices and _question(pause) is not None
+    return _why_only_the_link(pause) is None
+
+
+def _why_only_the_link(pause: Pause) -> str | None:
+    if _question(pause) is None:
+        return "This is too long to show whole here."
+    if "approve" not in pause.choices:  # a question or an unknown outcome
+        return "This takes another answer than Approve."
+    if any(vote.remember or vote.commands or vote.top_up for vote in pause.decisions):
+        return "An earlier approval grants more than this call, and yours would confirm that."
+    return None
 
 
 def rejection_form(pause: Pause) -> Block:
@@ -98,11 +116,13 @@ def _fields(heading: str, values: Mapping[str, Any]) -> str:
 
 
 def _standing(pause: Pause) -> Iterator[str]:
-    yield from (wording.vote(vote, pause) for vote in pause.decisions[-10:])
+    for vote in pause.decisions[-_VOTES_SHOWN:]:
+        # A note, an answer or an edit was written for the record or the agent, and not for a whole channel.
+        yield wording.vote(vote.model_copy(update={"note": None, "result": None, "args": None}), pause)
     if pause.status != "open":
         return
-    if _question(pause) is None:
-        yield "This is too long to show whole here. Open it to decide."
+    if why := _why_only_the_link(pause):
+        yield f"{why} Open it to decide."
     if pause.ran_before:
         times = counted(len(pause.ran_before), "time")
         yield f"Warning: the same call has already taken effect in this thread, {times}."

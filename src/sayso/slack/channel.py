@@ -4,23 +4,16 @@ import asyncio
 from collections.abc import Mapping
 
 from slack_sdk.errors import SlackApiError
-from slack_sdk.http_retry.builtin_async_handlers import AsyncRateLimitErrorRetryHandler
 from slack_sdk.web.async_client import AsyncWebClient
 
 from sayso.notify.announcement import Announcement
 from sayso.notify.news import News
-from sayso.notify.targets import TIMEOUT_SECONDS, Undelivered
+from sayso.notify.targets import Undelivered
 from sayso.slack import cards
 
 _DELIVERY_SECONDS = 45
 """Less than a notice's lease, so that no other process posts the card while this one waits out a rate limit."""
 _GONE = ("message_not_found", "channel_not_found", "is_inactive", "edit_window_closed")
-
-
-def web_client(token: str | None, api_url: str) -> AsyncWebClient:
-    return AsyncWebClient(
-        token, api_url, timeout=TIMEOUT_SECONDS, retry_handlers=[AsyncRateLimitErrorRetryHandler()]
-    )
 
 
 class Channel:
@@ -36,9 +29,7 @@ class Channel:
     def wants(self, news: News, told: Mapping[str, str]) -> bool:
         if news.kind in ("voted", "closed"):
             return any(told.values())
-        return any(
-            self._routes.get(group.casefold(), self._default) == self._id for group in news.groups or [""]
-        )
+        return any(self._routes.get(group.casefold(), self._default) == self._id for group in news.groups)
 
     async def send(self, announcement: Announcement) -> str | None:
         try:

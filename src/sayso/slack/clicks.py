@@ -1,7 +1,6 @@
 """Turns a click on a card into a decision by the person who clicked. It is the same in socket mode and over HTTP."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
@@ -15,14 +14,10 @@ from slack_sdk.signature import SignatureVerifier
 from sayso.errors import Forbidden, LedgerError, SaysoError
 from sayso.gate import reviews
 from sayso.ledger.pauses import Ask
-from sayso.records import Approve, Reject
+from sayso.records import Approve, Reject, Reviewer
 from sayso.runtime import Runtime, people_of
 from sayso.slack import cards
-from sayso.slack.channel import web_client
-
-# Below errors, Bolt's lines quote whole requests and the socket's secret address.
-logger = logging.getLogger("sayso.slack")
-logger.setLevel(logging.ERROR)
+from sayso.slack.client import logger, web_client
 
 
 class Clicks:
@@ -31,9 +26,10 @@ class Clicks:
     def __init__(self, runtime: Runtime, bot_token: str, api_url: str) -> None:
         self._runtime, self._people = runtime, people_of(runtime)
         self._client = web_client(bot_token, api_url)
+        self._workspace: Mapping[str, Any] | None = None
 
         async def authorize() -> AuthorizeResult:
-            """Spares each process a call to Slack, which would have to fit in a click's three seconds."""
+            """There is one token, whatever the request says. `_person` checks the workspace."""
             return AuthorizeResult(enterprise_id=None, team_id=None, bot_token=bot_token)
 
         self._app = AsyncApp(
@@ -68,10 +64,24 @@ class Clicks:
             connecting.cancel()
             await handler.close_async()
 
+    async def _person(self, body: dict[str, Any]) -> Reviewer:
+        """Who clicked. Slack promises only that a member id is unique in its workspace, or its Enterprise Grid."""
+        person = self._people.in_slack(body["user"]["id"])
+        if self._workspace is None:
+            answer = await self._client.auth_test()
+            self._workspace = {key: answer.get(key) for key in ("team_id", "enterprise_id")}
+        theirs = {
+            "team_id": body["user"].get("team_id") or (body.get("team") or {}).get("id"),
+            "enterprise_id": (body.get("enterprise") or {}).get("id"),
+        }
+        if not any(id and id == self._workspace[key] for key, id in theirs.items()):
+            raise Forbidden("Only members of the workspace in which sayso is installed may decide.")
+        return person
+
     async def _on_button(self, ack: AsyncAck, body: dict[str, Any], action: dict[str, Any]) -> None:
         await ack()
         try:
-            person = self._people.in_slack(body["user"]["id"])
+            person = await self._person(body)
             pause = await self._runtime.pause(action["value"])
             if not cards.can_be_decided(pause):
                 raise Forbidden("This cannot be decided in Slack. Open it in sayso.")
@@ -83,12 +93,12 @@ class Clicks:
                 await self._client.views_open(trigger_id=body["trigger_id"], view=cards.rejection_form(pause))
         except SaysoError as error:
             await self._client.chat_postEphemeral(
-                channel=body["channel"]["id"], user=body["user"]["id"], **cards.message(_told(error))
+                channel=body["channel"]["id"], user=body["user"]["id"], **cards.refusal(_told(error))
             )
 
     async def _on_rejection(self, ack: AsyncAck, body: dict[str, Any], view: dict[str, Any]) -> None:
         try:
-            person = self._people.in_slack(body["user"]["id"])
+            person = await self._person(body)
             reason = view["state"]["values"]["reason"]["reason"]["value"]
             await self._runtime.decide(view["private_metadata"], Reject(message=reason), by=person)
             await ack()

@@ -46,7 +46,8 @@ class Slack(Table):
     def targets(self) -> list[Target]:
         """One for each channel, for `Notify` to deliver to."""
         try:
-            from sayso.slack.channel import Channel, web_client
+            from sayso.slack.channel import Channel
+            from sayso.slack.client import web_client
         except ImportError:
             raise wrong("slack", "needs the slack extra. Install sayso with [slack].") from None
         client = web_client(self.bot_token, self.api_url)
