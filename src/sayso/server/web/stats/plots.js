@@ -39,6 +39,7 @@ export function Legend() {
   return html`
     <ul class="legend hint" aria-label="Colours">
       ${ENDINGS.map((ending) => html`<li><i class=${ending} />${capital(ending)}</li>`)}
+      <li><i class="stack" />Stopped, cancelled or superseded</li>
     </ul>
   `;
 }
