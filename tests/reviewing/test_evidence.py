@@ -73,6 +73,36 @@ async def test_evidence_is_the_record_about_a_value_in_the_call(sqlite_db, told,
     assert all(each.argument == "order" and not each.cut for each in pause.evidence)
 
 
+ISSUE, ANN = {"id": 901234567, "number": 12}, {"name": "Ann", "email": "Ann@example.org"}
+LONG_AGO = [("log", {"page": n}, "ok") for n in range(20)]
+OTHER_DATA = {
+    "the file, not the latest of its repository": (
+        [("get", {"repo": "a/b", "path": name}, f"In {name}.") for name in ("x.txt", "y.txt")],
+        {"repo": "a/b", "path": "x.txt"},
+        {"result": "In x.txt."},
+    ),
+    "not by an option": ([("get", {"as": "utf-8", "path": "x"}, "?")], {"as": "utf-8", "path": "y"}, None),
+    "a plain file name": ([("get", {"file": "Makefile", "n": 5}, "all:")], {"file": "Makefile"}, {"result": "all:"}),
+    "the issue before its list": (
+        [("list_issues", {"repo": "a/b"}, [ISSUE, {"id": 2}])], {"repo": "a/b", "issue_number": 12}, ISSUE
+    ),
+    "not its namesake elsewhere": (
+        [("get", {"repo": "a/b", "number": 12}, ISSUE)], {"repo": "c/d", "number": 12}, None
+    ),
+    "a row of a query": ([("get", {"sql": "select * from companies"}, [{"id": 7}])], {"company_id": 7}, {"id": 7}),
+    "a row without names": ([("get", {}, [["B-2", 6], ["A-7", 5]])], {"order": "A-7"}, {"result": ["A-7", 5]}),
+    "filed under a number": ([("get", {}, {"orders": {7: {"total": 1}}})], {"order_id": 7}, {"total": 1}),
+    "a mail address": ([("get", {}, [ANN]), *LONG_AGO], {"to": ["ann@example.org"]}, ANN),
+    "JSON in a field": ([("get", {}, {"status": 200, "body": json.dumps([ORDER])})], {"order": "A-7"}, ORDER),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("told", "args", "record"), OTHER_DATA.values(), ids=OTHER_DATA)
+async def test_the_card_leads_with_the_thing_that_the_call_names(sqlite_db, told, args, record):
+    pause = await first_pause(sqlite_db, agent(told, call("act", **args)))
+    assert [each.record for each in pause.evidence[:1]] == ([record] if record else [])
+
+
 async def test_a_small_number_counts_only_for_the_same_kind_of_thing(sqlite_db):
     told = [("list_users", {}, [{"id": 1, "name": "U"}]), ("list_orders", {}, [{"id": 1, "total": 9}])]
     pause = await first_pause(sqlite_db, agent(told, call("act", user_id=1)))

@@ -93,7 +93,7 @@ def _evidence(tx: Tx, pause: Pause) -> Iterator[Evidence]:
     for age, call in enumerate(_results(tx, pause, list(named))):
         data = subjects.read(from_json(call["text"]), RESULT_SIZE)
         for each in subjects.sightings(call["args"], data, _CONTAINERS):
-            if each.value in named and _fits(each, named[each.value], call["name"]):
+            if each.value in named and _fits(each, named[each.value], call, pause.shown.args):
                 found.setdefault(each.value, []).append(_Found(each, call, age))
 
     ranked = []
@@ -101,7 +101,8 @@ def _evidence(tx: Tx, pause: Pause) -> Iterator[Evidence]:
         # What the agent looked up by itself matters more than what it came across.
         ways = {each.sighting.how for each in sighted}
         weight = ("asked" not in ways, "about" not in ways, len(named[value]))
-        ranked += [((place, *weight, each.age), each) for place, each in enumerate(_best(sighted))]
+        for place, each in enumerate(_best(sighted)):
+            ranked.append(((place, _is_collection(each.sighting.record), *weight, each.age), each))
     shown: list[str] = []
     for _, (sighting, call, _) in sorted(ranked, key=lambda each: each[0]):
         text = json.dumps(sighting.record, ensure_ascii=False)
@@ -126,17 +127,36 @@ def _results(tx: Tx, pause: Pause, values: list[str]) -> list[dict[str, Any]]:
     return sorted(seen, key=lambda row: (row["ended_at"], row["id"]), reverse=True)
 
 
-def _fits(sighting: Sighting, argument: JsonPath, tool: str) -> bool:
-    """Whether the value means the same in the result as in the paused call's argument."""
+def _fits(sighting: Sighting, argument: JsonPath, call: dict[str, Any], args: dict[str, Any]) -> bool:
+    """Whether the value means the same in the result of `call` as in the paused call, which has `args`."""
     if sighting.how == "mentioned" and not subjects.is_name(argument, sighting.value):
         return False
-    if not sighting.value.isdigit() or len(sighting.value) >= _SHORT_NUMBER:
+    is_short = sighting.value.isdigit() and len(sighting.value) < _SHORT_NUMBER
+    if (is_short or sighting.how == "asked") and _looked_elsewhere(call["args"], args, sighting.value):
+        return False
+    if not is_short or not (kind := subjects.kind_of(argument)):
         return True
-    kind = subjects.kind_of(argument)
-    there = subjects.kind_of(sighting.path) or subjects.kind_of(sighting.path[:-1]) | subjects.kind_of(
-        (tool,)
+    if own := subjects.kind_of(sighting.path):
+        return not kind.isdisjoint(own)
+    # A bare `id` gets its kind from where it stands, or from the request, such as a URL or a query.
+    request = [call["name"], *(each for each in call["args"].values() if isinstance(each, str))]
+    around = [sighting.path[:-1], *((each,) for each in request)]
+    return any(not kind.isdisjoint(subjects.kind_of(each)) for each in around)
+
+
+def _looked_elsewhere(earlier: dict[str, Any], args: dict[str, Any], value: str) -> bool:
+    """Whether the calls differ in another name: issue 12 of another repository is another issue."""
+    before, now = (
+        {path: each for path, each in subjects.named_by(given) if len(path) == 1} for given in (earlier, args)
     )
-    return not kind or not kind.isdisjoint(there)
+    return any(
+        each != value and now.get(path, each) not in (each, value) and subjects.is_name(path, each)
+        for path, each in before.items()
+    )
+
+
+def _is_collection(record: Any) -> bool:
+    return isinstance(record, list) and any(isinstance(each, dict | list) for each in record)
 
 
 def _best(sighted: list[_Found]) -> list[_Found]:
