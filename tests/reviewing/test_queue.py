@@ -144,6 +144,36 @@ async def test_an_escalation_widens_only_the_review_of_its_own_rule(sqlite_db, e
         assert (await site.runtime.pause(early)).escalated == []
 
 
+async def test_an_escalation_keeps_the_quorum_and_bars_whoever_started_the_run(sqlite_db, effects, later):
+    rule = sayso.Rule("cancel", reviewers=["legal"], approvals=2, escalate=ESCALATE)
+    async with serving(sqlite_db, effects, rule) as site:
+        id = await pause_of(site["customer-1"], "cancel", order="A")
+        later(2)
+        await upkeep.expire_overdue(ledger_of(site.runtime))
+        seen = []
+        for who in (sayso.Reviewer("Customer-1", ["managers"]), BOSS, BOSS, sayso.Reviewer("l", ["legal"])):
+            (result,) = await site.runtime.decide_many([id], sayso.Approve(), by=who)
+            seen.append(result.error.code if result.error else result.pause.status)
+        assert seen == ["forbidden", "open", "open", "decided"]
+
+
+async def test_a_vote_that_an_escalation_makes_enough_can_be_confirmed(sqlite_db, effects, later):
+    rules = (
+        sayso.Rule("cancel", reviewers="legal", escalate=ESCALATE),
+        sayso.Rule("cancel", reviewers="managers"),
+    )
+    async with serving(sqlite_db, effects, *rules) as site:
+        id = await pause_of(site["customer-1"], "cancel", order="A")
+        await site.runtime.decide(id, sayso.Approve(), by=BOSS)
+        later(2)
+        await upkeep.expire_overdue(ledger_of(site.runtime))
+        assert (await site.runtime.pause(id)).status == "open"
+        pause = await site.runtime.decide(id, sayso.Approve(), by=BOSS)
+        assert (pause.status, len(pause.decisions)) == ("decided", 1)
+        await site.runtime.wait(pause.run)
+    assert len(effects.all()) == 1
+
+
 @pytest.mark.parametrize(
     ("fields", "problem"),
     [

@@ -193,7 +193,8 @@ def _top_up_problem(top_up: TopUp, pause: Pause) -> str | None:
 def _record(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> Pause:
     vote = checked.vote
     own = [each for each in pause.decisions if reviews.same_person(vote.by, each.by)]
-    if pause.status != "cancelled" and any(_repeats(vote, each, pause) for each in own):
+    is_repeat = pause.status != "cancelled" and any(_repeats(vote, each, pause) for each in own)
+    if is_repeat and not _is_enough_since_escalation(pause):
         return pause
     if pause.status == "expired" or endings.expire(tx, pause):
         return pauses.get(tx, pause.id)
@@ -202,13 +203,20 @@ def _record(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> Pause:
     _require_allowed(pause, vote)
     if vote.type in _NEED_AGREEMENT:
         for other in pause.decisions:
-            if other in own or not _agrees(vote, other):
+            if (other in own and not is_repeat) or not _agrees(vote, other):
                 raise Conflict(
                     f"{other.by} has already {reviews.deed(other, pause, 'this')}. Agree with that, or reject it."
                 )
-    pauses.add_vote(tx, pause.id, vote)
+    if not is_repeat:
+        pauses.add_vote(tx, pause.id, vote)
     _apply(tx, pause, run, checked)
     return pauses.get(tx, pause.id)
+
+
+def _is_enough_since_escalation(pause: Pause) -> bool:
+    """Whether an open pause has the votes that it needs. Time alone runs no call, so a voter has to confirm."""
+    has_escalated = pause.status == "open" and bool(pause.escalated)
+    return has_escalated and reviews.is_met(Ask.of(pause), pause.started_by, pause.decisions)
 
 
 def _apply(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> None:
