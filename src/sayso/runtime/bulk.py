@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from sayso import limits
 from sayso.errors import Conflict, Forbidden, Invalid, NotFound
+from sayso.ledger import Ledger, pauses
 from sayso.records import Approve, DecisionResult, Pause, Problem, Reject
 
 
@@ -26,6 +27,11 @@ async def decide_each(
         except (Conflict, Forbidden, Invalid, NotFound) as error:
             results.append(DecisionResult(id=limits.mend(id), error=Problem(**error.to_json())))
     return results
+
+
+async def read_pause(ledger: Ledger, id: str) -> Pause:
+    """The pause without its evidence, which no decision needs."""
+    return await ledger.read(lambda tx: pauses.get(tx, id))
 
 
 def check_request(ids: Sequence[str], decision: Approve | Reject) -> None:

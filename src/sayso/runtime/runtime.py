@@ -217,9 +217,8 @@ class Runtime(History):
         self, pauses: Sequence[str], decision: Approve | Reject, *, by: str | Reviewer | None = None
     ) -> list[DecisionResult]:
         """Approve or reject each pause by a decision of its own. One that is refused has an `error`."""
-        return await bulk.decide_each(
-            pauses, decision, self.pause, partial(self.decide, decision=decision, by=by)
-        )
+        read = partial(bulk.read_pause, self._ledger)
+        return await bulk.decide_each(pauses, decision, read, partial(self.decide, decision=decision, by=by))
 
     async def preview(self, pause: str, edit: Edit, *, by: str | Reviewer | None = None) -> Action:
         """What would run after this edit, with the tool's defaults and conversions. Nothing is recorded.
