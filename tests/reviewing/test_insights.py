@@ -7,7 +7,11 @@ import pytest
 
 import sayso
 from sayso.backtest import backtest, read_history
+from sayso.backtest.recording import Recording, Step
 from sayso.backtest.suggestions import suggest
+from sayso.ledger import tables
+from sayso.records import Action
+from sayso.runtime import ledger_of
 from sayso.testing import call
 from tests.cli.project import calls, project
 from tests.server import harness
@@ -63,6 +67,13 @@ async def test_stats_count_each_pause_and_vote_once_and_only_what_the_asker_may_
         assert (await site.runtime.stats(since=datetime.now(UTC) + timedelta(days=1))).total.pauses == 0
 
 
+async def test_a_decision_from_a_machine_whose_clock_is_behind_is_counted(runtime):
+    behind = tables.decisions.update().values(at=datetime.now(UTC) - timedelta(hours=1))
+    await ledger_of(runtime).write(lambda tx: tx.execute(behind).rowcount)
+    stats = await runtime.stats()
+    assert (stats.total.decided, stats.by_reviewer[0].decided, stats.total.median_seconds) == (12, 12, 0)
+
+
 async def test_a_backtest_counts_the_objections_that_a_policy_would_let_through(runtime):
     policy = sayso.Policy(rules=[sayso.Rule("pay", when="args.amount > 100")])
     report = await backtest(read_history(runtime, "shop"), policy)
@@ -102,6 +113,36 @@ async def test_no_diff_is_offered_that_would_not_work(runtime):
     assert await suggest(read_history(runtime, "shop"), sayso.Policy(), 1) == []
 
 
+async def past(runtime, *decided):
+    """A recording in which `pay` was called with each `(args, path, outcome)`."""
+    like = (await runtime.calls((await runtime.runs())[0].id))[0]
+    made = [
+        like.model_copy(update={"id": str(n), "path": path, "proposed": Action(name="pay", args=args)})
+        for n, (args, path, _) in enumerate(decided)
+    ]
+    outcomes = {str(n): outcome for n, (*_, outcome) in enumerate(decided)}
+    yield Recording("past", [Step(calls=made)], outcomes=outcomes)
+
+
+async def test_a_suggestion_stays_below_what_was_rejected_for_a_worker(runtime):
+    own = [({"amount": amount}, ["shop"], "approved") for amount in (5, 40)]
+    history = past(runtime, *own, ({"amount": 20}, ["shop", "clerk"], "rejected"))
+    (found,) = await suggest(history, sayso.Policy(ask=["bank:pay"]), 1)
+    assert found.up_to == 5 and '+tool = ["bank:pay"]' in found.diff
+
+
+@pytest.mark.parametrize("args", [{"amount": "5.00"}, {"lines": [{"price": 5}]}, {"tip": 1}])
+async def test_small_amounts_that_cannot_be_bounded_are_no_reason_to_stop_asking(runtime, args):
+    history = past(runtime, ({}, ["shop"], "approved"), (args, ["shop"], "approved"))
+    assert await suggest(history, sayso.Policy(ask=["pay"]), 1) == []
+
+
+def test_the_gateway_has_a_policy_to_try_and_to_improve(project):
+    project.add('[mcp.files]\ncommand = "files"\n[gateway]\nservers = ["files"]\n')
+    assert "nothing to suggest" in project("suggest", "--agent", "gateway").out
+    assert "no runs" in project("backtest", "--agent", "gateway").err
+
+
 def test_the_commands_report_and_change_no_policy(project):
     assert "no pauses" in project("stats").out
     for amount, verb in ((10, "approve"), (40, "approve"), (70, "reject")):
@@ -113,6 +154,7 @@ def test_the_commands_report_and_change_no_policy(project):
     print(stats, suggested)
     assert "2 (67%)" in stats
     assert "only when amount is above 40" in suggested and '-ask = ["refund", "write"]' in suggested
+    assert "+[[agents.support.policy.rules]]" in suggested
     assert project.file.read_text() == settings
     project.file.write_text(settings.replace('"refund", ', ""))
     assert (

@@ -45,7 +45,7 @@ async def backtest(
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("", total=None, runs=0)
         if file is None:
-            team = cli.config.agent(agent)
+            team = cli.config.agent(agent) if agent in cli.config.names else None
             workers = dict(_workers(team)) if isinstance(team, Agent) else {}
             async with cli.bare_runtime() as runtime:
                 recordings = read_history(runtime, agent)

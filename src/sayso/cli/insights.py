@@ -50,10 +50,11 @@ async def suggest(
     ] = 20,
 ) -> None:
     """Propose changes to policies from past decisions, each as a diff. Nothing is changed."""
-    found = []
+    found, tables = [], cli.config.policy_tables
     async with cli.bare_runtime() as runtime:
-        for name in cli.config.names if agent is None else [agent]:
-            proposed = await suggestions.suggest(read_history(runtime, name), cli.config.policy(name), least)
+        for name in tables if agent is None else [agent]:
+            policy = cli.config.policy(name)
+            proposed = await suggestions.suggest(read_history(runtime, name), policy, least, tables[name])
             found += [{"agent": name, **each.to_json()} for each in proposed]
     texts = [f"{each['agent']}: {one_line(each['message'])}\n{each['diff']}".strip() for each in found]
     nothing = f"There is nothing to suggest: on no tool do {least:,} decisions agree on a change."

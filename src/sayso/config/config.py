@@ -76,6 +76,13 @@ class Config:
         """The names of the agents."""
         return list(self._written.agents if self._built_in_python is None else self._built_in_python)
 
+    @property
+    def policy_tables(self) -> dict[str, str]:
+        """The table that holds each agent's policy and the gateway's, or "" for one that is built in Python."""
+        in_file = self._built_in_python is None
+        gateway = {} if self._written.gateway is None else {"gateway": "gateway.policy"}
+        return gateway | {name: f"agents.{name}.policy" if in_file else "" for name in self.names}
+
     def agent(self, name: str) -> "Agent | ExternalAgent":
         self._require(name)
         if self._built_in_python is not None:
@@ -84,7 +91,9 @@ class Config:
         return read_external(name, section) if is_external(section) else self._agents.get(name)
 
     def policy(self, name: str) -> Policy:
-        """An agent's policy. For an agent of the file, neither its tools nor its model are imported."""
+        """An agent's policy, or the gateway's. For an agent of the file, neither tools nor model are imported."""
+        if name == "gateway" and name not in self.names and self.gateway:
+            return self.gateway.policy
         self._require(name)
         section = self._top["agents"][name]
         if self._built_in_python is not None or is_external(section):

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import and_, select
+from sqlalchemy import Row, select
 
 from sayso.errors import quoted
 from sayso.ledger import tables
@@ -31,14 +31,12 @@ _BREAKPOINTS = {
 """Names for the kinds of reason whose messages differ from call to call."""
 
 _pauses, _votes = tables.pauses.c, tables.decisions.c
-# A vote from before a pause opened was carried over from the one that it supersedes, and counts there.
-_VOTED = and_(_votes.pause == _pauses.id, _votes.at >= _pauses.created_at)
 _ROWS = (
     select(_pauses.seq, _pauses.status, _pauses.reasons, _pauses.created_at, tables.calls.c.name)
-    .add_columns(_votes.type, _votes.by, _votes.at)
+    .add_columns(_pauses.supersedes, _votes.type, _votes.by, _votes.at)
     .join_from(tables.pauses, tables.calls, tables.calls.c.id == _pauses.call)
     .join(tables.runs, tables.runs.c.id == _pauses.run)
-    .outerjoin(tables.decisions, _VOTED)
+    .outerjoin(tables.decisions, _votes.pause == _pauses.id)
     .order_by(_pauses.seq, _votes.seq)
 )
 
@@ -51,13 +49,13 @@ class _Tally:
     def add(self, outcome: str, opened: datetime, decided: datetime | None) -> None:
         self.outcomes[outcome] += 1
         if decided:
-            self.waits.append((decided - opened).total_seconds())
+            self.waits.append(max((decided - opened).total_seconds(), 0))  # two machines' clocks may differ
 
     def row(self, name: str) -> StatsRow:
         waits = sorted(self.waits)
         median, p90 = (waits[math.ceil(len(waits) * share) - 1] if waits else None for share in (0.5, 0.9))
         totals = {"pauses": self.outcomes.total(), "decided": len(waits)}
-        return StatsRow(name=name, median_seconds=median, p90_seconds=p90, **totals, **self.outcomes)
+        return StatsRow(name=name, median_seconds=median, p90_seconds=p90, **{**self.outcomes, **totals})
 
 
 def gather(tx: Tx, where: Where) -> Stats:
@@ -67,14 +65,18 @@ def gather(tx: Tx, where: Where) -> Stats:
     spellings: dict[str, str] = {}
     rows = tx.execute(_ROWS.where(*where).execution_options(yield_per=1_000))
     for _, group in groupby(rows, key=lambda row: row.seq):
-        votes = list(group)  # one row with no vote if there is none
-        pause = votes[-1]
-        is_decided = pause.status == "decided" or (pause.status, pause.type) == ("superseded", "edit")
-        outcome = OUTCOMES[pause.type] if is_decided and pause.type else pause.status
+        *earlier, pause = group  # one row with no vote if there is none
+        votes = [each for each in (*earlier, pause) if each.type and not _is_carried(each)]
+        if pause.status == "decided" and pause.type:
+            votes = votes or [pause]
+        is_decided = bool(votes) and (
+            pause.status == "decided" or (pause.status, pause.type) == ("superseded", "edit")
+        )
+        outcome = OUTCOMES[pause.type] if is_decided else pause.status
         named = (rules[name] for name in {_rule(reason) for reason in pause.reasons})
         for tally in (total, tools[pause.name], days[pause.created_at.date().isoformat()], *named):
             tally.add(outcome, pause.created_at, pause.at if is_decided else None)
-        for vote in votes if pause.type else ():
+        for vote in votes:
             name = spellings.setdefault(vote.by.casefold(), vote.by)
             people[name].add(OUTCOMES[vote.type], vote.created_at, vote.at)
     return Stats(
@@ -84,6 +86,11 @@ def gather(tx: Tx, where: Where) -> Stats:
         by_reviewer=_largest_first(people),
         by_day=[days[day].row(day) for day in sorted(days)],
     )
+
+
+def _is_carried(vote: Row[Any]) -> bool:
+    """Whether the vote came over from the pause that this one supersedes, where it is counted."""
+    return bool(vote.supersedes and vote.at < vote.created_at)
 
 
 def _largest_first(tallies: dict[str, _Tally]) -> list[StatsRow]:
