@@ -101,10 +101,10 @@ def _evidence(tx: Tx, pause: Pause) -> Iterator[Evidence]:
         # What the agent looked up by itself matters more than what it came across.
         ways = {each.sighting.how for each in sighted}
         weight = ("asked" not in ways, "about" not in ways, len(named[value]))
-        for place, each in enumerate(_best(sighted)):
-            ranked.append(((place, _is_collection(each.sighting.record), *weight, each.age), each))
+        for place, best in enumerate(_best(sighted)):
+            ranked.append(((place, _is_collection(best.sighting.record), *weight, best.age), best))
     shown: list[str] = []
-    for _, (sighting, call, _) in sorted(ranked, key=lambda each: each[0]):
+    for _, (sighting, call, _) in sorted(ranked, key=lambda pair: pair[0]):
         text = json.dumps(sighting.record, ensure_ascii=False)
         if not any(text in earlier for earlier in shown):
             whole = sighting.record if isinstance(sighting.record, dict) else {"result": sighting.record}
