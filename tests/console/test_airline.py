@@ -16,9 +16,9 @@ PAUSES = int(os.environ.get("SAYSO_AIRLINE_PAUSES", "4"))
 
 
 def replay(site, recordings, label):
-    """Puts the recorded calls to the gate, and yields the pause of each that writes."""
+    """Puts the recorded calls to the gate, and yields the pause of each that writes, with the earlier look-ups."""
     for number, line in enumerate(recordings):
-        made = []
+        made, earlier = [], []
         for message in json.loads(line)["messages"]:
             made += [each["function"] for each in message.get("tool_calls") or ()]
             if message["role"] == "user":
@@ -30,11 +30,12 @@ def replay(site, recordings, label):
             body |= {"name": function["name"], "args": json.loads(function["arguments"])}
             call = site.api.post("/calls", json=body).raise_for_status().json()
             if not call["pause"]:
+                earlier.append(call["args"])
                 site.api.post(
                     f"/calls/{call['id']}/result", json={"claim": "c", "result": message["content"]}
                 )
             else:
-                yield call["pause"]
+                yield call["pause"] | {"earlier": [*earlier]}
 
 
 @pytest.mark.parametrize(("width", "height"), [(1280, 800), (390, 844)], ids=["desktop", "phone"])
@@ -59,8 +60,9 @@ def test_the_queue_is_cleared_by_keyboard_from_the_cards_alone(
         expect(page.locator(".detail-head")).to_contain_text(id[:8])
         read(page)
         seen = card(page).locator(".evidence > [open]").all_text_contents()
-        if reservation := pause["shown"]["args"].get("reservation_id"):
-            assert all(reservation in record for record in seen)
+        reservation = pause["shown"]["args"].get("reservation_id")
+        if {"reservation_id": reservation} in pause["earlier"]:
+            assert f"reservation_id{reservation}" in seen[0]
         expect(card(page).get_by_role("heading", name="Arguments")).to_be_in_viewport()
         if number % 10 == 0:
             faults += faults_on(page, f"airline-{number}")
