@@ -9,6 +9,7 @@ from aiohttp import web
 import sayso
 from sayso.config import Config
 from sayso.slack.slack import slack_of
+from sayso.testing import ScriptedModel, call
 from tests.server.harness import eventually, served, shop
 from tests.server.test_notify import outbox, paused
 from tests.slack.standin import APP_TOKEN, BOT_TOKEN, SECRET, StandIn, buttons_of, text_of, walk
@@ -122,7 +123,7 @@ async def test_click_does_not_confirm_what_an_earlier_approval_granted(slack, sq
     assert list(buttons_of(slack.cards[0])) == ["Open in sayso"]
 
 
-async def test_notes_answers_and_edits_stay_out_of_the_channel(slack, sqlite_db, effects):
+async def test_notes_answers_and_edits_of_a_long_call_stay_out_of_the_channel(slack, sqlite_db, effects):
     async with runtime_for(slack, sqlite_db, shop(effects)) as runtime:
         for decision in (sayso.Respond(result="private", note="private"), sayso.Edit(args={"order": "B"})):
             pause, _ = await posted(slack, runtime, order="private" * 400)
@@ -142,12 +143,17 @@ async def test_pause_that_supersedes_an_escalated_one_still_reaches_the_default_
     assert sorted(card["channel"] for card in slack.cards[2:]) == ["C0ONCALL", "C0REST"]
 
 
-async def test_socket_that_cannot_be_opened_is_logged_without_its_address(slack, sqlite_db, caplog):
+async def test_socket_that_cannot_be_opened_is_logged_without_its_address_and_gets_a_new_one(
+    slack, sqlite_db, caplog, monkeypatch
+):
+    monkeypatch.setattr("sayso.slack.clicks.PING_SECONDS", 0.1)
     caplog.set_level("DEBUG", "slack_sdk")
     slack.socket_path = "down"
     runtime = runtime_for(slack, sqlite_db, app_token=APP_TOKEN)
     async with runtime, slack_of(runtime).listening(runtime):
         await eventually(lambda: "Failed to connect" in caplog.text)
+        slack.socket_path = "link"
+        await eventually(lambda: slack.sockets)
     assert "private" not in caplog.text and APP_TOKEN not in caplog.text
 
 
@@ -191,6 +197,20 @@ async def test_long_call_and_unknown_outcome_get_only_the_link(slack, runtime, e
 
     _, card = await posted(slack, runtime, "charge", card="A")
     assert list(buttons_of(card)) == ["Open in sayso"]
+
+
+async def test_call_that_repeats_an_unknown_outcome_gets_only_the_link(slack, sqlite_db):
+    def charge(card: str) -> str:
+        """Take a payment."""
+        raise sayso.UnknownOutcome("No answer.")
+
+    model = ScriptedModel([call("charge", card="A"), call("charge", card="A")])
+    async with runtime_for(slack, sqlite_db, sayso.Agent("shop", model=model, tools=[charge])) as runtime:
+        first, _ = await posted(slack, runtime)
+        await runtime.decide(first.id, sayso.Reject(), by="ops")
+        [again] = (await runtime.wait(first.run)).pauses
+    assert "approve" in again.choices and "its outcome is unknown" in text_of(slack.cards[1])
+    assert list(buttons_of(slack.cards[1])) == ["Open in sayso"]
 
 
 async def test_text_stays_text(slack, sqlite_db):

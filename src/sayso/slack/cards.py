@@ -66,6 +66,8 @@ def _why_only_the_link(pause: Pause) -> str | None:
         return "This is too long to show whole here."
     if "approve" not in pause.choices:  # a question or an unknown outcome
         return "This takes another answer than Approve."
+    if any(reason.kind == "progress" and "earlier" in reason.detail for reason in pause.reasons):
+        return "This repeats an earlier call, which may have taken effect."
     if any(vote.remember or vote.commands or vote.top_up for vote in pause.decisions):
         return "An earlier approval grants more than this call, and yours would confirm that."
     return None
@@ -116,9 +118,10 @@ def _fields(heading: str, values: Mapping[str, Any]) -> str:
 
 
 def _standing(pause: Pause) -> Iterator[str]:
+    # A note or an answer was not written for a whole channel, and an edit would quote the call's arguments.
+    hidden = dict.fromkeys(["note", "result"] if _question(pause) else ["note", "result", "args"])
     for vote in pause.decisions[-_VOTES_SHOWN:]:
-        # A note, an answer or an edit was written for the record or the agent, and not for a whole channel.
-        yield wording.vote(vote.model_copy(update={"note": None, "result": None, "args": None}), pause)
+        yield wording.vote(vote.model_copy(update=hidden), pause)
     if pause.status != "open":
         return
     if why := _why_only_the_link(pause):

@@ -19,6 +19,9 @@ from sayso.runtime import Runtime, people_of
 from sayso.slack import cards
 from sayso.slack.client import logger, web_client
 
+PING_SECONDS = 10
+"""How often the socket is checked, and how long a failed connection waits for its next try."""
+
 
 class Clicks:
     """A click is acknowledged after its decision is on record. If it comes again, it changes nothing."""
@@ -56,12 +59,15 @@ class Clicks:
     @asynccontextmanager
     async def over_socket(self, app_token: str) -> AsyncIterator[None]:
         """It connects in the background and keeps trying, so that Slack being down stops no server."""
-        handler: Any = AsyncSocketModeHandler(self._app, app_token)
-        connecting = asyncio.create_task(handler.connect_async())
+        handler: Any = AsyncSocketModeHandler(self._app, app_token, ping_interval=PING_SECONDS)
+        tasks = [
+            asyncio.create_task(each) for each in (handler.connect_async(), _expire_address(handler.client))
+        ]
         try:
             yield
         finally:
-            connecting.cancel()
+            for task in tasks:
+                task.cancel()
             await handler.close_async()
 
     async def _person(self, body: dict[str, Any]) -> Reviewer:
@@ -108,6 +114,13 @@ class Clicks:
     async def _on_link(self, ack: AsyncAck) -> None:
         """Slack reports a click on a link too, and shows a warning unless it is acknowledged."""
         await ack()
+
+
+async def _expire_address(client: Any) -> None:
+    """A socket's address is temporary, but the SDK retries the same one for ever. Without one, it asks Slack again."""
+    while True:
+        await asyncio.sleep(PING_SECONDS)
+        client.wss_uri = None
 
 
 def _told(error: SaysoError) -> str:
