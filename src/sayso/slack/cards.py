@@ -30,15 +30,12 @@ def card(announcement: Announcement) -> dict[str, Any]:
     parts = [_part("section", title, bold=True), *(_question(pause) or [])]
     if standing := "\n".join(one_line(line, _LINE_SIZE) for line in _standing(pause)):
         parts.append(_part("section", standing))
-    buttons = [_button("open", "Open in sayso", url=announcement.link)]
-    if pause.status == "open" and can_be_decided(pause):
-        buttons = [
-            _button("approve", "Approve", value=pause.id, style="primary"),
-            _button("reject", "Reject", value=pause.id, style="danger"),
-            _button(
-                "open", "Edit in sayso" if "edit" in pause.choices else "Open in sayso", url=announcement.link
-            ),
-        ]
+    buttons, link = [], "Open in sayso"
+    if pause.status == "open" and not why_only_the_link(pause):
+        buttons.append(_button("approve", "Approve", value=pause.id, style="primary"))
+        buttons.append(_button("reject", "Reject", value=pause.id, style="danger"))
+        link = "Edit in sayso" if "edit" in pause.choices else link
+    buttons.append(_button("open", link, url=announcement.link))
     return _message(title, parts, {"type": "actions", "elements": buttons})
 
 
@@ -57,11 +54,8 @@ def _message(summary: str, parts: list[Block], *blocks: Block) -> dict[str, Any]
     }
 
 
-def can_be_decided(pause: Pause) -> bool:
-    return _why_only_the_link(pause) is None
-
-
-def _why_only_the_link(pause: Pause) -> str | None:
+def why_only_the_link(pause: Pause) -> str | None:
+    """Why the pause cannot be decided on its card, or `None` if it can."""
     if _question(pause) is None:
         return "This is too long to show whole here."
     if "approve" not in pause.choices:  # a question or an unknown outcome
@@ -124,7 +118,7 @@ def _standing(pause: Pause) -> Iterator[str]:
         yield wording.vote(vote.model_copy(update=hidden), pause)
     if pause.status != "open":
         return
-    if why := _why_only_the_link(pause):
+    if why := why_only_the_link(pause):
         yield f"{why} Open it to decide."
     if pause.ran_before:
         times = counted(len(pause.ran_before), "time")

@@ -89,7 +89,7 @@ class Clicks:
         try:
             person = await self._person(body)
             pause = await self._runtime.pause(action["value"])
-            if not cards.can_be_decided(pause):
+            if cards.why_only_the_link(pause):
                 raise Forbidden("This cannot be decided in Slack. Open it in sayso.")
             if action["action_id"] == "approve":
                 await self._runtime.decide(pause.id, Approve(), by=person)
