@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 import sayso
-from sayso.ledger import pruning, tables
+from sayso.ledger import copy, pruning, tables
 from sayso.runtime import ledger_of
 from sayso.terminal.cards import show_card
 from sayso.terminal.printer import plain_console
@@ -138,6 +138,13 @@ async def test_a_look_up_long_ago_is_found_until_the_thread_is_forgotten_or_prun
         assert await ledger.read(indexed) > 0
         await pruning.prune(ledger, datetime.now(UTC))
         assert await ledger.read(indexed) == 0
+
+
+async def test_a_copy_of_the_ledger_still_finds_a_look_up_long_ago(sqlite_db, postgres_db):
+    pause = await first_pause(sqlite_db, agent([("get", {}, [ORDER]), *LONG_AGO], call("act", order="A-7")))
+    async with sayso.Runtime(db=sqlite_db) as old, sayso.Runtime(db=postgres_db) as new:
+        await copy.copy(ledger_of(old), ledger_of(new), {})
+        assert [each.record for each in (await new.pause(pause.id)).evidence] == [ORDER]
 
 
 async def test_what_the_agent_had_not_been_told_is_no_evidence(sqlite_db):

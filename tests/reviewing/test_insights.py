@@ -9,6 +9,7 @@ import sayso
 from sayso.backtest import backtest, read_history
 from sayso.backtest.recording import Recording, Step
 from sayso.backtest.suggestions import suggest
+from sayso.config import Config
 from sayso.ledger import tables
 from sayso.records import Action
 from sayso.runtime import ledger_of
@@ -141,6 +142,23 @@ def test_the_gateway_has_a_policy_to_try_and_to_improve(project):
     project.add('[mcp.files]\ncommand = "files"\n[gateway]\nservers = ["files"]\n')
     assert "nothing to suggest" in project("suggest", "--agent", "gateway").out
     assert "no runs" in project("backtest", "--agent", "gateway").err
+
+
+def test_a_gateway_that_gets_its_first_policy_from_a_suggestion_still_asks_about_other_tools(project):
+    project.add('[mcp.files]\ncommand = "files"\n[gateway]\nservers = ["files"]\n')
+    gate = sayso.Gate("gateway", policy=sayso.Policy(default="ask"), db=Config(project.file).db)
+
+    def read(path: str): ...
+
+    with pytest.raises(sayso.Pending) as pending:
+        gate.run(read, {"path": "a"}, wait=0)
+    project("approve", pending.value.pause.id)
+
+    (found,) = project("suggest", "--min-decisions", "1", "--json").json["items"]
+    project.add("".join(f"{line[1:]}\n" for line in found["diff"].splitlines()))
+
+    policy = Config(project.file).policy("gateway")
+    assert [policy.check(tool, {}).then for tool in ("read", "write")] == ["allow", "ask"]
 
 
 def test_the_commands_report_and_change_no_policy(project):

@@ -14,6 +14,8 @@ from sayso.records import Page, StatsRow
 from sayso.terminal.text import duration, one_line, table
 
 _COLUMNS = ("PAUSES", "OPEN", "EXPIRED", "APPROVED", "EDITED", "REJECTED", "ANSWERED", "MEDIAN", "90TH")
+_KEEP_ASKING = '+[gateway.policy]\n+default = "ask"\n'
+"""A gateway's first policy has to say this, or every other tool would be allowed with it."""
 
 
 async def stats(
@@ -55,7 +57,8 @@ async def suggest(
         for name in tables if agent is None else [agent]:
             policy = cli.config.policy(name)
             proposed = await suggestions.suggest(read_history(runtime, name), policy, least, tables[name])
-            found += [{"agent": name, **each.to_json()} for each in proposed]
+            start = _KEEP_ASKING if cli.config.has_implied_policy(name) else ""
+            found += [{"agent": name, **each.to_json(), "diff": start + each.diff} for each in proposed]
     texts = [f"{each['agent']}: {one_line(each['message'])}\n{each['diff']}".strip() for each in found]
     nothing = f"There is nothing to suggest: on no tool do {least:,} decisions agree on a change."
     cli.emit(Page(found), "\n\n".join(texts) or nothing)

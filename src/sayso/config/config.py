@@ -83,6 +83,11 @@ class Config:
         gateway = {} if self._written.gateway is None else {"gateway": "gateway.policy"}
         return gateway | {name: f"agents.{name}.policy" if in_file else "" for name in self.names}
 
+    def has_implied_policy(self, name: str) -> bool:
+        """Whether this is a gateway with no policy in the file. It asks about everything only until it gets one."""
+        gateway = self._written.gateway if name == "gateway" and name not in self.names else None
+        return gateway is not None and self._top["gateway"]["policy"].value is None
+
     def agent(self, name: str) -> "Agent | ExternalAgent":
         self._require(name)
         if self._built_in_python is not None:
