@@ -96,7 +96,7 @@ def digest(name: str, args: Mapping[str, Any]) -> str:
 
 
 def add(tx: Tx, call: CallRow) -> None:
-    tx.insert(tables.calls, {name: value for name, value in call if name != "edited"})
+    tx.insert(tables.calls, {name: value for name, value in vars(call).items() if name != "edited"})
     tx.emit(call.run, call.thread, "call", call.id, call.status)
 
 

@@ -59,7 +59,7 @@ def draft(*, input: Any, thread: str | None, **values: Any) -> RunRow:
 
 
 def add(tx: Tx, run: RunRow) -> None:
-    tx.insert(tables.runs, {name: value for name, value in run if name != "pauses"})
+    tx.insert(tables.runs, {name: value for name, value in vars(run).items() if name != "pauses"})
     tx.emit(run.id, run.thread, "run", None, run.status)
 
 

@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection, NullPool, create_engine, func, select
 from sqlalchemy.exc import DBAPIError
-from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 from sayso.errors import ConfigError, LedgerError
 from sayso.ledger import forks, prepared, tables
@@ -33,6 +32,21 @@ _LAST_ADDED = select(func.last_insert_rowid().label("seq"))
 def _is_busy(error: BaseException) -> bool:
     cause = getattr(error, "orig", error)
     return getattr(cause, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    """Of processes that turn a new file to WAL at once, the losers fail without waiting, so they try again."""
+    try:
+        connection.execute("PRAGMA journal_mode=WAL")
+    except sqlite3.OperationalError:
+        import tenacity  # here, because it is slow to import and seldom needed
+
+        tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_busy),
+            stop=tenacity.stop_after_delay(BUSY_SECONDS),
+            wait=tenacity.wait_random(0, 0.05),
+            reraise=True,
+        )(connection.execute, "PRAGMA journal_mode=WAL")
 
 
 class Sqlite:
@@ -62,13 +76,7 @@ class Sqlite:
         connection = sqlite3.connect(
             self._file, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
-        # Of processes that turn a new file to WAL at once, the losers fail without waiting.
-        Retrying(
-            retry=retry_if_exception(_is_busy),
-            stop=stop_after_delay(BUSY_SECONDS),
-            wait=wait_random(0, 0.05),
-            reraise=True,
-        )(connection.execute, "PRAGMA journal_mode=WAL")
+        _use_wal(connection)
         connection.execute("PRAGMA synchronous=FULL")
         # Every update leaves the old row in free space, where `forget` could not reach it.
         connection.execute("PRAGMA secure_delete=ON")

@@ -1,22 +1,26 @@
 """Evaluates the parts of a policy that run a user's code: facts, conditions and custom breakpoints."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sayso.limits import CONTEXT_SIZE, NOTE_SIZE, check_json, mend
 from sayso.policy.expression import compiled
 from sayso.policy.functions import Function, as_facts, bind, cause, invoke, name_of
-from sayso.policy.parts import Part
 from sayso.policy.rule import Rule
 from sayso.policy.verdict import Candidate, ThreadState
 from sayso.records import Reason
 from sayso.tools.schema import with_decimals
 from sayso.tools.tool import Context
+
+if TYPE_CHECKING:
+    from sayso.policy.parts import Part
 
 T = TypeVar("T")
 

@@ -4,6 +4,8 @@
 make the verdict stricter: its `default`, its `allow` list and its allow rules play no part.
 """
 
+from __future__ import annotations
+
 import asyncio
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,21 +14,22 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sayso.errors import quoted
 from sayso.policy import reasons
 from sayso.policy.breakpoints import no_progress, overspent
 from sayso.policy.findings import Finding, distinct, try_breakpoint, try_rules
 from sayso.policy.functions import cause, parameters
-from sayso.policy.matching import match_rule
 from sayso.policy.names import matches
-from sayso.policy.parts import CallParts, Part
 from sayso.policy.rule import Rule, can_be_lifted, has_patterns
 from sayso.policy.settings import PolicySettings
 from sayso.policy.verdict import Candidate, Then, ThreadState, Verdict
 from sayso.records import Reason
 from sayso.tools.tool import Context
+
+if TYPE_CHECKING:
+    from sayso.policy.parts import Part
 
 _TOOL_KINDS = ("tool", "worker")
 """The kinds of call that lists, rules and the default are about."""
@@ -63,6 +66,10 @@ async def match_rules(
     allowed = [each.pattern for each in state.allowed_commands if each.tool == [*call.path, call.name]]
     if not allowed and not any(map(has_patterns, rules)):
         return [Finding(rule) for rule in rules]
+    # Imported here, so that a policy with no commands and no paths starts sooner.
+    from sayso.policy.matching import match_rule
+    from sayso.policy.parts import CallParts
+
     folders = {id(rule): policy.folder for policy in reversed(policies) for rule in policy.rules}
     parts_in = cache(lambda folder: CallParts(call, folder or Path()))
 

@@ -1,17 +1,21 @@
 """Words the reasons in a verdict. One that is about parts of the call names them, and lists them in `detail`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from sayso.errors import quoted
 from sayso.limits import mend
 from sayso.policy.findings import Finding
 from sayso.policy.functions import name_of
-from sayso.policy.parts import Part
 from sayso.policy.rule import can_be_lifted, condition
 from sayso.policy.verdict import Candidate
 from sayso.records import Reason
+
+if TYPE_CHECKING:
+    from sayso.policy.parts import Part
 
 _PARTS_IN_MESSAGE = 3
 _PARTS_IN_DETAIL = 20

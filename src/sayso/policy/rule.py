@@ -7,7 +7,6 @@ from typing import Any
 from pydantic import Field, ValidationInfo, field_validator
 
 from sayso.errors import quoted, suggest
-from sayso.policy.commands import pattern_words
 from sayso.policy.durations import Duration
 from sayso.policy.expression import compiled
 from sayso.policy.functions import Function, name_of, parameters
@@ -112,6 +111,8 @@ class Rule(Table):
             raise ValueError(
                 'needs a pattern that is no exception, such as "*" for any command or "**" for any file.'
             )
+        from sayso.policy.commands import pattern_words  # here, as in `match_rules`
+
         check = pattern_words if info.field_name == "commands" else check_path_pattern
         for pattern in patterns:
             check(pattern.removeprefix("!"))

@@ -6,7 +6,6 @@ from sayso.errors import quoted, suggest
 from sayso.policy.expression import compiled
 from sayso.policy.functions import SUPPLIED, name_of, needed_arguments
 from sayso.policy.names import matches
-from sayso.policy.parts import has_files
 from sayso.policy.rule import Rule
 from sayso.policy.settings import PolicySettings
 from sayso.records import ToolInfo
@@ -36,6 +35,8 @@ def can_match(rule: Rule, tool: ToolInfo) -> bool:
     arguments = tool.args_schema["properties"]
     if rule.argument or rule.commands:
         return (rule.argument or "command") in arguments
+    from sayso.policy.parts import has_files  # here, as in `match_rules`
+
     return not rule.paths or has_files(tool.name, arguments)
 
 

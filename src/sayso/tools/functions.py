@@ -7,7 +7,6 @@ from functools import partial
 from inspect import Parameter
 from typing import Annotated, Any, Optional
 
-import docstring_parser
 from pydantic import ConfigDict, Field, PydanticUserError, create_model
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticUndefined, to_jsonable_python
@@ -153,6 +152,10 @@ def _read_docstring(function: Any, inner: Any, body: Any) -> tuple[str, dict[str
     """The description, and a note for each parameter that has one."""
     own = vars(function).get("__doc__") if function is not inner else None
     text = inspect.cleandoc(own or body.__doc__ or inner.__doc__ or "")
+    if "\n" not in text and ":" not in text:  # no style can name a parameter in that, so spare the import
+        return text, {}
+    import docstring_parser
+
     parsed = docstring_parser.parse(text)
     notes = {each.arg_name.lstrip("*"): each.description for each in parsed.params if each.description}
     if not notes or len(parsed.meta) > len(parsed.params):
