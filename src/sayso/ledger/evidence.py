@@ -26,6 +26,8 @@ RESULT_SIZE = 1_000_000
 RECORD_SIZE = 4_000
 """Characters of a record, past which it is shortened."""
 _CONTAINERS = 5_000
+_MENTIONS = 50
+"""With this many records for a value, one more that only mentions it is not looked at."""
 _SHORT_NUMBER = 6
 """With fewer digits than this, the same number can well name an order and a customer."""
 
@@ -93,7 +95,11 @@ def _evidence(tx: Tx, pause: Pause) -> Iterator[Evidence]:
     for age, call in enumerate(_results(tx, pause, list(named))):
         data = subjects.read(from_json(call["text"]), RESULT_SIZE)
         for each in subjects.sightings(call["args"], data, _CONTAINERS):
-            if each.value in named and _fits(each, named[each.value], call, pause.shown.args):
+            if each.value not in named or (
+                each.how == "mentioned" and len(found.get(each.value, ())) >= _MENTIONS
+            ):
+                continue
+            if _fits(each, named[each.value], call, pause.shown.args):
                 found.setdefault(each.value, []).append(_Found(each, call, age))
 
     ranked = []
@@ -146,12 +152,11 @@ def _fits(sighting: Sighting, argument: JsonPath, call: dict[str, Any], args: di
 
 def _looked_elsewhere(earlier: dict[str, Any], args: dict[str, Any], value: str) -> bool:
     """Whether the calls differ in another name: issue 12 of another repository is another issue."""
-    before, now = (
-        {path: each for path, each in subjects.named_by(given) if len(path) == 1} for given in (earlier, args)
-    )
+    shared = [key for key in earlier.keys() & args.keys() if type(earlier[key]) in (str, int)]
     return any(
-        each != value and now.get(path, each) not in (each, value) and subjects.is_name(path, each)
-        for path, each in before.items()
+        subjects.is_name((key,), str(earlier[key]))
+        and len({value.lower(), str(earlier[key]).lower(), str(args[key]).lower()}) == 3
+        for key in shared
     )
 
 
