@@ -113,6 +113,19 @@ def test_an_escalated_pause_says_so_and_takes_the_new_reviewers(visit, site):
     assert statuses(site, pause) == ["approved"]
 
 
+def test_a_voter_is_offered_approve_again_only_if_an_escalation_made_the_votes_enough(visit, site):
+    pause, page = site.call("deploy", target="live")["pause"], visit(who="finance-1")
+    pause |= {"decisions": [{"type": "approve", "by": "f", "groups": ["finance"]}]}
+    pause |= {"escalated": [pause["reviews"][0]["escalation"]]}
+    needs_two = pause | {"reviews": [pause["reviews"][0] | {"approvals": 2}]}
+    offered = """async (pause) => {
+        const url = performance.getEntriesByType("resource").find(({ name }) => name.includes("card/choices.js"));
+        return (await import(url.name)).offers(pause, { name: "f", roles: ["review"] }).has("approve");
+    }"""
+    expect(rows(page)).to_have_count(1)
+    assert [page.evaluate(offered, each) for each in (pause, needs_two)] == [True, False]
+
+
 def test_a_draft_is_not_selected_and_a_failure_is_told_after_moving_on(visit, site):
     drafted, _, held = site.propose("store"), site.propose("store"), []
     page = visit(drafted)

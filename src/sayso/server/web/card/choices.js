@@ -9,7 +9,7 @@ import { sharesThread } from "./caller.js";
 import { hasCommand, partsOf } from "./code.js";
 import { overBudget } from "./forms.js";
 import { ignoreDoubleClick, Unsent } from "./panel.js";
-import { isMe } from "./standing.js";
+import { awaitsConfirmation, isMe } from "./standing.js";
 
 const IN_DOUBT = [
   ["respond", "It happened", "Record its result, and go on."],
@@ -33,7 +33,7 @@ export function offers(pause, me) {
   const { kind } = pause.call;
   const offered = new Set(pause.choices);
   const [first] = pause.decisions;
-  const voted = pause.decisions.some((vote) => isMe(me, vote.by));
+  const voted = pause.decisions.some((vote) => isMe(me, vote.by)) && !awaitsConfirmation(pause);
   if (kind === "model") offered.delete("reject"); // it would end the run, as stopping does
   if (first) {
     // Later votes have to agree with the first.

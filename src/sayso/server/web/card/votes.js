@@ -1,6 +1,5 @@
 // Who has decided what.
 
-import { same } from "../data/json.js";
 import { isInDoubt } from "../data/pauses.js";
 import { Icon } from "../ui/icon.js";
 import { html } from "../ui/preact.js";
@@ -10,6 +9,7 @@ import { ActionChanges, sameAction } from "../values/changes.js";
 import { Value } from "../values/value.js";
 import { visible } from "../values/visible.js";
 import { reach } from "./caller.js";
+import { progress } from "./standing.js";
 
 /** The word, tone and icon of each decision, and of each way for a pause to close without one. */
 const OUTCOMES = {
@@ -102,17 +102,11 @@ export function Votes({ pause }) {
 
 /** What the reviews call for, and how far they are met. */
 export function Quorum({ pause }) {
-  const review = ({ reviewers: named, approvals, escalation }) => {
-    const joined = named.length > 0 && pause.escalated.find((each) => same(each, escalation));
-    const reviewers = [...new Set([...named, ...(joined ? joined.reviewers : [])])];
-    const wanted = reviewers.map((group) => group.toLowerCase());
-    const counts = (vote) =>
-      !wanted.length || vote.groups.some((group) => wanted.includes(group.toLowerCase()));
-    const from = wanted.length ? ` from ${listed(reviewers, "disjunction")}` : "";
-    const so = Math.min(approvals, pause.decisions.filter(counts).length);
-    return html`<p>${so} of ${count(approvals, "approval")}${visible(from)}</p>`;
+  const review = ({ reviewers, approvals, given }) => {
+    const from = reviewers.length ? ` from ${listed(reviewers, "disjunction")}` : "";
+    return html`<p>${given} of ${count(approvals, "approval")}${visible(from)}</p>`;
   };
   return html`
-    ${pause.reviews.map(review)}${pause.decisions.length > 0 && html`<${Votes} pause=${pause} />`}
+    ${progress(pause).map(review)}${pause.decisions.length > 0 && html`<${Votes} pause=${pause} />`}
   `;
 }
