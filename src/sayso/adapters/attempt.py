@@ -176,9 +176,8 @@ def _outcome(value: Any) -> Result | Unknown:
 
 
 def outcome_of_error(error: BaseException) -> Result | Unknown:
-    from sayso.gate.execution import (
-        outcome_of,  # it imports the ledger, which a client of a server does not need
-    )
+    # This imports the ledger, which a client of a server does not otherwise need.
+    from sayso.gate.execution import outcome_of
 
     if isinstance(error, Exception):
         return outcome_of(error)

@@ -1,6 +1,7 @@
 """A `Gate`'s connection to its ledger or server, which opens on first use and again after a fork."""
 
 import asyncio
+import gc
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
@@ -23,14 +24,27 @@ Opener = Callable[[], AbstractAsyncContextManager[CallsTo]]
 
 @asynccontextmanager
 async def on_ledger(db: str | Path, terms: ExternalTerms, notify: "Notify | None") -> AsyncIterator[CallsTo]:
-    from sayso.gate.external import ExternalGate
-    from sayso.ledger import Ledger
+    with _collector_paused():
+        from sayso.gate.external import ExternalGate
+        from sayso.ledger import Ledger
 
     async with AsyncExitStack() as stack:
         ledger = await stack.enter_async_context(Ledger.open(db))
         if notify:
             await stack.enter_async_context(notify.running(ledger))
         yield lambda tool: ExternalGate(ledger, terms, None, tools={tool.name: tool})
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Importing SQLAlchemy makes many objects that live for good, and collecting them takes a fifth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class GateConnection:
