@@ -6,10 +6,12 @@ import signal
 from contextlib import asynccontextmanager, contextmanager
 
 import httpx
+import pytest
 from sqlalchemy import create_engine
 
-from sayso import Runtime
-from sayso.ledger import ledger, sqlite
+from sayso import LedgerError, Runtime
+from sayso.ledger import ledger, sqlite, tables
+from sayso.runtime import ledger_of
 from sayso.server import app
 from sayso.testing import call
 from tests.shop import process, release, shop, statuses
@@ -111,3 +113,12 @@ async def test_a_shutdown_does_not_wait_for_a_reply_to_fit_but_counts_it(sqlite_
             run = await runtime.start("shop", "go")
             await until(lambda: "The write is held" in caplog.text)
         assert (await reader.run(run.id)).usage.replies == 1
+
+
+async def test_a_write_that_repeats_a_row_is_not_held_as_if_the_disk_were_full(db):
+    row = {"thread": "t", "graph": "g", "key": "k", "value": b""}
+    async with Runtime(db=db) as runtime:
+        with pytest.raises(LedgerError, match=r"(?i)unique"):
+            await ledger_of(runtime).patiently(
+                lambda tx: tx.insert(tables.checkpoints, [row, row]), write=True
+            )

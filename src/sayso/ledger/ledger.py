@@ -32,6 +32,10 @@ class UncertainCommit(LedgerError):
     """The connection failed during the commit, so the write may have been stored."""
 
 
+class DuplicateRow(LedgerError):
+    """The write would repeat a unique value. Unlike an outage, that does not pass with time."""
+
+
 class Ledger:
     """Runs plain functions of a `Tx`, each in a transaction of its own."""
 
@@ -117,7 +121,11 @@ class Ledger:
                 try:
                     return await (self.write if write else self.read)(work, brief=brief)
                 except LedgerError as error:
-                    if time.monotonic() >= give_up_at or not retry_if(error):
+                    if (
+                        time.monotonic() >= give_up_at
+                        or isinstance(error, DuplicateRow)
+                        or not retry_if(error)
+                    ):
                         raise
                     if write:
                         if not self._held_writes:
@@ -160,7 +168,7 @@ class Ledger:
                 if refused
                 else " Check that it is a sayso ledger, that it can be reached and that it has room."
             )
-            raise LedgerError(
+            raise (DuplicateRow if _is_duplicate(getattr(error, "orig", None)) else LedgerError)(
                 f"Cannot {'write' if write else 'read'} the ledger {self.database.name}: {cause}.{advice}"
             ) from None
 
@@ -179,3 +187,8 @@ class Ledger:
             except LedgerError as error:
                 logger.debug("%s", error)
                 await asyncio.sleep(1)
+
+
+def _is_duplicate(error: object) -> bool:
+    code = getattr(error, "sqlstate", None) or getattr(error, "sqlite_errorname", None)
+    return code in ("23505", "SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY")
