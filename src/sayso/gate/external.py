@@ -6,6 +6,7 @@ is that an approved call is released to one claimant, once.
 
 import asyncio
 import math
+import random
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -81,7 +82,8 @@ class ExternalGate:
             while (call := await self._current(id)).pause and (remaining := end - time.monotonic()) > 0:
                 if expires_at := call.pause.expires_at:
                     remaining = min(remaining, (expires_at - datetime.now(UTC)).total_seconds())
-                await changes.take(min(remaining, QUIET_SECONDS))
+                # Callers that began to wait together would otherwise all look at the ledger together.
+                await changes.take(min(remaining, QUIET_SECONDS * random.uniform(0.5, 1.5)))
         return call
 
     async def claim(self, id: str, claim: str, converted: dict[str, Any] | None = None) -> Action | None:
