@@ -91,9 +91,12 @@ def outcome_of(error: BaseException, *, idempotent: bool = False) -> Outcome:
         return Result(described, error=True)
     what = "timed out" if timed_out else "lost its connection"
     cause = f"The tool {what} ({described[:1_000].removesuffix(': ')})."
-    if idempotent:
-        return Result(f"{cause} It may have taken effect, and is safe to call again.", error=True)
-    return Unknown(cause, ask_if_unreviewed=False)
+    return safe_to_repeat(cause) if idempotent else Unknown(cause, ask_if_unreviewed=False)
+
+
+def safe_to_repeat(cause: str) -> Result:
+    """The error of an idempotent tool that got no answer, about which nobody has to be asked."""
+    return Result(f"{cause} It may have taken effect, and is safe to call again.", error=True)
 
 
 def _describe(error: BaseException) -> str:

@@ -18,6 +18,7 @@ from sayso import limits
 from sayso.errors import Conflict, NotFound, TooMany, quoted
 from sayso.gate import caller, endings, lifecycle, recognition, screening
 from sayso.gate.caller import CallRequest, ExternalCall
+from sayso.gate.execution import safe_to_repeat
 from sayso.gate.external_agent import ExternalTerms
 from sayso.gate.proposals import AgentScope, Proposal
 from sayso.gate.recognition import Recognition
@@ -357,9 +358,7 @@ def _unless_timed_out(outcome: Result | Unknown, call: CallRow) -> Result | Unkn
     """An external call has no model that sayso could warn of a timeout, so a person is always asked."""
     if isinstance(outcome, Result) or outcome.ask_if_unreviewed:
         return outcome
-    if call.on_lapse == "retry":
-        return Result(f"{outcome.cause} It may have taken effect, and is safe to call again.", error=True)
-    return Unknown(outcome.cause)
+    return safe_to_repeat(outcome.cause) if call.on_lapse == "retry" else Unknown(outcome.cause)
 
 
 def _as_seen(tx: Tx, call: CallRow, **more: Any) -> ExternalCall:
