@@ -412,6 +412,8 @@ class Run(Record):
     """The model that this run uses in place of its agent's."""
     started_by: str | None = None
     aborted_by: str | None = None
+    abort_note: str | None = None
+    """The note for the record that was given with the abort."""
     created_at: datetime
     ended_at: datetime | None = None
 
@@ -443,6 +445,10 @@ class Thread(Record):
     allowed_commands: list[AllowedCommand] = []
     last_run: str
     forgotten: bool
+    """Whether its content has been erased."""
+    forgotten_by: str | None = None
+    """Who erased it. Like `forgotten_at`, this is missing if sayso 0.1 did the erasing."""
+    forgotten_at: datetime | None = None
     created_at: datetime
 
 

@@ -1,4 +1,4 @@
-"""The commands `inbox`, `runs`, `log` and `forget`. They import little, so that they start quickly."""
+"""The commands `inbox`, `runs` and `forget`. They import little, so that they start quickly."""
 
 import atexit
 import gc
@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sayso.cli.command_line import CommandLine
-from sayso.cli.options import By, RunId, ThreadId
-from sayso.records import Call, Page, Pause, PauseOrder, ReasonKind, Run, RunStatus
+from sayso.cli.options import By, ThreadId
+from sayso.records import Page, Pause, PauseOrder, ReasonKind, RunStatus
 from sayso.terminal import wording
-from sayso.terminal.text import label, literal, moment, one_line, relative, short, spell, table, trail
+from sayso.terminal.text import literal, one_line, relative, short, table, trail
 
 if TYPE_CHECKING:
     from sayso.runtime import Runtime
@@ -45,7 +45,7 @@ async def inbox(
     cursor: Cursor = None,
 ) -> None:
     """List the open pauses, oldest first."""
-    async with _reader(cli) as runtime:
+    async with reader(cli) as runtime:
         if pause is not None:
             _show_card(cli, await runtime.pause(await runtime.find("pause", pause)))
             return
@@ -68,7 +68,7 @@ async def runs(
     cursor: Cursor = None,
 ) -> None:
     """List runs, newest first."""
-    async with _reader(cli) as runtime:
+    async with reader(cli) as runtime:
         thread = None if thread is None else await runtime.find("thread", thread)
         page = await runtime.runs(status=status, agent=agent, thread=thread, limit=limit, cursor=cursor)
     rows = [("RUN", "THREAD", "AGENT", "STATUS", "STARTED", "INPUT")] + [
@@ -83,27 +83,6 @@ async def runs(
         for run in page
     ]
     cli.emit(page, table(rows) + _more(page) if page else "There are no runs.")
-
-
-async def log(cli: CommandLine, run: RunId) -> None:
-    """Show a run's calls in order: what was proposed, why it paused, who decided what, and what ran."""
-    async with _reader(cli) as runtime:
-        found = await runtime.run(await runtime.find("run", run))
-        calls = await runtime.calls(found.id)
-        asked: dict[str, list[Pause]] = {}
-        for pause in await runtime.pauses(found.id, status=None):
-            asked.setdefault(pause.call.id, []).append(pause)
-    items = [
-        call.to_json()
-        | {"pauses": [each.model_dump(mode="json", exclude={"call"}) for each in asked.get(call.id, [])]}
-        for call in calls
-    ]
-    lines = [
-        line
-        for number, call in enumerate(calls, 1)
-        for line in _call_lines(number, call, asked.get(call.id, []))
-    ]
-    cli.emit(Page(items), "\n".join([*_opening(found), *lines, "", _ending(found)]))
 
 
 async def forget(
@@ -133,7 +112,7 @@ async def forget(
         cli.emit(await runtime.thread(found.id), f"Thread {short(found.id)} is forgotten.")
 
 
-def _reader(cli: CommandLine) -> "Runtime":
+def reader(cli: CommandLine) -> "Runtime":
     # A quarter of such a short process would go to collecting garbage: while it imports, and as it exits.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -165,35 +144,3 @@ def _pause_lines(pause: Pause) -> Iterator[str]:
     yield from (f"  {wording.vote(vote, pause)}" for vote in pause.decisions)
     if deadline := wording.deadline(pause):
         yield f"  Expires {deadline}."
-
-
-def _opening(run: Run) -> Iterator[str]:
-    yield f"Run {run.id} of {one_line(run.agent)}, on thread {run.thread}"
-    yield f"Started {moment(run.created_at)}" + (f" by {run.started_by}" if run.started_by else "")
-    yield f"Input: {literal(run.input, 1_000)}"
-
-
-def _call_lines(number: int, call: Call, pauses: list[Pause]) -> Iterator[str]:
-    yield ""
-    yield f"{number}. {trail(call.path)} proposed {spell(call.proposed.name, call.proposed.args)}"
-    for pause in pauses:
-        yield f"   pause {short(pause.id)}, {pause.status}"
-        yield from (f"   why: {one_line(reason.message)}" for reason in pause.reasons)
-        if pause.facts:
-            yield f"   facts: {literal(pause.facts)}"
-        yield from (f"   {moment(vote.at)}  {wording.vote(vote, pause)}" for vote in pause.decisions)
-    verb = "started" if call.status in ("unknown", "answered") else "ran"
-    ran = f"{verb} {spell(call.name, call.args)}" if call.started_at else label(call.name)
-    yield f"   {ran} {wording.outcome(call)}"
-    if call.late:
-        yield f"   reported late: {literal(call.late, wording.RESULT_SHOWN)}"
-
-
-def _ending(run: Run) -> str:
-    used = f", having used {wording.usage(run.usage)}" if run.usage.replies else ""
-    state = run.status.capitalize() + used
-    if run.status == "done" and run.output is not None:
-        return f"{state}: {literal(run.output, 1_000)}"
-    if run.status == "aborted" and run.aborted_by:
-        return f"{state}. {run.aborted_by} aborted it."
-    return f"{state}: {one_line(run.error.message)}" if run.error else f"{state}."

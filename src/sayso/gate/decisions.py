@@ -243,7 +243,7 @@ def _apply(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> None:
             _grant(tx, call, votes)
     # Without its next model request, a run has no way to go on.
     if vote.type == "abort" or (vote.type, call.kind) == ("reject", "model"):
-        endings.abort(tx, run, vote.by)
+        endings.abort(tx, run, vote.by, vote.note)
         return
     if _over_budget(pause):
         tx.update(tables.runs, run.id, {"cleared": run.usage.replies})

@@ -8,10 +8,10 @@ from sayso.limits import NOTE_SIZE, mend
 from sayso.records import Failure, Pause
 
 
-def abort(tx: Tx, run: RunRow, by: str | None) -> None:
+def abort(tx: Tx, run: RunRow, by: str | None, note: str | None = None) -> None:
     """Nothing of the run starts after this commits. A tool that is running finishes, and is recorded then."""
     cancel_calls(tx, run)
-    runs.move(tx, run, "aborted", aborted_by=by)
+    runs.move(tx, run, "aborted", aborted_by=by, abort_note=note or None)
 
 
 def fail(tx: Tx, run: RunRow, code: str, message: str) -> None:

@@ -10,17 +10,17 @@ from sayso.ledger.transaction import Tx
 _calls, _pauses, _runs = tables.calls.c, tables.pauses.c, tables.runs.c
 
 
-def erase(tx: Tx, thread: str) -> None:
+def erase(tx: Tx, thread: str, by: str) -> None:
+    """Erase a thread that has been locked. If it was erased before, the first erasure stays on record."""
+    if not threads.get(tx, thread).forgotten:
+        threads.change(tx, thread, forgotten=True, forgotten_by=by, forgotten_at=tx.now)
     # Notices hold no content. They stay, so that their targets still learn that the pause has closed.
     for table in (tables.messages, tables.checkpoints, tables.subjects):
         tx.execute(table.delete().where(table.c.thread == thread))
-    threads.change(tx, thread, title="", name=None, context={}, forgotten=True)
+    threads.change(tx, thread, title="", name=None, context={})
     threads.set_allowances(tx, thread, threads.get(tx, thread).remembered, commands=())
-    tx.execute(
-        tables.runs.update()
-        .where(_runs.thread == thread)
-        .values(input=None, output=None, request="", error=None, idempotency_key=None, request_digest=None)
-    )
+    emptied = dict.fromkeys(["input", "output", "error", "abort_note", "idempotency_key", "request_digest"])
+    tx.execute(tables.runs.update().where(_runs.thread == thread).values(request="", **emptied))
 
     listed = select(_calls.id, _calls.name, _calls.pause, _calls.started_at).where(_calls.thread == thread)
     for call in tx.execute(listed).all():

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self, get_args
 
+from sayso import limits
 from sayso.errors import ConfigError, Conflict, Invalid, NotFound, SaysoError, quoted, suggest
 from sayso.gate import decisions, endings
 from sayso.gate.external_agent import ExternalAgent, ExternalTerms, info_of, terms_of
@@ -16,6 +17,7 @@ from sayso.ledger import Ledger, Tx, erasure, runs, statuses, tables, threads
 from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import QUIET_SECONDS, EventSignal
 from sayso.records import (
+    Abort,
     Action,
     AgentInfo,
     Approve,
@@ -245,16 +247,20 @@ class Runtime(History):
         )
         return await self.run(run)
 
-    async def abort(self, run: str, *, by: str | Reviewer | None = None) -> Run:
-        """End a run. Nothing of it starts afterwards. A tool that is running finishes, and is recorded."""
-        name = defaults.reviewer(by).name
+    async def abort(self, run: str, *, by: str | Reviewer | None = None, note: str | None = None) -> Run:
+        """End a run. Nothing of it starts afterwards. A tool that is running finishes, and is recorded.
+
+        `note` is for the record. A run that was aborted before keeps the name and the note of that abort.
+        """
+        name, note = defaults.reviewer(by).name, Abort(note=note).note
+        limits.check_json(note, "note", limits.NOTE_SIZE)
 
         def work(tx: Tx) -> RunRow:
             row = runs.lock(tx, run)
             if row.status == "done":
                 raise Conflict(f"Run {run} is already done, so there is nothing to abort.", code="ended")
             if row.status != "aborted":
-                endings.abort(tx, row, name)
+                endings.abort(tx, row, name, note)
             return row
 
         self._carry_on(await self._ledger.write(work))
@@ -276,7 +282,7 @@ class Runtime(History):
                     endings.abort(tx, runs.get(tx, run.id), name)
                 elif run.status == "failed":
                     endings.cancel_calls(tx, runs.get(tx, run.id))
-            erasure.erase(tx, thread)
+            erasure.erase(tx, thread, name)
             return agent
 
         if loaded := self._agents.get(await self._ledger.write(work)):

@@ -1,0 +1,63 @@
+"""`sayso log`: prints what a run proposed, who decided what, and what ran."""
+
+from collections.abc import Iterator
+
+from sayso.cli.command_line import CommandLine
+from sayso.cli.history import reader
+from sayso.cli.options import RunId
+from sayso.records import Call, Page, Pause, Run
+from sayso.terminal import wording
+from sayso.terminal.text import label, literal, moment, one_line, short, spell, trail
+
+
+async def log(cli: CommandLine, run: RunId) -> None:
+    """Show a run's calls in order: what was proposed, why it paused, who decided what, and what ran."""
+    async with reader(cli) as runtime:
+        found = await runtime.run(await runtime.find("run", run))
+        calls = await runtime.calls(found.id)
+        asked: dict[str, list[Pause]] = {}
+        for pause in await runtime.pauses(found.id, status=None):
+            asked.setdefault(pause.call.id, []).append(pause)
+    items = [
+        call.to_json()
+        | {"pauses": [each.model_dump(mode="json", exclude={"call"}) for each in asked.get(call.id, [])]}
+        for call in calls
+    ]
+    lines = [
+        line
+        for number, call in enumerate(calls, 1)
+        for line in _call_lines(number, call, asked.get(call.id, []))
+    ]
+    cli.emit(Page(items), "\n".join([*_opening(found), *lines, "", _ending(found)]))
+
+
+def _opening(run: Run) -> Iterator[str]:
+    yield f"Run {run.id} of {one_line(run.agent)}, on thread {run.thread}"
+    yield f"Started {moment(run.created_at)}" + (f" by {run.started_by}" if run.started_by else "")
+    yield f"Input: {literal(run.input, 1_000)}"
+
+
+def _call_lines(number: int, call: Call, pauses: list[Pause]) -> Iterator[str]:
+    yield ""
+    yield f"{number}. {trail(call.path)} proposed {spell(call.proposed.name, call.proposed.args)}"
+    for pause in pauses:
+        yield f"   pause {short(pause.id)}, {pause.status}"
+        yield from (f"   why: {one_line(reason.message)}" for reason in pause.reasons)
+        if pause.facts:
+            yield f"   facts: {literal(pause.facts)}"
+        yield from (f"   {moment(vote.at)}  {wording.vote(vote, pause)}" for vote in pause.decisions)
+    verb = "started" if call.status in ("unknown", "answered") else "ran"
+    ran = f"{verb} {spell(call.name, call.args)}" if call.started_at else label(call.name)
+    yield f"   {ran} {wording.outcome(call)}"
+    if call.late:
+        yield f"   reported late: {literal(call.late, wording.RESULT_SHOWN)}"
+
+
+def _ending(run: Run) -> str:
+    used = f", having used {wording.usage(run.usage)}" if run.usage.replies else ""
+    state = run.status.capitalize() + used
+    if run.status == "done" and run.output is not None:
+        return f"{state}: {literal(run.output, 1_000)}"
+    if run.status == "aborted" and run.aborted_by:
+        return f"{state}. {run.aborted_by} aborted it."
+    return f"{state}: {one_line(run.error.message)}" if run.error else f"{state}."
