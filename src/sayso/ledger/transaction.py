@@ -83,6 +83,11 @@ class Tx:
         """The quick way to run a statement that is built once. `execute` runs any."""
         return prepared.run(self.connection, statement, values)
 
+    def send(self, statement: ClauseElement, /, **values: Any) -> Callable[[], list[dict[str, Any]]]:
+        """Like `rows`, but without waiting. Call what it returns to get the rows, even after the commit."""
+        rows = self.rows(statement, **values)
+        return lambda: rows
+
     def insert(self, table: Table, values: Mapping[str, Any] | list[dict[str, Any]]) -> None:
         """Insert row by row. psycopg would send a batch as a pipeline, in which a frozen writer never times out."""
         for row in values if isinstance(values, list) else [values]:
