@@ -122,7 +122,7 @@ async def test_an_event_never_commits_behind_a_later_one(postgres_db):
 
         def slow(tx):
             tx.emit("a", "a", "call", None, None)
-            tx.store_events()
+            ledger.relay.store(tx)
             tx.events.clear()
             stored.set()
             release.wait(4)
@@ -157,7 +157,7 @@ async def test_text_reaches_another_process_whole_in_order_and_once(postgres_db)
             ledger_of(there).signals.watch("a", text=True) as other,
         ):
             for piece in pieces:
-                ledger_of(here).say(TextEvent(run="a", thread="t", path=["clerk"], text=piece))
+                ledger_of(here).relay.say(TextEvent(run="a", thread="t", path=["clerk"], text=piece))
             await ledger_of(here).write(lambda tx: tx.emit("a", "t", "message", None, None))
             heard = []
             while not heard or isinstance(heard[-1], TextEvent):
@@ -188,10 +188,10 @@ def test_a_notification_of_another_format_is_ignored():
     assert [broadcast.unpack(payload) for payload in ("", "you", "you 0 {", "you 0 {}")] == [None] * 4
 
 
-@pytest.mark.parametrize(
-    "lock", [lambda tx: tx.lock("a"), lambda tx: tx.database.add_events(tx.connection, [])]
-)
-async def test_a_process_has_one_request_for_a_lock_so_that_its_freeze_costs_one_timeout(postgres_db, lock):
+async def test_a_process_has_one_request_for_a_lock_so_that_its_freeze_costs_one_timeout(postgres_db):
+    def lock(tx):
+        tx.lock("a")
+
     def waiting():
         return query(
             postgres_db, "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"

@@ -116,17 +116,17 @@ async def test_a_runner_frozen_with_a_fetched_job_does_not_take_the_run_back(pos
 
 
 def freeze_inside_a_commit():
-    from sayso.ledger.postgres import Postgres
+    from sayso.ledger.postgres_relay import PostgresRelay
 
     hurry()
-    add_events = Postgres.add_events
+    store = PostgresRelay.store
 
-    def frozen(self, connection, events):
-        seq = add_events(self, connection, events)
+    def frozen(self, tx):
+        stored = store(self, tx)
         traps.spring("commit", "-")
-        return seq
+        return stored
 
-    Postgres.add_events = frozen
+    PostgresRelay.store = frozen
 
 
 async def test_a_runner_frozen_with_every_lock_in_its_hands_does_not_stop_the_fleet(postgres_db, fleet):

@@ -43,7 +43,7 @@ def own_graph(model):
 @pytest.fixture
 def followed(monkeypatch):
     """Replies stream from the start, as they do while a console is open."""
-    monkeypatch.setattr("sayso.ledger.Ledger.wants_text", lambda *_: True)
+    monkeypatch.setattr("sayso.ledger.relay.Relay.wants_text", lambda *_: True)
     monkeypatch.setattr("sayso.agents.models.requests._backoff", lambda _: 0)
 
 

@@ -82,7 +82,7 @@ class Drafts:
 
     def _say(self, scope: AgentScope, text: str, *, first: bool) -> None:
         run, path = self._lease.run, list(scope.path)
-        self._lease.ledger.say(
+        self._lease.ledger.relay.say(
             TextEvent(run=run.id, thread=run.thread, path=path, parent=scope.parent, text=text, first=first)
         )
 

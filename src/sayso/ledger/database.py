@@ -1,16 +1,14 @@
 """The interface that SQLite and PostgreSQL each implement for the ledger, and the choice between them by URL."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from sqlalchemy import Connection
 
 from sayso.errors import ConfigError
-from sayso.ledger.signals import EventSignal
 from sayso.ledger.sqlite import Sqlite
-from sayso.records import TextEvent
 
 T = TypeVar("T")
 
@@ -34,18 +32,6 @@ class Database(Protocol):
 
     def touch(self, connection: Connection) -> None:
         """Make this transaction's commit write to disk, without changing any data."""
-
-    def add_events(self, connection: Connection, events: Sequence[Mapping[str, Any]]) -> int:
-        """Store a transaction's events, to commit in the order of their `seq`, and return the last one's."""
-
-    async def news(self, after: int, on_text: Callable[[TextEvent], None]) -> list[EventSignal] | None:
-        """Wait a little for other processes' events past `after`. Their text goes to `on_text` first.
-
-        `None` means that the caller has to read the events table itself.
-        """
-
-    def share(self, text: TextEvent) -> None:
-        """Offer a text delta to other processes, without waiting."""
 
     def scrub(self) -> None:
         """Remove the copies of erased content that the database keeps on its own."""

@@ -4,10 +4,10 @@ import asyncio
 import logging
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -15,9 +15,9 @@ from sayso.errors import LedgerError
 from sayso.ledger.database import Database, connect
 from sayso.ledger.late import LateReports
 from sayso.ledger.migrations import is_current, upgrade
-from sayso.ledger.signals import EVENTS_AFTER, EventSignal, Signals
+from sayso.ledger.relay import Read, Relay
+from sayso.ledger.signals import Signals
 from sayso.ledger.transaction import Tx
-from sayso.records import TextEvent
 
 T = TypeVar("T")
 logger = logging.getLogger("sayso")
@@ -42,6 +42,7 @@ class Ledger:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.signals = Signals()
+        self.relay = _relay_for(database, self.signals, self.read)
         self.hooks: list[Callable[[Tx], None]] = []
         """Each runs last in every write, and may add rows for what it finds in `tx.events`."""
         self.late_reports = LateReports()
@@ -56,14 +57,12 @@ class Ledger:
         try:
             if not await ledger.read(is_current):
                 await ledger.write(upgrade)
-            listening = asyncio.create_task(ledger._listen(await ledger.read(Tx.last_event)))
+            await ledger.relay.start()
             try:
                 yield ledger
             finally:
                 await ledger.late_reports.close()
-                ledger.signals.wake_all()  # whoever still waits would hear nothing more
-                listening.cancel()
-                await asyncio.wait([listening])
+                await ledger.relay.close()
         finally:
             await ledger.database.close()
 
@@ -80,26 +79,25 @@ class Ledger:
         """All of `work` is on disk when this returns. If `work` raises, none of it is."""
         committing = False
 
-        def transact() -> tuple[T, list[EventSignal]]:
+        def transact() -> tuple[T, Tx, Sequence[Mapping[str, Any]]]:
             nonlocal committing
             with self.database.transaction(write=True) as connection:
                 tx = Tx(self.database, connection)
                 result = work(tx)
                 for hook in self.hooks:
                     hook(tx)
-                signals = tx.store_events()
+                stored = self.relay.store(tx) if tx.events else []
                 committing = True
-                return result, signals
+                return result, tx, stored
 
         try:
-            result, signals = await self._run(transact, write=True, brief=brief)
+            result, tx, stored = await self._run(transact, write=True, brief=brief)
         except LedgerError as error:
             self._ready_until = 0.0
             if committing and self.database.file is None:
                 raise UncertainCommit(error.message) from None
             raise
-        for signal in signals:
-            self.signals.publish(signal)
+        self.relay.committed(tx.events, stored)
         return result
 
     async def patiently(
@@ -147,14 +145,6 @@ class Ledger:
     async def scrub(self) -> None:
         await self._run(self.database.scrub, write=True)
 
-    def say(self, text: TextEvent) -> None:
-        self.signals.publish(text)
-        self.database.share(text)
-
-    def wants_text(self, run: str) -> bool:
-        """Whether anyone may be listening to the run's text. On a server, nobody can tell who is."""
-        return self.database.file is None or self.signals.wants_text(run)
-
     async def _run(self, work: Callable[[], T], *, write: bool, brief: bool = False) -> T:
         try:
             return await self.database.run(work, write=write, brief=brief)
@@ -172,21 +162,14 @@ class Ledger:
                 f"Cannot {'write' if write else 'read'} the ledger {self.database.name}: {cause}.{advice}"
             ) from None
 
-    async def _listen(self, after: int) -> None:
-        """Pass on what other processes commit. This process hears its own events again, which does no harm."""
 
-        def changes(tx: Tx) -> list[EventSignal]:
-            return [EventSignal(**row, heard=True) for row in tx.rows(EVENTS_AFTER, after=after)]
+def _relay_for(database: Database, signals: Signals, read: Read) -> Relay:
+    if database.file is not None:
+        return Relay(signals, read)
+    from sayso.ledger.postgres import Postgres
+    from sayso.ledger.postgres_relay import PostgresRelay
 
-        while True:
-            news = await self.database.news(after, self.signals.publish)
-            try:
-                for change in await self.read(changes, brief=True) if news is None else news:
-                    self.signals.publish(change)
-                    after = change.seq
-            except LedgerError as error:
-                logger.debug("%s", error)
-                await asyncio.sleep(1)
+    return PostgresRelay(signals, read, cast(Postgres, database).dsn)
 
 
 def _is_duplicate(error: object) -> bool:

@@ -1,36 +1,26 @@
 """A ledger in PostgreSQL, shared by any number of machines."""
 
 import asyncio
-import json
 import os
-import secrets
 import threading
-import time
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from sqlalchemy import Connection, column, create_engine, text
-from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+from sqlalchemy import Connection, create_engine, text
+from sqlalchemy.exc import DBAPIError
 
 from sayso.errors import ConfigError
-from sayso.ledger import broadcast, prepared, tables
-from sayso.ledger.signals import EVENTS_AFTER, EventSignal
-from sayso.records import TextEvent
+from sayso.ledger import prepared
 
 T = TypeVar("T")
 
 WRITERS = READERS = 4
-POLL_SECONDS = 1.0
-"""How often to look for events that no notification has told of."""
-TEXT_SECONDS = 0.05
-"""How long text deltas are gathered before they are sent."""
 
 # Each end gives up on a silent other end. The URL can override the client's side.
 _CLIENT: dict[str, Any] = {
@@ -56,20 +46,6 @@ _BEGIN = {
     False: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
 }
 _LOCK = text("SELECT pg_advisory_xact_lock(hashtextextended(:key, 0))")
-# Every writer queues for this lock. So all that needs it is one statement, and a frozen holder gets less time.
-_ADD_EVENTS = text("""
-    WITH turn AS MATERIALIZED (
-        SELECT pg_advisory_xact_lock(hashtextextended('sayso events', 0)),
-            set_config('idle_in_transaction_session_timeout', '5s', true)
-    ), added AS (
-        INSERT INTO sayso_events (run, thread, type, subject, status, at)
-        SELECT run, thread, type, subject, status, at
-        FROM turn, json_populate_recordset(CAST(NULL AS sayso_events), CAST(:events AS json))
-        RETURNING seq
-    )
-    SELECT (SELECT coalesce(max(seq), 0) FROM added), count(pg_notify('sayso', payload))
-    FROM turn, json_array_elements_text(CAST(:payloads AS json)) AS payload
-""").columns(column("seq"), column("sent"))
 # The server's own timeouts miss a client that stops halfway through sending a statement.
 _EVICT = text("""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity AS other
@@ -115,13 +91,6 @@ class Postgres:
         self._turns: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
         self._turns_guard = threading.Lock()
         self._local = threading.local()
-        self._sender = secrets.token_hex(8)
-        self._listener: psycopg.AsyncConnection[Any] | None = None
-        self._events_after = str(EVENTS_AFTER.compile(self._engine))
-        self._behind = False
-        """A notification has come since the listener last read the events."""
-        self._unsent: deque[TextEvent] = deque(maxlen=broadcast.BACKLOG)
-        self._sending: asyncio.Task[None] | None = None
 
     def _open(self) -> psycopg.Connection[Any]:
         connection = psycopg.connect(self.dsn, autocommit=True)
@@ -171,65 +140,8 @@ class Postgres:
     def touch(self, connection: Connection) -> None:
         connection.exec_driver_sql("SELECT txid_current()")
 
-    def add_events(self, connection: Connection, events: Sequence[Mapping[str, Any]]) -> int:
-        values = {"events": json.dumps(events, default=tables.microseconds)}
-        self._await_turn("sayso events")
-        # Text that is still unsent goes first, so that it arrives before the message that it is part of.
-        texts = [self._unsent.popleft() for _ in range(len(self._unsent))]
-        # Unescaped, because only a database in UTF-8 can read every escape.
-        values["payloads"] = json.dumps(broadcast.pack(self._sender, texts), ensure_ascii=False)
-        return int(prepared.run(connection, _ADD_EVENTS, values)[0]["seq"])
-
-    async def news(self, after: int, on_text: Callable[[TextEvent], None]) -> list[EventSignal] | None:
-        async def hear(listener: psycopg.AsyncConnection[Any], timeout: float, at_least: int | None) -> bool:
-            """Whether another process has committed anything."""
-            heard = listener.notifies(timeout=timeout, stop_after=at_least)
-            payloads = [each.payload async for each in heard if not each.payload.startswith(self._sender)]
-            for each in filter(None, map(broadcast.unpack, payloads)):
-                on_text(each)
-            return bool(payloads)
-
-        try:
-            if self._listener is None:
-                self._listener = await psycopg.AsyncConnection.connect(self.dsn, autocommit=True)
-                await self._listener.execute("LISTEN sayso")
-            else:
-                poll = time.monotonic() + POLL_SECONDS
-                while not self._behind and (left := poll - time.monotonic()) > 0:
-                    self._behind = await hear(self._listener, left, 1)
-            # Once this returns, all text that was sent before these events has arrived, and is passed on first.
-            rows = await (await self._listener.execute(self._events_after, {"after": after})).fetchall()
-            self._behind = await hear(self._listener, 0, None)
-        except psycopg.Error:
-            await self._stop_listening()
-            await asyncio.sleep(POLL_SECONDS)
-            return None
-        return [EventSignal(seq, run, type, status, heard=True) for seq, run, type, status in rows]
-
-    def share(self, text: TextEvent) -> None:
-        self._unsent.append(text)
-        # The empty text that ends a reply needs no transaction of its own: it goes with the reply's message.
-        if text.text and (self._sending is None or self._sending.done()):
-            self._sending = asyncio.create_task(self._send())
-
-    async def _send(self) -> None:
-        def send() -> None:
-            with self.transaction(write=True) as connection:
-                self.add_events(connection, [])
-
-        with suppress(SQLAlchemyError):  # deltas are not part of the record
-            while self._unsent:
-                await asyncio.sleep(TEXT_SECONDS)
-                if self._unsent:
-                    await self.run(send, write=True)
-
     def scrub(self) -> None:
         """Old row versions go with the server's next vacuum. Its log and backups are the operator's."""
-
-    async def _stop_listening(self) -> None:
-        listener, self._listener = self._listener, None
-        if listener:
-            await listener.close()
 
     async def close(self) -> None:
         def close() -> None:
@@ -237,7 +149,4 @@ class Postgres:
             self._writers.shutdown()
             self._engine.dispose()
 
-        if self._sending:
-            self._sending.cancel()
-        await self._stop_listening()
         await asyncio.to_thread(close)

@@ -4,29 +4,23 @@ import asyncio
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, NullPool, create_engine, func, select
+from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from sayso.errors import ConfigError, LedgerError
-from sayso.ledger import forks, prepared, tables
-from sayso.ledger.signals import EventSignal
-from sayso.records import TextEvent
+from sayso.ledger import forks
 
 T = TypeVar("T")
 
 BUSY_SECONDS = 30
-POLL_SECONDS = 0.1
 QUICK_SECONDS = 0.003
 """How long commits may take, on average, and still be made on the event loop."""
-
-_ADD_EVENT = tables.events.insert().inline()
-_LAST_ADDED = select(func.last_insert_rowid().label("seq"))
 
 
 def _is_busy(error: BaseException) -> bool:
@@ -128,18 +122,6 @@ class Sqlite:
     def touch(self, connection: Connection) -> None:
         version = connection.exec_driver_sql("PRAGMA user_version").scalar_one()
         connection.exec_driver_sql(f"PRAGMA user_version = {version:d}")
-
-    def add_events(self, connection: Connection, events: Sequence[Mapping[str, Any]]) -> int:
-        for event in events:
-            prepared.run(connection, _ADD_EVENT, event)
-        return int(prepared.run(connection, _LAST_ADDED, {})[0]["seq"])
-
-    async def news(self, after: int, on_text: Callable[[TextEvent], None]) -> list[EventSignal] | None:
-        await asyncio.sleep(POLL_SECONDS)
-        return None
-
-    def share(self, text: TextEvent) -> None:
-        """Streamed text is not passed to other processes."""
 
     def scrub(self) -> None:
         connection = self._connection()

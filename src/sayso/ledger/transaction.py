@@ -12,7 +12,6 @@ from sqlalchemy import ClauseElement, ColumnElement, Connection, Row, Select, Ta
 from sayso.errors import Conflict, Invalid, NotFound, quoted
 from sayso.ledger import prepared, tables
 from sayso.ledger.database import Database
-from sayso.ledger.signals import EventSignal
 from sayso.records import Page
 
 T = TypeVar("T")
@@ -150,12 +149,6 @@ class Tx:
 
     def last_event(self) -> int:
         return int(self.rows(_LAST_EVENT)[0]["seq"])
-
-    def store_events(self) -> list[EventSignal]:
-        if not self.events:
-            return []
-        seq = self.database.add_events(self.connection, self.events)
-        return [EventSignal(seq, event["run"], event["type"], event["status"]) for event in self.events]
 
 
 def _noun(table: Table) -> str:

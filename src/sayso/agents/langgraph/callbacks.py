@@ -26,7 +26,7 @@ from sayso.gate.proposals import AgentScope
 def handlers(gate: RunGate, scope: AgentScope, *, offline: bool) -> list[BaseCallbackHandler]:
     """The handlers for one pass through a graph."""
     requests = _Requests(gate, scope, offline)
-    listener = TextStreamer(gate, scope) if gate.ledger.wants_text(gate.run.id) else ArgumentChecker()
+    listener = TextStreamer(gate, scope) if gate.ledger.relay.wants_text(gate.run.id) else ArgumentChecker()
     return [_AsyncRequests(requests), requests, listener, ReplyChecks(gate, scope), _Runnables()]
 
 

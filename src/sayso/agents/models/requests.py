@@ -46,7 +46,7 @@ async def request(
     client = getattr(model, "bound", model)
     name, offline = describe(client)
     config: RunnableConfig | None = None
-    if stream_text and gate.ledger.wants_text(gate.run.id):
+    if stream_text and gate.ledger.relay.wants_text(gate.run.id):
         await gate.lease.catch_up()  # or this reply's text would arrive before the message of the last
         config = merge_configs(ensure_config(), {"callbacks": [TextStreamer(gate, scope)]})
     elif getattr(client, "streaming", False):
