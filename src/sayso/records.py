@@ -434,7 +434,7 @@ class Thread(Record):
     title: str
     """The start of its first input."""
     name: str | None = None
-    """What its caller calls it, for a thread of an external agent."""
+    """What whoever started it calls it, if they gave it a name."""
     started_by: str | None
     context: dict[str, Any]
     usage: Usage

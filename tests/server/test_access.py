@@ -36,6 +36,7 @@ GET    /api/export                     401    403        403        200        2
 GET    /api/stats                      401    403        403        200        200 200       200       200   200
 POST   /api/pauses/decisions           401    403        403        200        200 200       200       200   200
 POST   /api/runs                       401    403        403        201        201 403       201       403   201
+POST   /api/agents/{name}/ag-ui        401    403        403        200        200 403       200       403   200
 POST   /api/runs/{id}/resume           401    403        403        200        404 403       403       403   200
 POST   /api/runs/{id}/switches         401    403        403        200        404 403       403       403   200
 POST   /api/runs/{id}/abort            401    403        403        200        404 403       403       403   200
@@ -53,6 +54,7 @@ DELETE /api/threads/{id}               401    403        403        403        4
 CALL_BODIES = {
     "calls": {"agent": "shop", "name": "refund", "args": {}},
     "decisions": {"pauses": [], "decision": {"type": "approve"}},
+    "ag-ui": {"threadId": "chat-1", "runId": "1", "messages": []},
     "claim": {},
     "switches": {},
     "renew": {"claim": "c"},
@@ -75,6 +77,7 @@ async def test_every_route_answers_every_role_as_the_table_says(site):
                 "id"
             ]  # which is no caller's, as `shop` is no external agent
             path = re.sub(r"(\w+)/{id}", lambda match, ids=ids: f"{match[1]}/{ids[match[1]]}", route)
+            path = path.replace("{name}", "shop")
             body = {"agent": "shop", "input": "hi"} if route == "/api/runs" else {"type": "approve"}
             body = {"args": {"amount": 400}} if route.endswith("/preview") else body
             body = CALL_BODIES.get(route.rpartition("/")[2], body)

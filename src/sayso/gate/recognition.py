@@ -44,12 +44,6 @@ _STARTED_SINCE = select(_RECENT.c.id).where(
     _RECENT.c.digest == bindparam("digest"), _RECENT.c.started_at > bindparam("since")
 )
 _REJECTED = select(_RECENT.c.id).where(_RECENT.c.given == bindparam("given"), _RECENT.c.status == "rejected")
-_NAMED = select(_threads.id).where(
-    _threads.name == bindparam("name"),
-    _threads.origin == bindparam("origin"),
-    _threads.agent == bindparam("agent"),
-    _threads.started_by.is_not_distinct_from(bindparam("caller")),
-)
 _LATEST = (
     select(_threads.id, _threads.forgotten, _runs.created_at)
     .join_from(tables.threads, tables.runs, _runs.id == _threads.last_run)
@@ -83,16 +77,16 @@ class Recognition:
 
     def thread_id(self, tx: Tx) -> str | None:
         """The thread that the request continues, if it does not start one."""
-        whose = {"caller": self.caller, "origin": self.agent.origin}
-        found = []
+        origin = self.agent.origin
         if self.request.thread:
-            found = tx.rows(_NAMED, name=self.request.thread, agent=self.agent.name, **whose)
-        elif self.agent.idle:
-            since = tx.now - self.agent.idle
-            found = [
-                row for row in tx.rows(_LATEST, **whose) if row["created_at"] > since and not row["forgotten"]
-            ]
-        return found[0]["id"] if found else None
+            return threads.named(
+                tx, self.request.thread, agent=self.agent.name, origin=origin, started_by=self.caller
+            )
+        if self.agent.idle:
+            for row in tx.rows(_LATEST, caller=self.caller, origin=origin):
+                if row["created_at"] > tx.now - self.agent.idle and not row["forgotten"]:
+                    return str(row["id"])
+        return None
 
     def thread(self, tx: Tx) -> ThreadRow | None:
         found = self.thread_id(tx)

@@ -36,3 +36,12 @@ def read(tx: Tx, where: Where, after: int, until: int) -> tuple[list[StoredEvent
         if row["type"] == "run" or row["subject"] in subjects  # a forgotten thread has no messages
     ]
     return found, rows[-1]["seq"] if len(rows) == BATCH else until
+
+
+def of_run(tx: Tx, run: str) -> list[StoredEvent]:
+    found: list[StoredEvent] = []
+    after, until = 0, tx.last_event()
+    while after < until:
+        batch, after = read(tx, [tables.events.c.run == run], after, until)
+        found += batch
+    return found

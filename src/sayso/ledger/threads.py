@@ -3,11 +3,21 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from sqlalchemy import bindparam, select
+
 from sayso.errors import Conflict
 from sayso.ledger import tables
 from sayso.ledger.runs import RunRow
 from sayso.ledger.transaction import Tx, Where
 from sayso.records import AllowedCommand, Page, Thread, TopUp
+
+_threads = tables.threads.c
+_NAMED = select(_threads.id).where(
+    _threads.name == bindparam("name"),
+    _threads.origin == bindparam("origin"),
+    _threads.agent == bindparam("agent"),
+    _threads.started_by.is_not_distinct_from(bindparam("started_by")),
+)
 
 
 class ThreadRow(Thread):
@@ -24,6 +34,12 @@ def take_run(
     own = {"id": run.thread, "name": name, "title": run.request[:200], "context": context or {}}
     blank = {"top_up": TopUp(), "remembered": [], "forgotten": False}
     return tx.insert(tables.threads, shared | own | blank | {"last_run": run.id})
+
+
+def named(tx: Tx, name: str, *, agent: str, origin: str, started_by: str | None) -> str | None:
+    """The id of the thread that this person or program has given this name. Others' names do not count."""
+    found = tx.rows(_NAMED, name=name, agent=agent, origin=origin, started_by=started_by)
+    return found[0]["id"] if found else None
 
 
 def check_context(thread: ThreadRow, context: dict[str, Any] | None) -> None:

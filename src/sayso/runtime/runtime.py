@@ -131,6 +131,7 @@ class Runtime(History):
         input: Any,
         *,
         thread: str | None = None,
+        thread_name: str | None = None,
         interrupt: bool | Sequence[str] = False,
         review_plan: bool = False,
         context: Mapping[str, Any] | None = None,
@@ -140,13 +141,18 @@ class Runtime(History):
         by: str | Reviewer | None = None,
         idempotency_key: str | None = None,
     ) -> Run:
-        """Record a run and return at once. Nothing that it is started with loosens the agent's policy."""
+        """Record a run and return at once. Nothing that it is started with loosens the agent's policy.
+
+        `thread` continues a thread by its id. `thread_name` starts or continues one under a name of your own
+        choosing, which is private to `by` and the agent.
+        """
         ledger, loaded = self._ledger, self._agent(agent)
         request = starting.Start(
             agent=agent,
             origin=self.origin,
             input=loaded.accept(keep_digits(input), model),
             thread=thread,
+            thread_name=thread_name,
             interrupt=starting.toggle(interrupt, loaded.info),
             review_plan=review_plan,
             context=keep_digits(dict(context)) if isinstance(context, Mapping) else context,

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from sayso import limits
@@ -24,6 +24,7 @@ class Start:
     origin: str
     input: Any
     thread: str | None = None
+    thread_name: str | None = None
     interrupt: bool | list[str] = False
     review_plan: bool = False
     context: dict[str, Any] | None = None
@@ -35,11 +36,12 @@ class Start:
     def __post_init__(self) -> None:
         limits.check_json(self.input, "input", limits.INPUT_SIZE)
         limits.check_json(self.context, "context", limits.CONTEXT_SIZE)
-        for name in ("by", "idempotency_key", "model"):
+        for name in ("by", "idempotency_key", "model", "thread_name"):
             if getattr(self, name) is not None:
                 limits.check_name(getattr(self, name), name)
         for name, valid, problem in [
             ("context", isinstance(self.context, dict | None), "must be a JSON object"),
+            ("thread_name", None in (self.thread, self.thread_name), "cannot be given together with thread"),
             ("review_plan", isinstance(self.review_plan, bool), "must be true or false"),
             ("if_paused", self.if_paused in ("refuse", "abort"), 'must be "refuse" or "abort"'),
         ]:
@@ -87,7 +89,9 @@ def start(tx: Tx, request: Start, agent: AgentInfo) -> str:
     """Queue a run and return its id, or that of the run which the same idempotency key has started."""
     key = digest = None
     if request.idempotency_key is not None:
-        key, digest = _digest([request.by, request.idempotency_key]), _digest(vars(request))
+        # Stored digests are of requests without the field `thread_name`, unless they name a thread.
+        fields = {name: value for name, value in vars(request).items() if name != "thread_name" or value}
+        key, digest = _digest([request.by, request.idempotency_key]), _digest(fields)
         tx.lock(key)
         if earlier := runs.with_key(tx, key):
             if earlier.request_digest != digest:
@@ -95,12 +99,18 @@ def start(tx: Tx, request: Start, agent: AgentInfo) -> str:
                     "This idempotency key has started a different run. Use a new key.", code="key_reused"
                 )
             return earlier.id
+    if name := request.thread_name:
+        tx.lock(_digest([request.by, request.agent, name]))
+        whose = {"agent": request.agent, "origin": request.origin}
+        request = replace(
+            request, thread_name=None, thread=threads.named(tx, name, started_by=request.by, **whose)
+        )
     if request.thread is not None:
         _make_way(tx, request, request.thread)
         if isinstance(request.interrupt, list):
             allowances.withdraw_ticked(tx, request.thread, request.interrupt, tools_and_workers(agent))
     run = runs.draft(**vars(request) | {"idempotency_key": key}, started_by=request.by, request_digest=digest)
-    threads.take_run(tx, run, new=request.thread is None, context=request.context)
+    threads.take_run(tx, run, new=request.thread is None, context=request.context, name=name)
     runs.add(tx, run)
     return run.id
 

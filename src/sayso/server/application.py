@@ -23,6 +23,7 @@ from sayso.server.routes import (
     agents,
     allowances,
     calls,
+    chat,
     events,
     export,
     health,
@@ -93,7 +94,7 @@ def app(
         application.add_exception_handler(kind, failures.handle)
 
     everywhere = failures.documented(400, 401, 403, 422, 429, 503)
-    for noun in (agents, runs, calls, pauses, stats, threads, allowances, events, export):
+    for noun in (agents, chat, runs, calls, pauses, stats, threads, allowances, events, export):
         application.include_router(noun.router, prefix="/api", responses=everywhere)
     application.include_router(health.router)
     application.include_router(sign_in.router)

@@ -62,17 +62,23 @@ async def handle(request: Request, error: Exception) -> JSONResponse:
             error = _invalid(error)
         case HTTPException():
             error = _refusal(request, error)
-        case LedgerError():  # its message says where the ledger is, which is not for clients
-            logger.warning("%s", error)
-            error = LedgerError("The ledger cannot be reached. Try again; the server's log has the cause.")
-    if not isinstance(error, SaysoError):
-        error = SaysoError("The server failed. Its log has the cause.", code="internal")
+    error = for_clients(error)
     if isinstance(error, HttpError):
         return JSONResponse({"error": error.to_json()}, error.status, error.headers)
     if isinstance(error, TooMany):
         return JSONResponse({"error": error.to_json()}, 429, {"Retry-After": str(error.retry_after)})
     by_kind = (status for kind, status in _BY_KIND.items() if isinstance(error, kind))
     return JSONResponse({"error": error.to_json()}, _BY_CODE.get(error.code) or next(by_kind, 500))
+
+
+def for_clients(error: Exception) -> SaysoError:
+    """The error without what is only for the server's log, such as where the ledger is."""
+    if isinstance(error, LedgerError):
+        logger.warning("%s", error)
+        return LedgerError("The ledger cannot be reached. Try again; the server's log has the cause.")
+    if isinstance(error, SaysoError):
+        return error
+    return SaysoError("The server failed. Its log has the cause.", code="internal")
 
 
 def _invalid(error: RequestValidationError) -> Invalid:

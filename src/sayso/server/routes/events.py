@@ -32,12 +32,7 @@ async def list_events(access: Member, id: str) -> EventList:
 
     def read(tx: Tx) -> list[Event]:
         access.scope.thread_of(tx, tables.runs, id)
-        found: list[Event] = []
-        after, until = 0, tx.last_event()
-        while after < until:
-            batch, after = events.read(tx, [tables.events.c.run == id], after, until)
-            found += batch
-        return found
+        return [*events.of_run(tx, id)]
 
     return EventList.of(await access.read(read))
 
