@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage
 
 import sayso
 from sayso.examples.offline import OfflineModel
-from sayso.ledger import Tx, broadcast, tables
+from sayso.ledger import Tx, broadcast
 from sayso.records import TextEvent
 from sayso.runtime import heartbeat, ledger_of
 from sayso.testing import ScriptedModel, call
@@ -200,25 +200,12 @@ async def test_a_process_has_one_request_for_a_lock_so_that_its_freeze_costs_one
     async with sayso.Runtime(db=postgres_db) as holder, sayso.Runtime(db=postgres_db) as other:
         with ledger_of(holder).database.transaction(write=True) as connection:
             lock(Tx(ledger_of(holder).database, connection))
+            connection.flush()
             writes = asyncio.gather(*(ledger_of(other).write(lock) for _ in range(4)))
             await until(waiting)
             await asyncio.sleep(0.2)
             assert waiting() == 1
         await writes
-
-
-async def test_many_rows_are_never_sent_as_a_pipeline_which_has_no_timeout(postgres_db, monkeypatch):
-    def write(tx):
-        rows = [{"thread": "t", "graph": "", "key": key, "value": b""} for key in "ab"]
-        tx.insert(tables.checkpoints, rows)
-        for run in "ab":
-            tx.emit(run, run, "call", None, None)
-
-    async with sayso.Runtime(db=postgres_db) as runtime:
-        monkeypatch.setattr(psycopg.Connection, "_pipeline_nolock", None)
-        await ledger_of(runtime).write(write)
-    assert query(postgres_db, "SELECT run FROM sayso_events ORDER BY seq") == [("a",), ("b",)]
-    assert query(postgres_db, "SELECT key FROM sayso_checkpoints ORDER BY key") == [("a",), ("b",)]
 
 
 async def test_a_lock_holder_that_stops_in_mid_statement_is_disconnected(postgres_db, monkeypatch):

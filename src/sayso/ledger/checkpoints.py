@@ -25,6 +25,6 @@ def write(tx: Tx, thread: str, graph: str, values: Mapping[str, bytes | None]) -
     """Set each key, or delete it where its value is `None`."""
     for key, value in values.items():
         if value is None:
-            tx.rows(_DELETE, thread=thread, graph=graph, key=key)
+            tx.send(_DELETE, thread=thread, graph=graph, key=key)
         else:
-            tx.rows(_PUT, thread=thread, graph=graph, key=key, value=value)
+            tx.send(_PUT, thread=thread, graph=graph, key=key, value=value)

@@ -1,13 +1,14 @@
 """The interface that SQLite and PostgreSQL each implement for the ledger, and the choice between them by URL."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import ClauseElement, Connection
 
 from sayso.errors import ConfigError
+from sayso.ledger.prepared import Rows
 from sayso.ledger.sqlite import Sqlite
 
 T = TypeVar("T")
@@ -21,11 +22,22 @@ class Database(Protocol):
     patience: float
     """Seconds for which an outage is waited out by whoever waits for a run."""
 
+    def start(self) -> None:
+        """Make the first connection, and find out what it can do."""
+
     async def run(self, work: Callable[[], T], *, write: bool, brief: bool = False) -> T:
         """Call `work` without holding up the event loop. `brief` work is a few statements by key."""
 
     def transaction(self, *, write: bool) -> AbstractContextManager[Connection]:
         """Commits at the end of the block. A read sees one snapshot."""
+
+    def without_snapshot(self) -> AbstractContextManager[Connection]:
+        """For reads that need not agree with each other, which saves the round trip that ends a transaction."""
+
+    def send(
+        self, connection: Connection, statement: ClauseElement, values: Mapping[str, Any]
+    ) -> Callable[[], Rows]:
+        """Run a constant statement, now or along with a later one. What it returns waits for the rows."""
 
     def lock(self, connection: Connection, key: str) -> None:
         """Keep other writers that lock `key` out until this transaction ends."""

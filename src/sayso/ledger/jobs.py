@@ -53,32 +53,47 @@ _RETRY = f"""
 _GIVE_BACK = text(_RETRY.format("worker_id = :worker AND lock <> ALL(CAST(:keep AS text[]))"))
 
 # A worker holds this lock on the connection that beats, so the server knows at once when its process dies.
+# Behind a pooler in transaction mode it cannot, and only its silence tells.
 _PRESENCE = "hashtextextended('sayso worker ' || id, 0)"
 _BEAT = text(f"""
-    INSERT INTO procrastinate_workers (id) OVERRIDING SYSTEM VALUE VALUES (:worker)
-    ON CONFLICT (id) DO UPDATE SET last_heartbeat = now()
-    RETURNING pg_advisory_lock_shared({_PRESENCE})
+    INSERT INTO procrastinate_workers (id, sayso_queues, sayso_holds_lock) OVERRIDING SYSTEM VALUE
+    VALUES (:worker, CAST(:queues AS text[]), :lock)
+    ON CONFLICT (id) DO UPDATE
+    SET last_heartbeat = now(), sayso_queues = excluded.sayso_queues, sayso_holds_lock = excluded.sayso_holds_lock
+    RETURNING CASE WHEN sayso_holds_lock THEN pg_advisory_lock_shared({_PRESENCE}) END
 """)
 _PRUNE = text(f"""
     SELECT procrastinate_unregister_worker_v1(id) FROM procrastinate_workers
     WHERE id <> :worker AND CASE
         WHEN last_heartbeat < now() - make_interval(secs => :silent) THEN true
-        WHEN last_heartbeat < now() - make_interval(secs => :gone) THEN pg_try_advisory_xact_lock({_PRESENCE})
+        WHEN sayso_holds_lock AND last_heartbeat < now() - make_interval(secs => :gone)
+            THEN pg_try_advisory_xact_lock({_PRESENCE})
     END
     FOR UPDATE SKIP LOCKED
 """)
 _REVIVE = text(_RETRY.format("worker_id IS NULL"))
 
-# On the same connection it holds a lock for each queue that it serves, and then one for the queue ''.
-_QUEUE_KEY = "hashtext(current_schema() || {}) & 2147483647"
-_ANNOUNCE = text(f"SELECT pg_advisory_lock_shared({_QUEUE_KEY.format(':queue')}, CAST(:worker AS integer))")
-_SERVES = f"""EXISTS (
-    SELECT FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2 AND CAST(objid AS bigint) = id
-    AND CAST(classid AS bigint) = {_QUEUE_KEY}
-    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-)"""
-_WORKERS = text(f"""
-    SELECT id FROM procrastinate_workers WHERE {_SERVES.format(":queue")} OR NOT {_SERVES.format("''")}
+_WORKERS = text(
+    "SELECT id FROM procrastinate_workers WHERE sayso_queues IS NULL OR :queue = ANY(sayso_queues)"
+)
+# Procrastinate's triggers notify its own workers and log each job. sayso reads neither, and a commit that
+# notifies takes a lock that every other such commit on the server has to wait for.
+_ADAPT = """
+    ALTER TABLE procrastinate_workers ADD sayso_queues text[], ADD sayso_holds_lock boolean NOT NULL DEFAULT true;
+    ALTER TABLE procrastinate_jobs
+        DISABLE TRIGGER procrastinate_jobs_notify_queue_job_inserted_v1,
+        DISABLE TRIGGER procrastinate_trigger_status_events_insert_v1,
+        DISABLE TRIGGER procrastinate_trigger_status_events_update_v1;
+    CREATE INDEX IF NOT EXISTS sayso_jobs_lock ON procrastinate_jobs (lock)
+"""
+# Not `to_regclass`, whose cache can miss what was created while this transaction waited for its lock.
+_OWN_INDEX = text(
+    "SELECT 1 FROM pg_indexes WHERE indexname = 'sayso_jobs_lock' AND schemaname = current_schema()"
+)
+_WORKER_COLUMNS = text("""
+    SELECT attname FROM pg_attribute JOIN pg_class ON attrelid = pg_class.oid
+    JOIN pg_namespace ON relnamespace = pg_namespace.oid
+    WHERE relname = 'procrastinate_workers' AND nspname = current_schema()
 """)
 
 
@@ -90,18 +105,17 @@ class Job(NamedTuple):
 
 
 def is_installed(tx: Tx) -> bool:
-    # Not `to_regclass`, whose cache can miss what was created while this transaction waited for its lock.
-    found = "SELECT 1 FROM pg_indexes WHERE indexname = 'sayso_jobs_lock' AND schemaname = current_schema()"
-    return tx.execute(text(found)).first() is not None
+    return "sayso_queues" in tx.execute(_WORKER_COLUMNS).scalars()
 
 
 def install(tx: Tx) -> None:
     tx.lock_schema()
-    if not is_installed(tx):
+    if tx.execute(_OWN_INDEX).first() is None:
         from procrastinate.schema import SchemaManager
 
         tx.connection.exec_driver_sql(SchemaManager.get_schema().replace("%", "%%"))
-        tx.execute(text("CREATE INDEX sayso_jobs_lock ON procrastinate_jobs (lock)"))
+    if not is_installed(tx):
+        tx.connection.exec_driver_sql(_ADAPT)
 
 
 def queue_of(origin: str, agent: str) -> str:
@@ -112,14 +126,14 @@ def queue_of(origin: str, agent: str) -> str:
 def defer(tx: Tx, run_id: str) -> None:
     run = runs.get(tx, run_id)
     if not run.external:
-        tx.rows(_DEFER, queue=queue_of(run.origin, run.agent), run=run.id)
+        tx.send(_DEFER, queue=queue_of(run.origin, run.agent), run=run.id)
 
 
 def follow_runs(tx: Tx) -> None:
     """A ledger hook. Whatever takes a run out of `running` or `queued` also ends its job."""
     for event in tx.events:
         if event["type"] == "run" and event["status"] != "running":
-            tx.rows(_FINISH, run=event["run"])
+            tx.send(_FINISH, run=event["run"])
             if event["status"] == "queued":
                 defer(tx, event["run"])
 
@@ -153,20 +167,17 @@ def unregister(tx: Tx, worker: int) -> None:
     tx.execute(text("SELECT procrastinate_unregister_worker_v1(:worker)"), {"worker": worker})
 
 
-def announce(session: Connection, worker: int, queues: list[str]) -> None:
-    """Say which queues the worker serves, for as long as this session lasts."""
-    for queue in [*queues, ""]:
-        session.execute(_ANNOUNCE, {"worker": worker, "queue": queue})
-
-
 def workers(tx: Tx, queue: str) -> list[str]:
-    """The workers that serve the queue. One that is still connecting, or reconnecting, is taken to."""
+    """The workers that serve the queue. One that has yet to send its first heartbeat is taken to."""
     return [str(id) for id in tx.execute(_WORKERS, {"queue": queue}).scalars()]
 
 
-def beat(session: Connection, worker: int) -> None:
-    """A worker that was taken for dead is on the list again afterwards, without its jobs."""
-    session.execute(_BEAT, {"worker": worker})
+def beat(session: Connection, worker: int, queues: list[str], *, lock: bool) -> None:
+    """Say that the worker is alive and serves these queues. With `lock`, its session also holds a lock.
+
+    A worker that was taken for dead is on the list again afterwards, without its jobs.
+    """
+    session.execute(_BEAT, {"worker": worker, "queues": queues, "lock": lock})
 
 
 def revive(session: Connection, worker: int, *, silent: float, gone: float) -> list[str]:

@@ -26,6 +26,7 @@ HOLD_SECONDS = 600.0
 """How long a write is tried again when giving up would lose a tool's result or a model's reply."""
 PROBE_SECONDS = 1.0
 """How long a successful `check_ready` stands. Anyone may ask for one, and each costs a commit."""
+PROBE_TIMEOUT_SECONDS = 5.0
 
 
 class UncertainCommit(LedgerError):
@@ -55,6 +56,7 @@ class Ledger:
         """Create the ledger or bring it up to date. One from a newer version is refused untouched."""
         ledger = cls(connect(db))
         try:
+            await ledger._run(ledger.database.start, write=False)
             if not await ledger.read(is_current):
                 await ledger.write(upgrade)
             await ledger.relay.start()
@@ -77,25 +79,20 @@ class Ledger:
 
     async def write(self, work: Callable[[Tx], T], *, brief: bool = False) -> T:
         """All of `work` is on disk when this returns. If `work` raises, none of it is."""
-        committing = False
 
         def transact() -> tuple[T, Tx, Sequence[Mapping[str, Any]]]:
-            nonlocal committing
             with self.database.transaction(write=True) as connection:
                 tx = Tx(self.database, connection)
                 result = work(tx)
                 for hook in self.hooks:
                     hook(tx)
                 stored = self.relay.store(tx) if tx.events else []
-                committing = True
                 return result, tx, stored
 
         try:
             result, tx, stored = await self._run(transact, write=True, brief=brief)
-        except LedgerError as error:
+        except LedgerError:
             self._ready_until = 0.0
-            if committing and self.database.file is None:
-                raise UncertainCommit(error.message) from None
             raise
         self.relay.committed(tx.events, stored)
         return result
@@ -137,10 +134,16 @@ class Ledger:
         """Raise `LedgerError` unless the ledger takes writes. A full disk still answers reads."""
         if held := next(iter(self._held_writes.values()), None):
             raise LedgerError(held.message)  # a small write may fit where that one does not
-        await self.read(Tx.last_event)
-        if time.monotonic() >= self._ready_until:
-            await self.write(lambda tx: self.database.touch(tx.connection))
-            self._ready_until = time.monotonic() + PROBE_SECONDS
+        try:
+            async with asyncio.timeout(PROBE_TIMEOUT_SECONDS):
+                await self.read(Tx.last_event)
+                if time.monotonic() >= self._ready_until:
+                    await self.write(lambda tx: self.database.touch(tx.connection))
+                    self._ready_until = time.monotonic() + PROBE_SECONDS
+        except TimeoutError:
+            raise LedgerError(
+                f"The ledger {self.database.name} has not answered for {PROBE_TIMEOUT_SECONDS:.0f} seconds."
+            ) from None
 
     async def scrub(self) -> None:
         await self._run(self.database.scrub, write=True)
@@ -158,7 +161,8 @@ class Ledger:
                 if refused
                 else " Check that it is a sayso ledger, that it can be reached and that it has room."
             )
-            raise (DuplicateRow if _is_duplicate(getattr(error, "orig", None)) else LedgerError)(
+            kind = DuplicateRow if _is_duplicate(getattr(error, "orig", None)) else LedgerError
+            raise (UncertainCommit if write and getattr(error, "statement", None) == "COMMIT" else kind)(
                 f"Cannot {'write' if write else 'read'} the ledger {self.database.name}: {cause}.{advice}"
             ) from None
 

@@ -180,7 +180,7 @@ def close(tx: Tx, pause: Pause, status: PauseStatus) -> None:
 def report_change(tx: Tx, pause: Pause, status: PauseStatus = "open") -> None:
     """Emit the pause's event, and make its waiting notices due for whichever process sends them."""
     tx.emit(pause.run, pause.thread, "pause", pause.id, status)
-    tx.rows(_WAKE_NOTICES, the_pause=pause.id, now=tx.now)
+    tx.send(_WAKE_NOTICES, the_pause=pause.id, now=tx.now)
 
 
 def _votes(tx: Tx, ids: list[str]) -> Iterator[dict[str, Any]]:

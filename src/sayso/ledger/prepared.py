@@ -1,65 +1,55 @@
-"""Runs the most frequent statements directly on the database driver, compiling each only once.
+"""Compiles each frequent statement once, so that it can be run directly on the database's driver.
 
 SQLAlchemy still writes the SQL and converts the values. This skips the work that it does for each execution,
-which for a look-up by key takes several times as long as SQLite does.
+which for a look-up by key takes several times as long as the database does.
 """
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ClauseElement, Connection, Dialect
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import Dialect
 
-Converters = list[tuple[str, Callable[[Any], Any]]]
+Rows = list[dict[str, Any]]
+_Converters = list[tuple[str, Callable[[Any], Any]]]
 
 
-class _Prepared:
+class Prepared:
+    """A statement in one dialect, whose parameters go by position."""
+
     def __init__(self, statement: Any, dialect: Dialect, keys: tuple[str, ...]) -> None:
         compiled = statement.compile(dialect=dialect, column_keys=list(keys))
         self.sql = str(compiled)
-        self.positions = compiled.positiontup
+        self._positions = compiled.positiontup
         binds = {name: compiled.binds[name] for name in compiled.bind_names.values()}
-        self.fixed = {name: bind.value for name, bind in binds.items() if name not in keys}
-        self.writers: Converters = [
+        self._fixed = {name: bind.value for name, bind in binds.items() if name not in keys}
+        self._writers: _Converters = [
             (name, convert)
             for name, bind in binds.items()
             if (convert := bind.type.dialect_impl(dialect).bind_processor(dialect))
         ]
-        columns = getattr(statement, "selected_columns", {})
+        columns = getattr(statement, "exported_columns", {})
         self.names = list(columns.keys())
-        self.readers: Converters = [
+        self._readers: _Converters = [
             (name, convert)
             for name, column in columns.items()
             if (convert := column.type.dialect_impl(dialect).result_processor(dialect, None))
         ]
 
-    def bind(self, values: Mapping[str, Any]) -> Any:
-        bound = {**self.fixed, **values}
-        for name, convert in self.writers:
+    def bind(self, values: Mapping[str, Any]) -> list[Any]:
+        bound = {**self._fixed, **values}
+        for name, convert in self._writers:
             if bound[name] is not None:
                 bound[name] = convert(bound[name])
-        return bound if self.positions is None else [bound[name] for name in self.positions]
+        return [bound[name] for name in self._positions]
 
     def read(self, values: tuple[Any, ...]) -> dict[str, Any]:
         row = dict(zip(self.names, values, strict=True))
-        for name, convert in self.readers:
+        for name, convert in self._readers:
             if row[name] is not None:
                 row[name] = convert(row[name])
         return row
 
 
-_prepared: dict[tuple[ClauseElement, str, tuple[str, ...]], _Prepared] = {}
-
-
-def run(connection: Connection, statement: ClauseElement, values: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Run a statement and return its rows. It is cached for good, so it has to be a constant, with no `IN` list."""
-    dialect = connection.dialect
-    key = statement, dialect.name, tuple(values)
-    prepared = _prepared.get(key) or _prepared.setdefault(key, _Prepared(statement, dialect, key[2]))
-    try:
-        cursor = connection.connection.cursor()
-        cursor.execute(prepared.sql, prepared.bind(values))
-        rows = cursor.fetchall() if prepared.names else ()
-    except dialect.loaded_dbapi.Error as error:
-        raise DBAPIError(prepared.sql, None, error) from None
-    return [prepared.read(row) for row in rows]
+compiled = cache(Prepared)
+"""It is cached for good, so the statement has to be a constant, with no `IN` list."""

@@ -4,23 +4,27 @@ import asyncio
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, NullPool, create_engine
+from sqlalchemy import ClauseElement, Connection, NullPool, create_engine
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from sayso.errors import ConfigError, LedgerError
-from sayso.ledger import forks
+from sayso.ledger import forks, prepared
+from sayso.ledger.prepared import Rows
 
 T = TypeVar("T")
 
 BUSY_SECONDS = 30
 QUICK_SECONDS = 0.003
 """How long commits may take, on average, and still be made on the event loop."""
+
+_DIALECT = sqlite.dialect()
 
 
 def _is_busy(error: BaseException) -> bool:
@@ -84,6 +88,9 @@ class Sqlite:
                 connection.connection.cursor().execute("PRAGMA busy_timeout=0")
         return self._connections[thread]
 
+    def start(self) -> None:
+        """The file is opened when it is first read."""
+
     async def run(self, work: Callable[[], T], *, write: bool, brief: bool = False) -> T:
         """Brief work runs on the event loop, which is quicker than a thread unless the file is locked or slow."""
 
@@ -115,6 +122,21 @@ class Sqlite:
         finally:
             driver.rollback()
             connection.rollback()  # SQLAlchemy's own note of the transaction, if it ran a statement
+
+    def without_snapshot(self) -> AbstractContextManager[Connection]:
+        """On a file, one snapshot costs less than one for each statement."""
+        return self.transaction(write=False)
+
+    def send(
+        self, connection: Connection, statement: ClauseElement, values: Mapping[str, Any]
+    ) -> Callable[[], Rows]:
+        ready = prepared.compiled(statement, _DIALECT, tuple(values))
+        driver: Any = connection.connection.dbapi_connection
+        try:
+            rows = list(map(ready.read, driver.execute(ready.sql, ready.bind(values))))
+        except sqlite3.Error as error:
+            raise DBAPIError(ready.sql, None, error) from None
+        return lambda: rows
 
     def lock(self, connection: Connection, key: str) -> None:
         """A write transaction already has the whole file."""

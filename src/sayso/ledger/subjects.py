@@ -74,7 +74,7 @@ def add(tx: Tx, thread: str, call: Call) -> None:
             break
     if values:
         digests = {f"subject{place}": _digest(value, call.parent) for place, value in enumerate(values)}
-        tx.rows(_insert(len(values)), of=thread, ended=call.ended_at, id=call.id, **digests)
+        tx.send(_insert(len(values)), of=thread, ended=call.ended_at, id=call.id, **digests)
 
 
 def calls_about(tx: Tx, thread: str, parent: str | None, value: str, before: datetime) -> list[str]:

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 from sqlalchemy import ClauseElement, ColumnElement, Connection, Row, Select, Table, bindparam, func, select
 
 from sayso.errors import Conflict, Invalid, NotFound, quoted
-from sayso.ledger import prepared, tables
+from sayso.ledger import tables
 from sayso.ledger.database import Database
+from sayso.ledger.prepared import Rows
 from sayso.records import Page
 
 T = TypeVar("T")
@@ -78,22 +79,23 @@ class Tx:
             self.connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
         self.lock("migrations")
 
-    def rows(self, statement: ClauseElement, /, **values: Any) -> list[dict[str, Any]]:
-        """The quick way to run a statement that is built once. `execute` runs any."""
-        return prepared.run(self.connection, statement, values)
+    def rows(self, statement: ClauseElement, /, **values: Any) -> Rows:
+        """Run a statement that is a constant, and wait for its rows. `execute` runs any, but more slowly."""
+        return self.database.send(self.connection, statement, values)()
 
-    def send(self, statement: ClauseElement, /, **values: Any) -> Callable[[], list[dict[str, Any]]]:
-        """Like `rows`, but without waiting. Call what it returns to get the rows, even after the commit."""
-        rows = self.rows(statement, **values)
-        return lambda: rows
+    def send(self, statement: ClauseElement, /, **values: Any) -> Callable[[], Rows]:
+        """Like `rows`, but without waiting. Call what it returns to get the rows, even after the commit.
+
+        On PostgreSQL the statement travels with the next one that is waited for, and its error is raised there.
+        """
+        return self.database.send(self.connection, statement, values)
 
     def insert(self, table: Table, values: Mapping[str, Any] | list[dict[str, Any]]) -> None:
-        """Insert row by row. psycopg would send a batch as a pipeline, in which a frozen writer never times out."""
         for row in values if isinstance(values, list) else [values]:
-            self.rows(_insert(table), **row)
+            self.send(_insert(table), **row)
 
     def update(self, table: Table, id: str, values: Mapping[str, Any]) -> None:
-        self.rows(_update(table), the_id=id, **values)
+        self.send(_update(table), the_id=id, **values)
 
     def get(self, table: Table, id: str) -> dict[str, Any]:
         return self.one(table, _select(table), id)

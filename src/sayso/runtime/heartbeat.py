@@ -46,10 +46,9 @@ class Heartbeat(threading.Thread):
                 self._stopped.wait(BEAT_SECONDS)
 
     def _beat(self, session: Connection) -> None:
-        jobs.announce(session, self._worker, self._queues)
         steady_since = last = time.monotonic()
         while not self._stopped.is_set():
-            jobs.beat(session, self._worker)
+            jobs.beat(session, self._worker, self._queues, lock=self._database.keeps_sessions)
             now = time.monotonic()
             # What kept this runner from the database may have kept the others too, so they get time to return.
             if now - last > SILENT_SECONDS / 2:

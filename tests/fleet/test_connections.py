@@ -1,0 +1,163 @@
+"""What stands between sayso and PostgreSQL: a proxy that fails, and PgBouncer."""
+
+import asyncio
+import time
+
+import psycopg
+import pytest
+from sqlalchemy import column, text
+
+import sayso
+from sayso.ledger import Ledger, checkpoints, postgres_connection, tables
+from sayso.ledger.ledger import DuplicateRow, UncertainCommit
+from sayso.runtime import ledger_of
+from tests.fleet.conftest import clerks, orders
+from tests.postgres import pgbouncer
+from tests.proxy import Proxy
+
+SLEEP = text("SELECT pg_sleep(:seconds) AS slept").columns(column("slept"))
+SHOW = text("SELECT current_setting(:name) AS value").columns(column("value"))
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(postgres_connection, "SILENT_SECONDS", 0.5)
+
+
+def query(db, statement):
+    with psycopg.connect(db, autocommit=True) as connection:
+        cursor = connection.execute(statement)
+        return cursor.description and cursor.fetchall()
+
+
+def store(tx, value=b"x"):
+    tx.lock("t")
+    checkpoints.write(tx, "t", "", {"key": value})
+
+
+async def pay(runtime, name):
+    paused = await runtime.wait((await runtime.start("clerk", orders(5, name=name))).id)
+    await runtime.decide(paused.pauses[0].id, sayso.Approve())
+    return (await runtime.wait(paused.id)).status
+
+
+async def test_runs_go_on_when_a_proxy_stops_forwarding_on_open_connections(
+    postgres_db, fleet, impatient, caplog
+):
+    with Proxy(postgres_db) as proxy:
+        async with clerks(proxy.url, "all") as runtime:
+            assert await pay(runtime, "a") == "done"
+            proxy.stall()
+            assert await pay(runtime, "b") == "done"
+            await ledger_of(runtime).check_ready()
+            proxy.stall()  # and the process can still shut down
+    assert len(fleet.paid()) == 2
+    assert "has stopped answering" in caplog.text
+
+
+@pytest.mark.parametrize("brief", [True, False])
+@pytest.mark.parametrize(("fault", "stored"), [("stalled", 0), ("deaf", 1)])
+async def test_a_commit_that_gets_no_answer_is_uncertain_and_is_not_sent_again(
+    postgres_db, impatient, fault, stored, brief
+):
+    with Proxy(postgres_db) as proxy:
+        proxy.on_request = lambda client, data: b"7468652d6c617374" in data and setattr(client, fault, True)
+
+        def work(tx):
+            checkpoints.read(tx, "t", "")
+            store(tx, b"the-last")
+
+        async with Ledger.open(proxy.url) as ledger:
+            with pytest.raises(UncertainCommit):
+                await ledger.write(work, brief=brief)
+        assert query(postgres_db, "SELECT count(*) FROM sayso_checkpoints") == [(stored,)]
+
+
+async def test_a_write_that_is_refused_along_with_its_commit_is_known_to_have_failed(postgres_db):
+    def work(tx):
+        checkpoints.read(tx, "t", "")
+        tx.insert(tables.checkpoints, [{"thread": "t", "graph": "", "key": "same", "value": b""}] * 2)
+
+    async with Ledger.open(postgres_db) as ledger:
+        with pytest.raises(DuplicateRow):
+            await ledger.write(work, brief=True)
+        assert await ledger.read(lambda tx: checkpoints.read(tx, "t", "")) == {}
+        await ledger.write(store, brief=True)
+
+
+async def test_a_connection_that_broke_while_idle_costs_no_write(postgres_db):
+    with Proxy(postgres_db) as proxy:
+        async with Ledger.open(proxy.url) as ledger:
+            await ledger.write(store, brief=True)
+            proxy.cut()
+            await ledger.write(lambda tx: store(tx, b"after"), brief=True)
+    assert query(postgres_db, "SELECT value FROM sayso_checkpoints") == [(b"after",)]
+
+
+async def test_a_batch_larger_than_the_sockets_buffers_goes_both_ways_at_once(postgres_db):
+    big = b"x" * 2_000_000
+    back = tables.checkpoints.select()
+
+    def work(tx):
+        store(tx, big)
+        first = tx.send(back)
+        store(tx, big + b"y")
+        return [rows[0]["value"] for rows in (tx.rows(back), first())]
+
+    async with Ledger.open(postgres_db) as ledger:
+        assert await ledger.write(work, brief=True) == [big + b"y", big]
+
+
+@pytest.fixture(params=["directly", "through PgBouncer"])
+def either_way(request, postgres_db):
+    if request.param == "directly":
+        yield postgres_db
+    else:
+        with pgbouncer(postgres_db) as url:
+            yield url
+
+
+async def test_a_slow_statement_is_waited_for_and_holds_up_nothing_else(either_way, impatient):
+    async with Ledger.open(either_way) as ledger:
+        slow = asyncio.create_task(ledger.write(lambda tx: tx.rows(SLEEP, seconds=1.5), brief=True))
+        await ledger.write(store, brief=True)
+        await slow
+
+
+async def test_a_process_that_freezes_between_two_batches_loses_its_locks(either_way, postgres_db):
+    def frozen(tx):
+        store(tx)
+        assert tx.rows(SHOW, name="idle_in_transaction_session_timeout") == [{"value": "10s"}]
+        tx.send(text("SET LOCAL idle_in_transaction_session_timeout = 50"))()
+        while query(postgres_db, "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND granted"):
+            time.sleep(0.02)
+
+    async with Ledger.open(either_way) as ledger:
+        with pytest.raises(sayso.LedgerError):
+            await ledger.write(frozen, brief=True)
+    assert query(postgres_db, "SELECT count(*) FROM sayso_checkpoints") == [(0,)]
+
+
+async def test_no_commit_skips_the_disk_even_where_that_is_the_default(either_way, postgres_db):
+    [(name,)] = query(postgres_db, "SELECT current_database()")
+    query(postgres_db, f"ALTER DATABASE {name} SET synchronous_commit = off")
+    async with Ledger.open(either_way) as ledger:
+        assert await ledger.write(lambda tx: tx.rows(SHOW, name="synchronous_commit")) == [{"value": "on"}]
+
+
+async def test_two_ledgers_in_two_schemas_share_a_pooler_in_transaction_mode(blank_postgres_db, fleet):
+    query(blank_postgres_db, "CREATE SCHEMA one; CREATE SCHEMA two")
+    with pgbouncer(blank_postgres_db) as url:
+        one, two = (f"{url}&options=-csearch_path%3D{schema}" for schema in ("one", "two"))
+        async with clerks(one) as api, clerks(one, "all"), clerks(two, "all") as other:
+            paying = [
+                pay(runtime, f"{n}-{m}-") for n, runtime in enumerate((api, other)) for m in range(3 + n)
+            ]
+            assert await asyncio.gather(*paying) == ["done"] * 7
+            assert [len(await each.runs()) for each in (api, other)] == [3, 4]
+        # Whoever gets these connections next finds nothing of sayso's on them.
+        for _ in range(3):
+            assert query(url, "SHOW search_path") == [('"$user", public',)]
+        assert query(url, "SELECT objid FROM pg_locks WHERE locktype = 'advisory'") == []
+    assert len(fleet.paid()) == 7
+    assert query(blank_postgres_db, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == []
