@@ -7,6 +7,7 @@ import pytest
 from sayso import Policy
 from sayso.hooks.starter import starter
 from sayso.ledger import Ledger
+from sayso.ledger.database import connect
 from sayso.notify.address import save_token
 from sayso.policy.explain import explain, tools_named_in
 
@@ -220,7 +221,7 @@ def test_file_tools_read_the_project_unasked_and_the_rest_asks(policy, then, too
 def test_the_owners_token_is_denied_to_file_tools_and_commands(policy, home, monkeypatch, data):
     if data:
         monkeypatch.setenv("XDG_DATA_HOME", str(home / data))
-    save_token(Ledger(home / "ledger.db"), "secret")
+    save_token(Ledger(connect(home / "ledger.db")), "secret")
     (token,) = home.rglob("*.token")
     (home / "app/innocent").symlink_to(token)
     short = f"~/{token.relative_to(home)}"
