@@ -90,6 +90,15 @@ def test_a_file_saved_on_windows_reads_the_same_and_utf_16_is_named(project):
         Config(project.file)
 
 
+def test_a_word_from_a_fixed_list_is_read_in_any_letter_case(project):
+    settings = SETTINGS.replace("[agents.support]", '[agents.support]\ntemplate = "React-Critic "')
+    project.file.write_text(settings + 'default = "Ask"\nrules = [{ tool = "refund", then = "DENY" }]')
+    policy = Config(project.file).policy("support")
+    assert (policy.default, policy.rules[0].then) == ("ask", "deny")
+    assert project("check").status == 0
+    assert project("runs", "--status", "Done").status == project("inbox", "--sort", "Newest").status == 0
+
+
 def test_variables_are_read_only_where_they_are_needed(project, monkeypatch):
     monkeypatch.setenv("SHOP", "the ${shop}")
     project.file.write_text(

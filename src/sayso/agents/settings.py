@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from sayso import limits
 from sayso.errors import ConfigError, quoted, suggest
 from sayso.policy import Policy
+from sayso.policy.table import keyword
 from sayso.records import AgentInfo, ToolInfo
 
 if TYPE_CHECKING:
@@ -78,6 +79,7 @@ class AgentSettings:
     """Inputs that a front end offers to try."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "template", keyword(self.template))
         if problems := dict(_mistyped(self)) or dict(_mismatched(self)):
             lines = (f"Agent {quoted(self.name)}: {path}: {problem}" for path, problem in problems.items())
             raise ConfigError("\n".join(lines), fields=problems)

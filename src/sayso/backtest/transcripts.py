@@ -13,6 +13,7 @@ from sayso.errors import Invalid
 from sayso.limits import CONTEXT_SIZE, check_json, mend
 from sayso.policy import Price
 from sayso.policy.prices import measure
+from sayso.policy.table import keyword
 from sayso.records import Action, Call
 from sayso.tools.schema import check_shape
 
@@ -44,7 +45,7 @@ class _Usage(BaseModel):
 class _Message(BaseModel):
     role: Annotated[
         Literal["system", "developer", "user", "assistant", "tool", "function"],
-        BeforeValidator(lambda role: role.strip().lower() if isinstance(role, str) else role),
+        BeforeValidator(keyword),
     ]
     content: Any = None
     tool_calls: list[_ToolCall] | None = None

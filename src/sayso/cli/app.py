@@ -154,7 +154,7 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-app = typer.Typer(cls=Commands, **SETTINGS)
+app = typer.Typer(cls=Commands, context_settings={"token_normalize_func": str.lower}, **SETTINGS)
 
 
 @app.callback(

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from sayso.errors import quoted, suggest
 from sayso.policy.durations import Duration
@@ -12,7 +12,7 @@ from sayso.policy.expression import compiled
 from sayso.policy.functions import Function, name_of, parameters
 from sayso.policy.names import Names
 from sayso.policy.paths import check_path_pattern
-from sayso.policy.table import Table
+from sayso.policy.table import Table, keyword
 from sayso.policy.verdict import Then
 from sayso.records import Escalation, Review, Usage
 
@@ -47,7 +47,7 @@ class Rule(Table):
     """Looks up what the reviewer needs to know, as a dict. It is called again just before the call starts."""
     when: str | Function | None = None
     """CEL over `args`, `facts`, `context` and `usage`, or a function that returns a bool."""
-    then: Then = "ask"
+    then: Annotated[Then, BeforeValidator(keyword)] = "ask"
     reason: str | None = None
     reviewers: Names = ()
     """Only members of these groups decide, and never whoever started the run."""

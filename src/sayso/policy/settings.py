@@ -12,7 +12,7 @@ from sayso.policy.names import Names
 from sayso.policy.paths import in_home
 from sayso.policy.prices import Price
 from sayso.policy.rule import Rule
-from sayso.policy.table import Table
+from sayso.policy.table import Table, keyword
 from sayso.policy.verdict import RECENT, Then
 
 
@@ -44,7 +44,7 @@ class Budget(Table):
 
 
 class PolicySettings(Table):
-    default: Then = "allow"
+    default: Annotated[Then, BeforeValidator(keyword)] = "allow"
     """Applies only where no list and no rule matches."""
     allow: Names = ()
     ask: Names = ()

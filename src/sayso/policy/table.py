@@ -17,6 +17,11 @@ _PROBLEMS = {
 }
 
 
+def keyword(word: Any) -> Any:
+    """One of a fixed list of words, however it was typed: " Ask" is "ask". What is not text is left as it is."""
+    return word.strip().lower() if isinstance(word, str) else word
+
+
 class Table(BaseModel):
     """Frozen settings. A bad one raises `ConfigError`, whose `fields` are keyed by its dotted path."""
 
