@@ -50,6 +50,10 @@ PATH_LOOKUPS = 10_000
 """Paths that are resolved, and names that globs are tried on, for one call."""
 PAUSES_AT_ONCE = 200
 """Pauses that are decided together."""
+SEARCH_SIZE = 200
+"""Characters in the text that is searched for."""
+SEARCHED_SIZE = 10_000
+"""Characters at the start of each input, answer, set of arguments, result or note in which a search finds words."""
 CALLS_PER_REPLY = 256
 WORKER_DEPTH = 16
 

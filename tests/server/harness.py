@@ -24,6 +24,7 @@ PEOPLE = {
     "finance-1": (["start", "review"], ["Finance"]),
     "finance-2": (["review"], ["finance"]),
     "caller": (["caller"], []),
+    "auditor": (["auditor"], []),
     "prometheus": (["metrics"], []),
 }
 

@@ -16,40 +16,41 @@ from tests.server.harness import Client, Site, refusal, served, shop
 
 # Each request is about a run of customer-1 whose refund waits for finance.
 ROLES = """
-                                    nobody caller prometheus customer-1 customer-2 ops finance-1 finance-2 admin
-GET    /healthz                        200    200        200        200        200 200       200       200   200
-GET    /readyz                         200    200        200        200        200 200       200       200   200
-GET    /metrics                        401    403        200        403        403 403       403       403   200
-GET    /api/me                         401    403        403        200        200 200       200       200   200
-GET    /api/agents                     401    403        403        200        200 200       200       200   200
-GET    /api/runs                       401    403        403        200        200 200       200       200   200
-GET    /api/runs/{id}                  401    403        403        200        404 404       200       200   200
-GET    /api/runs/{id}/calls            401    403        403        200        404 404       200       200   200
-GET    /api/runs/{id}/events           401    403        403        200        404 404       200       200   200
-GET    /api/threads                    401    403        403        200        200 200       200       200   200
-GET    /api/threads/{id}               401    403        403        200        404 404       200       200   200
-GET    /api/threads/{id}/messages      401    403        403        200        404 404       200       200   200
-GET    /api/pauses                     401    403        403        200        200 200       200       200   200
-GET    /api/pauses/{id}                401    403        403        200        404 404       200       200   200
-GET    /api/events                     401    403        403        200        404 404       200       200   200
-GET    /api/export                     401    403        403        200        200 200       200       200   200
-GET    /api/stats                      401    403        403        200        200 200       200       200   200
-POST   /api/pauses/decisions           401    403        403        200        200 200       200       200   200
-POST   /api/runs                       401    403        403        201        201 403       201       403   201
-POST   /api/agents/{name}/ag-ui        401    403        403        200        200 403       200       403   200
-POST   /api/runs/{id}/resume           401    403        403        200        404 403       403       403   200
-POST   /api/runs/{id}/switches         401    403        403        200        404 403       403       403   200
-POST   /api/runs/{id}/abort            401    403        403        200        404 403       403       403   200
-POST   /api/pauses/{id}/preview        401    403        403        403        403 403       200       200   403
-POST   /api/pauses/{id}/decision       401    403        403        403        403 403       200       200   403
-POST   /api/calls                      401    404        403        403        403 403       403       403   404
-GET    /api/calls/{id}                 401    404        403        403        403 403       403       403   404
-POST   /api/calls/{id}/claim           401    404        403        403        403 403       403       403   404
-POST   /api/calls/{id}/renew           401    404        403        403        403 403       403       403   404
-POST   /api/calls/{id}/result          401    404        403        403        403 403       403       403   404
-GET    /api/pauses/{id}/patterns       401    403        403        200        404 404       200       200   200
-DELETE /api/threads/{id}/allowances    401    403        403        200        404 404       200       200   200
-DELETE /api/threads/{id}               401    403        403        403        403 403       403       403   204
+                                    nobody caller prometheus customer-1 customer-2 ops finance-1 finance-2 admin auditor
+GET    /healthz                        200    200        200        200        200 200       200       200   200     200
+GET    /readyz                         200    200        200        200        200 200       200       200   200     200
+GET    /metrics                        401    403        200        403        403 403       403       403   200     403
+GET    /api/me                         401    403        403        200        200 200       200       200   200     200
+GET    /api/agents                     401    403        403        200        200 200       200       200   200     200
+GET    /api/runs                       401    403        403        200        200 200       200       200   200     200
+GET    /api/runs/agents                401    403        403        200        200 200       200       200   200     200
+GET    /api/runs/{id}                  401    403        403        200        404 404       200       200   200     200
+GET    /api/runs/{id}/calls            401    403        403        200        404 404       200       200   200     200
+GET    /api/runs/{id}/events           401    403        403        200        404 404       200       200   200     200
+GET    /api/threads                    401    403        403        200        200 200       200       200   200     200
+GET    /api/threads/{id}               401    403        403        200        404 404       200       200   200     200
+GET    /api/threads/{id}/messages      401    403        403        200        404 404       200       200   200     200
+GET    /api/pauses                     401    403        403        200        200 200       200       200   200     200
+GET    /api/pauses/{id}                401    403        403        200        404 404       200       200   200     200
+GET    /api/events                     401    403        403        200        404 404       200       200   200     200
+GET    /api/export                     401    403        403        200        200 200       200       200   200     200
+GET    /api/stats                      401    403        403        200        200 200       200       200   200     200
+POST   /api/pauses/decisions           401    403        403        200        200 200       200       200   200     403
+POST   /api/runs                       401    403        403        201        201 403       201       403   201     403
+POST   /api/agents/{name}/ag-ui        401    403        403        200        200 403       200       403   200     403
+POST   /api/runs/{id}/resume           401    403        403        200        404 403       403       403   200     403
+POST   /api/runs/{id}/switches         401    403        403        200        404 403       403       403   200     403
+POST   /api/runs/{id}/abort            401    403        403        200        404 403       403       403   200     403
+POST   /api/pauses/{id}/preview        401    403        403        403        403 403       200       200   403     403
+POST   /api/pauses/{id}/decision       401    403        403        403        403 403       200       200   403     403
+POST   /api/calls                      401    404        403        403        403 403       403       403   404     403
+GET    /api/calls/{id}                 401    404        403        403        403 403       403       403   404     403
+POST   /api/calls/{id}/claim           401    404        403        403        403 403       403       403   404     403
+POST   /api/calls/{id}/renew           401    404        403        403        403 403       403       403   404     403
+POST   /api/calls/{id}/result          401    404        403        403        403 403       403       403   404     403
+GET    /api/pauses/{id}/patterns       401    403        403        200        404 404       200       200   200     200
+DELETE /api/threads/{id}/allowances    401    403        403        200        404 404       200       200   200     403
+DELETE /api/threads/{id}               401    403        403        403        403 403       403       403   204     403
 """
 CALL_BODIES = {
     "calls": {"agent": "shop", "name": "refund", "args": {}},

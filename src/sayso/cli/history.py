@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sayso.cli.command_line import CommandLine
+from sayso.cli.filters import filtered, with_whole_ids
 from sayso.cli.options import By, ThreadId
-from sayso.records import Page, Pause, PauseOrder, ReasonKind, RunStatus
+from sayso.ledger.search import RunFilter
+from sayso.records import Page, Pause, PauseOrder, ReasonKind
 from sayso.terminal import wording
 from sayso.terminal.text import literal, one_line, relative, short, table, trail
 
@@ -54,35 +56,33 @@ async def inbox(
             agent=agent, thread=thread, name=name, reason=reason, sort=sort, limit=limit, cursor=cursor
         )
     listed = "\n\n".join("\n".join(_pause_lines(each)) for each in page)
-    cli.emit(page, listed + _more(page) or "Nothing is waiting.")
+    cli.emit(page, listed + more(page) or "Nothing is waiting.")
 
 
-async def runs(
-    cli: CommandLine,
-    status: Annotated[
-        RunStatus | None, typer.Option("--status", metavar="STATUS", help="Only those with this status.")
-    ] = None,
-    agent: OfAgent = None,
-    thread: OfThread = None,
-    limit: Limit = 50,
-    cursor: Cursor = None,
-) -> None:
-    """List runs, newest first."""
+@filtered
+async def runs(cli: CommandLine, wanted: RunFilter, limit: Limit = 50, cursor: Cursor = None) -> None:
+    """List runs, newest first. A run has to meet every filter that is given."""
     async with reader(cli) as runtime:
-        thread = None if thread is None else await runtime.find("thread", thread)
-        page = await runtime.runs(status=status, agent=agent, thread=thread, limit=limit, cursor=cursor)
-    rows = [("RUN", "THREAD", "AGENT", "STATUS", "STARTED", "INPUT")] + [
+        page = await runtime.runs(**vars(await with_whole_ids(runtime, wanted)), limit=limit, cursor=cursor)
+    rows = [("RUN", "THREAD", "AGENT", "STATUS", "DECISIONS", "STARTED", "INPUT")] + [
         (
             short(run.id),
             short(run.thread),
             one_line(run.agent),
             run.status,
+            ",".join(run.decisions) or "-",
             relative(run.created_at),
             literal(run.input, 50),
         )
         for run in page
     ]
-    cli.emit(page, table(rows) + _more(page) if page else "There are no runs.")
+    cli.emit(page, table(rows) + more(page) if page else no_runs(wanted))
+
+
+def no_runs(wanted: RunFilter) -> str:
+    if wanted.text:
+        return "No run matches. --text finds only whole words."
+    return "There are no runs." if wanted == RunFilter() else "No run matches."
 
 
 async def forget(
@@ -129,7 +129,7 @@ def _show_card(cli: CommandLine, pause: Pause) -> None:
         show_card(plain_console(), pause)
 
 
-def _more(page: Page[Any]) -> str:
+def more(page: Page[Any]) -> str:
     return f"\n\nThere are more: add --cursor {page.next}" if page.next else ""
 
 

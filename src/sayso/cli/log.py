@@ -1,23 +1,46 @@
 """`sayso log`: prints what a run proposed, who decided what, and what ran."""
 
 from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
 
 from sayso.cli.command_line import CommandLine
-from sayso.cli.history import reader
-from sayso.cli.options import RunId
+from sayso.cli.filters import filtered, with_whole_ids
+from sayso.cli.history import Cursor, Limit, more, no_runs, reader
+from sayso.ledger.search import RunFilter
 from sayso.records import Call, Page, Pause, Run
+from sayso.runtime import Runtime
 from sayso.terminal import wording
 from sayso.terminal.text import label, literal, moment, one_line, short, spell, trail
 
 
-async def log(cli: CommandLine, run: RunId) -> None:
-    """Show a run's calls in order: what was proposed, why it paused, who decided what, and what ran."""
+@filtered
+async def log(
+    cli: CommandLine,
+    wanted: RunFilter,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="A run's id, or its start.")] = None,
+    limit: Limit = 10,
+    cursor: Cursor = None,
+) -> None:
+    """Show a run's calls in order: what was proposed, why it paused, who decided what, and what ran.
+
+    Without RUN, it shows the runs that meet the filters, newest first.
+    """
     async with reader(cli) as runtime:
-        found = await runtime.run(await runtime.find("run", run))
-        calls = await runtime.calls(found.id)
-        asked: dict[str, list[Pause]] = {}
-        for pause in await runtime.pauses(found.id, status=None):
-            asked.setdefault(pause.call.id, []).append(pause)
+        wanted = await with_whole_ids(runtime, wanted, run)
+        page = await runtime.runs(**vars(wanted), limit=limit, cursor=cursor)
+        logs = [await _log_of(runtime, found) for found in page]
+    text = "\n\n\n".join(text for _, text in logs) + more(page)
+    cli.emit(Page((item for items, _ in logs for item in items), page.next), text or no_runs(wanted))
+
+
+async def _log_of(runtime: Runtime, found: Run) -> tuple[list[dict[str, Any]], str]:
+    """The run's calls for --json, and its log as text."""
+    calls = await runtime.calls(found.id)
+    asked: dict[str, list[Pause]] = {}
+    for pause in await runtime.pauses(found.id, status=None):
+        asked.setdefault(pause.call.id, []).append(pause)
     items = [
         call.to_json()
         | {"pauses": [each.model_dump(mode="json", exclude={"call"}) for each in asked.get(call.id, [])]}
@@ -28,7 +51,7 @@ async def log(cli: CommandLine, run: RunId) -> None:
         for number, call in enumerate(calls, 1)
         for line in _call_lines(number, call, asked.get(call.id, []))
     ]
-    cli.emit(Page(items), "\n".join([*_opening(found), *lines, "", _ending(found)]))
+    return items, "\n".join([*_opening(found), *lines, "", _ending(found)])
 
 
 def _opening(run: Run) -> Iterator[str]:

@@ -32,7 +32,9 @@ async def create(
 ) -> None:
     """Create a token and print it, this once. Repeat --role and --group, or separate them with commas."""
     who = Identity(name, _split(role or ["start", "review"]), _split(group or []))
-    roles = [each for each in who.roles if "admin" not in who.roles or each in ("admin", "delegate")]
+    roles = [
+        each for each in who.roles if "admin" not in who.roles or each in ("admin", "delegate", "auditor")
+    ]
     lifetime = None if expires_after is None else duration(expires_after, "--expires-after")
     async with Ledger.open(cli.db) as ledger:
         token, secret = await ledger.write(lambda tx: tokens.add(tx, who.name, roles, who.groups, lifetime))

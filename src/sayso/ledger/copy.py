@@ -13,7 +13,7 @@ from sayso.ledger.transaction import Tx, as_dict
 BATCH = 200
 
 _runs = tables.runs.c
-_TABLES = tables.metadata.sorted_tables
+_TABLES = [each for each in tables.metadata.sorted_tables if each not in tables.DERIVED]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import select
 
 from sayso.ledger import tables, threads
+from sayso.ledger.search import index
 from sayso.ledger.transaction import Tx
 
 _calls, _pauses, _runs = tables.calls.c, tables.pauses.c, tables.runs.c
@@ -39,3 +40,4 @@ def erase(tx: Tx, thread: str, by: str) -> None:
 
     asked = select(_pauses.id).where(_pauses.thread == thread)
     tx.execute(tables.decisions.update().where(tables.decisions.c.pause.in_(asked)).values(content={}))
+    index.rebuild(tx, thread)

@@ -7,6 +7,7 @@ from sqlalchemy import Select, exists, or_, select
 
 from sayso.ledger import tables
 from sayso.ledger.ledger import Ledger
+from sayso.ledger.search import index
 from sayso.ledger.transaction import Tx
 
 BATCH = 50
@@ -36,6 +37,7 @@ def _delete(tx: Tx, ids: list[str], before: datetime) -> int:
         tx.lock(id)
     # One of them may have been continued since it was listed.
     ids = list(tx.execute(_ended(before).where(_threads.id.in_(ids))).scalars())
+    index.remove(tx, ids)
     runs = select(_runs.id).where(_runs.thread.in_(ids))
     pauses = select(_pauses.id).where(_pauses.thread.in_(ids))
     tx.execute(tables.events.delete().where(tables.events.c.run.in_(runs)))

@@ -117,14 +117,18 @@ def record(tx: Tx, id: str) -> Run:
     return Run.model_validate(tx.get(tables.runs, id) | {"pauses": pauses.open_in(tx, [id])})
 
 
-def page(tx: Tx, where: Where, limit: int | None = None, cursor: str | None = None) -> Page[Run]:
+def page(
+    tx: Tx, where: Where, limit: int | None = None, cursor: str | None = None, *, newest_first: bool = True
+) -> Page[Run]:
     def build(rows: list[dict[str, Any]]) -> list[Run]:
         waiting: dict[str, list[Pause]] = {row["id"]: [] for row in rows}
         for pause in pauses.open_in(tx, [row["id"] for row in rows if row["status"] in statuses.UNFINISHED]):
             waiting[pause.run].append(pause)
         return [Run.model_validate(row | {"pauses": waiting[row["id"]]}) for row in rows]
 
-    return tx.page(tables.runs.select().where(*where), tables.runs, build, limit, cursor, newest_first=True)
+    return tx.page(
+        tables.runs.select().where(*where), tables.runs, build, limit, cursor, newest_first=newest_first
+    )
 
 
 def count_open_external(tx: Tx, caller: str) -> int:

@@ -228,3 +228,39 @@ notices = _table(
     Index("sayso_notices_target", "pause", "target", unique=True),
     Index("sayso_notices_due", "due_at"),
 )
+
+# The tables below are worked out from the others, behind the writers. Emptied together, they fill again.
+summaries = Table(
+    "sayso_summaries",
+    metadata,
+    Column("name", Text, primary_key=True),
+    *_required(BigInteger, "position"),
+    *_optional(Json, "value"),
+)
+
+# The search index: see `ledger/search/index.py`. It names a run by its `seq`.
+search_terms = Table(
+    "sayso_search_terms",
+    metadata,
+    Column("block", BigInteger, primary_key=True),
+    Column("term", LargeBinary, primary_key=True),
+    *_required(LargeBinary, "runs"),
+    sqlite_with_rowid=False,
+)
+
+# The terms that each batch has added to a run, by which `forget` and `prune` find what to take out.
+search_added = _table(
+    "search_added",
+    Column("run", BigInteger, nullable=False, index=True),
+    *_required(LargeBinary, "terms"),
+)
+
+search_spans = Table(
+    "sayso_search_spans",
+    metadata,
+    Column("span", BigInteger, primary_key=True, autoincrement=False),
+    *_required(BigInteger, "earliest", "latest"),
+    sqlite_with_rowid=False,
+)
+
+DERIVED = (summaries, search_terms, search_added, search_spans)

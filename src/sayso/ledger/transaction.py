@@ -132,12 +132,8 @@ class Tx:
     ) -> Page[T]:
         """Up to `limit` rows past `cursor`. `query` has to select the table's `seq`."""
         seq = table.c.seq
-        if limit is not None and not 1 <= limit <= 10**9:
-            raise Invalid("limit must be between 1 and 1,000,000,000.", fields={"limit": "is out of range"})
+        check_page(limit, cursor)
         if cursor is not None:
-            if not re.fullmatch("[0-9]{1,18}", cursor):
-                problem = "must be the `next` of an earlier page"
-                raise Invalid(f"The cursor {problem}.", fields={"cursor": problem})
             query = query.where(seq < int(cursor) if newest_first else seq > int(cursor))
         query = query.order_by(seq.desc() if newest_first else seq).limit(limit and limit + 1)
         rows = [as_dict(row) for row in self.execute(query)]
@@ -151,6 +147,14 @@ class Tx:
 
     def last_event(self) -> int:
         return int(self.rows(_LAST_EVENT)[0]["seq"])
+
+
+def check_page(limit: int | None, cursor: str | None) -> None:
+    if limit is not None and not 1 <= limit <= 10**9:
+        raise Invalid("limit must be between 1 and 1,000,000,000.", fields={"limit": "is out of range"})
+    if cursor is not None and not re.fullmatch("[0-9]{1,18}", cursor):
+        problem = "must be the `next` of an earlier page"
+        raise Invalid(f"The cursor {problem}.", fields={"cursor": problem})
 
 
 def _noun(table: Table) -> str:

@@ -2,15 +2,17 @@
 
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from sqlalchemy import Column, ColumnElement
 
 from sayso import limits
-from sayso.errors import Invalid, SaysoError, quoted, suggest
-from sayso.ledger import Ledger, Tx, calls, evidence, messages, pauses, runs, stats, tables, threads
+from sayso.errors import Invalid, SaysoError
+from sayso.ledger import Ledger, Tx, calls, evidence, messages, pauses, runs, search, stats, tables, threads
+from sayso.ledger.search.filters import Moment, RunFilter, one_of
 from sayso.records import (
     Call,
+    DecisionType,
     Message,
     Page,
     Pause,
@@ -34,16 +36,9 @@ def equal(*pairs: tuple[Column[Any], str | None]) -> list[ColumnElement[bool]]:
     return [column == value for column, value in pairs if value is not None]
 
 
-def _one_of(value: str | None, choices: Any, what: str) -> str | None:
-    if value is not None and value not in get_args(choices):
-        problem = f"{quoted(value)} is not a {what}.{suggest(value, get_args(choices))}"
-        raise Invalid(problem, fields={what: problem})
-    return value
-
-
 def run_filter(status: str | None, agent: str | None, thread: str | None) -> list[ColumnElement[bool]]:
     return equal(
-        (_runs.status, _one_of(status, RunStatus, "status")), (_runs.agent, agent), (_runs.thread, thread)
+        (_runs.status, one_of(status, RunStatus, "status")), (_runs.agent, agent), (_runs.thread, thread)
     )
 
 
@@ -56,13 +51,13 @@ def pause_filter(
     reason: str | None,
 ) -> list[ColumnElement[bool]]:
     where = equal(
-        (_pauses.status, _one_of(status, PauseStatus, "status")),
+        (_pauses.status, one_of(status, PauseStatus, "status")),
         (_pauses.run, run),
         (_pauses.thread, thread),
         (_runs.agent, agent),
         (tables.calls.c.name, name),
     )
-    if reason := _one_of(reason, ReasonKind, "reason"):
+    if reason := one_of(reason, ReasonKind, "reason"):
         where.append(pauses.lists(_pauses.reason_kinds, reason))
     return where
 
@@ -105,15 +100,37 @@ class History:
     async def runs(
         self,
         *,
+        run: str | None = None,
         status: RunStatus | None = None,
         agent: str | None = None,
         thread: str | None = None,
+        tool: str | None = None,
+        decision: DecisionType | None = None,
+        decider: str | None = None,
+        text: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
         limit: int | None = None,
         cursor: str | None = None,
     ) -> Page[Run]:
-        """Newest first."""
-        where = run_filter(status, agent, thread)
-        return await self._ledger.read(lambda tx: runs.page(tx, where, limit, cursor))
+        """The runs that meet every filter that is given, newest first.
+
+        `tool`, `decision` and `decider` speak of the same decision on the same call. `text` lists whole words
+        that the run must hold. `since` and `until` bound its start, and are in UTC unless they name a zone.
+        """
+        wanted = RunFilter.of(
+            run=run,
+            status=status,
+            agent=agent,
+            thread=thread,
+            tool=tool,
+            decision=decision,
+            decider=decider,
+            text=text,
+            since=since,
+            until=until,
+        )
+        return await search.find(self._ledger, wanted, limit=limit, cursor=cursor)
 
     async def pauses(
         self,
@@ -130,7 +147,7 @@ class History:
     ) -> Page[Pause]:
         """The inbox. `status=None` adds the closed pauses, with their decisions."""
         where = pause_filter(status, run, thread, agent, name, reason)
-        _one_of(sort, PauseOrder, "sort")
+        one_of(sort, PauseOrder, "sort")
         return await self._ledger.read(lambda tx: pauses.page(tx, where, limit, cursor, sort=sort))
 
     async def stats(self, *, agent: str | None = None, since: datetime | None = None) -> Stats:

@@ -115,6 +115,7 @@ class Runtime(History):
             await self._runner.start()
             await upkeep.expire_overdue(ledger)
             stack.callback(asyncio.create_task(upkeep.keep_deadlines(ledger)).cancel)
+            stack.callback(asyncio.create_task(upkeep.keep_summaries(ledger)).cancel)
             self._stack = stack.pop_all()
         return self
 

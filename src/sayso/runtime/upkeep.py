@@ -1,4 +1,4 @@
-"""The background work of an open `Runtime`: it enforces deadlines, and shuts down cleanly on SIGTERM."""
+"""The background work of an open `Runtime`: deadlines, the search index, and a clean shutdown on SIGTERM."""
 
 import asyncio
 import logging
@@ -10,11 +10,13 @@ from functools import partial
 
 from sayso.errors import LedgerError
 from sayso.gate import endings, lifecycle
-from sayso.ledger import Ledger, Tx, calls, pauses
+from sayso.ledger import Ledger, Tx, calls, pauses, waits
+from sayso.ledger.search import index
 
 logger = logging.getLogger("sayso")
 
 DEADLINE_SECONDS = 0.5
+SUMMARY_SECONDS = 5.0
 
 
 async def expire_overdue(ledger: Ledger) -> None:
@@ -44,6 +46,17 @@ async def keep_deadlines(ledger: Ledger) -> None:
         await asyncio.sleep(DEADLINE_SECONDS)
         try:
             await expire_overdue(ledger)
+        except LedgerError as error:
+            logger.debug("%s", error)
+
+
+async def keep_summaries(ledger: Ledger) -> None:
+    """Bring the search index and the totals of the metrics up to date, in batches, so that no step has to."""
+    while True:
+        await asyncio.sleep(SUMMARY_SECONDS)
+        try:
+            await waits.catch_up(ledger)
+            await index.catch_up(ledger)
         except LedgerError as error:
             logger.debug("%s", error)
 

@@ -9,7 +9,8 @@ from fastapi import Depends, Query, Request, Security
 from fastapi.security import HTTPBearer
 from sqlalchemy import Table
 
-from sayso.ledger import Ledger, Tx
+from sayso.ledger import Ledger, Tx, search
+from sayso.records import Page, Run
 from sayso.runtime import Runtime, ledger_of, people_of
 from sayso.server import bounds
 from sayso.server.credentials import Credentials
@@ -48,7 +49,7 @@ class Access:
             require(self.who, "delegate")
             person = people_of(self.runtime).named(on_behalf_of, via=self.who.name)
             self.who, self.via = Identity(person.name, ["review"], person.groups), person.via
-        self.scope = AccessScope(self.who)
+        self.scope = AccessScope(self.who, reading=_only_reads(request))
 
     @property
     def ledger(self) -> Ledger:
@@ -61,6 +62,27 @@ class Access:
         """The id of the thread that this thread, run or pause is in. Raises `NotFound` if they may not see it."""
         return await self.read(lambda tx: self.scope.thread_of(tx, table, id))
 
+    async def find_runs(
+        self, wanted: search.RunFilter, limit: int | None, cursor: str | None, *, newest_first: bool = True
+    ) -> Page[Run]:
+        """The runs that match, of those that they may see."""
+        return await search.find(
+            self.ledger, wanted, self.viewer, limit=limit, cursor=cursor, newest_first=newest_first
+        )
+
+    @property
+    def viewer(self) -> AccessScope | None:
+        """What a search has to keep to, if anything."""
+        return None if self.scope.everything else self.scope
+
+
+def _only_reads(request: Request) -> bool:
+    return request.method in ("GET", "HEAD")
+
+
+def _member_roles(request: Request) -> tuple[Role, ...]:
+    return ("start", "review", "auditor") if _only_reads(request) else ("start", "review")
+
 
 def needing(*roles: Role) -> Any:
     """A dependency that gives the `Access` of someone with one of these roles."""
@@ -72,6 +94,11 @@ def needing(*roles: Role) -> Any:
     return Depends(access)
 
 
+async def _member(request: Request, _documented: Annotated[object, Security(_BEARER)]) -> Access:
+    require(request.scope[IDENTITY], *_member_roles(request))
+    return Access(request)
+
+
 async def _decider(
     request: Request,
     _documented: Annotated[object, Security(_BEARER)],
@@ -81,11 +108,12 @@ async def _decider(
     ] = None,
 ) -> Access:
     access = Access(request, on_behalf_of)
-    require(access.who, "start", "review")
+    require(access.who, *_member_roles(request))
     return access
 
 
-Member = Annotated[Access, needing("start", "review")]
+Member = Annotated[Access, Depends(_member)]
+"""Someone who starts or reviews runs or, on a route that only reads, an auditor."""
 Decider = Annotated[Access, Depends(_decider)]
 """A member, or an integration on behalf of a person."""
 Starter = Annotated[Access, needing("start")]

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
@@ -18,6 +18,7 @@ from sayso.server import failures
 from sayso.server.access import Service
 from sayso.server.credentials import Authenticate, Credentials, by_token
 from sayso.server.guard import Guard, origin_of
+from sayso.server.misspellings import refuse_misspelt_parameters
 from sayso.server.oidc import Oidc
 from sayso.server.routes import (
     agents,
@@ -77,6 +78,7 @@ def app(
         summary="What was approved is exactly what ran, at most once.",
         version=version("sayso"),
         lifespan=lifespan,
+        dependencies=[Depends(refuse_misspelt_parameters)],
         docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,

@@ -4,7 +4,6 @@ BODY_SIZE = 16_000_000
 """Bytes in a request's body."""
 PAGE_SIZE = 1_000
 DEFAULT_PAGE_SIZE = 50
-SEARCH_SIZE = 200
 WAIT_SECONDS = 120
 """The longest that `?wait=` holds a request."""
 CLAIM_SECONDS = 86_400

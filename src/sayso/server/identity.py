@@ -9,12 +9,14 @@ from sayso import limits
 from sayso.errors import Forbidden, Invalid, quoted, suggest
 from sayso.records import Record, Reviewer
 
-Role = Literal["start", "review", "context", "caller", "metrics", "admin", "delegate"]
+Role = Literal["start", "review", "context", "caller", "metrics", "admin", "delegate", "auditor"]
 ROLES: tuple[Role, ...] = get_args(Role)
+_NOT_IMPLIED = ("delegate", "auditor")
+"""The roles that `admin` does not bring. An admin reads everything without being an auditor."""
 
 
 class Identity(Record):
-    """Whoever a credential stands for. `name` goes on record, and `admin` brings every role but `delegate`.
+    """Whoever a credential stands for. `name` goes on record, and `admin` may do all but `delegate`.
 
     `context` is what the application vouches for, such as a customer's id. Each thread that this identity
     starts gets it, and the request cannot change it.
@@ -40,7 +42,9 @@ class Identity(Record):
                 raise Invalid(problem, fields={"roles": problem})
         fields = {
             "name": name.strip(),
-            "roles": [role for role in ROLES if role in given or ("admin" in given and role != "delegate")],
+            "roles": [
+                role for role in ROLES if role in given or ("admin" in given and role not in _NOT_IMPLIED)
+            ],
             "groups": _names(groups, "groups"),
             "context": context or {},
         }

@@ -5,14 +5,10 @@ from types import SimpleNamespace
 
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
-from sqlalchemy import BigInteger, func, select, type_coerce
+from sqlalchemy import func, select
 
-from sayso.ledger import Tx, pauses, runs, tables
+from sayso.ledger import Tx, pauses, runs, tables, waits
 
-DECISION_BUCKETS = (1, 5, 15, 60, 300, 900, 3_600, 14_400, 86_400, 604_800)
-"""In seconds: from a script to a week."""
-
-_MICROSECONDS = 1_000_000
 _pauses, _runs = tables.pauses.c, tables.runs.c
 
 
@@ -43,14 +39,11 @@ def _gauges(tx: Tx) -> Iterator[tuple[str, str, float]]:
 
 
 def _time_to_decision(tx: Tx) -> Metric:
-    took = type_coerce(_pauses.closed_at, BigInteger) - type_coerce(_pauses.created_at, BigInteger)
-    within = [func.count().filter(took <= seconds * _MICROSECONDS) for seconds in DECISION_BUCKETS]
-    query = select(func.sum(took), *within, func.count()).where(_pauses.status == "decided")
-    total, *counts = tx.execute(query).one()
-    edges = [*(str(float(seconds)) for seconds in DECISION_BUCKETS), "+Inf"]
+    total, *counts = waits.count(tx)
+    edges = [*(str(float(seconds)) for seconds in waits.BUCKETS), "+Inf"]
     return HistogramMetricFamily(
         "sayso_time_to_decision_seconds",
         "From the opening of a pause to the decision that closed it.",
         buckets=list(zip(edges, counts, strict=True)),
-        sum_value=float(total or 0) / _MICROSECONDS,
+        sum_value=total / waits.MICROSECONDS,
     )

@@ -21,12 +21,19 @@ _pauses = tables.pauses.c
 
 class AccessScope:
     """An admin sees everything. Others see the threads that they started and, if they review, each thread
-    with a pause that is or was theirs to decide."""
+    with a pause that is or was theirs to decide.
 
-    def __init__(self, who: Identity) -> None:
+    An auditor also sees everything, but only in a request that is `reading`. So that role never widens what
+    another role of theirs may change.
+    """
+
+    def __init__(self, who: Identity, *, reading: bool = False) -> None:
         self.who = who
-        self.everything = "admin" in who.roles
+        self.name = who.name
+        self.everything = "admin" in who.roles or (reading and "auditor" in who.roles)
         self._reviews = "review" in who.roles
+        self.reads_notes = self._reviews or "auditor" in who.roles
+        """Whether they may read the notes that reviewers write for the record."""
 
     def threads(self, tx: Tx, thread: ColumnElement[str]) -> Conditions:
         """Conditions that narrow a query to the visible threads. `thread` is its column of thread ids.
@@ -37,9 +44,9 @@ class AccessScope:
         if self.everything:
             return []
         own = select(_threads.id).where(_threads.started_by == self.who.name)
-        theirs = own.union_all(select(_asked.thread).where(_asked.groups.in_(self._their_groups(tx))))
+        theirs = own.union_all(select(_asked.thread).where(_asked.groups.in_(self.their_groups(tx))))
         sees_many = tx.execute(theirs.offset(_FEW).limit(1)).first()
-        return self._in_sight(thread) if sees_many else [thread.in_(theirs)]
+        return self.in_sight(thread) if sees_many else [thread.in_(theirs)]
 
     def events(self) -> Conditions:
         """Conditions for the stream of all runs' events. Of pauses, it has only those in their inbox."""
@@ -47,18 +54,16 @@ class AccessScope:
             return []
         events = tables.events.c
         theirs = exists().where(_asked.id == events.subject, self._theirs(_asked.groups))
-        return [*self._in_sight(events.thread), (events.type != "pause") | self._own(events.thread) | theirs]
+        return [*self.in_sight(events.thread), (events.type != "pause") | self._own(events.thread) | theirs]
 
     def sees(self, tx: Tx, thread: str) -> bool:
         id = tables.threads.c.id
-        return self.everything or bool(
-            tx.execute(select(id).where(id == thread, *self._in_sight(id))).first()
-        )
+        return self.everything or bool(tx.execute(select(id).where(id == thread, *self.in_sight(id))).first())
 
     def thread_of(self, tx: Tx, table: Table, id: str) -> str:
         """The thread that this thread, run or pause is in. One that they may not see is reported as missing."""
         column = table.c.id if table is tables.threads else table.c.thread
-        query = select(column).where(table.c.id == id, *self._in_sight(column))
+        query = select(column).where(table.c.id == id, *self.in_sight(column))
         thread: str | None = tx.execute(query).scalar() if id.isascii() and id.isalnum() else None
         if thread is None:
             noun = table.name.removeprefix("sayso_").removesuffix("s")
@@ -74,12 +79,12 @@ class AccessScope:
         """The pauses that are theirs to decide or were escalated to them, and those of their own threads."""
         if self.everything:
             return pauses.page(tx, where, limit, cursor, sort=sort)
-        parts = [_pauses.groups == groups for groups in self._their_groups(tx)]
+        parts = [_pauses.groups == groups for groups in self.their_groups(tx)]
         return pauses.page(
             tx, where, limit, cursor, sort=sort, any_of=[*parts, _pauses.owner == self.who.name]
         )
 
-    def _their_groups(self, tx: Tx) -> list[str]:
+    def their_groups(self, tx: Tx) -> list[str]:
         """The distinct values of a pause's `groups` that let them decide. Each comes from a rule, so they are few."""
         found: list[str] = []
         groups = tx.execute(select(func.min(_pauses.groups))).scalar() if self._reviews else None
@@ -89,7 +94,8 @@ class AccessScope:
             groups = tx.execute(select(func.min(_pauses.groups)).where(_pauses.groups > groups)).scalar()
         return found
 
-    def _in_sight(self, thread: ColumnElement[str]) -> Conditions:
+    def in_sight(self, thread: ColumnElement[str]) -> Conditions:
+        """Conditions that check row by row whether the thread in this column is visible."""
         asked = exists().where(_asked.thread == thread, self._theirs(_asked.groups))
         return [] if self.everything else [self._own(thread) | asked]
 

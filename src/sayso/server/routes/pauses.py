@@ -8,6 +8,7 @@ from fastapi import APIRouter, Body, Query
 from pydantic import Field
 from sqlalchemy import ColumnElement, Text, or_, type_coerce
 
+from sayso import limits
 from sayso.errors import Forbidden
 from sayso.gate import reviews
 from sayso.ledger import Tx, pauses, tables
@@ -51,7 +52,7 @@ async def list_pauses(
     name: str | None = None,
     reason: ReasonKind | None = None,
     search: Annotated[
-        str, Query(max_length=bounds.SEARCH_SIZE, description="Words that it must all have.")
+        str, Query(max_length=limits.SEARCH_SIZE, description="Words that it must all have.")
     ] = "",
     sort: PauseOrder = "oldest",
     limit: Limit = bounds.DEFAULT_PAGE_SIZE,

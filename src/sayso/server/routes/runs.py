@@ -9,15 +9,15 @@ from sqlalchemy import Table
 
 from sayso.errors import Forbidden
 from sayso.gate.caller import unless
-from sayso.ledger import Tx, runs, tables
-from sayso.records import Page, Run, RunStatus, StrictRecord
-from sayso.runtime.history import run_filter
+from sayso.ledger import search, tables
+from sayso.records import Run, StrictRecord
 from sayso.server import bounds
 from sayso.server.access import Access, Cursor, Limit, Member, Starter
 from sayso.server.bodies import JsonRoute
 from sayso.server.failures import documented
+from sayso.server.filters import Filtered
 from sayso.server.identity import require
-from sayso.server.lists import CallList, RunList
+from sayso.server.lists import CallList, NameList, RunList
 
 router = APIRouter(prefix="/runs", tags=["runs"], route_class=JsonRoute)
 
@@ -90,20 +90,16 @@ async def start_run(
 
 @router.get("")
 async def list_runs(
-    access: Member,
-    status: RunStatus | None = None,
-    agent: str | None = None,
-    thread: str | None = None,
-    limit: Limit = bounds.DEFAULT_PAGE_SIZE,
-    cursor: Cursor = None,
+    access: Member, wanted: Filtered, limit: Limit = bounds.DEFAULT_PAGE_SIZE, cursor: Cursor = None
 ) -> RunList:
-    """Newest first."""
-    where = run_filter(status, agent, thread)
+    """The runs that meet every filter that is given, newest first."""
+    return RunList.of(await access.find_runs(wanted, limit, cursor))
 
-    def read(tx: Tx) -> Page[Run]:
-        return runs.page(tx, [*where, *access.scope.threads(tx, tables.runs.c.thread)], limit, cursor)
 
-    return RunList.of(await access.read(read))
+@router.get("/agents")
+async def list_recorded_agents(access: Member) -> NameList:
+    """The names of the agents that have runs which you may see, also of those that have been removed."""
+    return NameList.of(await search.agents(access.ledger, access.viewer))
 
 
 @router.get("/{id}", responses=documented(404))

@@ -1,0 +1,6 @@
+"""Finds runs by date, agent, tool, decision, decider and text, through an index that is kept behind the writers."""
+
+from sayso.ledger.search.filters import RunFilter
+from sayso.ledger.search.query import agents, find
+
+__all__ = ["RunFilter", "agents", "find"]

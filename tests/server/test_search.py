@@ -1,0 +1,258 @@
+"""Finding runs by date, agent, tool, decision, decider and text."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from sqlalchemy import select
+
+import sayso
+from sayso.ledger import pruning, summaries, tables, tokens, waits
+from sayso.ledger.search import index
+from sayso.runtime import ledger_of
+from tests.server.harness import Client, refusal, shop
+
+
+@pytest.fixture
+def small_index(monkeypatch):
+    """A few runs already fill several batches, blocks and spans."""
+    for name, size in {"BATCH": 7, "BLOCK": 4, "SPAN": 2}.items():
+        monkeypatch.setattr(index, name, size)
+
+
+async def index_everything(runtime):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(summaries, "BEHIND", 0)
+        await index.catch_up(ledger_of(runtime))
+        await waits.catch_up(ledger_of(runtime))
+
+
+async def in_the_index(runtime):
+    def read(tx):
+        terms = tx.execute(select(tables.search_terms.c.term)).scalars()
+        return b" ".join([*terms, *tx.execute(select(tables.search_added.c.terms)).scalars()])
+
+    return await ledger_of(runtime).read(read)
+
+
+async def decided(site, starter, tool, args, decider, *decision, **fields):
+    run = await site[starter].start(tool, args)
+    assert (await site[decider].decide(run, *decision, **fields)).status_code == 200
+    return await site[starter].settled(run)
+
+
+async def a_week(site):
+    edit = {"args": {"amount": 1500}, "note": "Suspected fraud"}
+    run = await site["customer-1"].start("refund", {"amount": 900})
+    await site["finance-1"].decide(run, "edit", **edit)
+    return {
+        "edited": await site["customer-1"].settled(run),
+        "rejected": await decided(
+            site, "customer-2", "cancel", {"order": "A-7"}, "ops", "reject", message="Shipped"
+        ),
+        "approved": await decided(site, "customer-1", "cancel", {"order": "A-8, 7 of them"}, "finance-1"),
+        "noted": await site["customer-2"].start("note", {"text": "Straße für Müller\x00 100% 退款申请"}),
+        "waiting": await site["customer-2"].start("refund", {"amount": 700}),
+    }
+
+
+QUERIES = [
+    ({"tool": "refund"}, "waiting edited"),
+    ({"tool": "REFUND", "status": "paused"}, "waiting"),
+    ({"decision": "edit"}, "edited"),
+    ({"decider": " Finance-1"}, "approved edited"),
+    ({"tool": "cancel", "decider": "finance-1"}, "approved"),
+    ({"tool": "cancel", "decision": "edit"}, ""),
+    ({"agent": "shop", "decision": "reject", "decider": "ops"}, "rejected"),
+    ({"agent": "other"}, ""),
+    ({"text": "900"}, "edited"),
+    ({"text": "1500 refund"}, "edited"),
+    ({"text": "a-7"}, "rejected"),
+    ({"text": "SHIPPED"}, "rejected"),
+    ({"text": "fraud"}, "edited"),
+    ({"text": "STRASSE muller"}, "noted"),
+    ({"text": "退款"}, "noted"),
+    ({"text": "款退"}, ""),
+    ({"text": '"100%"'}, "noted"),
+    ({"text": "900 OR 700"}, ""),
+    ({"text": "ref*"}, ""),
+    ({"text": "%"}, ""),
+    ({"text": "'; -- \x00 \\"}, ""),
+    ({"text": " ", "since": "2001-01-01"}, "waiting noted approved rejected edited"),
+    ({"until": "2001-01-01"}, ""),
+]
+
+
+async def test_each_filter_finds_the_same_runs_before_and_after_they_are_indexed(each_site, small_index):
+    runs = await a_week(each_site)
+    for _ in ("from the events", "from the index"):
+        for query, names in QUERIES:
+            ids = [runs[name]["id"] for name in names.split()]
+            assert await each_site["auditor"].ids("/api/runs", **query) == ids, query
+            assert [run.id for run in await each_site.runtime.runs(**query)] == ids, query
+        await index_everything(each_site.runtime)
+
+    await each_site["finance-2"].decide(runs["waiting"], "reject")
+    await each_site["customer-2"].settled(runs["waiting"])
+    for _ in ("from the events", "from the index"):
+        assert await each_site.runtime.runs(tool="refund", status="paused") == []
+        found = await each_site.runtime.runs(tool="refund", status="done")
+        assert [run.decisions for run in found] == [["reject"], ["edit"]]
+        await index_everything(each_site.runtime)
+
+
+async def test_search_keeps_to_what_the_reader_may_see(site, small_index):
+    runs = await a_week(site)
+    # The refund that pauses later in the thread lets finance see its earlier run too.
+    await index_everything(site.runtime)
+    runs["later"] = await site["customer-2"].start("refund", {"amount": 800}, thread=runs["noted"]["thread"])
+    for _ in ("from the events", "from the index"):
+        for reader, query, names in [
+            ("customer-1", {"text": "fraud"}, ""),
+            ("customer-1", {"text": "refund"}, "edited"),
+            ("customer-1", {"status": "done"}, "approved edited"),
+            ("finance-2", {"text": "fraud"}, "edited"),
+            ("finance-2", {"tool": "note"}, "noted"),
+            ("ops", {"text": "fraud"}, ""),
+            ("ops", {"agent": "shop"}, "approved rejected"),
+            ("backend", {"agent": "shop"}, ""),
+        ]:
+            assert await site[reader].ids("/api/runs", **query) == [
+                runs[each]["id"] for each in names.split()
+            ]
+        assert (await site["backend"].read("/api/runs/agents"))["items"] == []
+        assert (await site["ops"].read("/api/runs/agents"))["items"] == ["shop"]
+        await index_everything(site.runtime)
+
+
+async def test_forgetting_and_pruning_leave_no_word_in_the_index(each_site, small_index):
+    runs, runtime = await a_week(each_site), each_site.runtime
+    await index_everything(runtime)
+    held = await in_the_index(runtime)
+    assert all(word in held for word in (b"fraud", b"1500", b"muller"))
+
+    await runtime.forget(runs["edited"]["thread"])
+    await runtime.forget(runs["noted"]["thread"])
+    held = await in_the_index(runtime)
+    assert not any(word in held for word in (b"fraud", b":1500", b"muller"))
+    assert await runtime.runs(text="fraud") == []
+    found = await runtime.runs(tool="refund", decision="edit", decider="finance-1", status="done")
+    assert [run.id for run in found] == [runs["edited"]["id"]]
+
+    await runtime.abort(runs["waiting"]["id"])
+    await pruning.prune(ledger_of(runtime), datetime.now(UTC))
+    assert await in_the_index(runtime) == b""
+
+
+async def test_batch_that_was_read_before_a_thread_was_forgotten_is_not_stored(site, monkeypatch):
+    run = await site["customer-1"].start("note", {"text": "confidential"})
+    ledger = ledger_of(site.runtime)
+
+    async def forget_first(work, **options):
+        monkeypatch.undo()
+        await site.runtime.forget(run["thread"])
+        return await ledger.write(work, **options)
+
+    monkeypatch.setattr(ledger, "write", forget_first)
+    await index_everything(site.runtime)
+    assert b"agent:shop" in await in_the_index(site.runtime)
+    assert b"confidential" not in await in_the_index(site.runtime)
+
+
+async def test_dates_and_pages_are_exact_though_clocks_differ(db, effects, small_index):
+    chance, monday = random.Random(1), datetime(2026, 3, 2, tzinfo=UTC)
+    async with sayso.Runtime([shop(effects)], db=db, advance="none") as runtime:
+        started = {}
+        for number in range(24):
+            run = await runtime.start("shop", "even" if number % 2 == 0 else "odd")
+            at = monday + timedelta(hours=6 * number + chance.randint(-15, 15))
+            await ledger_of(runtime).write(
+                lambda tx, id=run.id, at=at: tx.update(tables.runs, id, {"created_at": at})
+            )
+            started[run.id] = at, run.input
+            if number == 17:
+                await index_everything(runtime)
+
+        for _ in range(15):
+            since = monday + timedelta(hours=chance.randint(-20, 150))
+            until, text = since + timedelta(hours=chance.randint(1, 80)), chance.choice([None, "odd"])
+            found, cursor = [], None
+            while not found or cursor:
+                page = await runtime.runs(since=since, until=until, text=text, limit=3, cursor=cursor)
+                found, cursor = [*found, [run.id for run in page]], page.next
+            ids = [
+                id
+                for id, (at, input) in reversed(started.items())
+                if since <= at < until and text in (None, input)
+            ]
+            assert found == [ids[start : start + 3] for start in range(0, len(ids) or 1, 3)]
+
+        on_tuesday = {id for id, (at, _) in started.items() if at.day == 3}
+        for days in (("2026-03-03", "2026-03-03"), ("2026-03-03T01:00+01:00", "2026-03-04 00:00")):
+            assert {run.id for run in await runtime.runs(since=days[0], until=days[1])} == on_tuesday
+
+
+async def test_removed_agent_can_still_be_chosen_and_found(site, sqlite_db):
+    retired = sayso.Agent("retired", model=sayso.testing.ScriptedModel(lambda _: "Goodbye."))
+    async with sayso.Runtime([retired], db=sqlite_db) as earlier:
+        run = await earlier.wait((await earlier.start("retired", "hi")).id)
+    await index_everything(site.runtime)
+    await site["customer-1"].start("note", {"text": "x"})
+    assert (await site["auditor"].read("/api/runs/agents"))["items"] == ["retired", "shop"]
+    assert await site["auditor"].ids("/api/runs", agent="retired") == [run.id]
+
+
+async def test_metrics_count_each_decision_once_whether_or_not_it_is_stored(each_site):
+    for count in (1, 2):
+        await decided(each_site, "customer-1", "cancel", {"order": "A"}, "ops")
+        for _ in ("from the events", "from the total"):
+            text = (await each_site["prometheus"].get("/metrics")).text
+            assert f"sayso_time_to_decision_seconds_count {count}.0" in text
+            await index_everything(each_site.runtime)
+
+
+async def test_bad_filter_is_refused_with_its_name(site):
+    for query, field in [
+        ({"since": "last week"}, "since"),
+        ({"since": "2026-03-02", "until": "2026-03-01"}, "until"),
+        ({"decision": "edited"}, "decision"),
+        ({"text": "x" * 201}, "text"),
+        ({"tool": "a\x00"}, "tool"),
+        ({"tool": "refund", "cursor": "x"}, "cursor"),
+    ]:
+        response = await site["admin"].get("/api/runs", params=query)
+        assert refusal(response) == (422, "invalid")
+        assert list(response.json()["error"]["fields"]) == [field]
+        with pytest.raises(sayso.Invalid, match=field):
+            await site.runtime.runs(**query)
+
+
+async def test_misspelt_parameter_is_refused_on_every_route_and_a_foreign_one_is_ignored(site):
+    paths = (await site["nobody"].read("/openapi.json"))["paths"]
+    for path, methods in paths.items():
+        for method, route in methods.items():
+            for name in (each["name"] for each in route.get("parameters", []) if each["in"] == "query"):
+                response = await site["admin"].request(method, path, params={name + name[-1]: "1"}, json={})
+                assert f'Did you mean "{name}"?' in response.json()["error"]["message"], (path, name)
+    for typed, meant in {"sinse": "since", "AGENT": "agent", "rnu": "run", "run_id": "run"}.items():
+        response = await site["admin"].get("/api/runs", params={typed: "x"})
+        assert refusal(response) == (422, "invalid")
+        assert meant in response.json()["error"]["fields"][typed]
+    await site["admin"].read("/api/runs", _="1", t="2", page="3", utm_source="mail", nocache="", state="x")
+
+
+async def test_role_of_auditor_does_not_widen_what_another_role_may_change(site):
+    run = await site["customer-1"].start("cancel", {"order": "A"}, interrupt=True)
+    _, token = await ledger_of(site.runtime).write(lambda tx: tokens.add(tx, "eve", ["auditor", "start"]))
+    async with Client(site.url, token) as eve:
+        assert await eve.ids("/api/pauses") == [run["pauses"][0]["id"]]
+        assert (await eve.decide(run)).status_code == 403
+        for method, path in [
+            ("POST", f"/api/runs/{run['id']}/abort"),
+            ("POST", f"/api/runs/{run['id']}/switches"),
+            ("DELETE", f"/api/threads/{run['thread']}/allowances"),
+        ]:
+            assert (await eve.request(method, path, json={})).status_code == 404
+        body = {"agent": "shop", "input": "hi", "thread": run["thread"], "if_paused": "abort"}
+        assert (await eve.post("/api/runs", json=body)).status_code == 404
+    assert (await site.runtime.run(run["id"])).to_json() == run
