@@ -143,6 +143,13 @@ class Abort(StrictRecord):
 Decision = Annotated[Approve | Edit | Reject | Respond | Retry | Abort, Field(discriminator="type")]
 
 
+class Action(Record):
+    """A name with its arguments."""
+
+    name: str
+    args: dict[str, Any]
+
+
 class Vote(Record):
     """A decision on record: its own fields, with who made it and when."""
 
@@ -161,6 +168,10 @@ class Vote(Record):
     remember: bool = False
     commands: list[str] = []
     top_up: TopUp | None = None
+    before: Action | None = None
+    """For an edit, the call as the editor saw it. They changed that into `name` and `args`."""
+    carried: bool = False
+    """The decision was made on an earlier pause of the call, and is repeated here because it still counts."""
 
 
 # What the ledger holds
@@ -188,13 +199,6 @@ class Usage(Record):
             uncounted=self.uncounted + other.uncounted,
             estimated=self.estimated or other.estimated,
         )
-
-
-class Action(Record):
-    """A name with its arguments."""
-
-    name: str
-    args: dict[str, Any]
 
 
 class External(Record):
@@ -230,6 +234,8 @@ class Call(Record):
     proposed: Action
     edited: bool = False
     """A reviewer changed the call. Without that, `args` differs from `proposed` only by the tool's own doing."""
+    forgotten: bool = False
+    """Its thread was erased, so its arguments and its result are gone."""
     said: str = ""
     """What the model wrote beside the call."""
     result: Any = None
@@ -328,6 +334,8 @@ class Pause(Record):
     reviewers: list[str]
     approvals: int
     decisions: list[Vote]
+    earlier_edits: list[Vote] = []
+    """The edits on the call's earlier pauses, in order. It is filled only when the pause is read by its id."""
     request: str
     """The start of the run's input."""
     started_by: str | None

@@ -1,5 +1,7 @@
 import csv
 import json
+import re
+import zipfile
 
 import pytest
 from playwright.sync_api import expect
@@ -55,3 +57,59 @@ def test_a_list_that_fails_to_load_says_so_and_tries_again(visit):
     page.unroute("**/api/runs?*")
     page.get_by_role("alert").get_by_role("button", name="Try again").click()
     expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_runs_are_exported_as_a_workbook_and_a_failure_can_be_dismissed(page):
+    field(page, "Rows in the export of these runs").select_option("Runs")
+    with page.expect_download() as download:
+        press(page, "Export these runs as XLSX")
+    with zipfile.ZipFile(download.value.path()) as book:
+        assert b'name="Runs"' in book.read("xl/workbook.xml")
+
+    page.evaluate(
+        """() => {
+            const real = fetch;
+            const body = new ReadableStream({ pull: (stream) => stream.error(new TypeError("Failed to fetch")) });
+            window.fetch = async (url, options) => url.includes("export") ? new Response(body) : real(url, options);
+        }"""
+    )
+    press(page, "Export these runs as CSV")
+    notice = page.get_by_role("complementary", name="Notices").get_by_role("alert")
+    expect(notice).to_contain_text("sayso-history-runs.csv was not saved. The answer was cut off")
+    press(notice, "Dismiss")
+    expect(notice).to_have_count(0)
+
+
+def test_a_chain_of_edits_shows_each_once_and_none_after_its_thread_is_erased(visit, site):
+    pause = site.pause("treasurer", "Pay.")
+    for by, amount in (("finance-1", 2000), ("finance-2", 1500)):
+        site.decide(pause, "edit", args={"amount": amount}, by=by)
+        [pause] = site.settled(pause)["pauses"]
+    site.decide(pause, "approve", by="finance-3")
+    site.settled(pause)
+    page = visit(pause, timezone_id="Asia/Tokyo", locale="en-US")
+    places = (f"{site.url}/#/inbox/{pause['id']}", f"{site.url}/#/history/{pause['run']}")
+    for place in places:
+        page.goto(place)
+        expect(page.locator(".vote del")).to_have_text(["900", "2000"])
+        expect(page.locator(".vote ins")).to_have_text(["2000", "1500"])
+        expect(page.locator(".vote").last).to_contain_text(re.compile(r"Approved by finance-3.*GMT\+9"))
+
+    site.api.delete(f"/threads/{pause['thread']}").raise_for_status()
+    page.reload()
+    for place in places:
+        page.goto(place)
+        expect(page.get_by_role("note")).to_contain_text(re.compile(r"erased by owner on .*GMT\+9"))
+        expect(page.get_by_text("Edited by")).to_have_count(2)
+        expect(page.locator("del, ins")).to_have_count(0)
+        expect(page.locator(".detail")).not_to_contain_text("null")
+
+
+def test_a_run_is_stopped_with_a_note(visit, site):
+    site.propose("store", text="x")
+    page = visit()
+    open_page(page, "History")
+    press(page, "Stop with a note")
+    field(page, "Note for the record optional").fill("A duplicate.")
+    press(page, "Stop the run")
+    expect(page.locator(".timeline")).to_contain_text(re.compile(r"Stopped by owner\s*Note A duplicate\."))

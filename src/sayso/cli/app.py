@@ -44,6 +44,7 @@ SECTIONS = {
     "Look back": {
         "runs": ("history:runs", "List runs, newest first."),
         "log": ("log:log", "Show what a run proposed, who decided and what ran."),
+        "export": ("export:export", "Save calls or runs as JSON Lines, CSV or XLSX."),
         "stats": ("insights:stats", "Count pauses and decisions by tool, rule and reviewer."),
         "suggest": ("insights:suggest", "Propose changes to a policy from past decisions."),
         "forget": ("history:forget", "Erase a conversation."),

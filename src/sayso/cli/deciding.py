@@ -7,7 +7,7 @@ import typer
 
 from sayso.cli.command_line import CommandLine, Exit
 from sayso.cli.following import Follower, exit_for, now, reviewer, with_agent_of
-from sayso.cli.options import AsJson, By, Groups, PauseId, from_json, pairs
+from sayso.cli.options import AsJson, By, Groups, Note, PauseId, from_json, pairs
 from sayso.records import (
     Approve,
     Decision,
@@ -32,9 +32,6 @@ from sayso.tools.decimals import keep_digits
 PauseIds = Annotated[
     list[str],
     typer.Argument(metavar="PAUSE...", help="A pause's id, or its start. Several are decided one by one."),
-]
-Note = Annotated[
-    str | None, typer.Option("--note", metavar="TEXT", help="For the record. The model does not see it.")
 ]
 
 

@@ -8,8 +8,9 @@ import typer
 from sayso.cli.command_line import CommandLine
 from sayso.cli.filters import filtered, with_whole_ids
 from sayso.cli.history import Cursor, Limit, more, no_runs, reader
+from sayso.export.entries import call_entry
 from sayso.ledger.search import RunFilter
-from sayso.records import Call, Page, Pause, Run
+from sayso.records import Call, Page, Pause, Run, Thread
 from sayso.runtime import Runtime
 from sayso.terminal import wording
 from sayso.terminal.text import label, literal, moment, one_line, short, spell, trail
@@ -41,39 +42,42 @@ async def _log_of(runtime: Runtime, found: Run) -> tuple[list[dict[str, Any]], s
     asked: dict[str, list[Pause]] = {}
     for pause in await runtime.pauses(found.id, status=None):
         asked.setdefault(pause.call.id, []).append(pause)
-    items = [
-        call.to_json()
-        | {"pauses": [each.model_dump(mode="json", exclude={"call"}) for each in asked.get(call.id, [])]}
-        for call in calls
-    ]
+    thread = await runtime.thread(found.thread)
+    items = [call_entry(call, asked.get(call.id, [])) for call in calls]
     lines = [
         line
         for number, call in enumerate(calls, 1)
         for line in _call_lines(number, call, asked.get(call.id, []))
     ]
-    return items, "\n".join([*_opening(found), *lines, "", _ending(found)])
+    return items, "\n".join([*_opening(found, thread), *lines, "", _ending(found)])
 
 
-def _opening(run: Run) -> Iterator[str]:
+def _opening(run: Run, thread: Thread) -> Iterator[str]:
     yield f"Run {run.id} of {one_line(run.agent)}, on thread {run.thread}"
     yield f"Started {moment(run.created_at)}" + (f" by {run.started_by}" if run.started_by else "")
-    yield f"Input: {literal(run.input, 1_000)}"
+    yield wording.erasure(thread) if thread.forgotten else f"Input: {literal(run.input, 1_000)}"
 
 
 def _call_lines(number: int, call: Call, pauses: list[Pause]) -> Iterator[str]:
     yield ""
-    yield f"{number}. {trail(call.path)} proposed {spell(call.proposed.name, call.proposed.args)}"
+    yield f"{number}. {trail(call.path)} proposed {_spelt(call, call.proposed.name, call.proposed.args)}"
     for pause in pauses:
         yield f"   pause {short(pause.id)}, {pause.status}"
-        yield from (f"   why: {one_line(reason.message)}" for reason in pause.reasons)
+        yield from (f"   why: {one_line(reason.message)}" for reason in pause.reasons if reason.message)
         if pause.facts:
             yield f"   facts: {literal(pause.facts)}"
-        yield from (f"   {moment(vote.at)}  {wording.vote(vote, pause)}" for vote in pause.decisions)
+        for vote in pause.decisions:
+            if not vote.carried:
+                yield f"   {moment(vote.at)}  {wording.vote(vote, pause)}"
     verb = "started" if call.status in ("unknown", "answered") else "ran"
-    ran = f"{verb} {spell(call.name, call.args)}" if call.started_at else label(call.name)
+    ran = f"{verb} {_spelt(call, call.name, call.args)}" if call.started_at else label(call.name)
     yield f"   {ran} {wording.outcome(call)}"
     if call.late:
         yield f"   reported late: {literal(call.late, wording.RESULT_SHOWN)}"
+
+
+def _spelt(call: Call, name: str, args: dict[str, Any]) -> str:
+    return f"{label(name)} (erased)" if call.forgotten else spell(name, args)
 
 
 def _ending(run: Run) -> str:
@@ -81,6 +85,7 @@ def _ending(run: Run) -> str:
     state = run.status.capitalize() + used
     if run.status == "done" and run.output is not None:
         return f"{state}: {literal(run.output, 1_000)}"
-    if run.status == "aborted" and run.aborted_by:
-        return f"{state}. {run.aborted_by} aborted it."
+    if run.status == "aborted" and run.aborted_by and run.ended_at:
+        note = f" Note: {literal(run.abort_note)}" if run.abort_note else ""
+        return f"{state}. {run.aborted_by} aborted it on {moment(run.ended_at)}.{note}"
     return f"{state}: {one_line(run.error.message)}" if run.error else f"{state}."

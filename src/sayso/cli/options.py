@@ -21,6 +21,9 @@ Groups = Annotated[
     list[str] | None,
     typer.Option("--group", metavar="NAME", help="A group that you are in. Can be repeated."),
 ]
+Note = Annotated[
+    str | None, typer.Option("--note", metavar="TEXT", help="For the record. The model does not see it.")
+]
 AsJson = Annotated[bool, typer.Option("--as-json", help="Read TEXT as a JSON value.")]
 
 

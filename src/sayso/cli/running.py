@@ -10,7 +10,7 @@ import typer
 from sayso import limits
 from sayso.cli.command_line import CommandLine, Exit
 from sayso.cli.following import Follower, exit_for, now, reviewer, with_agent_of
-from sayso.cli.options import AsJson, By, Groups, RunId, from_json, pairs
+from sayso.cli.options import AsJson, By, Groups, Note, RunId, from_json, pairs
 from sayso.errors import Invalid
 from sayso.records import Run
 from sayso.runtime import starting
@@ -134,10 +134,12 @@ async def chat(
         return Exit.DONE if last is None or last.status == "aborted" else exit_for(last)
 
 
-async def abort(cli: CommandLine, run: RunId, by: By = None) -> Exit:
+async def abort(cli: CommandLine, run: RunId, by: By = None, note: Note = None) -> Exit:
     """Stop a run. Nothing of it starts afterwards; a tool that is running finishes."""
     async with cli.bare_runtime() as runtime:
-        aborted = await runtime.abort(await runtime.find("run", run), by=by)
+        aborted = await runtime.abort(await runtime.find("run", run), by=by, note=note)
+    if note and note != aborted.abort_note:
+        cli.note("The run had been aborted already, so this note was not recorded.")
     cli.emit(aborted, f"Run {short(aborted.id)} was aborted by {aborted.aborted_by}.")
     return exit_for(aborted)
 

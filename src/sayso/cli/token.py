@@ -7,10 +7,11 @@ import typer
 
 from sayso.cli.command_line import CommandLine
 from sayso.cli.options import duration
+from sayso.errors import quoted
 from sayso.ledger import Ledger, tokens
 from sayso.records import Page
 from sayso.server.identity import ROLES, Identity
-from sayso.terminal.text import table
+from sayso.terminal.text import moment, table
 
 app = typer.Typer(help="Manage the tokens that sign people and programs in to the console and the API.")
 
@@ -38,8 +39,16 @@ async def create(
     lifetime = None if expires_after is None else duration(expires_after, "--expires-after")
     async with Ledger.open(cli.db) as ledger:
         token, secret = await ledger.write(lambda tx: tokens.add(tx, who.name, roles, who.groups, lifetime))
+        others = await ledger.read(partial(tokens.other_spellings, name=who.name))
     cli.emit(token.to_json() | {"token": secret}, secret)
     cli.note(f"This signs in {who.name} ({', '.join(roles)}). Only its hash is kept, so copy it now.")
+    if others:
+        cli.note(
+            f"Warning: this ledger already knows {' and '.join(map(quoted, others))}. Owners of runs are compared "
+            f"exactly, so {quoted(who.name)} does not own what was started under another spelling, although both "
+            f"count as one person when they decide. If you meant {quoted(others[0])}, run "
+            f"`{cli.command(f'token revoke {token.id}')}` and create the token again with that name."
+        )
 
 
 @app.command("list")
@@ -70,8 +79,7 @@ def _split(values: list[str]) -> list[str]:
 def _table(found: list[tokens.Token]) -> str:
     rows = [["ID", "NAME", "ROLES", "GROUPS", "CREATED", "EXPIRES"]]
     for each in found:
-        expires = f"{each.expires_at.astimezone():%Y-%m-%d %H:%M}" if each.expires_at else "never"
-        created = f"{each.created_at.astimezone():%Y-%m-%d}"
+        created, expires = moment(each.created_at), moment(each.expires_at) if each.expires_at else "never"
         rows.append(
             [each.id, each.name, ",".join(each.roles), ",".join(each.groups) or "-", created, expires]
         )

@@ -22,7 +22,8 @@ OnLapse = Literal["ask", "retry", "release"]
 
 _calls = tables.calls.c
 PUBLIC = [column for column in tables.calls.c if column.name in Call.model_fields] + [
-    (_calls.digest != _calls.proposed_digest).label("edited")
+    (_calls.digest != _calls.proposed_digest).label("edited"),
+    (_calls.digest == "").label("forgotten"),
 ]
 _IN_RUN = tables.calls.select().where(_calls.run == bindparam("run"))
 _BY_KEY = _IN_RUN.where(_calls.key == bindparam("key"))
@@ -64,8 +65,8 @@ class CallRow(Call):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_edited(cls, row: dict[str, Any]) -> dict[str, Any]:
-        return row | {"edited": row["digest"] != row["proposed_digest"]}
+    def _with_derived_fields(cls, row: dict[str, Any]) -> dict[str, Any]:
+        return row | {"edited": row["digest"] != row["proposed_digest"], "forgotten": not row["digest"]}
 
     @property
     def version(self) -> tuple[object, ...]:
@@ -96,7 +97,7 @@ def digest(name: str, args: Mapping[str, Any]) -> str:
 
 
 def add(tx: Tx, call: CallRow) -> None:
-    tx.insert(tables.calls, {name: value for name, value in vars(call).items() if name != "edited"})
+    tx.insert(tables.calls, {name: value for name, value in vars(call).items() if name in tables.calls.c})
     tx.emit(call.run, call.thread, "call", call.id, call.status)
 
 

@@ -21,6 +21,7 @@ from sqlalchemy import (
 from sayso.ledger import calls, statuses, tables
 from sayso.ledger.calls import CallRow
 from sayso.ledger.transaction import Tx, Where, as_dict, new_id
+from sayso.ledger.votes import origin_of
 from sayso.records import (
     DecisionType,
     Escalation,
@@ -44,6 +45,7 @@ CHOICES: dict[str, list[DecisionType]] = {
     "unknown": ["retry", "respond", "reject", "abort"],
 }
 _WHO = {"type", "by", "via", "groups", "toggle_only", "at"}
+_DERIVED = {"before", "carried"}
 _BATCH = 500
 
 _pauses, _decisions = tables.pauses.c, tables.decisions.c
@@ -167,7 +169,7 @@ def ask_again(tx: Tx, call: CallRow, ask: Ask, carry: Vote | None = None, **chan
 
 
 def add_vote(tx: Tx, pause: str, vote: Vote) -> None:
-    content = vote.model_dump(exclude=_WHO, exclude_defaults=True)
+    content = vote.model_dump(exclude=_WHO | _DERIVED, exclude_defaults=True)
     tx.insert(tables.decisions, {"pause": pause, "content": content, **vote.model_dump(include=_WHO)})
 
 
@@ -193,8 +195,9 @@ def _votes(tx: Tx, ids: list[str]) -> Iterator[dict[str, Any]]:
 
 def _build(tx: Tx, rows: list[dict[str, Any]]) -> list[Pause]:
     votes: dict[str, list[dict[str, Any]]] = {row["id"]: [] for row in rows}
+    by_id = {row["id"]: row for row in rows}
     for vote in _votes(tx, list(votes)):
-        votes[vote["pause"]].append(vote["content"] | vote)
+        votes[vote["pause"]].append(vote["content"] | vote | origin_of(tx, vote, by_id[vote["pause"]]))
     return [
         Pause.model_validate(
             {
@@ -216,6 +219,15 @@ def _build(tx: Tx, rows: list[dict[str, Any]]) -> list[Pause]:
 
 def get(tx: Tx, id: str) -> Pause:
     return _build(tx, [tx.one(tables.pauses, _BY_ID, id)])[0]
+
+
+def with_earlier_edits(tx: Tx, pause: Pause) -> Pause:
+    edits: list[Vote] = []
+    earlier = pause
+    while earlier.supersedes:
+        earlier = get(tx, earlier.supersedes)
+        edits[:0] = [vote for vote in earlier.decisions if vote.type == "edit" and not vote.carried]
+    return pause.model_copy(update={"earlier_edits": edits})
 
 
 def latest(tx: Tx, call: CallRow) -> Pause | None:

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, select
 
 from sayso.errors import NotFound, quoted, suggest
 from sayso.ledger import tables
@@ -66,6 +66,14 @@ def find(tx: Tx, secret: str) -> Token | None:
 def live(tx: Tx) -> list[Token]:
     """Those that are neither revoked nor expired, oldest first."""
     return [Token.model_validate(row) for row in tx.rows(_LIVE, now=tx.now)]
+
+
+def other_spellings(tx: Tx, name: str) -> list[str]:
+    """The names of threads' owners and of live tokens that differ from this one only in letter case."""
+    # The comparison is made here, because SQLite knows the letter case of ASCII alone.
+    owners = tx.execute(select(tables.threads.c.started_by).distinct()).scalars()
+    known = dict.fromkeys([*owners, *(token.name for token in live(tx))])
+    return [each for each in known if each and each != name and each.strip().casefold() == name.casefold()]
 
 
 def revoke(tx: Tx, which: str) -> list[Token]:

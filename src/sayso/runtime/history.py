@@ -86,8 +86,10 @@ class History:
         return await self._ledger.read(partial(runs.record, id=run))
 
     async def pause(self, pause: str) -> Pause:
-        """One pause with its `evidence` and `ran_before`, which lists and events leave empty."""
-        return await self._ledger.read(lambda tx: evidence.complete(tx, pauses.get(tx, pause)))
+        """One pause with its `evidence`, `ran_before` and `earlier_edits`, which lists and events leave empty."""
+        return await self._ledger.read(
+            lambda tx: evidence.complete(tx, pauses.with_earlier_edits(tx, pauses.get(tx, pause)))
+        )
 
     async def thread(self, thread: str) -> Thread:
         return Thread.model_validate(dict(await self._ledger.read(partial(threads.get, id=thread))))

@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import wraps
 from typing import Any
 
 from fastapi import Request, Response
@@ -13,6 +14,7 @@ from sayso import limits
 from sayso.errors import Invalid, quoted
 from sayso.records import StrictRecord
 from sayso.server.failures import HttpError
+from sayso.server.notes import withhold_notes
 from sayso.tools.decimals import read_number
 
 
@@ -21,11 +23,24 @@ class RequestBody(StrictRecord):
 
 
 class JsonRoute(APIRoute):
+    """A route whose body is read strictly, and whose answer holds only the notes that its reader may see."""
+
+    def __init__(self, path: str, endpoint: Callable[..., Awaitable[Any]], **options: Any) -> None:
+        @wraps(endpoint)
+        async def answer(**given: Any) -> Any:
+            value = await endpoint(**given)
+            return withhold_notes(value, given["access"].scope) if "access" in given else value
+
+        super().__init__(path, answer, **options)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        is_optional = self.body_field is not None and not self.body_field.field_info.is_required()
 
         async def parse_first(request: Request) -> Response:
             parsed = _Parsed(request.scope, request.receive)
+            if is_optional and not await parsed.body():
+                return await handle(parsed)
             if parsed.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
                 raise HttpError(
                     415, "not_json", "Send the body as JSON, with Content-Type: application/json."

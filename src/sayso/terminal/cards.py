@@ -58,6 +58,11 @@ def _rows(pause: Pause) -> Iterator[CardRow]:
     call = pause.call
     views = code_views(pause) if call.kind == "tool" else {}
     request = [("Request", Text(one_line(pause.request, 200), "dim"))] if pause.request else []
+    if call.forgotten:
+        yield "Call", Text(wording.subject(pause))
+        yield "Erased", Text(f"Its thread was erased. `sayso log {pause.run}` says when and by whom.")
+        yield from (("Votes", Text(wording.vote(vote, pause))) for vote in pause.decisions)
+        return
     yield from request if views else ()
     yield from (("Facts", line) for line in _fields(pause.facts))
     for each in pause.evidence:
@@ -93,7 +98,8 @@ def _rows(pause: Pause) -> Iterator[CardRow]:
     for step in dict.fromkeys(review.escalation for review in pause.reviews if review.escalation):
         passed = " That time has passed." if step in pause.escalated else ""
         yield "Waiting", Text(f"It {wording.escalation(step)}.{passed}")
-    for vote in pause.decisions:
+    counted_at = {vote.at for vote in pause.decisions}
+    for vote in [*(each for each in pause.earlier_edits if each.at not in counted_at), *pause.decisions]:
         yield "Votes", Text(wording.vote(vote, pause), "green")
     if deadline := wording.deadline(pause):
         yield "Expires", Text(deadline)

@@ -7,7 +7,7 @@ from sayso.gate import reviews
 from sayso.ledger.pauses import Ask
 from sayso.policy.breakpoints import dollars
 from sayso.policy.durations import format_duration
-from sayso.records import Action, Call, Escalation, Pause, Usage, Vote
+from sayso.records import Action, Call, Escalation, Pause, Thread, Usage, Vote
 from sayso.terminal.text import counted, duration, label, literal, moment, one_line, relative, spell
 
 RESULT_SHOWN = 300
@@ -23,6 +23,8 @@ _DID = {
 
 def subject(pause: Pause) -> str:
     """What a pause asks about, in full and on one line."""
+    if pause.call.forgotten:
+        return f"{label(pause.shown.name)} (erased)"
     return (
         "the next request to the model"
         if pause.call.kind == "model"
@@ -33,7 +35,11 @@ def subject(pause: Pause) -> str:
 def outcome(call: Call) -> str:
     """How a call stands, with the start of its result."""
     if call.status == "done":
-        return "done" if call.kind in ("model", "plan") else f"→ {literal(call.result, RESULT_SHOWN)}"
+        return (
+            "done"
+            if call.kind in ("model", "plan") or call.forgotten
+            else f"→ {literal(call.result, RESULT_SHOWN)}"
+        )
     status = "confirmed as done" if call.status == "answered" and call.started_at else call.status
     if call.result is not None:
         return f"{status}: {literal(call.result, RESULT_SHOWN)}"
@@ -51,11 +57,22 @@ def changes(before: Action, after: Action) -> Iterator[str]:
             yield f"{label(key)}: {old} → {new}"
 
 
+def edit(vote: Vote) -> list[str]:
+    """What this person changed. It is empty for another kind of decision, and in a thread that was erased."""
+    if vote.before is None or vote.name is None or vote.args is None:
+        return []
+    return list(changes(vote.before, Action(name=vote.name, args=vote.args)))
+
+
+def erasure(thread: Thread) -> str:
+    if thread.forgotten_at is None:
+        return "This thread was erased. Who erased it, and when, was not recorded."
+    return one_line(f"This thread was erased by {thread.forgotten_by} on {moment(thread.forgotten_at)}.")
+
+
 def vote(vote: Vote, pause: Pause) -> str:
     groups = f" ({', '.join(vote.groups)})" if vote.groups else ""
-    details: list[str] = []
-    if vote.type == "edit" and vote.name and vote.args is not None:
-        details += changes(pause.shown, Action(name=vote.name, args=vote.args))
+    details = edit(vote)
     if vote.message:
         details.append(literal(vote.message))
     if vote.result is not None:

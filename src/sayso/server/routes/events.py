@@ -17,11 +17,13 @@ from sayso.records import Event, TextEvent
 from sayso.runtime import streaming
 from sayso.server import bounds
 from sayso.server.access import Access, Member
+from sayso.server.bodies import JsonRoute
 from sayso.server.failures import documented
 from sayso.server.lists import EventList
+from sayso.server.notes import withhold_notes
 
 logger = logging.getLogger("sayso")
-router = APIRouter(tags=["events"])
+router = APIRouter(tags=["events"], route_class=JsonRoute)
 
 _RECONNECT_MS = 1_000
 
@@ -81,6 +83,7 @@ async def _frames(access: Access, run: str | None, after: int) -> AsyncIterator[
                     if not in_sight[event.thread]:
                         continue
                 id = None if event.seq is None else str(event.seq)
-                yield ServerSentEvent(event.model_dump_json(), event=event.type, id=id)
+                data = withhold_notes(event, access.scope).model_dump_json()
+                yield ServerSentEvent(data, event=event.type, id=id)
     except (SaysoError, HTTPException) as error:  # the status has been sent, so a reconnect is told why
         logger.warning("An event stream ended: %s", error)

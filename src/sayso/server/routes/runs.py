@@ -1,9 +1,10 @@
 """The routes that start, read, switch, abort and resume runs."""
 
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query
-from pydantic import BeforeValidator, ConfigDict, StrictBool
+from pydantic import BeforeValidator, ConfigDict, StrictBool, model_validator
 from pydantic_core import PydanticCustomError
 from sqlalchemy import Table
 
@@ -13,7 +14,7 @@ from sayso.ledger import search, tables
 from sayso.records import Run, StrictRecord
 from sayso.server import bounds
 from sayso.server.access import Access, Cursor, Limit, Member, Starter
-from sayso.server.bodies import JsonRoute
+from sayso.server.bodies import JsonRoute, RequestBody
 from sayso.server.failures import documented
 from sayso.server.filters import Filtered
 from sayso.server.identity import require
@@ -57,6 +58,25 @@ class Switches(StrictRecord):
 
     interrupt: Annotated[StrictBool | list[str] | None, BeforeValidator(_toggle_or_names)] = None
     review_plan: StrictBool | None = None
+
+
+class AbortRequest(RequestBody):
+    """Other fields are ignored, so that a stop is not refused for them. A misspelt `note` is, or it would be lost."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    note: str | None = None
+    """For the record."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_misspelt_note(cls, body: Any) -> Any:
+        for name in body if isinstance(body, dict) else ():
+            if name != "note" and get_close_matches(name.lower(), ["note"], cutoff=0.75):
+                raise PydanticCustomError(
+                    "note", 'has a field that looks like "note", but is spelt otherwise'
+                )
+        return body
 
 
 @router.post("", status_code=201, responses=documented(404, 409, 413, 415))
@@ -125,11 +145,11 @@ async def switch_run(access: Starter, id: str, switches: Switches) -> Run:
     return await access.runtime.switch(id, interrupt=switches.interrupt, review_plan=switches.review_plan)
 
 
-@router.post("/{id}/abort", responses=documented(404, 409))
-async def abort_run(access: Starter, id: str) -> Run:
-    """End one of your own runs. Nothing of it starts afterwards."""
+@router.post("/{id}/abort", responses=documented(404, 409, 413, 415))
+async def abort_run(access: Starter, id: str, body: AbortRequest | None = None) -> Run:
+    """End one of your own runs. Nothing of it starts afterwards. The body may be left out."""
     await _must_own(access, tables.runs, id)
-    return await access.runtime.abort(id, by=access.who.name)
+    return await access.runtime.abort(id, by=access.who.name, note=body.note if body else None)
 
 
 @router.post("/{id}/resume", responses=documented(404, 409))

@@ -10,6 +10,7 @@ import { Value } from "../values/value.js";
 import { brief, prose, visible } from "../values/visible.js";
 import { Caller } from "./caller.js";
 import { CodeArguments, Folder, isCode } from "./code.js";
+import { Erased } from "./erased.js";
 import { Escalated, NextEscalation } from "./escalation.js";
 import { Evidence, RanBefore } from "./evidence.js";
 import { Part } from "./part.js";
@@ -108,6 +109,7 @@ export function Heading({ pause }) {
 /** `editing` leaves out the arguments, since the form below has them. */
 export function Question({ pause, background, editing }) {
   const { call, shown } = pause;
+  if (call.forgotten) return html`<div class="parts"><${Erased} thread=${pause.thread} /></div>`;
   const changed = !sameAction(call.proposed, shown) && !pause.decisions.some((vote) => vote.type === "edit");
   const request =
     pause.request &&

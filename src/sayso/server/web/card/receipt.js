@@ -1,5 +1,7 @@
 // What is left of a card once its pause has closed.
 
+import { at } from "../data/api.js";
+import { useRecord } from "../data/loading.js";
 import { statusOf } from "../data/pauses.js";
 import { session } from "../data/session.js";
 import { html, useLayoutEffect, useRef } from "../ui/preact.js";
@@ -46,7 +48,15 @@ export function Outcome({ call }) {
   return call.message && html`<p class="text">${visible(call.message)}</p>`;
 }
 
+/** The edits that led to this pause, and then the decisions on it. An edit that was carried over is shown once. */
+function useDecisionsSoFar(pause) {
+  const edits = useRecord(pause.supersedes && at("pauses", pause.id)).data?.earlier_edits;
+  if (!edits) return pause.decisions;
+  return [...edits, ...pause.decisions.filter((vote) => !(vote.carried && vote.type === "edit"))];
+}
+
 export function Receipt({ pause }) {
+  const votes = useDecisionsSoFar(pause);
   const { call } = pause;
   const status = statusOf(call, pause);
   // An answer or a rejection is in its vote already.
@@ -54,7 +64,7 @@ export function Receipt({ pause }) {
   return html`
     <div class="receipt">
       <${Overtaken} pause=${pause} />
-      <div role="status"><${Votes} pause=${pause} /></div>
+      <div role="status"><${Votes} ...${{ pause, votes }} /></div>
       ${
         ran &&
         html`

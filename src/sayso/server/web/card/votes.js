@@ -5,7 +5,7 @@ import { Icon } from "../ui/icon.js";
 import { html } from "../ui/preact.js";
 import { Clock } from "../ui/time.js";
 import { count, dollars, listed } from "../ui/words.js";
-import { ActionChanges, sameAction } from "../values/changes.js";
+import { ActionChanges } from "../values/changes.js";
 import { Value } from "../values/value.js";
 import { visible } from "../values/visible.js";
 import { reach } from "./caller.js";
@@ -78,23 +78,23 @@ function Line({ outcome, at, words, children }) {
 }
 
 function Vote({ vote, pause }) {
-  // An edit that was carried over to a new pause is what that pause shows.
-  const before = vote.type === "edit" && (sameAction(pause.shown, vote) ? pause.call.proposed : pause.shown);
+  const { before } = vote;
   const quote = (label, text) => text && html`<p class="quote"><span>${label}</span> ${visible(text)}</p>`;
   return html`
     <${Line} outcome=${outcomesOf(pause)[vote.type]} at=${vote.at} words=${[" by ", visible(voter(vote)), extras(vote, pause)]}>
       ${before && html`<div><${ActionChanges} before=${before} after=${vote} /></div>`}
-      ${vote.type === "respond" && html`<div><${Value} value=${vote.result} /></div>`}
+      ${vote.type === "respond" && !pause.call.forgotten && html`<div><${Value} value=${vote.result} /></div>`}
       ${quote("To the agent", vote.message)}${quote("Note", vote.note)}
     <//>
   `;
 }
 
-export function Votes({ pause }) {
+/** `votes` are the ones to show, if not just those that count on this pause. */
+export function Votes({ pause, votes = pause.decisions }) {
   const lapsed = !["open", "decided"].includes(pause.status);
   return html`
     <ul class="votes">
-      ${pause.decisions.map((vote) => html`<${Vote} ...${{ vote, pause }} />`)}
+      ${votes.map((vote) => html`<${Vote} ...${{ vote, pause }} />`)}
       ${lapsed && html`<${Line} outcome=${outcomesOf(pause)[pause.status]} at=${pause.closed_at} />`}
     </ul>
   `;

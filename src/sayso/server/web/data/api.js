@@ -45,7 +45,16 @@ export async function request(path, { query = {}, headers, bearer = token.get(),
   throw new ApiError(response.status, body?.error?.message ? body.error : unexplained);
 }
 
-const read = async (response) => parse(await response.text());
+/** The browser's own words for a body that stops halfway, such as "Failed to fetch", name no cause. */
+function cutOff() {
+  throw new ApiError(0, {
+    message:
+      "The answer was cut off: the connection dropped, or the server failed while sending it. " +
+      "Try again. If it happens again, look in the server's log.",
+  });
+}
+
+const read = async (response) => parse(await response.text().catch(cutOff));
 
 export const get = (path, query) => request(path, { query }).then(read);
 
@@ -58,7 +67,7 @@ export function post(path, body, headers) {
 
 /** Saves a response as a file. A plain link would not carry the token. */
 export async function download(path, query, name) {
-  const href = URL.createObjectURL(await (await request(path, { query })).blob());
+  const href = URL.createObjectURL(await (await request(path, { query })).blob().catch(cutOff));
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

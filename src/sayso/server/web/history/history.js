@@ -1,107 +1,24 @@
 // The History page: every run with its timeline, and exports.
 
-import { Allowances } from "../card/allowances.js";
-import { at, download } from "../data/api.js";
+import { at } from "../data/api.js";
 import { asText } from "../data/json.js";
 import { useEvents } from "../data/live.js";
-import { useAction, useList, useRecord } from "../data/loading.js";
-import { may, session } from "../data/session.js";
+import { useList } from "../data/loading.js";
 import { store } from "../data/store.js";
-import { Timeline } from "../timeline/timeline.js";
-import { Icon } from "../ui/icon.js";
 import { html, useLayoutEffect } from "../ui/preact.js";
 import { go, link } from "../ui/route.js";
-import { Back, Filter, isWide, Row, Rows, Split } from "../ui/split.js";
-import { Empty, Pending, Problem } from "../ui/states.js";
+import { Filter, isWide, Row, Rows, Split } from "../ui/split.js";
+import { Empty } from "../ui/states.js";
 import { Status } from "../ui/status.js";
-import { Ago, elapsed, inFull } from "../ui/time.js";
-import { Usage } from "../ui/usage.js";
+import { Ago } from "../ui/time.js";
 import { capital } from "../ui/words.js";
 import { brief, plain, visible } from "../values/visible.js";
+import { Export } from "./export.js";
+import { RunDetail } from "./run.js";
 
 const STATUSES = ["queued", "running", "paused", "done", "aborted", "failed"];
-const FORMATS = { jsonl: "JSON Lines", csv: "CSV" };
 
 const filters = store({ agent: "", status: "" });
-
-/** Buttons that save the runs that `query` selects. */
-function Export({ query, what, name }) {
-  const saving = useAction((format) => download(at("export"), { ...query, format }, `${name}.${format}`));
-  const button = ([format, label]) => html`
-    <button
-      type="button"
-      class="button quiet small"
-      aria-label="Export ${what} as ${label}"
-      aria-busy=${saving.busy}
-      onClick=${() => saving.run(format)}
-    >
-      <${Icon} name="download" />
-      ${label}
-    </button>
-  `;
-  return html`
-    <div class="export">
-      ${Object.entries(FORMATS).map(button)}
-      <${Problem} error=${saving.error} />
-    </div>
-  `;
-}
-
-function RunDetail({ id, agents }) {
-  const record = useRecord(at("runs", id));
-  useEvents((event) => event.run === id && ["run", "message"].includes(event.type) && record.reload());
-  const run = record.data;
-  const back = html`<${Back} href=${link("history")}>History<//>`;
-  if (!run)
-    return html`
-      <div class="detail-head">${back}</div>
-      <${Pending} of=${record} />
-    `;
-
-  const canChat =
-    may(session.get().me, "start") && agents.some((agent) => agent.name === run.agent && !agent.external);
-  const fact = (label, value) =>
-    value &&
-    html`
-      <div>
-        <dt>${label}</dt>
-        <dd>${value}</dd>
-      </div>
-    `;
-  return html`
-    <div class="detail-head">
-      ${back}
-      <div class="detail-title">
-        <h2>${visible(run.agent)}</h2>
-        <${Status} status=${run.status} />
-      </div>
-      <${Export} query=${{ run: id }} what="this run" name="sayso-run-${id}" />
-      ${
-        canChat &&
-        html`
-          <a class="button quiet small" href=${link("inference", run.thread)}>
-            <${Icon} name="chat" />
-            Open the thread
-          </a>
-        `
-      }
-    </div>
-    <div class="scroll" tabindex="0" role="region" aria-label="Timeline">
-      <div class="column">
-        <dl class="run-facts">
-          ${fact("Run", html`<span class="name">${id}</span>`)}
-          ${fact("Started by", run.started_by && visible(run.started_by))}
-          ${fact("Started", inFull(run.created_at))}
-          ${fact("Took", run.ended_at && elapsed(run.created_at, run.ended_at))}
-          ${fact("Model", run.model && visible(run.model))}
-          ${fact("Usage", html`<${Usage} usage=${run.usage} />`)}
-        </dl>
-        <${Timeline} run=${run} />
-        <${Allowances} thread=${run.thread} />
-      </div>
-    </div>
-  `;
-}
 
 export function History({ id, agents }) {
   const query = filters.use();

@@ -1,5 +1,6 @@
 // One thread, or the start of a new one.
 
+import { erasure } from "../card/erased.js";
 import { at } from "../data/api.js";
 import { useEvents } from "../data/live.js";
 import { useList } from "../data/loading.js";
@@ -127,7 +128,7 @@ export function Chat({ id, record, agents, back }) {
   if (thread.forgotten)
     return html`
       ${head}
-      <${Empty} icon="ban" title="This thread was forgotten">Its content has been erased.<//>
+      <${Empty} icon="ban" title="This thread was forgotten">${erasure(thread)}<//>
     `;
 
   const closed = whyClosed(agent, thread);

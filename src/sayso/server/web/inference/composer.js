@@ -8,6 +8,7 @@ import { postAsMe } from "../data/session.js";
 import { changeEntry, personal } from "../data/store.js";
 import { TextArea } from "../edit/inputs.js";
 import { DRAFTS_AS_TEXT, Typed } from "../edit/typed.js";
+import { StopWithNote } from "../timeline/stop.js";
 import { Icon } from "../ui/icon.js";
 import { html, useLayoutEffect, useRef, useState } from "../ui/preact.js";
 import { Problem } from "../ui/states.js";
@@ -116,6 +117,7 @@ export function Composer({ agent, thread, lastRun: listed, onChanged }) {
     <form class="composer" ref=${form} onSubmit=${submit}>
       <${Problem} error=${send.error ?? stop.error ?? switching.error ?? tick.error} />
       ${thread && html`<${Allowances} thread=${thread} />`}
+      ${unfinished && html`<${StopWithNote} key=${lastRun.id} run=${lastRun} />`}
       <div class="composer-box">
         <${TextArea}
           aria-label="Message"

@@ -6,6 +6,7 @@ import { connect, connectionLost } from "../data/live.js";
 import { useRecord } from "../data/loading.js";
 import { followPauses, isOpen, pauses } from "../data/pauses.js";
 import { checkSession, may, refusedLink, session, signOut } from "../data/session.js";
+import { FailedExport } from "../history/export.js";
 import { History } from "../history/history.js";
 import { Inbox } from "../inbox/inbox.js";
 import { Inference } from "../inference/inference.js";
@@ -111,7 +112,7 @@ function Console({ me }) {
   return html`
     <${TopBar} ...${{ me, pages, current }} />
     <${Guarded}><${current.View} id=${current.name === page ? id : undefined} agents=${agents} /><//>
-    <aside class="notices" aria-label="Notices"><${RefusedLink} me=${me} /><${FailedDecisions} /></aside>
+    <aside class="notices" aria-label="Notices"><${RefusedLink} me=${me} /><${FailedDecisions} /><${FailedExport} /></aside>
   `;
 }
 

@@ -18,7 +18,8 @@ import { Value } from "../values/value.js";
 import { brief } from "../values/visible.js";
 
 /** What a call is about, on one line. */
-export function gist({ kind, args }) {
+export function gist({ kind, args, forgotten }) {
+  if (forgotten) return "(erased)";
   if (kind === "plan" || kind === "model") return "";
   const command = typeof args.command === "string" ? args.command : undefined;
   const text = { worker: args.task, question: args.question, tool: command }[kind];
@@ -26,7 +27,7 @@ export function gist({ kind, args }) {
 }
 
 function Details({ call, closed }) {
-  const reasons = closed.flatMap((pause) => pause.reasons);
+  const reasons = call.forgotten ? [] : closed.flatMap((pause) => pause.reasons);
   const facts = closed.at(-1)?.facts ?? {};
   const outcome = hasResult(call) ? "Result" : call.message && "Message";
   const finished = ["done", "error"].includes(call.status); // else its end is when someone decided
@@ -38,7 +39,7 @@ function Details({ call, closed }) {
   return html`
     ${reasons.length > 0 && html`<${Reasons} reasons=${reasons} />`}
     <div class="parts">
-      <${Part} label="Arguments"><${Value} value=${call.args} /><//>
+      <${Part} label="Arguments">${call.forgotten ? html`<i>erased</i>` : html`<${Value} value=${call.args} />`}<//>
       ${hasAny(facts) && html`<${Part} label="Facts"><${Value} value=${facts} /><//>`}
       ${outcome && html`<${Part} label=${outcome}><${Outcome} call=${call} /><//>`}
       ${call.late && html`<${Part} label="Reported late"><${Result} result=${call.late.result} /><//>`}
@@ -79,7 +80,7 @@ export function CallStep({ step: { call, pauses: own }, children }) {
   const receipts = closed.map(
     (pause) => html`
       <${Overtaken} pause=${pause} />
-      <${Votes} pause=${pause} />
+      <${Votes} pause=${pause} votes=${pause.decisions.filter((vote) => !vote.carried)} />
     `,
   );
 

@@ -1,5 +1,6 @@
 // One run from its input to its end, kept live.
 
+import { Erased } from "../card/erased.js";
 import { at } from "../data/api.js";
 import { useAction, useRecord } from "../data/loading.js";
 import { mayContinue, postAsMe, session } from "../data/session.js";
@@ -64,7 +65,8 @@ function Steps({ steps, nested }) {
 function Failure({ run, resumable }) {
   const thread = useRecord(at("threads", run.thread)).data;
   const resume = useAction(() => postAsMe(at("runs", run.id, "resume")));
-  const retry = resumable && thread && mayContinue(session.get().me, thread) && resume.run;
+  const retry =
+    resumable && thread && !thread.forgotten && mayContinue(session.get().me, thread) && resume.run;
   const failure = { message: `The run failed. ${run.error?.message ?? ""}` };
   return html`
     <${Problem} error=${failure} retry=${retry} retryLabel="Resume" />
@@ -84,7 +86,10 @@ function Ending({ run, resumable }) {
     case "running":
       return remark("spinner", "Working…");
     case "aborted":
-      return remark("stop", "Stopped", run.aborted_by && [" by ", visible(run.aborted_by)]);
+      return html`
+        ${remark("stop", "Stopped", run.aborted_by && [" by ", visible(run.aborted_by)])}
+        ${run.abort_note && html`<p class="quote"><span>Note</span> ${visible(run.abort_note)}</p>`}
+      `;
     case "failed":
       return html`<${Failure} ...${{ run, resumable }} />`;
     default:
@@ -97,16 +102,19 @@ export function Timeline({ run, owner = run.started_by, resumable = true }) {
   const signed = run.started_by && [run.started_by, owner].some((name) => name !== session.get().me.name);
   const followed = useRunEvents(run.id);
   const { events, writing } = followed;
+  const input = html`
+    <div class="input">
+      ${signed && html`<p class="author">${visible(run.started_by)}</p>`}
+      ${
+        typeof run.input === "string"
+          ? html`<p class="text">${prose(run.input)}</p>`
+          : html`<${Value} value=${run.input} />`
+      }
+    </div>
+  `;
   return html`
     <div class="timeline">
-      <div class="input">
-        ${signed && html`<p class="author">${visible(run.started_by)}</p>`}
-        ${
-          typeof run.input === "string"
-            ? html`<p class="text">${prose(run.input)}</p>`
-            : html`<${Value} value=${run.input} />`
-        }
-      </div>
+      ${run.input === null ? html`<${Erased} thread=${run.thread}>${input}<//>` : input}
       ${
         events
           ? html`

@@ -25,7 +25,8 @@ export function elapsed(from, to) {
   return ms < 1000 ? `${ms} ms` : duration(ms / 1000);
 }
 
-export const inFull = (at) => new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+/** The date and the time, with the name of the reader's time zone. */
+export const inFull = (at) => new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "long" });
 
 function Time({ at, children, ...rest }) {
   return html`<time datetime=${at} title=${inFull(at)} ...${rest}>${children}</time>`;
@@ -36,10 +37,10 @@ export function Ago({ at }) {
   return html`<${Time} at=${at}>${past < MINUTE ? "just now" : `${duration(past)} ago`}<//>`;
 }
 
-/** The time of day, with the date unless that is today. */
+/** The time of day and its zone, with the date unless that is today. */
 export function Clock({ at }) {
   const today = new Date(at).toDateString() === new Date().toDateString();
-  return html`<${Time} at=${at}>${today ? new Date(at).toLocaleTimeString() : inFull(at)}<//>`;
+  return html`<${Time} at=${at}>${today ? new Date(at).toLocaleTimeString([], { timeStyle: "long" }) : inFull(at)}<//>`;
 }
 
 export function Deadline({ at }) {

@@ -6,7 +6,8 @@ import { Value } from "./value.js";
 
 const IMAGES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
-export const hasResult = (call) => ["done", "answered"].includes(call.status) || call.result !== null;
+export const hasResult = (call) =>
+  !call.forgotten && (["done", "answered"].includes(call.status) || call.result !== null);
 
 /** The content blocks of an MCP tool's result, or null for any other result. */
 function blocksOf(result) {
