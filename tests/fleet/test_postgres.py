@@ -1,7 +1,6 @@
 """Several Runtimes on one PostgreSQL ledger."""
 
 import asyncio
-import threading
 from contextlib import AsyncExitStack
 
 import psycopg
@@ -10,8 +9,7 @@ from langchain_core.messages import AIMessage
 
 import sayso
 from sayso.examples.offline import OfflineModel
-from sayso.ledger import Tx, broadcast
-from sayso.records import TextEvent
+from sayso.ledger import Tx
 from sayso.runtime import heartbeat, ledger_of
 from sayso.testing import ScriptedModel, call
 from soak import runners
@@ -116,56 +114,6 @@ async def test_a_deadline_fires_once_across_the_fleet(postgres_db):
     assert statuses == ["open", "expired"]
 
 
-async def test_an_event_never_commits_behind_a_later_one(postgres_db):
-    async with sayso.Runtime(db=postgres_db) as runtime:
-        ledger, stored, release = ledger_of(runtime), threading.Event(), threading.Event()
-
-        def slow(tx):
-            tx.emit("a", "a", "call", None, None)
-            ledger.relay.store(tx)
-            tx.events.clear()
-            stored.set()
-            release.wait(4)
-
-        first = asyncio.create_task(ledger.write(slow))
-        await asyncio.to_thread(stored.wait)
-        second = asyncio.create_task(ledger.write(lambda tx: tx.emit("b", "b", "call", None, None)))
-        await asyncio.sleep(0.3)
-        seen = query(postgres_db, "SELECT run FROM sayso_events ORDER BY seq")
-        release.set()
-        await asyncio.gather(first, second)
-    assert seen in ([], [("a",), ("b",)])
-
-
-async def test_text_reaches_another_process_whole_in_order_and_once(postgres_db):
-    pieces = ["same ", "same ", '\0"\\', "🙂" * 5_000, "x" * 16_000, " end"]
-
-    async with sayso.Runtime(db=postgres_db) as here, sayso.Runtime(db=postgres_db) as there:
-        await until(
-            lambda: (
-                len(
-                    query(
-                        postgres_db,
-                        "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'SELECT seq, run, type%'",
-                    )
-                )
-                >= 2
-            )
-        )
-        with (
-            ledger_of(here).signals.watch("a", text=True) as own,
-            ledger_of(there).signals.watch("a", text=True) as other,
-        ):
-            for piece in pieces:
-                ledger_of(here).relay.say(TextEvent(run="a", thread="t", path=["clerk"], text=piece))
-            await ledger_of(here).write(lambda tx: tx.emit("a", "t", "message", None, None))
-            heard = []
-            while not heard or isinstance(heard[-1], TextEvent):
-                heard += await other.take()
-            assert "".join(each.text for each in heard[:-1]) == "".join(pieces)
-            assert [each.text for each in await own.take() if isinstance(each, TextEvent)] == pieces
-
-
 async def test_a_database_with_no_encoding_takes_any_text(postgres):
     """`initdb` makes such a one under the C locale."""
     asked = []
@@ -182,10 +130,6 @@ async def test_a_database_with_no_encoding_takes_any_text(postgres):
         run = await runtime.start("waiter", "Un café")
         assert (await runtime.wait(run.id, timeout=20)).output == "Voilà, 5 € 🙂"
     assert asked == ["Un café"]
-
-
-def test_a_notification_of_another_format_is_ignored():
-    assert [broadcast.unpack(payload) for payload in ("", "you", "you 0 {", "you 0 {}")] == [None] * 4
 
 
 async def test_a_process_has_one_request_for_a_lock_so_that_its_freeze_costs_one_timeout(postgres_db):

@@ -50,6 +50,7 @@ async def runner(
         if port:
             stack.enter_context(probes(runtime, host, port))
         async with runtime:
+            ledger_of(runtime).relay.listen_as_runner()
             stack.enter_context(logs.changes(ledger_of(runtime)))
             logger.info(
                 "Advancing up to %d runs of %s (origin %s) in %s.",

@@ -113,6 +113,7 @@ class Lease:
             unstored, timer, self._timer = self._unstored, self._timer, None
             if timer:
                 timer.cancel()
+            await self.ledger.relay.send_text(self.run.id)
             try:
                 result = await self.ledger.patiently(fenced, write=True, brief=True, retry_if=self.retries)
             except Exception as error:

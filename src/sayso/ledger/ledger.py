@@ -4,10 +4,10 @@ import asyncio
 import logging
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Self, TypeVar, cast
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -15,7 +15,7 @@ from sayso.errors import LedgerError
 from sayso.ledger.database import Database, connect
 from sayso.ledger.late import LateReports
 from sayso.ledger.migrations import is_current, upgrade
-from sayso.ledger.relay import Read, Relay
+from sayso.ledger.relay import Numbers, Read, Relay
 from sayso.ledger.signals import Signals
 from sayso.ledger.transaction import Tx
 
@@ -80,13 +80,13 @@ class Ledger:
     async def write(self, work: Callable[[Tx], T], *, brief: bool = False) -> T:
         """All of `work` is on disk when this returns. If `work` raises, none of it is."""
 
-        def transact() -> tuple[T, Tx, Sequence[Mapping[str, Any]]]:
+        def transact() -> tuple[T, Tx, Numbers | None]:
             with self.database.transaction(write=True) as connection:
                 tx = Tx(self.database, connection)
                 result = work(tx)
                 for hook in self.hooks:
                     hook(tx)
-                stored = self.relay.store(tx) if tx.events else []
+                stored = self.relay.store(tx) if tx.events else None
                 return result, tx, stored
 
         try:
@@ -94,7 +94,8 @@ class Ledger:
         except LedgerError:
             self._ready_until = 0.0
             raise
-        self.relay.committed(tx.events, stored)
+        if stored:
+            self.relay.committed(tx.events, stored)
         return result
 
     async def patiently(

@@ -1,22 +1,25 @@
 """`Relay` stores a write's events, and passes events and streamed text to the tasks that wait for them."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import func, select
+from sqlalchemy import ClauseElement, column, func, select, text
 
 from sayso.errors import LedgerError
-from sayso.ledger import tables
-from sayso.ledger.signals import EVENTS_AFTER, EventSignal, Signals
+from sayso.ledger import events, tables
+from sayso.ledger.signals import EventSignal, Interest, Signals
 from sayso.ledger.transaction import Tx
 from sayso.records import TextEvent
 
 T = TypeVar("T")
-logger = logging.getLogger("sayso")
+Numbers = Callable[[], list[int]]
+"""Gives the `seq` of each event of a write, once that is committed."""
 
-POLL_SECONDS = 0.1
+logger = logging.getLogger("sayso")
 
 _ADD_EVENT = tables.events.insert().inline()
 _LAST_ADDED = select(func.last_insert_rowid().label("seq"))
@@ -28,58 +31,115 @@ class Read(Protocol):
     async def __call__(self, work: Callable[[Tx], T], *, brief: bool = False) -> T: ...
 
 
+def watched_events(json_array: str) -> ClauseElement:
+    """The query for the events that an `Interest` covers. `json_array` is the SQL function that lists one."""
+    return text(f"""
+        SELECT seq, run, type, status FROM sayso_events WHERE seq > :after AND (
+            CAST(:everything AS boolean)
+            OR run IN (SELECT value FROM {json_array.format(":runs")})
+            OR type = 'run' AND status IN (SELECT value FROM {json_array.format(":statuses")})
+        ) ORDER BY seq
+    """).columns(column("seq"), column("run"), column("type"), column("status"))
+
+
 class Relay:
-    """The relay of a SQLite file. It polls the file for the events of other processes."""
+    """The relay of a SQLite file. It learns of other processes' events by polling the events table."""
+
+    poll_seconds = 0.1
+    _watched_events = watched_events("json_each({})")
 
     def __init__(self, signals: Signals, read: Read) -> None:
         self._signals = signals
         self._read = read
-        self._listening: asyncio.Task[None] | None = None
+        self._tasks: list[asyncio.Task[None]] = []
+        self._published: set[int] = set()
+        """The recent events that watchers have been told of, so that a poll does not tell them again."""
 
     async def start(self) -> None:
-        self._listening = asyncio.create_task(self._listen(await self._read(Tx.last_event)))
+        self._tasks.append(asyncio.create_task(self._poll(await self._read(events.settled))))
 
     async def close(self) -> None:
+        self._signals.closed = True
         self._signals.wake_all()  # whoever still waits would hear nothing more
-        if self._listening:
-            self._listening.cancel()
-            await asyncio.wait([self._listening])
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def store(self, tx: Tx) -> Sequence[Mapping[str, Any]]:
+    def store(self, tx: Tx) -> Numbers:
         """Insert `tx.events`, as the last step before the commit. The result is for `committed`."""
         for event in tx.events:
             tx.rows(_ADD_EVENT, **event)
-        return tx.rows(_LAST_ADDED)
+        end = tx.rows(_LAST_ADDED)[0]["seq"] + 1
+        return lambda: list(range(end - len(tx.events), end))
 
-    def committed(self, events: Sequence[Mapping[str, Any]], stored: Sequence[Mapping[str, Any]]) -> None:
+    def committed(self, stored: Sequence[Mapping[str, Any]], numbers: Numbers) -> None:
         """Tell those who wait that these events are in the ledger."""
-        for event in events:
-            self._signals.publish(EventSignal(stored[0]["seq"], event["run"], event["type"], event["status"]))
+        signals = [
+            EventSignal(seq, event["run"], event["type"], event["status"])
+            for event, seq in zip(stored, numbers(), strict=True)
+        ]
+        for signal in signals:
+            self._publish(signal)
+        self._share(signals)
 
-    def say(self, text: TextEvent) -> None:
+    def say(self, piece: TextEvent) -> None:
         """Pass on a piece of a reply that a model is writing."""
-        self._signals.publish(text)
+        self._signals.publish(piece)
+        self._share([piece])
 
     def wants_text(self, run: str) -> bool:
         """Whether anyone may be listening to the run's text."""
         return self._signals.wants_text(run)
 
-    async def _news(self, after: int) -> list[EventSignal] | None:
-        await asyncio.sleep(POLL_SECONDS)
-        return None
+    async def send_text(self, run: str) -> None:
+        """Wait until the run's text has gone to other processes. Its message must not reach them first."""
 
-    async def _listen(self, after: int) -> None:
-        """Pass on what other processes commit. This process hears its own events again, which does no harm."""
+    def listen_as_runner(self) -> None:
+        """Say that this process only advances runs, so that it need not hear of others' events and text."""
 
-        def changes(tx: Tx) -> list[EventSignal]:
-            return [EventSignal(**row, heard=True) for row in tx.rows(EVENTS_AFTER, after=after)]
+    def _share(self, news: Sequence[EventSignal] | Sequence[TextEvent]) -> None:
+        """Tell other processes, without waiting. A file offers no way to, so they poll and get no text."""
 
+    async def _let_text_arrive(self) -> None:
+        """Wait for the text that was sent ahead of the events that a poll has found."""
+
+    def _publish(self, signal: EventSignal) -> None:
+        if not (signal.heard and signal.seq in self._published):
+            self._published.add(signal.seq)
+            self._signals.publish(signal)
+
+    async def _poll(self, settled: int) -> None:
+        """Publish the watched events that nothing has told of.
+
+        Each poll starts from what was settled two polls before. That covers an event that committed while
+        the last poll ran, and one of a watch that began during it.
+        """
+
+        def look(tx: Tx, after: int, interest: Interest) -> tuple[list[dict[str, Any]], int]:
+            rows = tx.rows(
+                self._watched_events,
+                after=after,
+                everything=interest.everything,
+                runs=json.dumps(interest.runs),
+                statuses=json.dumps(interest.statuses),
+            )
+            return rows, events.settled(tx)
+
+        after = settled
         while True:
-            news = await self._news(after)
+            await asyncio.sleep(self.poll_seconds)
             try:
-                for change in await self._read(changes, brief=True) if news is None else news:
-                    self._signals.publish(change)
-                    after = change.seq
+                work = partial(look, after=after, interest=self._signals.interest())
+                rows, latest = await self._read(work, brief=True)
             except LedgerError as error:
                 logger.debug("%s", error)
                 await asyncio.sleep(1)
+                continue
+            if any(row["seq"] not in self._published for row in rows):
+                await self._let_text_arrive()
+                for row in rows:
+                    self._publish(EventSignal(**row, heard=True))
+            if latest < settled:  # if the ledger was put back to an earlier state, numbers recur
+                self._published.clear()
+            after, settled = min(settled, latest), latest
+            self._published = {seq for seq in self._published if seq > after}

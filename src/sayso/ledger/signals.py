@@ -1,12 +1,10 @@
-"""Wakes the tasks of this process that wait for events. A signal only tells them to read the ledger again."""
+"""Wakes the tasks of this process that wait for events. A signal tells them that the ledger has changed."""
 
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
-
-from sqlalchemy import column, text
 
 from sayso.records import TextEvent
 
@@ -15,21 +13,36 @@ BACKLOG = 10_000
 QUIET_SECONDS = 10
 """How long a waiter trusts the signals before it reads the ledger anyway. Frequent reads would slow the runs."""
 
-EVENTS_AFTER = text(
-    "SELECT seq, run, type, status FROM sayso_events WHERE seq > :after ORDER BY seq"
-).columns(column("seq"), column("run"), column("type"), column("status"))
-"""Finds what other processes have committed. A row has the fields of an `EventSignal`."""
+# Besides the id of one run, or `None` for all runs, a watch can name one of these topics.
+QUEUED = "queued"
+"""Any run has been queued."""
+ENDED = "ended"
+"""Any run has ended."""
+OWN = "own"
+"""This process has committed an event."""
+
+_STATUSES = {QUEUED: ["queued"], ENDED: ["done", "aborted", "failed"]}
+_TOPICS = {status: topic for topic, statuses in _STATUSES.items() for status in statuses}
 
 
 class EventSignal(NamedTuple):
-    """An event of a run was committed, at or before `seq`."""
+    """An event of a run was committed."""
 
     seq: int
     run: str
     type: str
     status: str | None
     heard: bool = False
-    """It was found in the ledger, so another process may have made it."""
+    """It came in a notification or was found in the ledger, so another process may have made it."""
+
+
+class Interest(NamedTuple):
+    """Which events of other processes the watches of this one are for."""
+
+    everything: bool
+    runs: list[str]
+    statuses: list[str]
+    """Any run's change to one of these."""
 
 
 class Watch:
@@ -53,8 +66,11 @@ class Watch:
         """What has come since the last call. Waits for the first, and is empty if the time runs out."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                await self._ready.wait()
+                await self.wait()
         return self.take_now()
+
+    async def wait(self) -> None:
+        await self._ready.wait()
 
     def take_now(self) -> list[EventSignal | TextEvent]:
         signals = list(self._signals)
@@ -65,37 +81,55 @@ class Watch:
 
 class Signals:
     def __init__(self) -> None:
+        self.closed = False
         self._watches: dict[str | None, set[Watch]] = {}
         self._writing: dict[str, dict[str | None, list[TextEvent]]] = {}
         """The pieces of each unfinished reply, by run and hand-over, for watchers who come in the middle."""
 
     @contextmanager
     def watch(
-        self, run: str | None, wants: Callable[[EventSignal], bool] = lambda _: True, *, text: bool = False
+        self, topic: str | None, wants: Callable[[EventSignal], bool] = lambda _: True, *, text: bool = False
     ) -> Iterator[Watch]:
-        """Collect the signals of one run, or of all. Enter this before reading, so that none falls between."""
+        """Collect the signals of a run or topic. Enter this before reading, so that none falls between."""
         watch = Watch(wants, text)
-        if text:
-            for replies in self._writing.values() if run is None else [self._writing.get(run, {})]:
-                for pieces in replies.values():
-                    watch.put(pieces[0].model_copy(update={"text": "".join(each.text for each in pieces)}))
-        self._watches.setdefault(run, set()).add(watch)
+        for reply in self.text_so_far(topic) if text else ():
+            watch.put(reply)
+        self._watches.setdefault(topic, set()).add(watch)
         try:
             yield watch
         finally:
-            self._watches[run].discard(watch)
-            if not self._watches[run]:
-                del self._watches[run]
+            self._watches[topic].discard(watch)
+            if not self._watches[topic]:
+                del self._watches[topic]
+
+    def text_so_far(self, run: str | None) -> list[TextEvent]:
+        """Each unfinished reply of the run, or of all runs, as one piece."""
+        return [
+            pieces[0].model_copy(update={"text": "".join(each.text for each in pieces)})
+            for replies in (self._writing.values() if run is None else [self._writing.get(run, {})])
+            for pieces in replies.values()
+        ]
+
+    def interest(self) -> Interest:
+        runs = [each for each in self._watches if each and each not in (QUEUED, ENDED, OWN)]
+        statuses = [status for status, topic in _TOPICS.items() if topic in self._watches]
+        return Interest(None in self._watches, runs, statuses)
 
     def publish(self, signal: EventSignal | TextEvent) -> None:
         """An empty text says that a reply is over. No watcher gets that."""
+        topics = [signal.run, None]
         if isinstance(signal, TextEvent):
             self._keep(signal)
             if not signal.text:
                 return
-        elif signal.type == "run" and signal.status in ("done", "aborted", "failed"):
-            self._writing.pop(signal.run, None)  # the writer may have died
-        for watch in self._of(signal.run):
+        else:
+            if not signal.heard:
+                topics.append(OWN)
+            if signal.type == "run" and signal.status in _TOPICS:
+                topics.append(_TOPICS[signal.status])
+            if ENDED in topics:
+                self._writing.pop(signal.run, None)  # the writer may have died
+        for watch in self._of(*topics):
             if watch.wants(signal) if isinstance(signal, EventSignal) else watch.text:
                 watch.put(signal)
 
@@ -116,7 +150,7 @@ class Signals:
                 watch.wake()
 
     def wants_text(self, run: str) -> bool:
-        return any(watch.text for watch in self._of(run))
+        return any(watch.text for watch in self._of(run, None))
 
-    def _of(self, run: str) -> list[Watch]:
-        return [*self._watches.get(run, ()), *self._watches.get(None, ())]
+    def _of(self, *topics: str | None) -> list[Watch]:
+        return [watch for topic in topics for watch in self._watches.get(topic, ())]

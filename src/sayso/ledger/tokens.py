@@ -22,6 +22,7 @@ _LIVE = (
     )
     .order_by(_tokens.seq)
 )
+_LIVE_IDS = _LIVE.with_only_columns(_tokens.id)
 _BY_DIGEST = _LIVE.where(_tokens.digest == bindparam("digest"))
 
 
@@ -66,6 +67,10 @@ def find(tx: Tx, secret: str) -> Token | None:
 def live(tx: Tx) -> list[Token]:
     """Those that are neither revoked nor expired, oldest first."""
     return [Token.model_validate(row) for row in tx.rows(_LIVE, now=tx.now)]
+
+
+def live_ids(tx: Tx) -> set[str]:
+    return {row["id"] for row in tx.rows(_LIVE_IDS, now=tx.now)}
 
 
 def other_spellings(tx: Tx, name: str) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from sayso.errors import LedgerError, NotFound, wrong
 from sayso.ledger import Ledger, Tx, evidence, notices
 from sayso.ledger.notices import Notice
-from sayso.ledger.signals import EventSignal
+from sayso.ledger.signals import OWN, EventSignal
 from sayso.notify import address
 from sayso.notify.announcement import Announcement
 from sayso.notify.news import CLOSED, News, news_of
@@ -99,7 +99,7 @@ class Notify:
                     notices.add(tx, pause, target.key, told={each.id: "" for each in skipped})
 
     async def _serve(self, ledger: Ledger, target: Target, closing: asyncio.Event) -> None:
-        with ledger.signals.watch(None, _is_about_a_pause) as changes:
+        with ledger.signals.watch(OWN, _is_about_a_pause) as changes:
             while not closing.is_set():
                 await self._deliver_due(ledger, target)
                 await changes.take(POLL_SECONDS)

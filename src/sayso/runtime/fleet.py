@@ -12,7 +12,7 @@ from sayso.ledger import Tx, jobs
 from sayso.ledger.jobs import Job
 from sayso.ledger.lease import Stopped
 from sayso.ledger.postgres import Postgres
-from sayso.ledger.signals import EventSignal, Watch
+from sayso.ledger.signals import QUEUED, Watch
 from sayso.runtime.advance import advance
 from sayso.runtime.declining import Declines
 from sayso.runtime.heartbeat import Heartbeat
@@ -71,15 +71,12 @@ class FleetRunner:
             self._prompts.wake()
 
     async def _serve(self) -> None:
-        def is_work(change: EventSignal) -> bool:
-            return self._context.reach == "all" and (change.type, change.status) == ("run", "queued")
-
         prompt = partial(asyncio.get_running_loop().call_soon_threadsafe, self._prompt)
         served = self._queues if self._context.reach == "all" else []
         heartbeat = Heartbeat(cast(Postgres, self._ledger.database), self._worker, served, prompt)
         heartbeat.start()
         try:
-            with self._ledger.signals.watch(None, is_work) as self._prompts:
+            with self._ledger.signals.watch(QUEUED, lambda _: bool(served)) as self._prompts:
                 await self._dispatch(self._prompts)
             await asyncio.gather(*self._tasks.values())
         finally:

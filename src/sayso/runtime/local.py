@@ -9,7 +9,7 @@ from pathlib import Path
 from sayso.errors import LedgerError
 from sayso.ledger import runs
 from sayso.ledger.jobs import queue_of
-from sayso.ledger.signals import EventSignal
+from sayso.ledger.signals import QUEUED, EventSignal
 from sayso.ledger.transaction import new_id
 from sayso.runtime.advance import advance
 from sayso.runtime.declining import Declines
@@ -91,9 +91,9 @@ class LocalRunner:
 
     async def _poll(self) -> None:
         def is_unattended(change: EventSignal) -> bool:
-            return change.status == "queued" and change.heard and change.run not in self._tasks
+            return change.heard and change.run not in self._tasks
 
-        with self._context.ledger.signals.watch(None, is_unattended) as queued:
+        with self._context.ledger.signals.watch(QUEUED, is_unattended) as queued:
             while True:
                 await queued.take(SWEEP_SECONDS)
                 try:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from sayso.ledger import Ledger
-from sayso.ledger.signals import EventSignal
+from sayso.ledger.signals import OWN, EventSignal
 
 logger = logging.getLogger("sayso")
 
@@ -57,11 +57,11 @@ def configure(format: Format | None = None, level: Level = "info") -> None:
 
 def changes(ledger: Ledger) -> AbstractContextManager[object]:
     """Inside the block, log each change of status that this process commits."""
-    return ledger.signals.watch(None, _log)
+    return ledger.signals.watch(OWN, _log)
 
 
 def _log(event: EventSignal) -> bool:
-    if event.status and not event.heard:
+    if event.status:
         level = logging.WARNING if event.status in ("failed", "unknown") else logging.INFO
         subject = "Run" if event.type == "run" else f"A {event.type} of run"
         fields = {"event": event.type, "run": event.run, "status": event.status}

@@ -9,7 +9,7 @@ from functools import partial
 
 from sayso.errors import Conflict, Forbidden
 from sayso.ledger import Ledger, runs, statuses
-from sayso.ledger.signals import QUIET_SECONDS, EventSignal
+from sayso.ledger.signals import ENDED, QUIET_SECONDS, EventSignal
 from sayso.records import Decision, Pause
 
 logger = logging.getLogger("sayso")
@@ -43,7 +43,6 @@ class ReviewOffers:
         self._review = review
         self._own: dict[str, ReviewFunction] = {}
         self._listening = ExitStack()
-        self._listening.enter_context(ledger.signals.watch(None, self._note_end))
         self._offered: dict[str, None] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._nudged: set[str] = set()
@@ -51,6 +50,9 @@ class ReviewOffers:
     def follow(self, run_id: str, review: ReviewFunction | None = None) -> None:
         """Offer the run's pauses until it ends, or waits only for people."""
         if review:
+            if not self._own:
+                self._listening.close()
+                self._listening.enter_context(self._ledger.signals.watch(ENDED, self._note_end))
             self._own[run_id] = review
         if review := self._own.get(run_id, self._review):
             self._nudged.add(run_id)
@@ -85,8 +87,7 @@ class ReviewOffers:
 
     def _note_end(self, event: EventSignal) -> bool:
         """Forget a run's own review function when the run ends, which may happen in another process."""
-        if event.type == "run" and event.status not in statuses.UNFINISHED:
-            self._own.pop(event.run, None)
+        self._own.pop(event.run, None)
         return False  # so that the watch, which nobody reads, keeps nothing
 
     async def _offer(self, review: ReviewFunction, pause: Pause) -> None:

@@ -197,9 +197,7 @@ class Runtime(History):
     async def stream(self, run: str, *, after: int | None = None) -> AsyncIterator[Event]:
         """The run's events past the `seq` given, with its text as it is written, until it pauses or ends."""
         while True:
-            events = streaming.stream(
-                self._ledger, run, after or 0, follow=False, on_idle=partial(self._take_on, run)
-            )
+            events = streaming.stream(self._ledger, run, after or 0, on_idle=partial(self._take_on, run))
             async with aclosing(events):
                 async for event in events:
                     after = event.seq or after

@@ -1,34 +1,27 @@
-"""Merges the ledger's events with the text that models are writing, into one ordered stream."""
+"""Merges one run's stored events with the text that its models are writing, into one ordered stream."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from functools import partial
 
+from sayso.errors import Conflict
 from sayso.ledger import Ledger, Tx, events, runs, statuses, tables
 from sayso.ledger.signals import EventSignal
-from sayso.ledger.transaction import Where
 from sayso.records import Event
 
 IDLE_SECONDS = 1.0
 
 
 async def stream(
-    ledger: Ledger,
-    run_id: str | None,
-    after: int,
-    *,
-    follow: bool,
-    where: Where = (),
-    on_idle: Callable[[], Awaitable[None]] | None = None,
+    ledger: Ledger, run_id: str, after: int, on_idle: Callable[[], Awaitable[None]]
 ) -> AsyncGenerator[Event]:
-    """Events past `after`, of one run or of all. Without `follow` it ends once the run has paused or ended.
-
-    `where` narrows the stored events, not the text.
-    """
-    where = [*where, *([tables.events.c.run == run_id] if run_id else [])]
+    """The run's events past `after`, until it has paused or ended."""
+    where = [tables.events.c.run == run_id]
 
     def look(tx: Tx) -> tuple[EventSignal, bool]:
-        stopped = run_id is not None and runs.status(tx, run_id) not in statuses.ACTIVE
-        return EventSignal(tx.last_event(), "", "", None), stopped and not follow
+        stopped, last = runs.status(tx, run_id) not in statuses.ACTIVE, events.last_of(tx, run_id)
+        if after > last and after > events.highest(tx):
+            raise Conflict(events.past_the_end(after), code="start_over")
+        return EventSignal(last, "", "", None), stopped
 
     with ledger.signals.watch(run_id, text=True) as watch:
         latest, stopped = await ledger.patiently(look)
@@ -45,7 +38,7 @@ async def stream(
             if stopped:
                 return
             signals = list(await watch.take(IDLE_SECONDS))
-            if not signals and on_idle:
+            if not signals:
                 await on_idle()
             if not signals or any(isinstance(each, EventSignal) and each.type == "run" for each in signals):
                 latest, stopped = await ledger.patiently(look)

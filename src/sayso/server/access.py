@@ -14,6 +14,7 @@ from sayso.records import Page, Run
 from sayso.runtime import Runtime, ledger_of, people_of
 from sayso.server import bounds
 from sayso.server.credentials import Credentials
+from sayso.server.feeds import Feeds
 from sayso.server.guard import IDENTITY
 from sayso.server.identity import Identity, Role, require
 from sayso.server.rates import ProposalRates
@@ -33,6 +34,7 @@ class Service:
     runtime: Runtime
     credentials: Credentials
     proposals: ProposalRates = field(default_factory=ProposalRates)
+    feeds: Feeds = field(default_factory=Feeds)
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the server stops taking requests, so that those which wait for a run return."""
 

@@ -1,5 +1,6 @@
 """Finds out whom the credential of a request stands for, and limits failed sign-ins."""
 
+import asyncio
 import hmac
 import inspect
 import math
@@ -8,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import cast
 
 from cachetools import FIFOCache
 from starlette.concurrency import run_in_threadpool
@@ -23,6 +25,8 @@ from sayso.server.identity import Identity
 Identified = Identity | Reviewer | None
 Authenticate = Callable[[Request], Identified | Awaitable[Identified]]
 
+_TOKEN = "sayso.token"
+"""The key of the ASGI scope that holds a request's token and identity, for when it is checked again."""
 _REMEMBERED = 10_000
 """Addresses, and credentials, that the limit on failed sign-ins keeps track of."""
 
@@ -37,8 +41,11 @@ def by_token(
 ) -> Authenticate:
     """Accepts the ledger's tokens, and `SAYSO_TOKEN` as the owner's."""
     owner = os.environ.get("SAYSO_TOKEN", "").strip()
+    live = _LiveTokens(runtime)
 
     async def authenticate(request: Request) -> Identified:
+        if (known := request.scope.get(_TOKEN)) and await live.has(known[0]):
+            return cast(Identity, known[1])
         if (secret := bearer(request)) is None:
             return None
         if owner and hmac.compare_digest(tokens.digest(secret), tokens.digest(owner)):
@@ -46,9 +53,29 @@ def by_token(
         if not secret.startswith(tokens.PREFIX):
             return await otherwise(request) if otherwise else None
         token = await ledger_of(runtime).read(partial(tokens.find, secret=secret), brief=True)
-        return Identity(token.name, token.roles, token.groups) if token else None
+        if token is None:
+            return None
+        request.scope[_TOKEN] = token.id, (who := Identity(token.name, token.roles, token.groups))
+        return who
 
     return authenticate
+
+
+class _LiveTokens:
+    """One event makes many open streams check their tokens again. This answers them all with one read."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._ids: set[str] = set()
+        self._read_at = -math.inf
+        self._reading = asyncio.Lock()
+
+    async def has(self, id: str) -> bool:
+        async with self._reading:
+            if time.monotonic() - self._read_at > bounds.RECHECK_SECONDS / 10:
+                self._ids = await ledger_of(self._runtime).read(tokens.live_ids, brief=True)
+                self._read_at = time.monotonic()
+        return id in self._ids
 
 
 class Credentials:

@@ -1,6 +1,7 @@
 """Decides which threads, pauses and events an identity may see, as SQL conditions for the routes to add."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Table, exists, false, func, or_, select
 
@@ -19,6 +20,31 @@ _threads, _asked = tables.threads.alias("own").c, tables.pauses.alias("asked").c
 _pauses = tables.pauses.c
 
 
+class Audience(NamedTuple):
+    """What decides who may see a thread or a pause. The default is for one that does not exist."""
+
+    owner: str | None = None
+    groups: Sequence[str] = ()
+    """The `groups` column of the pause, or of each of the thread's pauses."""
+
+
+def audiences(
+    tx: Tx, threads: Collection[str], pauses: Collection[str]
+) -> tuple[dict[str, Audience], dict[str, Audience]]:
+    """The audience of each of these threads, and of each of these pauses in them."""
+    owners = dict(tx.execute(select(_threads.id, _threads.started_by).where(_threads.id.in_(threads))).all())
+    groups: dict[str, list[str]] = {id: [] for id in owners}
+    for id, each in tx.execute(
+        select(_asked.thread, _asked.groups).where(_asked.thread.in_(owners)).distinct()
+    ):
+        groups[id].append(each)
+    asked = tx.execute(select(_asked.id, _asked.thread, _asked.groups).where(_asked.id.in_(pauses)))
+    return (
+        {id: Audience(owner, groups[id]) for id, owner in owners.items()},
+        {id: Audience(owners.get(thread), [each]) for id, thread, each in asked},
+    )
+
+
 class AccessScope:
     """An admin sees everything. Others see the threads that they started and, if they review, each thread
     with a pause that is or was theirs to decide.
@@ -32,6 +58,7 @@ class AccessScope:
         self.name = who.name
         self.everything = "admin" in who.roles or (reading and "auditor" in who.roles)
         self._reviews = "review" in who.roles
+        self._listings = [pauses.listing([group]) for group in who.groups]
         self.reads_notes = self._reviews or "auditor" in who.roles
         """Whether they may read the notes that reviewers write for the record."""
 
@@ -55,6 +82,13 @@ class AccessScope:
         events = tables.events.c
         theirs = exists().where(_asked.id == events.subject, self._theirs(_asked.groups))
         return [*self.in_sight(events.thread), (events.type != "pause") | self._own(events.thread) | theirs]
+
+    def is_among(self, audience: Audience) -> bool:
+        """The rule of `events`, for an event that has been read once for many viewers."""
+        return self.everything or audience.owner == self.who.name or any(map(self._decides, audience.groups))
+
+    def _decides(self, groups: str) -> bool:
+        return self._reviews and (not groups or any(each in groups for each in self._listings))
 
     def sees(self, tx: Tx, thread: str) -> bool:
         id = tables.threads.c.id
@@ -89,7 +123,7 @@ class AccessScope:
         found: list[str] = []
         groups = tx.execute(select(func.min(_pauses.groups))).scalar() if self._reviews else None
         while groups is not None:
-            if not groups or any(pauses.listing([group]) in groups for group in self.who.groups):
+            if self._decides(groups):
                 found.append(groups)
             groups = tx.execute(select(func.min(_pauses.groups)).where(_pauses.groups > groups)).scalar()
         return found

@@ -1,10 +1,10 @@
 """The routes for events: a run's stored ones as a list, and a live stream of server-sent events."""
 
+import json
 import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query
@@ -13,14 +13,15 @@ from starlette.exceptions import HTTPException
 
 from sayso.errors import SaysoError
 from sayso.ledger import Tx, events, tables
-from sayso.records import Event, TextEvent
-from sayso.runtime import streaming
+from sayso.records import Event
 from sayso.server import bounds
 from sayso.server.access import Access, Member
 from sayso.server.bodies import JsonRoute
 from sayso.server.failures import documented
+from sayso.server.feeds import Item
 from sayso.server.lists import EventList
 from sayso.server.notes import withhold_notes
+from sayso.server.scope import AccessScope
 
 logger = logging.getLogger("sayso")
 router = APIRouter(tags=["events"], route_class=JsonRoute)
@@ -51,39 +52,45 @@ async def stream_events(
     after: Annotated[int | None, Query(ge=0, lt=2**63, description="The last `seq` seen.")] = None,
     last_event_id: Annotated[int | None, Header(ge=0, lt=2**63, description="Overrides `after`.")] = None,
 ) -> EventSourceResponse:
-    """Server-sent events, until you close the stream. One run replays from its start; all runs begin at now."""
+    """Server-sent events, until you close the stream. One run replays from its start; all runs begin at now.
+
+    If `after` is past the ledger's end, the first event is a `reset`, and the stream begins as if it had none.
+    """
     if run is not None:
         await access.find(tables.runs, run)
     if last_event_id is not None:
         after = last_event_id
+    reset: str | None = None
+    if after and after > await access.read(events.highest):
+        reset, after = json.dumps({"type": "reset", "message": events.past_the_end(after)}), None
     if after is None:
-        after = 0 if run else await access.read(Tx.last_event)
-    return EventSourceResponse(_frames(access, run, after), sep="\n")
+        after = 0 if run else await access.read(events.settled)
+    opening = ServerSentEvent(reset, event=reset and "reset", id=str(after), retry=_RECONNECT_MS, sep="\n")
+    return EventSourceResponse(_frames(access, run, after, opening.encode()), sep="\n")
 
 
-async def _frames(access: Access, run: str | None, after: int) -> AsyncIterator[ServerSentEvent]:
-    yield ServerSentEvent(id=str(after), retry=_RECONNECT_MS)
-    where = [] if run else access.scope.events()
-    in_sight: dict[str, bool] = {}
+async def _frames(access: Access, run: str | None, after: int, opening: bytes) -> AsyncIterator[bytes]:
+    yield opening
     checked = time.monotonic()
     try:
-        async with aclosing(streaming.stream(access.ledger, run, after, follow=True, where=where)) as stream:
-            async for event in stream:
+        async with aclosing(access.service.feeds.follow(access.ledger, run, after, access.scope)) as batches:
+            async for items in batches:
+                if not items:
+                    continue
                 if time.monotonic() - checked > bounds.RECHECK_SECONDS:
                     if await access.service.credentials.identify(access.request) != access.who:
                         return
-                    checked, in_sight = time.monotonic(), {}
-                if not isinstance(event, TextEvent):
-                    in_sight[event.thread] = True
-                elif not run:  # text is not stored, so `where` misses it
-                    if event.thread not in in_sight:
-                        in_sight[event.thread] = await access.read(
-                            partial(access.scope.sees, thread=event.thread)
-                        )
-                    if not in_sight[event.thread]:
-                        continue
-                id = None if event.seq is None else str(event.seq)
-                data = withhold_notes(event, access.scope).model_dump_json()
-                yield ServerSentEvent(data, event=event.type, id=id)
+                    checked = time.monotonic()
+                yield b"".join([_frame(item, access.scope) for item in items])
     except (SaysoError, HTTPException) as error:  # the status has been sent, so a reconnect is told why
         logger.warning("An event stream ended: %s", error)
+
+
+def _frame(item: Item, scope: AccessScope) -> bytes:
+    form = None if scope.reads_notes else scope.name  # others are shown only their own notes
+    if form not in item.frames:
+        event = withhold_notes(item.event, scope)
+        id = None if event.seq is None else str(event.seq)
+        frame = ServerSentEvent(event.model_dump_json(), event=event.type, id=id, sep="\n")
+        item.frames[form] = frame.encode()
+    return item.frames[form]
