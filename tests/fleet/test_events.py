@@ -6,12 +6,13 @@ import psycopg
 import pytest
 
 import sayso
-from sayso.ledger import broadcast, events
+from sayso.ledger import broadcast, events, postgres_relay
 from sayso.ledger.postgres_relay import PostgresRelay
 from sayso.ledger.signals import QUEUED
 from sayso.records import TextEvent
 from sayso.runtime import ledger_of
 from tests.fleet.conftest import clerks, orders
+from tests.proxy import Proxy
 from tests.server.harness import Site, shop
 from tests.waiting import until
 
@@ -93,7 +94,7 @@ async def test_an_event_whose_writer_died_before_it_could_notify_is_found(postgr
             assert [(each.seq, each.run) for each in await watch.take(30)] == [(8, "mine")]
 
 
-async def test_a_runner_hears_nothing_of_runs_that_it_does_not_hold(postgres_db, admin, monkeypatch):
+async def test_a_runner_hears_nothing_of_runs_that_it_does_not_hold(postgres_db, admin, fleet, monkeypatch):
     monkeypatch.setattr(PostgresRelay, "poll_seconds", 0.05)
     async with clerks(postgres_db, "own") as busy, sayso.Runtime(db=postgres_db) as idle:
         ledger, heard = ledger_of(idle), []
@@ -127,6 +128,24 @@ async def test_text_reaches_another_process_whole_in_order_and_once(postgres_db,
                 heard += await other.take()
             assert "".join(each.text for each in heard[:-1]) == "".join(pieces)
             assert [each.text for each in await own.take() if isinstance(each, TextEvent)] == pieces
+
+
+async def test_notifications_get_through_again_after_their_connections_stall(postgres_db, monkeypatch):
+    monkeypatch.setattr(postgres_relay, "ANSWER_SECONDS", 0.2)
+
+    def heard():
+        ledger_of(here).relay.say(TextEvent(run="a", thread="t", path=[], text=word, first=True))
+        return word in [each.text for each in watch.take_now()]
+
+    with Proxy(postgres_db) as proxy:
+        async with sayso.Runtime(db=proxy.url) as here, sayso.Runtime(db=proxy.url) as there:
+            with ledger_of(there).signals.watch("a", text=True) as watch:
+                word = "before"
+                await until(heard)
+                proxy.stall()
+                word = "after"
+                await until(heard)
+            proxy.cut()
 
 
 def test_a_notification_of_another_format_is_ignored():

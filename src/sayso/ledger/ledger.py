@@ -174,7 +174,7 @@ def _relay_for(database: Database, signals: Signals, read: Read) -> Relay:
     from sayso.ledger.postgres import Postgres
     from sayso.ledger.postgres_relay import PostgresRelay
 
-    return PostgresRelay(signals, read, cast(Postgres, database).dsn)
+    return PostgresRelay(signals, read, cast(Postgres, database))
 
 
 def _is_duplicate(error: object) -> bool:

@@ -20,6 +20,7 @@ import psycopg
 from sqlalchemy import column, text
 
 from sayso.ledger import broadcast, events, tables
+from sayso.ledger.postgres import Postgres
 from sayso.ledger.relay import Numbers, Read, Relay, watched_events
 from sayso.ledger.signals import EventSignal, Signals
 from sayso.ledger.transaction import Tx
@@ -52,10 +53,11 @@ class PostgresRelay(Relay):
     poll_seconds = 1.0
     _watched_events = watched_events("json_array_elements_text(CAST({} AS json))")
 
-    def __init__(self, signals: Signals, read: Read, dsn: str) -> None:
+    def __init__(self, signals: Signals, read: Read, database: Postgres) -> None:
         super().__init__(signals, read)
         self._name = secrets.token_hex(8)
-        self._listener, self._sender = _Link(dsn), _Link(dsn)
+        self._database = database
+        self._listener, self._sender = _Link(database.dsn), _Link(database.dsn)
         self._channel = broadcast.EVERYTHING
         self._unsent: deque[tuple[str, EventSignal | TextEvent]] = deque(maxlen=broadcast.BACKLOG)
         self._sending: asyncio.Task[None] | None = None
@@ -67,7 +69,11 @@ class PostgresRelay(Relay):
 
     async def start(self) -> None:
         await super().start()
-        self._tasks.append(asyncio.create_task(self._listen()))
+        if dsn := self._database.find_listening_dsn():
+            self._listener = _Link(dsn)
+            self._tasks.append(asyncio.create_task(self._listen()))
+        else:
+            self.poll_seconds = Relay.poll_seconds
 
     async def close(self) -> None:
         if self._sending:  # a command that has queued a run exits at once, and the runners should still hear
@@ -124,11 +130,13 @@ class PostgresRelay(Relay):
 
     async def _notify(self, notifications: list[tuple[str, str]]) -> None:
         channels, payloads = [each[0] for each in notifications], [each[1] for each in notifications]
-        try:
-            async with self._sender.use() as connection:
-                await connection.execute(_NOTIFY, [channels, payloads])
-        except psycopg.Error as error:
-            logger.debug("Other processes were not notified: %s", error)
+        for _ in range(2):  # the connection may have broken while it was idle
+            try:
+                async with self._sender.use() as connection:
+                    await connection.execute(_NOTIFY, [channels, payloads])
+                return
+            except psycopg.Error as error:
+                logger.debug("Other processes were not notified: %s", error)
 
     async def _listen(self) -> None:
         while True:
@@ -145,6 +153,7 @@ class PostgresRelay(Relay):
             except psycopg.Error as error:
                 logger.debug("Not listening to other processes: %s", error)
                 await self._listener.close()
+                _keep_cancellation()
                 await asyncio.sleep(self.poll_seconds if channel == self._channel else 0)
 
     def _hear(self, payload: str) -> None:
@@ -153,6 +162,12 @@ class PostgresRelay(Relay):
                 self._signals.publish(each)
             else:
                 self._publish(each)
+
+
+def _keep_cancellation() -> None:
+    """If the connection fails while its task is being cancelled, psycopg raises the failure in place of that."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 class _Link:
@@ -173,6 +188,7 @@ class _Link:
             yield self._connection
         except psycopg.Error:
             await self.close()
+            _keep_cancellation()
             raise
         finally:
             deadline.cancel()
