@@ -475,7 +475,8 @@ class Message(Record):
     """The `id`, `name` and `args` of each call, as the model wrote them."""
     tool_call_id: str | None = None
     detail: dict[str, Any] = {}
-    """For a critic: `score`, `passed` and `round`. Within a plan: the `step`. For part of a reply: `cut_off`."""
+    """For a critic: `score`, `passed` and `round`. Within a plan: the `step`. For part of a reply: `cut_off`.
+    For the first reply after the conversation was trimmed to fit the model's context: `trimmed`."""
 
 
 class AgentInfo(Record):

@@ -5,9 +5,12 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
 
 from sayso.agents.agent import Agent
-from sayso.cli.command_line import CommandLine
+from sayso.cli.command_line import CommandLine, Exit
 from sayso.errors import quoted
 from sayso.gate.external_agent import ExternalAgent
 from sayso.hooks.clients import CLIENTS
@@ -33,12 +36,17 @@ class Explained(Record):
     max_steps: int | None
 
 
-async def check(cli: CommandLine) -> None:
+async def check(
+    cli: CommandLine,
+    live: Annotated[
+        bool, typer.Option("--live", help="Also send each model one small request with its agent's tools.")
+    ] = False,
+) -> None:
     """Verify sayso.toml and explain its policies.
 
     Loads every agent, connects to its MCP servers and says what would happen to each tool, and why. Warns of
     unfinished runs that could not go on with the agents as they are now, and says whether the hook of each
-    coding agent is in force in this folder. No model is asked and no tool runs.
+    coding agent is in force in this folder. No tool runs, and no model is asked unless you give --live.
     """
     config = cli.config
     runtime = config.runtime(advance="none")
@@ -49,6 +57,7 @@ async def check(cli: CommandLine) -> None:
         async with runtime:
             agents = [each for info in runtime.agents for each in _team(config.agent(info.name), info)]
             obstacles = await runtime.obstacles()
+            loaded = [(config.agent(info.name), info) for info in runtime.agents]
     served = None
     if gateway := config.gateway:
         with config.naming_errors("gateway"):
@@ -68,9 +77,17 @@ async def check(cli: CommandLine) -> None:
     source = config.file or "There is no sayso.toml here, so these are the bundled examples. Each"
     lines.append(f"{source} loads.")
     checked["warnings"] = [{"run": run, "message": cause} for run, cause in obstacles.items()]
+    models = []
+    if live:
+        from sayso.cli.check_models import ask_models, report  # it loads LangChain
+
+        checked["models"] = models = await ask_models(loaded)
+        lines += ["", *report(models)]
     cli.emit(checked, "\n".join(lines))
     for run, cause in obstacles.items():
         cli.note(f"Warning: run {run} is unfinished, and could not go on. {cause}")
+    if any(each.error for each in models):
+        raise typer.Exit(Exit.FAILED)
 
 
 def _name(tool: ToolInfo) -> str:

@@ -40,8 +40,12 @@ def measure(
     provider: str | None,
     prices: Mapping[str, Price],
     estimated: bool = False,
+    terms: Mapping[str, str] | None = None,
 ) -> Usage:
-    """The usage of one reply, from LangChain's figures. An `estimated` one, made offline, costs nothing."""
+    """The usage of one reply, from LangChain's figures. An `estimated` one, made offline, costs nothing.
+
+    `terms` say how it was served, such as its `service_tier`, for the models whose listed price depends on that.
+    """
     usage = usage_metadata or {}
     sent, received = _count(usage.get("input_tokens")), _count(usage.get("output_tokens"))
     # Some servers count reasoning in the total alone. It is billed as output.
@@ -78,7 +82,7 @@ def measure(
             cache_write_1h_tokens=min(hour, written),
         )
         seller, product = listed
-        usd = float(product.calc_price(counts, seller).total_price)
+        usd = float(product.calc_price(counts, seller, price_context=terms).total_price)
     else:
         return Usage(tokens=sent + received, replies=1, unpriced=1)
     return Usage(tokens=sent + received, usd=round(usd, 12), replies=1)

@@ -15,7 +15,7 @@ from openai import DefaultAsyncHttpxClient
 from openai.types.responses import ResponseStatus
 
 import sayso
-from sayso.agents.models import resolve
+from sayso.agents.models import requests, resolve
 from sayso.agents.settings import TEMPLATES
 from sayso.testing import ScriptedModel, call
 from tests.agents.graphs.runs import resumed, started
@@ -140,8 +140,9 @@ def graph(build):
 @pytest.mark.parametrize("build", [template, graph(prebuilt)], ids=["template", "graph"])
 @pytest.mark.parametrize("wire", CLIENTS)
 async def test_an_unfinished_reply_is_no_answer_and_runs_no_call(
-    wire, build, stream, provider, sqlite_db, effects
+    wire, build, stream, provider, sqlite_db, effects, monkeypatch
 ):
+    monkeypatch.setattr(requests, "_backoff", lambda attempt: 0)
     agent = build(client(wire, provider, stream), [send_tool(effects)])
     cut_off = ENDINGS[wire][0]
     async with sayso.Runtime([agent], db=sqlite_db) as runtime:
@@ -150,7 +151,10 @@ async def test_an_unfinished_reply_is_no_answer_and_runs_no_call(
         )  # the model is told of this one, and goes on
         run = None
         for reason, calls in [(cut_off, 0), *((each, n) for each in ENDINGS[wire][1:] for n in (0, 1))]:
-            provider.replies.append(wire(reason, "Half", calls, stream))
+            is_retried = reason is None and build is template and (stream or wire is ollama)
+            provider.replies += [wire(reason, "Half", calls, stream)] * (
+                requests.ATTEMPTS if is_retried else 1
+            )
             run = await (runtime.resume(run.id) if run else runtime.start("own", "Go."))
             run = await runtime.wait(run.id)
             assert (run.status, run.error.code) == ("failed", "model_error"), reason

@@ -17,7 +17,7 @@ from sayso.agents.langgraph.running import pausing
 from sayso.agents.langgraph.saver import active, from_thread
 from sayso.agents.langgraph.tasks import TASK, current_task, maybe_current_task
 from sayso.agents.models.replies import count, name_calls, replies
-from sayso.agents.models.streaming import ArgumentChecker, TextStreamer
+from sayso.agents.models.streaming import StreamMeter, TextStreamer
 from sayso.errors import ConfigError, quoted
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope
@@ -26,7 +26,9 @@ from sayso.gate.proposals import AgentScope
 def handlers(gate: RunGate, scope: AgentScope, *, offline: bool) -> list[BaseCallbackHandler]:
     """The handlers for one pass through a graph."""
     requests = _Requests(gate, scope, offline)
-    listener = TextStreamer(gate, scope) if gate.ledger.relay.wants_text(gate.run.id) else ArgumentChecker()
+    listener = (
+        TextStreamer(gate, scope) if gate.ledger.relay.wants_text(gate.run.id) else StreamMeter(gate, scope)
+    )
     return [_AsyncRequests(requests), requests, listener, ReplyChecks(gate, scope), _Runnables()]
 
 

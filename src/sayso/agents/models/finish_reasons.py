@@ -1,20 +1,20 @@
 """Tells from a reply's finish reason whether the model finished it, or it was cut off, filtered or refused."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 from langchain_core.messages import AIMessage
 
+from sayso.agents.models.dialects import is_at_openai, is_under
 from sayso.errors import quoted
 
 CUT_OFF = "was cut off"
 BLOCKED = "was refused or filtered"
 BROKEN = "broke off"
 UNKNOWN = "ended for a reason that sayso does not know"
+NO_REASON = "it has no finish reason"
 
 _FINISHED = {"stop", "end_turn", "stop_sequence", "tool_use", "tool_calls", "function_call", "completed"}
 _UNFINISHED = {
@@ -65,12 +65,12 @@ def unfinished(
     """
     about = reply.response_metadata
     if blocked := (about.get("prompt_feedback") or {}).get("block_reason"):
-        return Unfinished(BLOCKED, f"the prompt was blocked: {_word(blocked)}")
+        return Unfinished(BLOCKED, f"the prompt was blocked: {said_once(blocked)}")
     # OpenAI ends a refusal with an ordinary `stop` or `completed`.
     normalized = about.get("normalized_finish_reason")
     refused = "refusal" if reply.additional_kwargs.get("refusal") else None
     detail = (about.get("incomplete_details") or {}).get("reason")
-    given = [_word(each) for each in (refused, detail, *map(about.get, _FIELDS)) if each]
+    given = [said_once(each) for each in (refused, detail, *map(about.get, _FIELDS)) if each]
     for reason in given:
         if kind := _KINDS.get(reason.lower()):
             return Unfinished(kind, reason)
@@ -80,30 +80,35 @@ def unfinished(
         return None
     if not client or not _is_own_service(client, settings or {}, about if given else {}):
         return None
-    return Unfinished(UNKNOWN, given[0]) if given else Unfinished(BROKEN, "it has no finish reason")
+    return Unfinished(UNKNOWN, given[0]) if given else Unfinished(BROKEN, NO_REASON)
 
 
-def _word(reason: Any) -> str:
-    """Some servers end a stream with the reason twice, and LangChain joins the two."""
+def filled_context(reply: AIMessage, problem: Unfinished, client: object) -> bool:
+    """Whether the reply was cut off because the request had left it too little of the model's context."""
+    is_llama_cpp = re.match(r"b[0-9]+-", str(reply.response_metadata.get("system_fingerprint")))
+    if is_llama_cpp and problem.reason == "length":  # which it also says at `max_tokens`
+        usage: Mapping[str, Any] = reply.usage_metadata or {}
+        most = getattr(client, "max_tokens", None) or usage.get("input_tokens", 0)
+        return bool(usage.get("output_tokens", 0) < most)
+    return problem.reason == "model_context_window_exceeded"
+
+
+def said_once(reason: Any) -> str:
+    """Some servers end a stream with the same word twice, and LangChain joins the two."""
     return re.sub(r"^(.+?)\1+$", r"\1", str(getattr(reason, "name", reason))[:100])
 
 
 def _is_own_service(client: str, settings: Mapping[str, Any], about: Mapping[str, Any]) -> bool:
     """Many servers speak OpenAI's or Anthropic's protocol with reasons of their own. A proxy may serve Claude."""
     if client == "ChatOpenAI":
-        url = settings.get("openai_api_base") or os.environ.get("OPENAI_BASE_URL")
-        return not url or _is_under(url, "openai.com")
+        return is_at_openai(settings)
     if client == "ChatAnthropic":
         url = settings.get("anthropic_api_url")
-        return not url or _is_under(url, "anthropic.com") or "claude" in settings.get("model", "")
-    if client in ("ChatGoogleGenerativeAI", "ChatOllama"):
+        return not url or is_under(url, "anthropic.com") or "claude" in settings.get("model", "")
+    if client in ("AzureChatOpenAI", "ChatGoogleGenerativeAI", "ChatOllama"):
         return True
     # For a subclass or a wrapper, only the reply can tell. Other vendors' clients call themselves "openai" too.
     provider, model = about.get("model_provider"), str(about.get("model_name"))
     return provider in ("anthropic", "google_genai", "ollama") or (
         provider == "openai" and model.startswith("gpt-")
     )
-
-
-def _is_under(url: str, domain: str) -> bool:
-    return (urlsplit(url).hostname or "").endswith(f".{domain}")

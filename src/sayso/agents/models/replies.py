@@ -9,7 +9,7 @@ from langchain_core.outputs import LLMResult
 from pydantic import ValidationError
 
 from sayso import limits
-from sayso.agents.models.finish_reasons import unfinished
+from sayso.agents.models.finish_reasons import said_once, unfinished
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope, Proposal
 from sayso.policy.prices import measure
@@ -57,9 +57,9 @@ def count(gate: RunGate, scope: AgentScope, reply: AIMessage, *, model: str | No
     gate.meter.spend(scope, _cost(scope, reply, model, offline))
 
 
-def estimate(scope: AgentScope, sent: list[BaseMessage], written: str, about: dict[str, Any]) -> Usage:
-    """The cost of a reply that was cut off, going by length. `about` is LangChain's metadata of the request."""
-    given, taken = count_tokens_approximately(sent), count_tokens_approximately([AIMessage(written)])
+def estimate(scope: AgentScope, sent: list[BaseMessage], written: int, about: dict[str, Any]) -> Usage:
+    """The cost of a reply that was cut off after `written` characters. `about` is the request's metadata."""
+    given, taken = count_tokens_approximately(sent), count_tokens_approximately([AIMessage(" " * written)])
     reply = AIMessage(
         "",
         usage_metadata={"input_tokens": given, "output_tokens": taken, "total_tokens": given + taken},
@@ -76,7 +76,18 @@ def _cost(scope: AgentScope, reply: AIMessage, model: str | None, offline: bool)
         provider=about.get("model_provider"),
         prices={name: price for policy in reversed(scope.policies) for name, price in policy.prices.items()},
         estimated=offline,
+        terms=_terms(about),
     )
+
+
+def _terms(about: dict[str, Any]) -> dict[str, str]:
+    """What a reply says of how it was served, where that changes the price."""
+    usage = about.get("usage")
+    given = {
+        "service_tier": about.get("service_tier"),
+        "speed": isinstance(usage, dict) and usage.get("speed"),
+    }
+    return {name: said_once(value) for name, value in given.items() if value}
 
 
 def name_calls(reply: AIMessage) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from cachetools import LRUCache
 from langchain_core.messages import BaseMessage, messages_from_dict
 from pydantic_core import to_jsonable_python
 
+from sayso.agents.models.history import History
 from sayso.gate.gate import RunGate
 from sayso.ledger import messages
 from sayso.ledger.lease import Lease
@@ -32,6 +34,8 @@ class Messages:
     starts: dict[str, int] = field(default_factory=dict)
     """The position of each run's first message."""
     size: int = 0
+    histories: defaultdict[str, History] = field(default_factory=lambda: defaultdict(History))
+    """For each role, what its model was last sent. It is kept between advances, so as not to be made again."""
 
     def add(self, record: Message, original: BaseMessage | None) -> None:
         self.starts.setdefault(record.run, len(self.records))
@@ -46,7 +50,7 @@ class Conversation(Messages):
 
     def __init__(self, lease: Lease, name: str, stored: Messages) -> None:
         super().__init__(stored.records[:], stored.originals[:], stored.sent[:], dict(stored.starts))
-        self.name = name
+        self.name, self.histories = name, stored.histories
         self._lease = lease
 
     def append(self, record: Message, original: BaseMessage | None) -> None:

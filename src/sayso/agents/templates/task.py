@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias, TypedDict
 from langchain_core.messages import AIMessage, BaseMessage
 
 from sayso.agents import models
+from sayso.agents.models.history import trimming_of
 from sayso.agents.models.requests import request
 from sayso.agents.models.roles import RoleModels
 from sayso.agents.settings import AgentSettings
@@ -111,9 +112,12 @@ class AgentTask:
         self, role: str, key: str, messages: list[BaseMessage], tools: Sequence[Tool] = (), *, stream: bool
     ) -> AIMessage:
         """One reply from the model of `role`. With `stream`, whoever follows the run sees its text come."""
-        model, sent = self.models.get(role, self.gate.run.model, tools), [self.prompts[role], *messages]
+        model, history = (
+            self.models.bound(role, self.gate.run.model, tools),
+            self.conversation.histories[role],
+        )
         return await request(
-            self.gate, self.scope, key, model, sent, has_tools=bool(tools), stream_text=stream
+            self.gate, self.scope, key, model, self.prompts[role], messages, history, stream_text=stream
         )
 
     def record(self, role: Any, content: str, run: str | None = None, **more: Any) -> Message:
@@ -123,5 +127,6 @@ class AgentTask:
 
     def store(self, into: Conversation, reply: AIMessage, detail: dict[str, Any] | None = None) -> None:
         calls = [{"id": id, "name": each.name, "args": each.args} for id, each in models.proposals(reply, "")]
-        record = self.record("assistant", reply.text, tool_calls=to_json(calls), detail=detail or {})
+        detail = (detail or {}) | trimming_of(reply)
+        record = self.record("assistant", reply.text, tool_calls=to_json(calls), detail=detail)
         into.append(record, reply)
