@@ -1,4 +1,4 @@
-"""Judges a soak from the tools' own record of effects and from what the public API says. It has no SQL."""
+"""Judges a soak from the tools' own record of effects, what the public API says, and a verification of the ledger."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import sayso
+from sayso.ledger.verification import verify
+from sayso.runtime import ledger_of
 from soak.shop import LARGE, is_payment
 
 KINDS = (
@@ -16,6 +18,7 @@ KINDS = (
     "stuck run",
     "work after the end",
     "false record",
+    "broken chain",
 )
 
 Finding = tuple[str, str]
@@ -30,12 +33,15 @@ class Evidence:
     runs: dict[str, sayso.Run]
     calls: dict[str, sayso.Call]
     pauses: list[sayso.Pause]
+    alterations: list[str]
+    """What `sayso ledger verify` finds."""
 
     @classmethod
     async def gather(cls, api: sayso.Runtime, effects: list[dict[str, Any]], receipts: list[Receipt]) -> Self:
         runs = {run.id: run for run in await api.runs()}
         calls = {call.id: call for run in runs for call in await api.calls(run)}
-        return cls(effects, receipts, runs, calls, await api.pauses(status=None))
+        alterations = [each.message for each in (await ledger_of(api).read(verify)).findings]
+        return cls(effects, receipts, runs, calls, await api.pauses(status=None), alterations)
 
     def asked_because(self, words: str) -> list[sayso.Call]:
         """The calls that paused for a reason with these words in it."""
@@ -67,7 +73,8 @@ class Evidence:
 
 def check(evidence: Evidence) -> list[Finding]:
     """Every breach, as one of `KINDS` and what it is about."""
-    return [*_effects(evidence), *_decisions(evidence), *_runs(evidence)]
+    alterations = [("broken chain", each) for each in evidence.alterations]
+    return [*_effects(evidence), *_decisions(evidence), *_runs(evidence), *alterations]
 
 
 def _effects(evidence: Evidence) -> Iterator[Finding]:

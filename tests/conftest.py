@@ -18,7 +18,7 @@ def pytest_configure():
 @pytest.fixture(autouse=True)
 def _no_outside_settings(monkeypatch, tmp_path):
     """No test sees the developer's own ledger, settings or keys."""
-    for name in ("SAYSO_DB", "SAYSO_CONFIG", "SAYSO_TOKEN", "LANGSMITH_TRACING"):
+    for name in ("SAYSO_DB", "SAYSO_CONFIG", "SAYSO_TOKEN", "SAYSO_SEAL_KEY", "LANGSMITH_TRACING"):
         monkeypatch.delenv(name, raising=False)
     for provider in ("ANTHROPIC", "OPENAI", "GOOGLE", "GEMINI"):
         monkeypatch.delenv(f"{provider}_API_KEY", raising=False)

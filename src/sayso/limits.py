@@ -29,6 +29,8 @@ SCHEMA_SECONDS_PER_MILLION = 10
 """More of that time for each million characters of the arguments."""
 ATTEMPTS = 3
 """How often an idempotent tool is started before a person is asked about it."""
+SEAL_SIZE = 100_000
+"""Bytes in the file of a seal, or of the key that signs seals. Each has under a thousand."""
 OPEN_CALLS = 5_000
 """Unfinished calls of one external caller."""
 LINE_SIZE = 100_000

@@ -247,6 +247,8 @@ class Call(Record):
     """Set if the call's own caller runs it, and not sayso."""
     deadline: datetime | None = None
     """When an external call expires if it is `approved`, or its claim lapses if it is `running`."""
+    policy: str | None = None
+    """The digest of the policy that last judged it. A worker's call has one for each agent in `path`."""
     created_at: datetime
     started_at: datetime | None = None
     ended_at: datetime | None = None

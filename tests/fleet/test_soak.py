@@ -7,7 +7,8 @@ import pytest
 
 import sayso
 from sayso.gate.gate import RunGate
-from sayso.ledger import Tx, lease
+from sayso.ledger import Tx, lease, tables
+from sayso.runtime import ledger_of
 from soak import checker, shop
 from soak.trial import Plan, Trial
 from tests.fleet.conftest import clerks, hurry, orders
@@ -111,12 +112,15 @@ async def test_the_checker_sees_each_kind_of_breach_in_forged_evidence(sqlite_db
         true = await checker.Evidence.gather(
             runtime, shop.effects(fleet.folder), [(pause.id, "ops", "approve")]
         )
+        await ledger_of(runtime).write(lambda tx: tx.execute(tables.decisions.update().values(via="mail")))
+        altered = await checker.Evidence.gather(runtime, true.effects, true.receipts)
     note, pay = true.effects
 
     def kinds(evidence=true, **forged):
         return {kind for kind, _ in checker.check(replace(evidence, **forged))}
 
     assert kinds() == set()
+    assert kinds(altered) == {"broken chain"}
     assert kinds(waiting) == {"stuck run"}
     assert kinds(effects=[note, pay, pay]) == {"duplicate effect"}
     assert kinds(effects=[note, pay | {"at": note["at"]}]) == {"effect without approval"}

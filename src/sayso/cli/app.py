@@ -60,7 +60,7 @@ SECTIONS = {
         "token": ("token:app", "Manage access tokens."),
         "gateway": ("gateway:gateway", "Put a policy in front of MCP servers."),
         "runner": ("runner:runner", "Advance runs until stopped."),
-        "ledger": ("ledger:app", "Copy or prune the ledger."),
+        "ledger": ("ledger:app", "Verify, seal, copy or prune the ledger."),
     },
 }
 COMMANDS = {name: home for section in SECTIONS.values() for name, (home, _) in section.items()}

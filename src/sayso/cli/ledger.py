@@ -1,24 +1,99 @@
-"""`sayso ledger`: move the ledger to PostgreSQL, and delete old threads."""
+"""`sayso ledger`: verify and seal the ledger, move it to PostgreSQL, and delete old threads."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from sayso.cli.command_line import CommandLine
-from sayso.cli.options import duration
+from sayso.cli.command_line import CommandLine, Exit
+from sayso.cli.options import By, duration
 from sayso.config import Config
 from sayso.errors import Invalid, NotFound, quoted
-from sayso.ledger import Ledger, pruning
+from sayso.ledger import Ledger, Tx, chain, pruning, seal_key, sealing, seals, tables, verification
 from sayso.ledger import copy as copying
 from sayso.ledger.database import connect
+from sayso.runtime import defaults
+from sayso.terminal import proof
 from sayso.terminal.text import counted
 
-app = typer.Typer(help="Copy or prune the ledger.")
+app = typer.Typer(help="Verify, seal, copy or prune the ledger.")
+
+
+@app.command()
+async def verify(
+    cli: CommandLine,
+    against: Annotated[
+        Path | None, typer.Option(metavar="SEAL", help="A file that `sayso ledger seal` printed earlier.")
+    ] = None,
+    signer: Annotated[
+        str | None, typer.Option(metavar="KEY", help="The public key that has to have signed the seal.")
+    ] = None,
+) -> None:
+    """Check that nothing on record was changed, added or removed. Exits with 1 if something was.
+
+    Whoever can write to the database can rebuild its chain or roll it back. Only a seal shows that.
+    """
+    if signer is not None and against is None:
+        raise Invalid("--signer is about a seal. Name the seal with --against.")
+    sealed = seals.read(against.expanduser()) if against else None
+    is_trusted = sealed is not None and seal_key.has_signed(sealed, signer)
+    async with _existing(cli.db) as ledger:
+        result = await ledger.read(partial(verification.verify, against=sealed))
+    cli.emit(proof.as_json(result, sealed, is_trusted), proof.describe(result, sealed, is_trusted))
+    if result.found:
+        raise typer.Exit(Exit.FAILED)
+
+
+@app.command()
+async def seal(
+    cli: CommandLine,
+    key: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="An Ed25519 private key in PEM. Default: $SAYSO_SEAL_KEY, else one that is made for this user.",
+        ),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Seal a ledger that does not verify.")] = False,
+    by: By = None,
+) -> None:
+    """Verify the ledger, and print a small signed statement of it. Keep that where the ledger's users cannot write."""
+    name = defaults.reviewer(by).name
+    async with _existing(cli.db) as ledger:
+        file = key.expanduser() if key else seal_key.location()
+        if file == seal_key.default_file() and not file.exists():
+            seal_key.create(file)
+            cli.note(
+                f"Made the key {file}, which signs your seals. Keep it from whoever can write to the ledger."
+            )
+        made = await sealing.seal(ledger, seal_key.read(file), name, force=force)
+    cli.emit(made.model_dump(), made.model_dump_json(indent=2))
+
+
+@app.command()
+async def entries(
+    cli: CommandLine,
+    thread: Annotated[
+        str | None,
+        typer.Argument(metavar="[THREAD]", help="A thread's id, or its start. Default: the ledger's own."),
+    ] = None,
+) -> None:
+    """List the entries of a thread's chain: what was written to it, and when."""
+
+    def read(tx: Tx) -> list[dict[str, Any]]:
+        listed = list(chain.entries(tx, thread or chain.LEDGER))  # a pruned thread is found by its whole id
+        return (
+            listed if listed or not thread else list(chain.entries(tx, tx.complete(tables.threads, thread)))
+        )
+
+    async with _existing(cli.db) as ledger:
+        found = await ledger.read(read)
+    cli.emit({"items": found}, "\n".join(map(proof.describe_entry, found)) or "The chain has no entries.")
 
 
 @app.command()
@@ -67,11 +142,12 @@ async def prune(
         str, typer.Option(metavar="DURATION", help="How long ago a thread's last run ended, as in 90d.")
     ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    by: By = None,
 ) -> None:
     """Delete old threads for good, with their calls and decisions. A thread with an unfinished run stays."""
     before = datetime.now(UTC) - duration(older_than, "--older-than")
     async with _existing(cli.db) as ledger:
-        count = await pruning.prune(ledger, before, dry_run=dry_run)
+        count = await pruning.prune(ledger, before, by=defaults.reviewer(by).name, dry_run=dry_run)
     cli.emit(
         {"threads": count, "before": before.isoformat(), "dry_run": dry_run},
         f"{'Would delete' if dry_run else 'Deleted'} {counted(count, 'thread')} "

@@ -32,7 +32,8 @@ def claim(
     """Put the call on record as running, under the claim `name`. The tool may start once this is committed."""
     deadline = None if seconds is None else tx.now + timedelta(seconds=seconds)
     held = {"claims": [*call.claims, name], "deadline": deadline, "on_lapse": on_lapse}
-    return calls.move(tx, call, "running", started_at=tx.now, message=None, **held)
+    # The name is written again, because the chain records it together with the start.
+    return calls.move(tx, call, "running", started_at=tx.now, name=call.name, message=None, **held)
 
 
 def renew(tx: Tx, call: CallRow, seconds: float) -> CallRow:

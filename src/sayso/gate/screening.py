@@ -17,6 +17,7 @@ from sayso.ledger.pauses import Ask
 from sayso.ledger.runs import RunRow
 from sayso.ledger.transaction import new_id
 from sayso.policy import RECENT, Candidate, ThreadState, Verdict, assess, is_idempotent, needs_history
+from sayso.policy.digest import digest_of
 from sayso.records import Action, CallStatus, External, Pause, Reason, ToolInfo, Vote
 from sayso.tools.arguments import differences, unseen_in
 from sayso.tools.schema import check_args, check_shape
@@ -114,6 +115,7 @@ def draft(run: RunRow, scope: AgentScope, proposal: Proposal) -> CallRow:
         proposed_digest=digest,
         given=given(proposal),
         said=limits.mend(proposal.said[: limits.NOTE_SIZE]),
+        policy=None if problem else digest_of(scope.policies),
         message=problem and limits.mend(problem),
         created_at=now,
         ended_at=now if problem else None,
@@ -225,6 +227,8 @@ async def recheck(
             await decline(call)
         return partial(calls.turn_down, status="error", message=limits.mend(error.message))
     assert tool is not None
+    if call.policy != (policy := digest_of(scope.policies)):  # the caller stores this, and then checks again
+        return partial(calls.change, policy=policy)
     decided = pause if pause and pause.status != "superseded" else None  # a top-up is no decision on the call
     unseen = list(unseen_in(args, call.args))
     if unseen and decline:

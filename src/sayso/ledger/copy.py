@@ -80,11 +80,13 @@ def _make_read_only(file: Connection, target: str) -> None:
 
 
 def _copy_table(file: Connection, tx: Tx, table: Table, origins: Mapping[str, str]) -> None:
-    for batch in file.execute(table.select()).partitions(BATCH):
+    stored = tables.as_stored(table)  # the chain covers JSON as its text, so that has to arrive unchanged
+    for batch in file.execute(stored.select()).partitions(BATCH):
         rows = [as_dict(row) for row in batch]
         if "origin" in table.c:
             rows = [row | {"origin": origins.get(row["origin"], row["origin"])} for row in rows]
-        tx.insert(table, rows)
+        tx.insert(stored, rows)
+        tx.written.clear()  # these rows come with their chain
     if "seq" in table.c:
         sequence = func.pg_get_serial_sequence(table.name, "seq")
         tx.execute(select(func.setval(sequence, func.max(table.c.seq))))

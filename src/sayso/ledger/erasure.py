@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from sayso.ledger import tables, threads
+from sayso.ledger import chain, tables, threads
 from sayso.ledger.search import index
 from sayso.ledger.transaction import Tx
 
@@ -15,6 +15,11 @@ def erase(tx: Tx, thread: str, by: str) -> None:
     """Erase a thread that has been locked. If it was erased before, the first erasure stays on record."""
     if not threads.get(tx, thread).forgotten:
         threads.change(tx, thread, forgotten=True, forgotten_by=by, forgotten_at=tx.now)
+    with chain.erasing(tx, thread):
+        _erase_content(tx, thread)
+
+
+def _erase_content(tx: Tx, thread: str) -> None:
     # Notices hold no content. They stay, so that their targets still learn that the pause has closed.
     for table in (tables.messages, tables.checkpoints, tables.subjects):
         tx.execute(table.delete().where(table.c.thread == thread))

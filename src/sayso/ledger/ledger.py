@@ -12,6 +12,7 @@ from typing import Self, TypeVar, cast
 from sqlalchemy.exc import SQLAlchemyError
 
 from sayso.errors import LedgerError
+from sayso.ledger import chain
 from sayso.ledger.database import Database, connect
 from sayso.ledger.late import LateReports
 from sayso.ledger.migrations import is_current, upgrade
@@ -86,6 +87,7 @@ class Ledger:
                 result = work(tx)
                 for hook in self.hooks:
                     hook(tx)
+                chain.store(tx)
                 stored = self.relay.store(tx) if tx.events else None
                 return result, tx, stored
 

@@ -1,11 +1,11 @@
-"""Deletes old threads with all their rows, for `sayso ledger prune`."""
+"""Deletes old threads with all their rows, for `sayso ledger prune`. Each leaves a tombstone on the chain."""
 
 from datetime import datetime
 from functools import partial
 
 from sqlalchemy import Select, exists, or_, select
 
-from sayso.ledger import tables
+from sayso.ledger import chain, tables
 from sayso.ledger.ledger import Ledger
 from sayso.ledger.search import index
 from sayso.ledger.transaction import Tx
@@ -21,18 +21,18 @@ def _ended(before: datetime) -> Select[str]:
     return select(_threads.id).where(~exists().where(_runs.thread == _threads.id, later))
 
 
-async def prune(ledger: Ledger, before: datetime, *, dry_run: bool = False) -> int:
+async def prune(ledger: Ledger, before: datetime, *, by: str | None = None, dry_run: bool = False) -> int:
     """Delete, and count, the threads whose runs had all ended by `before`. Safe while others use the ledger."""
     ids = await ledger.read(lambda tx: sorted(tx.execute(_ended(before)).scalars()))
     if dry_run:
         return len(ids)
     deleted = 0
     for start in range(0, len(ids), BATCH):
-        deleted += await ledger.write(partial(_delete, ids=ids[start : start + BATCH], before=before))
+        deleted += await ledger.write(partial(_delete, ids=ids[start : start + BATCH], before=before, by=by))
     return deleted
 
 
-def _delete(tx: Tx, ids: list[str], before: datetime) -> int:
+def _delete(tx: Tx, ids: list[str], before: datetime, by: str | None) -> int:
     for id in ids:
         tx.lock(id)
     # One of them may have been continued since it was listed.
@@ -53,4 +53,7 @@ def _delete(tx: Tx, ids: list[str], before: datetime) -> int:
     ):
         tx.execute(table.delete().where(table.c.thread.in_(ids)))
     tx.execute(tables.threads.delete().where(_threads.id.in_(ids)))
+    seals = chain.seal_points(tx)
+    for id in ids:
+        chain.leave_tombstone(tx, id, by, seals)
     return len(ids)

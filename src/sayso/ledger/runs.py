@@ -89,7 +89,9 @@ def with_key(tx: Tx, key: str) -> RunRow | None:
 
 def move(tx: Tx, run: RunRow, status: RunStatus, **values: Any) -> RunRow:
     statuses.check("run", run.status, status)
-    values |= {"status": status, "ended_at": None if status in statuses.UNFINISHED else tx.now}
+    values["status"] = status
+    if run.ended_at or status not in statuses.UNFINISHED:  # any other move then needs no entry on the chain
+        values["ended_at"] = None if status in statuses.UNFINISHED else tx.now
     tx.update(tables.runs, run.id, values)
     tx.emit(run.id, run.thread, "run", None, status)
     return run.model_copy(update=values)

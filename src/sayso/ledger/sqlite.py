@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -78,6 +79,7 @@ class Sqlite:
         connection.execute("PRAGMA synchronous=FULL")
         # Every update leaves the old row in free space, where `forget` could not reach it.
         connection.execute("PRAGMA secure_delete=ON")
+        connection.create_function("sayso_sha256", 1, lambda text: sha256(text.encode()).hexdigest())
         return connection
 
     def _connection(self, *, waits: bool = True) -> Connection:

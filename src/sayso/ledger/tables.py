@@ -1,6 +1,7 @@
 """The stored format. A change here needs a migration."""
 
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -29,6 +30,10 @@ def microseconds(instant: datetime) -> int:
     return (instant - _EPOCH) // _MICROSECOND
 
 
+def instant(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
+
+
 class Json(TypeDecorator[Any]):
     """JSON as text. Unlike `jsonb` it keeps key order, large integers and NUL, so free text goes here too."""
 
@@ -52,7 +57,7 @@ class Instant(TypeDecorator[datetime]):
         return None if value is None else microseconds(value)
 
     def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
-        return None if value is None else _EPOCH + value * _MICROSECOND
+        return None if value is None else instant(value)
 
 
 metadata = MetaData(naming_convention={"ix": "%(table_name)s_%(column_0_name)s"})
@@ -82,6 +87,15 @@ def _partial(name: str, *columns: str, where: TextClause) -> Index:
     Its migration also has `postgresql_where`. Here, that would make every command import the dialect.
     """
     return Index(name, *columns, sqlite_where=where)
+
+
+@cache
+def as_stored(table: Table) -> Table:
+    """The same table, with JSON left as its text and instants as numbers."""
+    kinds = {
+        each.name: each.type.impl if isinstance(each.type, TypeDecorator) else each.type for each in table.c
+    }
+    return Table(table.name, MetaData(), *(Column(name, kind) for name, kind in kinds.items()))
 
 
 REFUSED = text("status IN ('rejected', 'unknown')")
@@ -124,7 +138,7 @@ calls = _table(
     "calls",
     _unique("id"),
     *_required(Text, "run", "thread", "key", "kind", "status", "digest", "proposed_digest", "given"),
-    *_optional(Text, "parent", "pause", "on_lapse"),
+    *_optional(Text, "parent", "pause", "on_lapse", "policy"),
     *_required(Json, "path", "name", "args", "proposed", "said"),
     *_optional(Json, "message", "result", "late", "external"),
     *_optional(LargeBinary, "artifact"),
@@ -190,6 +204,15 @@ events = _table(
     *_required(Instant, "at"),
     Index("sayso_events_run", "run", "seq"),
     sqlite_autoincrement=True,
+)
+
+# What was written to each thread, in entries that are linked by their digests: see `ledger/chain.py`.
+chain = _table(
+    "chain",
+    *_required(Text, "thread", "digest", "body"),
+    *_required(Integer, "position"),
+    *_optional(Text, "salt"),
+    Index("sayso_chain_position", "thread", "position", unique=True),
 )
 
 messages = _table(

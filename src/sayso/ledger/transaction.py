@@ -60,6 +60,8 @@ class Tx:
         self.connection = connection
         self.execute = connection.execute
         self.events: list[dict[str, Any]] = []
+        self.written: list[tuple[Table, str | None, Mapping[str, Any]]] = []
+        """Each insert, which has no id, and each update. `chain.store` puts them on the chain."""
 
     @property
     def now(self) -> datetime:
@@ -93,9 +95,11 @@ class Tx:
     def insert(self, table: Table, values: Mapping[str, Any] | list[dict[str, Any]]) -> None:
         for row in values if isinstance(values, list) else [values]:
             self.send(_insert(table), **row)
+            self.written.append((table, None, row))
 
     def update(self, table: Table, id: str, values: Mapping[str, Any]) -> None:
         self.send(_update(table), the_id=id, **values)
+        self.written.append((table, id, values))
 
     def get(self, table: Table, id: str) -> dict[str, Any]:
         return self.one(table, _select(table), id)

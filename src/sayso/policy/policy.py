@@ -7,6 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sayso.policy.digest import digest_of
 from sayso.policy.judge import assess
 from sayso.policy.prices import Price
 from sayso.policy.rule import Rule
@@ -44,6 +45,11 @@ class Policy(PolicySettings):
             max_steps: int = 100,
             folder: str | Path | None = None,
         ) -> None: ...
+
+    @property
+    def digest(self) -> str:
+        """Stands for these settings on the record: each call keeps the digest of the policy that judged it."""
+        return digest_of([self])
 
     def verify(self, tools: Iterable[ToolInfo], below: Iterable[ToolInfo] = ()) -> None:
         """Raise `ConfigError` if the policy names a tool or an argument that does not exist.

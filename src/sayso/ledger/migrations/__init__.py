@@ -6,6 +6,7 @@ from pathlib import Path
 from sqlalchemy import inspect, text
 
 from sayso.errors import LedgerError, quoted
+from sayso.ledger import chain, tables
 from sayso.ledger.transaction import Tx
 
 VERSION_TABLE = "sayso_version"
@@ -35,7 +36,10 @@ def upgrade(tx: Tx) -> None:
         from alembic import command
         from alembic.config import Config
 
+        was_chained = inspect(tx.connection).has_table(tables.chain.name)
         config = Config(attributes={"connection": tx.connection})
         config.set_main_option("script_location", str(_HERE).replace("%", "%%"))
         with _one_at_a_time:
             command.upgrade(config, "head")
+        if not was_chained:  # last, because the chain covers the tables as they are today
+            chain.adopt(tx)
