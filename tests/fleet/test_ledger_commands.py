@@ -162,6 +162,7 @@ async def test_pruning_deletes_ended_threads_whole_and_keeps_the_rest(db, fleet,
         assert "not a duration" in ledger_command(*prune, "90")[1]
         assert ledger_command(*prune, "0.01s", "--json")[1]["threads"] == 2
 
+        kept["sayso_chain"] += 2  # a tombstone for each
         assert await ledger_of(runtime).read(rows) == kept
         await runtime.decide(waiting.pauses[0].id, sayso.Approve())
         assert (await runtime.wait(waiting.id)).status == "done"
