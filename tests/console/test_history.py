@@ -85,9 +85,10 @@ def test_a_chain_of_edits_shows_each_once_and_none_after_its_thread_is_erased(vi
     for by, amount in (("finance-1", 2000), ("finance-2", 1500)):
         site.decide(pause, "edit", args={"amount": amount}, by=by)
         [pause] = site.settled(pause)["pauses"]
+    page = visit(pause, timezone_id="Asia/Tokyo", locale="en-US")
+    expect(page.locator(".vote del")).to_have_text(["900", "2000"])  # before the last approval too
     site.decide(pause, "approve", by="finance-3")
     site.settled(pause)
-    page = visit(pause, timezone_id="Asia/Tokyo", locale="en-US")
     places = (f"{site.url}/#/inbox/{pause['id']}", f"{site.url}/#/history/{pause['run']}")
     for place in places:
         page.goto(place)

@@ -5,9 +5,12 @@ import io
 import json
 from datetime import UTC, datetime
 
+import httpx2
 import pytest
 
 import sayso
+from sayso.errors import LedgerError
+from sayso.export.entries import call_entry
 from sayso.ledger import tables, tokens
 from sayso.runtime import ledger_of
 from tests.server.harness import Client, Site, refusal, shop
@@ -161,6 +164,23 @@ async def test_an_erased_thread_says_when_and_by_whom_and_shows_no_change(strict
     assert (call["decision"], call["edits"], call["args"], of_run["abort_note"]) == ("edit; edit", "", "", "")
     for row in (call, of_run):
         assert (row["forgotten_by"], row["forgotten_at"]) == ("admin", thread.to_json()["forgotten_at"])
+
+
+async def test_an_export_that_fails_halfway_does_not_look_complete(site, monkeypatch):
+    def fail_on_b(call, its_pauses):
+        if call.args["text"] == "b":
+            raise LedgerError("The ledger is gone.")
+        return call_entry(call, its_pauses)
+
+    monkeypatch.setattr("sayso.server.routes.export._BATCH", 1)
+    monkeypatch.setattr("sayso.export.entries.call_entry", fail_on_b)
+    runs = [await site["admin"].start("note", {"text": text}) for text in "ab"]
+    for format in ("jsonl", "csv", "xlsx"):
+        assert (
+            await site["admin"].get(f"/api/export?format={format}&run={runs[1]['id']}")
+        ).status_code == 503
+        with pytest.raises(httpx2.RemoteProtocolError):
+            await site["admin"].get(f"/api/export?format={format}")
 
 
 async def test_csv_guards_every_number_that_a_spreadsheet_would_round(site):

@@ -36,12 +36,6 @@ def equal(*pairs: tuple[Column[Any], str | None]) -> list[ColumnElement[bool]]:
     return [column == value for column, value in pairs if value is not None]
 
 
-def run_filter(status: str | None, agent: str | None, thread: str | None) -> list[ColumnElement[bool]]:
-    return equal(
-        (_runs.status, one_of(status, RunStatus, "status")), (_runs.agent, agent), (_runs.thread, thread)
-    )
-
-
 def pause_filter(
     status: str | None,
     run: str | None,

@@ -19,7 +19,7 @@ import { useSending, useShowsAttempt } from "./sending.js";
 import { obstacle } from "./standing.js";
 
 /** Give it `key=${pause.id}`. With `withKeys` it takes the focus, and answers to the single keys. */
-export function Card({ pause, withKeys = false }) {
+export function Card({ pause, withKeys = false, inTimeline = false }) {
   const card = useRef(null);
   const { me } = session.get();
   const draft = useDraft(pause.id);
@@ -78,7 +78,7 @@ export function Card({ pause, withKeys = false }) {
       aria-label="Pause on ${plain(pause.shown.name)}"
     >
       <${Heading} pause=${pause} />
-      <${Question} pause=${pause} background=${background} editing=${isOpen(pause) && draft.panel === "edit" && !draft.previewed} />
+      <${Question} ...${{ pause, background, inTimeline }} editing=${isOpen(pause) && draft.panel === "edit" && !draft.previewed} />
       ${footer()}
     </article>
   `;

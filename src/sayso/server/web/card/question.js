@@ -107,7 +107,7 @@ export function Heading({ pause }) {
 }
 
 /** `editing` leaves out the arguments, since the form below has them. */
-export function Question({ pause, background, editing }) {
+export function Question({ pause, background, editing, inTimeline }) {
   const { call, shown } = pause;
   if (call.forgotten) return html`<div class="parts"><${Erased} thread=${pause.thread} /></div>`;
   const changed = !sameAction(call.proposed, shown) && !pause.decisions.some((vote) => vote.type === "edit");
@@ -146,7 +146,7 @@ export function Question({ pause, background, editing }) {
       ${
         isOpen(pause) &&
         pause.reviews.length > 0 &&
-        html`<${Part} label="Approvals"><${Quorum} pause=${pause} /><${NextEscalation} pause=${pause} /><//>`
+        html`<${Part} label="Approvals"><${Quorum} ...${{ pause, inTimeline }} /><${NextEscalation} pause=${pause} /><//>`
       }
       ${isOpen(pause) && html`<${Caller} call=${call} />`}
     </div>

@@ -1,7 +1,5 @@
 // What is left of a card once its pause has closed.
 
-import { at } from "../data/api.js";
-import { useRecord } from "../data/loading.js";
 import { statusOf } from "../data/pauses.js";
 import { session } from "../data/session.js";
 import { html, useLayoutEffect, useRef } from "../ui/preact.js";
@@ -14,7 +12,7 @@ import { typedText, useDraft } from "./draft.js";
 import { Part } from "./part.js";
 import { useShowsAttempt } from "./sending.js";
 import { hasVoted } from "./standing.js";
-import { ending, Votes } from "./votes.js";
+import { ending, useDecisionsSoFar, Votes } from "./votes.js";
 
 /** Tells someone who was deciding this pause that it closed without them, and keeps what they had typed. */
 export function Overtaken({ pause }) {
@@ -46,13 +44,6 @@ export function Overtaken({ pause }) {
 export function Outcome({ call }) {
   if (hasResult(call)) return html`<${Result} result=${call.result} />`;
   return call.message && html`<p class="text">${visible(call.message)}</p>`;
-}
-
-/** The edits that led to this pause, and then the decisions on it. An edit that was carried over is shown once. */
-function useDecisionsSoFar(pause) {
-  const edits = useRecord(pause.supersedes && at("pauses", pause.id)).data?.earlier_edits;
-  if (!edits) return pause.decisions;
-  return [...edits, ...pause.decisions.filter((vote) => !(vote.carried && vote.type === "edit"))];
 }
 
 export function Receipt({ pause }) {

@@ -1,5 +1,7 @@
 // Who has decided what.
 
+import { at } from "../data/api.js";
+import { useRecord } from "../data/loading.js";
 import { isInDoubt } from "../data/pauses.js";
 import { Icon } from "../ui/icon.js";
 import { html } from "../ui/preact.js";
@@ -100,13 +102,22 @@ export function Votes({ pause, votes = pause.decisions }) {
   `;
 }
 
-/** What the reviews call for, and how far they are met. */
-export function Quorum({ pause }) {
+/** The edits that led to this pause, and then the decisions on it. An edit that was carried over is shown once. */
+export function useDecisionsSoFar(pause) {
+  const edits = useRecord(pause.supersedes && at("pauses", pause.id)).data?.earlier_edits;
+  if (!edits) return pause.decisions;
+  return [...edits, ...pause.decisions.filter((vote) => !(vote.carried && vote.type === "edit"))];
+}
+
+/** What the reviews call for, and how far they are met. A timeline shows the earlier decisions itself. */
+export function Quorum({ pause, inTimeline }) {
+  const soFar = useDecisionsSoFar(pause);
+  const votes = inTimeline ? pause.decisions.filter((vote) => !vote.carried) : soFar;
   const review = ({ reviewers, approvals, given }) => {
     const from = reviewers.length ? ` from ${listed(reviewers, "disjunction")}` : "";
     return html`<p>${given} of ${count(approvals, "approval")}${visible(from)}</p>`;
   };
   return html`
-    ${progress(pause).map(review)}${pause.decisions.length > 0 && html`<${Votes} pause=${pause} />`}
+    ${progress(pause).map(review)}${votes.length > 0 && html`<${Votes} ...${{ pause, votes }} />`}
   `;
 }

@@ -45,7 +45,11 @@ export async function request(path, { query = {}, headers, bearer = token.get(),
   throw new ApiError(response.status, body?.error?.message ? body.error : unexplained);
 }
 
-/** The browser's own words for a body that stops halfway, such as "Failed to fetch", name no cause. */
+/**
+ * The browser's own words for a body that stops halfway, such as "Failed to fetch", name no cause.
+ *
+ * @returns {never}
+ */
 function cutOff() {
   throw new ApiError(0, {
     message:

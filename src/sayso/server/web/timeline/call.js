@@ -99,6 +99,6 @@ export function CallStep({ step: { call, pauses: own }, children }) {
       `
     }
     ${children}
-    ${waiting && html`<${Card} key=${waiting.id} pause=${waiting} />`}
+    ${waiting && html`<${Card} key=${waiting.id} pause=${waiting} inTimeline />`}
   `;
 }

@@ -12,9 +12,12 @@ export function StopWithNote({ run }) {
   const [draft, setDraft] = useState(null);
   const stop = useAction(() => postAsMe(at("runs", run.id, "abort"), { note: draft.note || null }));
   const box = useRef(null);
-  useLayoutEffect(() => box.current?.querySelector("textarea").focus(), [Boolean(draft)]);
+  useLayoutEffect(() => {
+    box.current?.querySelector("textarea").focus();
+    box.current?.scrollIntoView({ block: "nearest" });
+  }, [Boolean(draft)]);
   if (!draft)
-    return html`<button type="button" class="button quiet small" onClick=${() => setDraft({})}>Stop with a note</button>`;
+    return html`<button type="button" class="button quiet small stop-offer" onClick=${() => setDraft({})}>Stop with a note</button>`;
   return html`
     <div class="stopping" role="group" aria-label="Stop with a note" ref=${box}>
       <${Note} draft=${draft} update=${setDraft} />
