@@ -13,6 +13,7 @@ PARTS = {
     "growth": "steps",
     "evidence": "evidence",
     "inbox": "scale",
+    "search": "search",
     "memory": "scale",
     "startup": "scale",
     "load": "load",
