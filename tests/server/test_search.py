@@ -1,7 +1,10 @@
 """Finding runs by date, agent, tool, decision, decider and text."""
 
 import random
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from sqlalchemy import select
@@ -256,3 +259,15 @@ async def test_role_of_auditor_does_not_widen_what_another_role_may_change(site)
         body = {"agent": "shop", "input": "hi", "thread": run["thread"], "if_paused": "abort"}
         assert (await eve.post("/api/runs", json=body)).status_code == 404
     assert (await site.runtime.run(run["id"])).to_json() == run
+
+
+async def test_ledger_of_the_first_release_can_be_searched(tmp_path):
+    with closing(sqlite3.connect(db := tmp_path / "released.db")) as ledger:
+        ledger.executescript((Path(__file__).parents[1] / "released" / "0.1.0.sql").read_text())
+    async with sayso.Runtime(db=db) as runtime:
+        await index_everything(runtime)
+        every = await runtime.runs()
+        assert await runtime.runs(since="2000-01-01") == every
+        edited = [run for run in every if "edit" in run.decisions]
+        assert edited
+        assert await runtime.runs(decision="edit", decider="OPS", text="less") == edited
