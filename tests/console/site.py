@@ -87,10 +87,11 @@ class Site:
         return subprocess.check_output(command, cwd=self.folder, env=self._environment, text=True).strip()
 
     def token(self, name):
-        """Those named finance-… review for the group finance, "colleague" also starts, and others only start."""
+        """Those named finance-… review for the group finance, "colleague" also starts, "auditor" reads, and others start."""
         if name not in self._tokens:
             roles, groups = (["review"], ["finance"]) if "finance" in name else (["start"], [])
             roles += ["review"] if name == "colleague" else []
+            roles = ["auditor"] if name == "auditor" else roles
             _, self._tokens[name] = self.on_ledger(
                 lambda ledger: ledger.write(lambda tx: tokens.add(tx, name, roles, groups))
             )

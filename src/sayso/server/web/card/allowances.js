@@ -3,6 +3,7 @@
 import { at, request } from "../data/api.js";
 import { useEvents } from "../data/live.js";
 import { useAction, useRecord } from "../data/loading.js";
+import { may, mayContinue, session } from "../data/session.js";
 import { store } from "../data/store.js";
 import { html, useLayoutEffect } from "../ui/preact.js";
 import { Problem } from "../ui/states.js";
@@ -28,20 +29,24 @@ export function Allowances({ thread }) {
   const withdrawing = useAction(withdraw);
   const { remembered = [], allowed_commands = [] } = record.data ?? {};
   const all = [...remembered.map((tool) => ({ tool })), ...allowed_commands];
+  const { me } = session.get();
+  const button = (tool, pattern) => html`
+    <button
+      type="button"
+      class="button quiet small"
+      aria-label="Withdraw ${plain(pattern ?? tool.at(-1))}"
+      onClick=${() => withdrawing.run(thread, tool.at(-1), pattern)}
+    >
+      Withdraw
+    </button>
+  `;
   const row = ({ tool, pattern }) => html`
     <li key=${JSON.stringify([tool, pattern])}>
       <p>
         <span class="name"><${Path} path=${tool} /></span>${" "}
         ${pattern ? html`may run <code>${visible(pattern)}</code>` : "with any arguments"}
       </p>
-      <button
-        type="button"
-        class="button quiet small"
-        aria-label="Withdraw ${plain(pattern ?? tool.at(-1))}"
-        onClick=${() => withdrawing.run(thread, tool.at(-1), pattern)}
-      >
-        Withdraw
-      </button>
+      ${(may(me, "review") || mayContinue(me, record.data)) && button(tool, pattern)}
     </li>
   `;
   if (!all.length) return null;

@@ -27,6 +27,9 @@ export const awaitsConfirmation = (pause) =>
 
 /** Why this person cannot decide the pause, or null if they can. */
 export function obstacle(pause, me) {
+  const ownRun = may(me, "start") && isMe(me, pause.started_by);
+  if (may(me, "auditor") && !may(me, "review") && !ownRun)
+    return "An auditor reads the record and decides nothing.";
   const toggled = !pause.reviews.length && pause.reasons.every((reason) => reason.kind === "interrupt");
   if (!may(me, "review") && !toggled) return "The policy paused this, so a reviewer has to decide.";
   if (!pause.reviewers.length) return null;

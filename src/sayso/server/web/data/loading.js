@@ -42,10 +42,10 @@ export function useLoaded(key, load) {
 /** One record. With no `path`, nothing. */
 export const useRecord = (path) => useLoaded(path, async () => path && get(path));
 
-/** A list, newest first. `reload` reads all that is shown afresh, and `more` adds a page to that. */
-export function useList(path, query) {
+/** A list, newest first, that starts with this many `pages`. `reload` reads all that is shown afresh, and `more` adds a page to that. */
+export function useList(path, query, pages = 1) {
   const key = path + JSON.stringify(query);
-  const wanted = useMemo(() => ({ pages: 1 }), [key]);
+  const wanted = useMemo(() => ({ pages }), [key]);
   const list = useLoaded(key, async () => {
     const found = { items: [] };
     for (let count = 0; count < wanted.pages && found.next !== null; count++) {
@@ -59,7 +59,8 @@ export function useList(path, query) {
     wanted.pages++;
     list.reload();
   }
-  return { items: list.data?.items, error: list.error, reload: list.reload, more: list.data?.next && more };
+  const { data, error, reload } = list;
+  return { items: data?.items, pages: wanted.pages, error, reload, more: data?.next && more };
 }
 
 /** `{run, busy, error}` for something that a person sets off. A second press while it is busy does nothing. */

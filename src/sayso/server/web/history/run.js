@@ -9,7 +9,7 @@ import { StopWithNote } from "../timeline/stop.js";
 import { Timeline } from "../timeline/timeline.js";
 import { Icon } from "../ui/icon.js";
 import { html } from "../ui/preact.js";
-import { link } from "../ui/route.js";
+import { link, route } from "../ui/route.js";
 import { Back } from "../ui/split.js";
 import { Pending } from "../ui/states.js";
 import { Status } from "../ui/status.js";
@@ -22,7 +22,7 @@ export function RunDetail({ id, agents }) {
   const record = useRecord(at("runs", id));
   useEvents((event) => event.run === id && ["run", "message"].includes(event.type) && record.reload());
   const run = record.data;
-  const back = html`<${Back} href=${link("history")}>History<//>`;
+  const back = html`<${Back} href=${link("history", undefined, route.get().query)}>History<//>`;
   if (!run)
     return html`
       <div class="detail-head">${back}</div>
