@@ -115,6 +115,11 @@ async def test_group_overage_is_refused_by_name_where_groups_matter(provider, sq
     assert (await signs_in(provider, sqlite_db, claims)).status_code == 200
 
 
+async def test_providers_group_can_bring_the_role_of_auditor(provider, sqlite_db):
+    signed_in = await signs_in(provider, sqlite_db, {"groups": ["Audit"]}, roles={"auditor": "audit"})
+    assert signed_in.json()["roles"] == ["auditor"]
+
+
 @pytest.mark.parametrize("path", ['resource_access."shop.web".roles', "resource_access.shop.web.roles"])
 async def test_roles_are_found_under_a_client_id_with_a_dot(provider, sqlite_db, path):
     claims = {"resource_access": {"shop": {"roles": ["other"]}, "shop.web": {"roles": ["finance"]}}}

@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 import sayso
 from sayso.ledger import pruning, summaries, tables, tokens, waits
-from sayso.ledger.search import index
+from sayso.ledger.search import index, terms
 from sayso.runtime import ledger_of
 from tests.server.harness import Client, refusal, shop
 
@@ -32,8 +32,8 @@ async def index_everything(runtime):
 
 async def in_the_index(runtime):
     def read(tx):
-        terms = tx.execute(select(tables.search_terms.c.term)).scalars()
-        return b" ".join([*terms, *tx.execute(select(tables.search_added.c.terms)).scalars()])
+        stored = tx.execute(select(tables.search_terms.c.term)).scalars()
+        return b" ".join([*stored, *tx.execute(select(tables.search_added.c.terms)).scalars()])
 
     return await ledger_of(runtime).read(read)
 
@@ -131,13 +131,14 @@ async def test_search_keeps_to_what_the_reader_may_see(site, small_index):
 async def test_forgetting_and_pruning_leave_no_word_in_the_index(each_site, small_index):
     runs, runtime = await a_week(each_site), each_site.runtime
     await index_everything(runtime)
+    words = terms.word("fraud", private=True), terms.word("1500"), terms.word("muller")
     held = await in_the_index(runtime)
-    assert all(word in held for word in (b"fraud", b"1500", b"muller"))
+    assert all(word in held for word in words)
 
     await runtime.forget(runs["edited"]["thread"])
     await runtime.forget(runs["noted"]["thread"])
     held = await in_the_index(runtime)
-    assert not any(word in held for word in (b"fraud", b":1500", b"muller"))
+    assert not any(word in held for word in words)
     assert await runtime.runs(text="fraud") == []
     found = await runtime.runs(tool="refund", decision="edit", decider="finance-1", status="done")
     assert [run.id for run in found] == [runs["edited"]["id"]]
@@ -159,7 +160,7 @@ async def test_batch_that_was_read_before_a_thread_was_forgotten_is_not_stored(s
     monkeypatch.setattr(ledger, "write", forget_first)
     await index_everything(site.runtime)
     assert b"agent:shop" in await in_the_index(site.runtime)
-    assert b"confidential" not in await in_the_index(site.runtime)
+    assert terms.word("confidential") not in await in_the_index(site.runtime)
 
 
 async def test_dates_and_pages_are_exact_though_clocks_differ(db, effects, small_index):
@@ -212,6 +213,9 @@ async def test_metrics_count_each_decision_once_whether_or_not_it_is_stored(each
             text = (await each_site["prometheus"].get("/metrics")).text
             assert f"sayso_time_to_decision_seconds_count {count}.0" in text
             await index_everything(each_site.runtime)
+    await decided(each_site, "customer-1", "cancel", {"order": "A"}, "ops")
+    assert await pruning.prune(ledger_of(each_site.runtime), datetime.now(UTC)) == 3
+    assert "sayso_time_to_decision_seconds_count 3.0" in (await each_site["prometheus"].get("/metrics")).text
 
 
 async def test_bad_filter_is_refused_with_its_name(site):

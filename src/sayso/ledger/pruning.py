@@ -5,7 +5,7 @@ from functools import partial
 
 from sqlalchemy import Select, exists, or_, select
 
-from sayso.ledger import chain, tables
+from sayso.ledger import chain, tables, waits
 from sayso.ledger.ledger import Ledger
 from sayso.ledger.search import index
 from sayso.ledger.transaction import Tx
@@ -26,6 +26,7 @@ async def prune(ledger: Ledger, before: datetime, *, by: str | None = None, dry_
     ids = await ledger.read(lambda tx: sorted(tx.execute(_ended(before)).scalars()))
     if dry_run:
         return len(ids)
+    await waits.catch_up(ledger, always=True)  # a total that fell would look like a restart to Prometheus
     deleted = 0
     for start in range(0, len(ids), BATCH):
         deleted += await ledger.write(partial(_delete, ids=ids[start : start + BATCH], before=before, by=by))

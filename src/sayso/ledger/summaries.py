@@ -25,11 +25,12 @@ def get(tx: Tx, name: str) -> Summary:
     return next((Summary(**row) for row in tx.rows(_GET, name=name)), Summary())
 
 
-async def goal(ledger: Ledger, name: str) -> int:
-    """The event that the summary can be brought up to, or 0 if it is no more than `BEHIND`."""
+async def goal(ledger: Ledger, name: str, *, always: bool = False) -> int:
+    """The event to bring the summary up to, or 0 if it can wait. With `always`, not even one event waits."""
 
     def read(tx: Tx) -> int:
-        return tx.last_event() if tx.last_event() - get(tx, name).position > BEHIND else 0
+        last = tx.last_event()
+        return last if last - get(tx, name).position > (0 if always else BEHIND) else 0
 
     return await ledger.read(read, brief=True)
 

@@ -26,14 +26,14 @@ def count(tx: Tx) -> list[int]:
     return _up_to(tx, tx.last_event())
 
 
-async def catch_up(ledger: Ledger) -> None:
-    """Store the counts, if they have fallen behind."""
+async def catch_up(ledger: Ledger, *, always: bool = False) -> None:
+    """Store the counts, if they have fallen behind or `always`."""
 
     def write(tx: Tx) -> None:
         if summaries.lock(tx, _SUMMARY).position < goal:
             summaries.put(tx, _SUMMARY, Summary(goal, totals))
 
-    if goal := await summaries.goal(ledger, _SUMMARY):
+    if goal := await summaries.goal(ledger, _SUMMARY, always=always):
         totals = await ledger.read(lambda tx: _up_to(tx, goal))
         await ledger.write(write)
 

@@ -1,7 +1,7 @@
 """Works out the terms that some events add to their runs, by reading the runs, calls and pauses that they name."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Literal
@@ -101,7 +101,6 @@ def read(tx: Tx, events: ColumnElement[bool]) -> Changes:
     return changes
 
 
-def _words(kind: Literal["run", "call", "pause"], row: Row[Any]) -> Iterator[Term]:
-    for values, private in zip(searched(kind, row), (False, True), strict=True):
-        for word in set[str]().union(*(terms.words_in(each) for each in values if each is not None)):
-            yield terms.word(word, private=private)
+def _words(kind: Literal["run", "call", "pause"], row: Row[Any]) -> list[Term]:
+    public, private = map(terms.words_in, searched(kind, row))
+    return [*map(terms.word, public), *(terms.word(each, private=True) for each in private)]

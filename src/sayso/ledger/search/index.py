@@ -25,7 +25,8 @@ from sayso.ledger.transaction import Tx
 from sayso.records import RunStatus
 
 BATCH = 2_000
-"""Events to a transaction, so that no other writer waits long."""
+"""The most events to a transaction. Where they hold much text it takes fewer, so that no other writer waits long."""
+BATCH_TERMS = 4_000
 BLOCK = 2**16
 """A term has a row for each block of this many runs, so that adding a run rewrites at most 8 kB of it."""
 SPAN = 512
@@ -44,12 +45,12 @@ _events, _runs = tables.events.c, tables.runs.c
 async def catch_up(ledger: Ledger) -> None:
     """Index the events so far, if it has fallen behind. Any number of processes may do this at once."""
 
-    def read(tx: Tx) -> tuple[Summary, int, Changes] | None:
+    def read(tx: Tx, size: int) -> tuple[Summary, int, Changes] | None:
         before = summaries.get(tx, _SUMMARY)
         if goal <= before.position:
             return None
         waiting = select(_events.seq).where(_events.seq.between(before.position + 1, goal))
-        end = tx.execute(waiting.order_by(_events.seq).offset(BATCH - 1).limit(1)).scalar() or goal
+        end = tx.execute(waiting.order_by(_events.seq).offset(size - 1).limit(1)).scalar() or goal
         return before, end, changes.read(tx, _events.seq.between(before.position + 1, end))
 
     def write(tx: Tx, before: Summary, end: int, found: Changes) -> bool:
@@ -59,10 +60,12 @@ async def catch_up(ledger: Ledger) -> None:
         summaries.put(tx, _SUMMARY, Summary(end, before.value))
         return True
 
-    if goal := await summaries.goal(ledger, _SUMMARY):
-        while batch := await ledger.read(read):
-            if not await ledger.write(partial(write, before=batch[0], end=batch[1], found=batch[2])):
-                await asyncio.sleep(0.1)
+    goal, size = await summaries.goal(ledger, _SUMMARY), min(BATCH, 50)
+    while goal and (batch := await ledger.read(partial(read, size=size))):
+        before, end, found = batch
+        if not await ledger.write(partial(write, before=before, end=end, found=found)):
+            await asyncio.sleep(0.1)
+        size = min(BATCH, 4 * size, 1 + size * BATCH_TERMS // (1 + len(found.runs_with)))
 
 
 def unindexed(tx: Tx) -> Changes:

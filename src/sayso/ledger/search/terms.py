@@ -5,7 +5,8 @@ The spelling is part of the stored format. A migration that changes it has to em
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
 from itertools import pairwise
 from typing import Any
 
@@ -18,7 +19,6 @@ AGENT: Term = b"agent:"
 """What the term of every agent starts with."""
 
 _TERM_BYTES = 2_000  # PostgreSQL cannot index a value that is much longer
-_WORD_SIZE = 100
 # Thai, Lao, Burmese, Khmer, Japanese, Chinese and Korean do not put a space around each word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
@@ -55,8 +55,12 @@ def call(tool: str | None, decision: str | None = None, decider: str | None = No
 
 
 def word(text: str, *, private: bool = False) -> Term:
-    """The run holds this word. A private one is in a reviewer's note, which not everyone may read."""
-    return _term(f"note:{text}" if private else f"word:{text}")
+    """The run holds this word. A private one is in a reviewer's note, which not everyone may read.
+
+    The term has only a digest, because a database may keep a deleted key in the inner pages of its index.
+    """
+    digest = blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+    return f"{'note' if private else 'word'}:{digest}".encode()
 
 
 def words(text: str) -> set[str]:
@@ -68,18 +72,23 @@ def words(text: str) -> set[str]:
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
     found: set[str] = set()
     for piece in text.casefold().split():
-        parts = [each[:_WORD_SIZE] for each in _WORD.findall(piece)]
-        found.update(parts, map(" ".join, pairwise(parts)))
+        if piece.isascii() and piece.isalnum():  # most are, and this is much quicker
+            found.add(piece)
+        else:
+            parts = _WORD.findall(piece)
+            found.update(parts, map(" ".join, pairwise(parts)))
     return found
 
 
-def words_in(value: Any) -> set[str]:
-    """The words in the keys and values of a JSON value, as far as `limits.SEARCHED_SIZE`."""
-    texts, left = [], limits.SEARCHED_SIZE
-    for text in _texts(value):
-        texts.append(text[:left])
-        if (left := left - len(text) - 1) <= 0:
-            break
+def words_in(values: Iterable[Any]) -> set[str]:
+    """The words in the keys and values of some JSON values. Each is read as far as `limits.SEARCHED_SIZE`."""
+    texts = []
+    for value in values:
+        left = limits.SEARCHED_SIZE
+        for text in _texts(value):
+            texts.append(text[:left])
+            if (left := left - len(text) - 1) <= 0:
+                break
     return words(" ".join(texts))
 
 
