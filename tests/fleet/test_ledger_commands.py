@@ -147,6 +147,7 @@ async def test_pruning_deletes_ended_threads_whole_and_keeps_the_rest(db, fleet,
         return {
             it.name: tx.execute(select(func.count()).select_from(it)).scalar()
             for it in tables.metadata.sorted_tables
+            if it not in tables.DERIVED
         }
 
     async with clerks(db, "all") as runtime:

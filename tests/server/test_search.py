@@ -1,7 +1,9 @@
 """Finding runs by date, agent, tool, decision, decider and text."""
 
+import asyncio
 import random
 import sqlite3
+import threading
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -10,10 +12,11 @@ import pytest
 from sqlalchemy import select
 
 import sayso
-from sayso.ledger import pruning, summaries, tables, tokens, waits
+from sayso.ledger import pruning, summaries, tables, threads, tokens, waits
+from sayso.ledger.runs import add, draft
 from sayso.ledger.search import index, terms
 from sayso.runtime import ledger_of
-from tests.server.harness import Client, refusal, shop
+from tests.server.harness import Client, eventually, refusal, shop
 
 
 @pytest.fixture
@@ -161,6 +164,29 @@ async def test_batch_that_was_read_before_a_thread_was_forgotten_is_not_stored(s
     await index_everything(site.runtime)
     assert b"agent:shop" in await in_the_index(site.runtime)
     assert terms.word("confidential") not in await in_the_index(site.runtime)
+
+
+async def test_event_that_commits_after_a_later_one_is_still_indexed(postgres_db, effects):
+    async with sayso.Runtime([shop(effects)], db=postgres_db, advance="none") as runtime:
+        ledger, stored, go_on = ledger_of(runtime), threading.Event(), threading.Event()
+        slow = draft(input="tortoise", thread=None, agent="shop", origin=runtime.origin)
+
+        def commit_late(tx):
+            threads.take_run(tx, slow, new=True)
+            add(tx, slow)
+            ledger.relay.store(tx)
+            tx.events.clear()
+            tx.last_event()  # sends what is queued
+            stored.set()
+            go_on.wait(60)
+
+        writing = asyncio.create_task(ledger.write(commit_late))
+        await eventually(lambda: stored.is_set() or writing.done())
+        await runtime.start("shop", "hare")
+        await index_everything(runtime)
+        go_on.set()
+        await writing
+        assert [run.id for run in await runtime.runs(text="tortoise")] == [slow.id]
 
 
 async def test_dates_and_pages_are_exact_though_clocks_differ(db, effects, small_index):

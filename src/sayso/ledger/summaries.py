@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select
 
-from sayso.ledger import tables
+from sayso.ledger import events, tables
 from sayso.ledger.ledger import Ledger
 from sayso.ledger.transaction import Tx
 
@@ -29,8 +29,8 @@ async def goal(ledger: Ledger, name: str, *, always: bool = False) -> int:
     """The event to bring the summary up to, or 0 if it can wait. With `always`, not even one event waits."""
 
     def read(tx: Tx) -> int:
-        last = tx.last_event()
-        return last if last - get(tx, name).position > (0 if always else BEHIND) else 0
+        waiting = tx.last_event() - get(tx, name).position
+        return events.settled(tx) if waiting > (0 if always else BEHIND) else 0
 
     return await ledger.read(read, brief=True)
 
