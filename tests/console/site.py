@@ -87,7 +87,7 @@ class Site:
         return subprocess.check_output(command, cwd=self.folder, env=self._environment, text=True).strip()
 
     def token(self, name):
-        """Those named finance-… review for the group finance, "colleague" also starts, "auditor" reads, and others start."""
+        """Anyone starts, but finance-… review for the group finance, "colleague" does both and "auditor" reads."""
         if name not in self._tokens:
             roles, groups = (["review"], ["finance"]) if "finance" in name else (["start"], [])
             roles += ["review"] if name == "colleague" else []
