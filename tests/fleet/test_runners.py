@@ -92,9 +92,9 @@ def freeze_before_each_advance():
     hurry()
     take = Lease.take
 
-    async def late(ledger, run):
+    async def late(ledger, run, holds):
         traps.spring("advance", run)
-        return await take(ledger, run)
+        return await take(ledger, run, holds)
 
     Lease.take = late
 

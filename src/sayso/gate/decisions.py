@@ -16,7 +16,7 @@ from sayso.ledger.pauses import Ask
 from sayso.ledger.runs import RunRow
 from sayso.policy import ThreadState, assess
 from sayso.policy.allowances import check_patterns
-from sayso.records import Action, AllowedCommand, Decision, Edit, Pause, Reviewer, ToolInfo, TopUp, Vote
+from sayso.records import Action, AllowedCommand, Call, Decision, Edit, Pause, Reviewer, ToolInfo, TopUp, Vote
 from sayso.tools.arguments import unseen_in
 from sayso.tools.decimals import keep_digits
 from sayso.tools.results import to_json
@@ -209,7 +209,9 @@ def _record(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> Pause:
                 )
     if not is_repeat:
         pauses.add_vote(tx, pause.id, vote)
-    _apply(tx, pause, run, checked)
+    approved = _apply(tx, pause, run, checked)
+    if approved and not is_repeat:  # the most frequent decision by far, so the pause is not read again
+        return approved.model_copy(update={"decisions": [*pause.decisions, vote]})
     return pauses.get(tx, pause.id)
 
 
@@ -219,18 +221,19 @@ def _is_enough_since_escalation(pause: Pause) -> bool:
     return has_escalated and reviews.is_met(Ask.of(pause), pause.started_by, pause.decisions)
 
 
-def _apply(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> None:
+def _apply(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> Pause | None:
+    """If the vote has approved the call, returns the pause as it is then, but without that vote."""
     vote, votes = checked.vote, [*pause.decisions, checked.vote]
     call = calls.get(tx, pause.call.id)
     if checked.again:
         pauses.close(tx, pause, "superseded")
         pauses.ask_again(tx, call, *checked.again, name=vote.name, args=vote.args)
-        return
+        return None
     if vote.type in _NEED_AGREEMENT and not reviews.is_met(Ask.of(pause), pause.started_by, votes):
         pauses.report_change(tx, pause)
-        return
+        return None
 
-    pauses.close(tx, pause, "decided")
+    closed, approved = pauses.close(tx, pause, "decided"), None
     match vote.type:
         case "reject":
             calls.turn_down(tx, call, "rejected", vote.message)
@@ -239,15 +242,17 @@ def _apply(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> None:
         case "edit":
             calls.move(tx, call, "approved", name=vote.name, args=vote.args)
         case "approve" | "retry":
-            calls.move(tx, call, "approved")
+            shown = Call.model_validate(vars(calls.move(tx, call, "approved")))
+            approved = closed.model_copy(update={"call": shown})
             _grant(tx, call, votes)
     # Without its next model request, a run has no way to go on.
     if vote.type == "abort" or (vote.type, call.kind) == ("reject", "model"):
         endings.abort(tx, run, vote.by, vote.note)
-        return
+        return None
     if _over_budget(pause):
         tx.update(tables.runs, run.id, {"cleared": run.usage.replies})
     runs.wake(tx, run)
+    return approved
 
 
 def _grant(tx: Tx, call: CallRow, votes: list[Vote]) -> None:

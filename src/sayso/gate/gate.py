@@ -25,6 +25,7 @@ from sayso.ledger.lease import Lease, Stopped
 from sayso.ledger.pauses import Ask
 from sayso.ledger.transaction import new_id
 from sayso.policy import ThreadState, is_idempotent, overspent, time_limit
+from sayso.records import Pause
 from sayso.tools.tool import Context, Result, Tool
 
 _STALE_SECONDS = 1
@@ -49,6 +50,13 @@ class RunningTool(NamedTuple):
     time_limit: timedelta | None
     task: asyncio.Task[CallRow]
     """Ends once the tool's outcome is on record."""
+
+
+class _Standing(NamedTuple):
+    """What the ledger says of a run at the moment when a call is checked."""
+
+    state: ThreadState
+    any_refused: bool
 
 
 class RunGate:
@@ -105,7 +113,7 @@ class RunGate:
             if calls.with_key(tx, self.run.id, key):
                 return True
             just_reviewed = runs.get(tx, self.run.id).cleared == self.meter.run.replies
-            return not just_reviewed and bool(overspent(scope.policies, self._state(tx, scope)))
+            return not just_reviewed and bool(overspent(scope.policies, self._standing(tx, scope).state))
 
         if await self.lease.read(needs_review):
             [call] = await self.submit(scope, [Proposal(key, _MODEL.name, {}, tool=_MODEL)])
@@ -122,9 +130,10 @@ class RunGate:
     async def _propose(self, scope: AgentScope, proposals: Sequence[Proposal]) -> list[tuple[CallRow, bool]]:
         """Find or make each proposal's row, and say whether it is new. A new one needs no second check."""
 
-        def look(tx: Tx) -> tuple[dict[str, CallRow], ThreadState | None]:
-            found = [calls.with_key(tx, self.run.id, each.key) for each in proposals]
-            return {call.key: call for call in found if call}, None if all(found) else self._state(tx, scope)
+        def look(tx: Tx) -> tuple[dict[str, CallRow], _Standing | None]:
+            runs.prefetch_before_a_call(tx, self.run)
+            found = calls.with_keys(tx, self.run.id, keys := {each.key for each in proposals})
+            return found, None if len(found) == len(keys) else self._standing(tx, scope)
 
         known, state = await self.lease.read(look)
         for each in proposals:
@@ -134,17 +143,21 @@ class RunGate:
             await self._screen(scope, each, state) for each in proposals if state and each.key not in known
         ]
         for screened in new:  # the next write stores them, be it a claim or the end of the advance
-            self.lease.defer_and_flush_soon(partial(lifecycle.propose, screened=screened))
+            self.lease.defer_and_flush_soon(
+                partial(lifecycle.propose, screened=screened, thread=self.lease.thread)
+            )
         rows = known | {each.call.key: each.call for each in new}
         return [(rows[each.key], each.key not in known) for each in proposals]
 
-    async def _screen(self, scope: AgentScope, proposal: Proposal, state: ThreadState) -> Screened:
+    async def _screen(self, scope: AgentScope, proposal: Proposal, standing: _Standing) -> Screened:
         call = screening.draft(self.run, scope, proposal)
         tool = screening.tool_for(scope, proposal, proposal.name)
         if call.ended_at or tool is None:
             return Screened(call)
-        earlier = await self.lease.read(partial(calls.precedent, call=call))
-        return await screening.screen(call, scope, tool, state, self._context(call), earlier)
+        earlier = None
+        if standing.any_refused or call.round:
+            earlier = await self.lease.read(partial(calls.precedent, call=call))
+        return await screening.screen(call, scope, tool, standing.state, self._context(call), earlier)
 
     # From a row to its result
 
@@ -168,7 +181,12 @@ class RunGate:
         tool = screening.tool_for(scope, proposal, call.name)
         if tool and call.status == "running" and call.kind != "tool":
             return None  # a worker goes on where it was
-        pause, state = await self.lease.read(lambda tx: (pauses.latest(tx, call), self._state(tx, scope)))
+
+        def look(tx: Tx) -> tuple[Pause | None, ThreadState]:
+            runs.prefetch_before_a_call(tx, self.run)
+            return pauses.latest(tx, call), self._standing(tx, scope).state
+
+        pause, state = await self.lease.read(look)
         if call.status in ("waiting", "unknown") and pause:
             if pause.status == "open":
                 raise Paused
@@ -194,7 +212,7 @@ class RunGate:
             now = calls.get(tx, call.id)
             return change(tx, now) if now.version == call.version else now
 
-        return await self.lease.write(work)
+        return await self.lease.write(work, call.id)
 
     async def _start(self, scope: AgentScope, tool: Tool, call: CallRow) -> CallRow:
         if self._closed:
@@ -266,9 +284,11 @@ class RunGate:
     def _is_idempotent(self, scope: AgentScope, tool: Tool, call: CallRow) -> bool:
         return is_idempotent(screening.candidate(scope, tool, call.args), scope.policies)
 
-    def _state(self, tx: Tx, scope: AgentScope) -> ThreadState:
-        stored = screening.read_state(tx, self.run.model_copy(update=runs.switches(tx, self.run.id)), scope)
-        return replace(stored, usage=self.meter.thread, steps=self.meter.run.replies)
+    def _standing(self, tx: Tx, scope: AgentScope) -> _Standing:
+        now = runs.before_a_call(tx, self.run.id)
+        any_refused = now.pop("any_refused")
+        stored = screening.read_state(tx, self.run.model_copy(update=now), scope)
+        return _Standing(replace(stored, usage=self.meter.thread, steps=self.meter.run.replies), any_refused)
 
     def _context(self, call: CallRow) -> Context:
         return Context(copy.deepcopy(self.lease.thread.context), self._deps, call.id, call.run, call.thread)

@@ -13,17 +13,21 @@ from sayso.gate.screening import Screened, unknown_outcome
 from sayso.ledger import Tx, calls, pauses, runs, threads
 from sayso.ledger.calls import CallRow, OnLapse
 from sayso.ledger.pauses import Ask
-from sayso.records import CallStatus, ToolInfo
+from sayso.records import CallStatus, Thread, ToolInfo
 from sayso.tools.tool import Result, Tool, Unknown
 
 UNCOLLECTED = "Its caller did not come back for it in time."
 
 
-def propose(tx: Tx, screened: Screened) -> None:
-    """Store a new call with its verdict, and open its pause if it has to wait for a person."""
+def propose(tx: Tx, screened: Screened, thread: Thread | None = None) -> None:
+    """Store a new call with its verdict, and open its pause if it has to wait for a person.
+
+    A caller that has read the call's `thread` passes it, which saves a read.
+    """
     calls.add(tx, screened.call)
     if screened.ask:
-        pauses.add(tx, screened.call, screened.ask)
+        owner = thread.started_by if thread else pauses.owner_of(tx, screened.call.thread)
+        pauses.add(tx, screened.call, screened.ask, owner)
 
 
 def claim(

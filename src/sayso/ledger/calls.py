@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 from pydantic import model_validator
-from sqlalchemy import Row, bindparam, or_, select
+from sqlalchemy import ColumnElement, Row, bindparam, exists, or_, select
 
 from sayso.ledger import statuses, subjects, tables
 from sayso.ledger.transaction import Tx, as_dict
@@ -111,8 +111,13 @@ def lock(tx: Tx, id: str) -> CallRow:
 
 
 def with_key(tx: Tx, run: str, key: str) -> CallRow | None:
-    rows = tx.rows(_BY_KEY, run=run, key=key)
-    return CallRow.model_validate(rows[0]) if rows else None
+    return with_keys(tx, run, [key]).get(key)
+
+
+def with_keys(tx: Tx, run: str, keys: Iterable[str]) -> dict[str, CallRow]:
+    """Those of the calls that are stored, by key."""
+    sent = [tx.send(_BY_KEY, run=run, key=key) for key in keys]
+    return {row["key"]: CallRow.model_validate(row) for rows in sent for row in rows()}
 
 
 def move(tx: Tx, call: CallRow, status: CallStatus, **values: Any) -> CallRow:
@@ -156,12 +161,18 @@ def unsettled(tx: Tx, run: str) -> list[CallRow]:
     return [CallRow.model_validate(row) for row in tx.rows(_UNSETTLED, run=run)]
 
 
+def any_refused(run: ColumnElement[str]) -> ColumnElement[bool]:
+    """Whether a call of the run was rejected or has an unknown outcome. If not, its first round has no `precedent`."""
+    return exists().where(_calls.run == run, tables.REFUSED).label("any_refused")
+
+
 def precedent(tx: Tx, call: CallRow) -> CallRow | None:
     """The earlier call of its run that weighs most against making this one."""
-    for statement in (_REFUSED, _EDITED, _HAPPENED) if call.round else (_REFUSED,):
-        if rows := tx.rows(statement, run=call.run, digest=call.digest, given=call.given, round=call.round):
-            return CallRow.model_validate(rows[0])
-    return None
+    sent = [
+        tx.send(statement, run=call.run, digest=call.digest, given=call.given, round=call.round)
+        for statement in ((_REFUSED, _EDITED, _HAPPENED) if call.round else (_REFUSED,))
+    ]
+    return next((CallRow.model_validate(row) for rows in sent for row in rows()), None)
 
 
 def _records(rows: Iterable[Row[Any]]) -> list[Call]:

@@ -32,7 +32,10 @@ class Database(Protocol):
         """Commits at the end of the block. A read sees one snapshot."""
 
     def without_snapshot(self) -> AbstractContextManager[Connection]:
-        """For reads that need not agree with each other, which saves the round trip that ends a transaction."""
+        """For a read in which only the statements that are sent together have to agree with each other.
+
+        That saves the round trip that ends a transaction.
+        """
 
     def send(
         self, connection: Connection, statement: ClauseElement, values: Mapping[str, Any]

@@ -7,7 +7,7 @@ and after a freeze finishes a job that has passed to another worker.
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from sqlalchemy import BigInteger, Connection, Text, column, text
@@ -124,6 +124,7 @@ def queue_of(origin: str, agent: str) -> str:
 
 
 def defer(tx: Tx, run_id: str) -> None:
+    """Make the job of a run that has none."""
     run = runs.get(tx, run_id)
     if not run.external:
         tx.send(_DEFER, queue=queue_of(run.origin, run.agent), run=run.id)
@@ -134,8 +135,8 @@ def follow_runs(tx: Tx) -> None:
     for event in tx.events:
         if event["type"] == "run" and event["status"] != "running":
             tx.send(_FINISH, run=event["run"])
-            if event["status"] == "queued":
-                defer(tx, event["run"])
+            if event["status"] == "queued" and event["run"] in tx.queued:
+                tx.send(_DEFER, queue=queue_of(*tx.queued[event["run"]]), run=event["run"])
 
 
 def fetch(tx: Tx, worker: int, queues: list[str], most: int, but: list[str]) -> list[Job]:
@@ -148,9 +149,9 @@ def fetch_run(tx: Tx, worker: int, run: str) -> list[Job]:
     return [Job(**row) for row in tx.rows(_FETCH_RUN, worker=worker, run=run)]
 
 
-def holds(tx: Tx, job: Job) -> bool:
-    """Whether the job is still with whoever fetched it. If so, it stays there for this transaction."""
-    return bool(tx.rows(_HOLDS, id=job.id, attempts=job.attempts))
+def holds(tx: Tx, job: Job) -> Callable[[], object]:
+    """Ask whether the job is still with whoever fetched it. If so, it stays there for this transaction."""
+    return tx.send(_HOLDS, id=job.id, attempts=job.attempts)
 
 
 def give_back(tx: Tx, worker: int, keep: Collection[str]) -> None:

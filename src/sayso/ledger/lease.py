@@ -14,9 +14,12 @@ from sayso.ledger.threads import ThreadRow
 from sayso.ledger.transaction import Tx
 
 T = TypeVar("T")
+LockCheck = Callable[[Tx], Callable[[], object]]
+"""Sends the question whether a runner still has a run's lock. What it returns gives the answer."""
 
 _FLUSH_SECONDS = 0.1
-_FENCE = select(tables.runs.c.epoch, tables.runs.c.status).where(tables.runs.c.id == bindparam("id"))
+_runs = tables.runs.c
+_FENCE = select(_runs.epoch, _runs.status, _runs.again).where(_runs.id == bindparam("id"))
 
 
 class Stopped(Exception):
@@ -31,6 +34,10 @@ class Lease:
         self.run = run
         self.thread = thread
         """`run` and `thread` are as they were when the advance began."""
+        self.again = False
+        """Whether, as of the latest write, a decision has come that this advance may not have seen."""
+        self._unbegun: tuple[RunRow, LockCheck] | None = None
+        """Until the first write, the run as it is stored, and the check of its lock."""
         self.failure: Exception | None = None
         """What made a write fail. Deferred work was lost with it, so nothing may be written on top."""
         self.is_patient: Callable[[], bool] = lambda: False
@@ -42,17 +49,54 @@ class Lease:
         self._flushing: asyncio.Task[None] | None = None
 
     @classmethod
-    async def take(cls, ledger: Ledger, run_id: str) -> "Lease | None":
-        """Begin an advance, if the run is queued or was left running. The caller holds the run's lock."""
+    async def take(cls, ledger: Ledger, run_id: str, holds: LockCheck | None = None) -> "Lease | None":
+        """Begin an advance, if the run is queued or was left running. The caller has taken the run's lock.
+
+        If it also says how to check that it still `holds` that lock, a queued run is only read here. It is marked
+        as running by the advance's first write, which saves a commit.
+        """
+
+        def look(tx: Tx) -> tuple[RunRow, ThreadRow | None]:
+            tx.prefetch(tables.runs, run_id)
+            thread = threads.of_run(tx, run_id)
+            return runs.get(tx, run_id), thread
 
         def begin(tx: Tx) -> "Lease | None":
             run = runs.lock(tx, run_id)
             if run.status not in statuses.ACTIVE:
                 return None
+            if holds and not holds(tx)():
+                raise Stopped
             run = runs.move(tx, run, "running", epoch=run.epoch + 1, again=False)
             return cls(ledger, run, threads.get(tx, run.thread))
 
+        if holds:
+            run, thread = await ledger.look_up(look)
+            if run.status not in statuses.ACTIVE:
+                return None
+            # An earlier advance has to be fenced off at once, and `again` has to be cleared before any reading.
+            if run.status == "queued" and not run.again and thread:
+                lease = cls(
+                    ledger, run.model_copy(update={"status": "running", "epoch": run.epoch + 1}), thread
+                )
+                lease._unbegun = run, holds
+                lease.flush_soon()
+                return lease
         return await ledger.write(begin, brief=True)
+
+    def check(self, tx: Tx, call: str | None = None) -> None:
+        """Lock the thread, and raise `Stopped` unless the run is still this advance's. `call` is prefetched."""
+        expected, holds = self._unbegun or (self.run, None)
+        tx.lock(self.run.thread)
+        is_held = holds(tx) if holds else lambda: True
+        if call:
+            tx.prefetch(tables.calls, call)
+        now = tx.one(tables.runs, _FENCE, self.run.id)
+        if not is_held() or (now["epoch"], now["status"]) != (expected.epoch, expected.status):
+            raise Stopped
+        self.again = now["again"]
+        if self._unbegun:
+            runs.move(tx, expected, "running", epoch=self.run.epoch)
 
     def defer(self, work: Callable[[Tx], object], key: Hashable | None = None) -> None:
         """Have `work` done first in the next write, which saves a commit. It replaces work of the same `key`.
@@ -82,10 +126,13 @@ class Lease:
         await self.write(lambda tx: None)
 
     async def read(self, work: Callable[[Tx], T]) -> T:
-        """Make a few look-ups by key. Rows from `defer_and_flush_soon` are stored first, so that they are found."""
+        """Make a few look-ups by key. Rows from `defer_and_flush_soon` are stored first, so that they are found.
+
+        Only the statements that travel together see one snapshot.
+        """
         if self._unstored:
             await self.flush()
-        return await self.ledger.patiently(work, brief=True, retry_if=self.retries)
+        return await self.ledger.patiently(work, look_up=True, retry_if=self.retries)
 
     def _flush_in_background(self) -> None:
         self._timer = None
@@ -93,15 +140,14 @@ class Lease:
         # Nobody awaits this task. Its error is kept in `failure`, and raised by the next write.
         self._flushing.add_done_callback(lambda task: task.cancelled() or task.exception())
 
-    async def write(self, work: Callable[[Tx], T]) -> T:
+    async def write(self, work: Callable[[Tx], T], call: str | None = None) -> T:
+        """If `work` begins by reading a `call`, naming it here saves a round trip."""
         # Cancelled halfway, a write would leave nobody knowing whether the deferred work is stored.
-        return await asyncio.shield(self._write(work))
+        return await asyncio.shield(self._write(work, call))
 
-    async def _write(self, work: Callable[[Tx], T]) -> T:
+    async def _write(self, work: Callable[[Tx], T], call: str | None = None) -> T:
         def fenced(tx: Tx) -> T:
-            tx.lock(self.run.thread)
-            if tx.one(tables.runs, _FENCE, self.run.id) != {"epoch": self.run.epoch, "status": "running"}:
-                raise Stopped
+            self.check(tx, call)
             for each in deferred.values():
                 each(tx)
             return work(tx)
@@ -120,6 +166,7 @@ class Lease:
                 self.failure = error
                 raise
             self._unstored -= unstored
+            self._unbegun = None
             return result
 
     def retries(self, error: LedgerError) -> bool:

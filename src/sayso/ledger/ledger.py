@@ -78,6 +78,15 @@ class Ledger:
 
         return await self._run(transact, write=False, brief=brief)
 
+    async def look_up(self, work: Callable[[Tx], T]) -> T:
+        """A brief read that takes one round trip less. Only statements that travel together see one snapshot."""
+
+        def transact() -> T:
+            with self.database.without_snapshot() as connection:
+                return work(Tx(self.database, connection))
+
+        return await self._run(transact, write=False, brief=True)
+
     async def write(self, work: Callable[[Tx], T], *, brief: bool = False) -> T:
         """All of `work` is on disk when this returns. If `work` raises, none of it is."""
 
@@ -106,9 +115,10 @@ class Ledger:
         *,
         write: bool = False,
         brief: bool = False,
+        look_up: bool = False,
         retry_if: Callable[[LedgerError], bool] = lambda _: True,
     ) -> T:
-        """A read or a write that waits out an outage or a full disk, for as long as `retry_if` agrees.
+        """A read, a `look_up` or a write that waits out an outage or a full disk, for as long as `retry_if` agrees.
 
         A write has to be safe to repeat, unless `retry_if` refuses an `UncertainCommit`.
         """
@@ -117,6 +127,8 @@ class Ledger:
         try:
             while True:
                 try:
+                    if look_up:
+                        return await self.look_up(work)
                     return await (self.write if write else self.read)(work, brief=brief)
                 except LedgerError as error:
                     if (

@@ -20,7 +20,7 @@ from sqlalchemy import (
 
 from sayso.ledger import calls, statuses, tables
 from sayso.ledger.calls import CallRow
-from sayso.ledger.transaction import Tx, Where, as_dict, new_id
+from sayso.ledger.transaction import Tx, Where, as_dict, check_id, new_id
 from sayso.ledger.votes import origin_of
 from sayso.records import (
     DecisionType,
@@ -66,6 +66,10 @@ _ANY_OPEN = select(_pauses.seq).where(_pauses.run == bindparam("run"), _pauses.s
 _OWNER = select(tables.threads.c.started_by).where(tables.threads.c.id == bindparam("id"))
 _VOTES = tables.decisions.select().order_by(_decisions.seq)
 _VOTES_ON = _VOTES.where(_decisions.pause == bindparam("pause"))
+_VOTES_IN = _VOTES.join(tables.pauses, _pauses.id == _decisions.pause).where(
+    _pauses.run == bindparam("run"), _pauses.status == "open"
+)
+_BELONGS_TO = select(_pauses.thread, _pauses.run, _pauses.call).where(_pauses.id == bindparam("id"))
 _WAKE_NOTICES = (
     tables.notices.update()
     .where(tables.notices.c.pause == bindparam("the_pause"), tables.notices.c.attempts == 0)
@@ -129,8 +133,8 @@ def lists(column: ColumnElement[str], entry: str) -> ColumnElement[bool]:
     return column.contains(listing([entry]), autoescape=True)
 
 
-def add(tx: Tx, call: CallRow, ask: Ask, supersedes: str | None = None) -> None:
-    """Open the pause that `call.pause` names."""
+def add(tx: Tx, call: CallRow, ask: Ask, owner: str | None, supersedes: str | None = None) -> None:
+    """Open the pause that `call.pause` names. Its `owner` is whoever started the thread."""
     now = tx.now
     tx.insert(
         tables.pauses,
@@ -142,7 +146,7 @@ def add(tx: Tx, call: CallRow, ask: Ask, supersedes: str | None = None) -> None:
             "status": "open",
             **_audience(ask, now),
             "reason_kinds": listing(dict.fromkeys(reason.kind for reason in ask.reasons)),
-            "owner": tx.one(tables.threads, _OWNER, call.thread)["started_by"],
+            "owner": owner,
             "supersedes": supersedes,
             "created_at": now,
             "expires_at": None if call.attempted else ask.expires_at,
@@ -158,11 +162,16 @@ def add(tx: Tx, call: CallRow, ask: Ask, supersedes: str | None = None) -> None:
     tx.emit(call.run, call.thread, "pause", call.pause, "open")
 
 
+def owner_of(tx: Tx, thread: str) -> str | None:
+    owner: str | None = tx.one(tables.threads, _OWNER, thread)["started_by"]
+    return owner
+
+
 def ask_again(tx: Tx, call: CallRow, ask: Ask, carry: Vote | None = None, **changes: Any) -> CallRow:
     """Put a stored call, with any `changes`, to a person in a new pause. It starts with the vote to `carry`."""
     id = new_id()
     moved = calls.move(tx, call, "unknown" if call.attempted else "waiting", pause=id, **changes)
-    add(tx, moved, ask, supersedes=call.pause)
+    add(tx, moved, ask, owner_of(tx, call.thread), supersedes=call.pause)
     if carry:
         add_vote(tx, id, carry)
     return moved
@@ -173,10 +182,12 @@ def add_vote(tx: Tx, pause: str, vote: Vote) -> None:
     tx.insert(tables.decisions, {"pause": pause, "content": content, **vote.model_dump(include=_WHO)})
 
 
-def close(tx: Tx, pause: Pause, status: PauseStatus) -> None:
+def close(tx: Tx, pause: Pause, status: PauseStatus) -> Pause:
     statuses.check("pause", pause.status, status)
-    tx.update(tables.pauses, pause.id, {"status": status, "closed_at": tx.now, "escalates_at": None})
+    values = {"status": status, "closed_at": tx.now, "escalates_at": None}
+    tx.update(tables.pauses, pause.id, values)
     report_change(tx, pause, status)
+    return pause.model_copy(update=values)
 
 
 def report_change(tx: Tx, pause: Pause, status: PauseStatus = "open") -> None:
@@ -193,10 +204,10 @@ def _votes(tx: Tx, ids: list[str]) -> Iterator[dict[str, Any]]:
         yield from map(as_dict, tx.execute(_VOTES.where(_decisions.pause.in_(ids[start : start + _BATCH]))))
 
 
-def _build(tx: Tx, rows: list[dict[str, Any]]) -> list[Pause]:
+def _build(tx: Tx, rows: list[dict[str, Any]], stored_votes: Iterable[dict[str, Any]]) -> list[Pause]:
     votes: dict[str, list[dict[str, Any]]] = {row["id"]: [] for row in rows}
     by_id = {row["id"]: row for row in rows}
-    for vote in _votes(tx, list(votes)):
+    for vote in stored_votes:
         votes[vote["pause"]].append(vote["content"] | vote | origin_of(tx, vote, by_id[vote["pause"]]))
     return [
         Pause.model_validate(
@@ -218,7 +229,9 @@ def _build(tx: Tx, rows: list[dict[str, Any]]) -> list[Pause]:
 
 
 def get(tx: Tx, id: str) -> Pause:
-    return _build(tx, [tx.one(tables.pauses, _BY_ID, id)])[0]
+    check_id(tables.pauses, id)
+    votes = tx.send(_VOTES_ON, pause=id)
+    return _build(tx, [tx.one(tables.pauses, _BY_ID, id)], votes())[0]
 
 
 def with_earlier_edits(tx: Tx, pause: Pause) -> Pause:
@@ -235,16 +248,23 @@ def latest(tx: Tx, call: CallRow) -> Pause | None:
 
 
 def lock(tx: Tx, id: str) -> Pause:
-    tx.lock_thread_of(tables.pauses, id)
+    """Lock the pause's thread and read the pause. Its run and its call are prefetched."""
+    if tx.database.file is None:  # a file is locked whole
+        ids = tx.one(tables.pauses, _BELONGS_TO, id)
+        tx.lock(ids["thread"])
+        tx.prefetch(tables.runs, ids["run"])
+        tx.prefetch(tables.calls, ids["call"])
     return get(tx, id)
 
 
 def open_in(tx: Tx, runs: Iterable[str]) -> list[Pause]:
-    return _build(tx, [row for run in runs for row in tx.rows(_OPEN_IN, run=run)])
+    sent = [(tx.send(_OPEN_IN, run=run), tx.send(_VOTES_IN, run=run)) for run in runs]
+    return [pause for rows, votes in sent for pause in _build(tx, rows(), votes())]
 
 
 def any_open(tx: Tx, run: str) -> bool:
-    return bool(tx.rows(_ANY_OPEN, run=run))
+    changed = {it["subject"]: it["status"] for it in tx.events if (it["type"], it["run"]) == ("pause", run)}
+    return "open" in changed.values() or bool(tx.rows(_ANY_OPEN, run=run))
 
 
 def page(
@@ -269,7 +289,8 @@ def page(
     parts = [_in_order(tx, query.where(each), sort, limit, cursor) for each in any_of]
     found = {place(row): row for part in parts for row in part}
     shown = sorted(found, reverse=sort == "newest")[:limit]
-    listed = Page(_build(tx, [found[each] for each in shown]))
+    rows = [found[each] for each in shown]
+    listed = Page(_build(tx, rows, _votes(tx, [row["id"] for row in rows])))
     if len(found) > len(shown) or any(part.next for part in parts):
         listed.next = "-".join(str(each) for each in shown[-1] if each != math.inf)
     return listed

@@ -48,7 +48,7 @@ class _Sent:
 
 
 class Pipeline(Connection):
-    """A SQLAlchemy connection that can also `send`. Outside `start` and `commit`, each batch commits by itself."""
+    """A SQLAlchemy connection that can also `send`. Outside a transaction, each batch is a read of its own."""
 
     def __init__(self, engine: Engine, search_path: str | None) -> None:
         super().__init__(engine)
@@ -90,7 +90,7 @@ class Pipeline(Connection):
         batch, self._unsent = self._unsent, []
         is_first, self._may_reconnect = self._may_reconnect, False
         try:
-            self._exchange(self._preamble() + batch)
+            self._exchange(self._with_preamble(batch))
         except DBAPIError:
             if not (is_first and self.driver.closed):
                 raise
@@ -101,14 +101,16 @@ class Pipeline(Connection):
                 self._adopt()
             except psycopg.Error as error:
                 raise DBAPIError(None, None, error) from None
-            self._exchange(self._preamble() + batch)
+            self._exchange(self._with_preamble(batch))
 
-    def _preamble(self) -> list[_Sent]:
+    def _with_preamble(self, batch: list[_Sent]) -> list[_Sent]:
         if self._is_in_transaction():
-            return []
-        opening = [] if self._opening is None else [_Sent(self._opening, {})]
+            return batch
         # A pooler may give each transaction to another of the server's processes, which lacks the settings.
-        return opening if self.driver.is_direct else [*opening, self._settings(local=True)]
+        batch = batch if self.driver.is_direct else [self._settings(local=True), *batch]
+        if self._opening is not None:
+            return [_Sent(self._opening, {}), *batch]
+        return [_Sent(BEGIN_READ, {}), *batch, _Sent(_COMMIT, {})] if len(batch) > 1 else batch
 
     def _is_in_transaction(self) -> bool:
         return self.driver.pgconn.transaction_status != TransactionStatus.IDLE

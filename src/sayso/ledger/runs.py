@@ -19,7 +19,9 @@ _runs = tables.runs.c
 IN_QUEUE = _runs.status.in_(statuses.ACTIVE) & ~_runs.external
 """The runs that wait for a runner or are with one."""
 _STATUS = select(_runs.status).where(_runs.id == bindparam("id"))
-_SWITCHES = select(_runs.interrupt, _runs.review_plan).where(_runs.id == bindparam("id"))
+_BEFORE_A_CALL = select(_runs.interrupt, _runs.review_plan, calls.any_refused(_runs.id)).where(
+    _runs.id == bindparam("id")
+)
 _OPEN_EXTERNAL = select(func.count().label("open")).where(
     tables.OPEN_EXTERNAL, _runs.started_by == bindparam("caller")
 )
@@ -39,7 +41,7 @@ class RunRow(Run):
     epoch: int = 0
     """Rises with each advance, which fences off the one before."""
     again: bool = False
-    """A decision came in during the current advance."""
+    """A decision came in that the current advance may not have seen."""
     steps: dict[str, int] = {}
     """Model replies at and below each agent, by its path."""
     cleared: int | None = None
@@ -60,7 +62,13 @@ def draft(*, input: Any, thread: str | None, **values: Any) -> RunRow:
 
 def add(tx: Tx, run: RunRow) -> None:
     tx.insert(tables.runs, {name: value for name, value in vars(run).items() if name != "pauses"})
-    tx.emit(run.id, run.thread, "run", None, run.status)
+    _report(tx, run, run.status)
+
+
+def _report(tx: Tx, run: RunRow, status: RunStatus) -> None:
+    tx.emit(run.id, run.thread, "run", None, status)
+    if status == "queued" and not run.external:
+        tx.queued[run.id] = run.origin, run.agent
 
 
 def get(tx: Tx, id: str) -> RunRow:
@@ -72,9 +80,14 @@ def status(tx: Tx, id: str) -> RunStatus:
     return found
 
 
-def switches(tx: Tx, id: str) -> dict[str, Any]:
-    """The run's `interrupt` and `review_plan` as they are now, which any process may have changed."""
-    return tx.one(tables.runs, _SWITCHES, id)
+def before_a_call(tx: Tx, id: str) -> dict[str, Any]:
+    """What another process may have changed: the run's `interrupt` and `review_plan`, and `any_refused`."""
+    return tx.one(tables.runs, _BEFORE_A_CALL, id)
+
+
+def prefetch_before_a_call(tx: Tx, run: RunRow) -> None:
+    tx.prefetch(tables.runs, run.id, _BEFORE_A_CALL)
+    tx.prefetch(tables.threads, run.thread)
 
 
 def lock(tx: Tx, id: str) -> RunRow:
@@ -93,7 +106,7 @@ def move(tx: Tx, run: RunRow, status: RunStatus, **values: Any) -> RunRow:
     if run.ended_at or status not in statuses.UNFINISHED:  # any other move then needs no entry on the chain
         values["ended_at"] = None if status in statuses.UNFINISHED else tx.now
     tx.update(tables.runs, run.id, values)
-    tx.emit(run.id, run.thread, "run", None, status)
+    _report(tx, run, status)
     return run.model_copy(update=values)
 
 
@@ -103,7 +116,7 @@ def wake(tx: Tx, run: RunRow) -> None:
         follow_call(tx, call, run)
     elif run.status == "paused":
         move(tx, run, "queued")
-    elif run.status == "running":
+    elif run.status in statuses.ACTIVE:  # the advance of a queued run may have begun to read
         tx.update(tables.runs, run.id, {"again": True})
 
 
@@ -116,7 +129,18 @@ def follow_call(tx: Tx, call: CallRow, run: RunRow | None = None) -> RunRow:
 
 def record(tx: Tx, id: str) -> Run:
     """The run as callers see it, with its open pauses."""
-    return Run.model_validate(tx.get(tables.runs, id) | {"pauses": pauses.open_in(tx, [id])})
+    tx.prefetch(tables.runs, id)
+    waiting = pauses.open_in(tx, [id])
+    return Run.model_validate(tx.get(tables.runs, id) | {"pauses": waiting})
+
+
+def record_if_stopped(tx: Tx, id: str) -> Run:
+    """The same as `record`, but a `RunRow` while the run is queued or running."""
+    tx.prefetch(tables.runs, id)
+    waiting, row = pauses.open_in(tx, [id]), tx.get(tables.runs, id)
+    if row["status"] in statuses.ACTIVE:
+        return RunRow.model_validate(row)
+    return Run.model_validate(row | {"pauses": waiting})
 
 
 def page(

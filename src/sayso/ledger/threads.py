@@ -19,6 +19,12 @@ _NAMED = select(_threads.id).where(
     _threads.started_by.is_not_distinct_from(bindparam("started_by")),
 )
 
+_OF_RUN = (
+    tables.threads.select()
+    .join(tables.runs, tables.runs.c.thread == tables.threads.c.id)
+    .where(tables.runs.c.id == bindparam("run"))
+)
+
 
 class ThreadRow(Thread):
     origin: str
@@ -52,6 +58,10 @@ def check_context(thread: ThreadRow, context: dict[str, Any] | None) -> None:
 
 def get(tx: Tx, id: str) -> ThreadRow:
     return ThreadRow.model_validate(_fields(tx.get(tables.threads, id)))
+
+
+def of_run(tx: Tx, run: str) -> ThreadRow | None:
+    return next((ThreadRow.model_validate(_fields(row)) for row in tx.rows(_OF_RUN, run=run)), None)
 
 
 def lock(tx: Tx, id: str) -> ThreadRow:

@@ -62,12 +62,16 @@ class Tx:
         self.events: list[dict[str, Any]] = []
         self.written: list[tuple[Table, str | None, Mapping[str, Any]]] = []
         """Each insert, which has no id, and each update. `chain.store` puts them on the chain."""
+        self.queued: dict[str, tuple[str, str]] = {}
+        """The origin and agent of each run that this transaction has queued for a runner."""
+        self._prefetched: dict[tuple[Table, str], tuple[ClauseElement, Callable[[], Rows]]] = {}
 
     @property
     def now(self) -> datetime:
         return datetime.now(UTC)
 
     def lock(self, thread: str) -> None:
+        self._prefetched.clear()
         self.database.lock(self.connection, thread)
 
     def lock_thread_of(self, table: Table, id: str) -> None:
@@ -94,19 +98,33 @@ class Tx:
 
     def insert(self, table: Table, values: Mapping[str, Any] | list[dict[str, Any]]) -> None:
         for row in values if isinstance(values, list) else [values]:
+            self._prefetched.pop((table, row.get("id", "")), None)
             self.send(_insert(table), **row)
             self.written.append((table, None, row))
 
     def update(self, table: Table, id: str, values: Mapping[str, Any]) -> None:
+        self._prefetched.pop((table, id), None)
         self.send(_update(table), the_id=id, **values)
         self.written.append((table, id, values))
+
+    def prefetch(self, table: Table, id: str, statement: ClauseElement | None = None) -> None:
+        """Have a row come along with the next statement that is waited for, ready for one `get` or `one`.
+
+        A lock, or an `insert` or `update` of the row, discards it. No other statement may change it meanwhile.
+        """
+        check_id(table, id)
+        if self.database.file is None:  # a file has no round trips to save
+            statement = _select(table) if statement is None else statement
+            self._prefetched[table, id] = statement, self.send(statement, id=id)
 
     def get(self, table: Table, id: str) -> dict[str, Any]:
         return self.one(table, _select(table), id)
 
     def one(self, table: Table, statement: ClauseElement, id: str) -> dict[str, Any]:
         """The row that `statement` finds for `:id`, or `NotFound`."""
-        if isinstance(id, str) and _ID.fullmatch(id) and (rows := self.rows(statement, id=id)):
+        check_id(table, id)
+        sent, prefetched = self._prefetched.pop((table, id), (None, list))
+        if rows := prefetched() if sent is statement else self.rows(statement, id=id):
             return rows[0]
         raise _not_found(table, id)
 
@@ -159,6 +177,12 @@ def check_page(limit: int | None, cursor: str | None) -> None:
     if cursor is not None and not re.fullmatch("[0-9]{1,18}", cursor):
         problem = "must be the `next` of an earlier page"
         raise Invalid(f"The cursor {problem}.", fields={"cursor": problem})
+
+
+def check_id(table: Table, id: str) -> None:
+    """Raise `NotFound` for what cannot be an id, which a database might refuse to compare."""
+    if not (isinstance(id, str) and _ID.fullmatch(id)):
+        raise _not_found(table, id)
 
 
 def _noun(table: Table) -> str:

@@ -12,7 +12,7 @@ from sayso.gate.gate import RunGate
 from sayso.gate.proposals import Paused
 from sayso.ledger import Tx, calls, pauses, runs
 from sayso.ledger.calls import CallRow
-from sayso.ledger.lease import Lease, Stopped
+from sayso.ledger.lease import Lease, LockCheck, Stopped
 from sayso.ledger.signals import EventSignal
 from sayso.records import RunStatus
 from sayso.runtime.declining import Declines
@@ -28,11 +28,13 @@ SHUTDOWN_SECONDS = 300.0
 Answer = tuple[Any, bool | None]
 
 
-async def advance(context: RunnerContext, run_id: str, declines: Declines) -> RunStatus | None:
+async def advance(
+    context: RunnerContext, run_id: str, declines: Declines, holds: LockCheck | None = None
+) -> RunStatus | None:
     """Advance a run whose lock the caller holds. Returns its new status, or `None` if that was not ours to set.
 
     If this runner is stopping, or declines a call, running tools finish and the run goes back to the queue. A
-    `LedgerError` leaves the run as a crash would.
+    `LedgerError` leaves the run as a crash would. `holds` is for `Lease.take`.
     """
     ledger, stopping, declined = context.ledger, context.stopping, False
 
@@ -54,7 +56,7 @@ async def advance(context: RunnerContext, run_id: str, declines: Declines) -> Ru
 
     context.on_advance(run_id)
     with ledger.signals.watch(run_id, _has_ended) as endings_seen:
-        lease = await Lease.take(ledger, run_id)
+        lease = await Lease.take(ledger, run_id, holds)
         if lease is None:
             return None
         gate = RunGate(lease, context.deps, decline)
@@ -78,7 +80,7 @@ async def advance(context: RunnerContext, run_id: str, declines: Declines) -> Ru
             drafts.store(tx, run_id, cut_off, cost)
 
     def end(tx: Tx) -> RunStatus:
-        status = _end(tx, run_id, outcome)
+        status = _end(tx, lease, outcome)
         keep_drafts(tx)
         return status
 
@@ -138,9 +140,9 @@ async def _wind_down(
         )
 
 
-def _end(tx: Tx, run_id: str, outcome: Answer | BaseException) -> RunStatus:
-    run = runs.get(tx, run_id)
-    if isinstance(outcome, Stopped) or (isinstance(outcome, Paused) and run.again):
+def _end(tx: Tx, lease: Lease, outcome: Answer | BaseException) -> RunStatus:
+    run, run_id = lease.run, lease.run.id
+    if isinstance(outcome, Stopped) or (isinstance(outcome, Paused) and lease.again):
         return runs.move(tx, run, "queued").status
     if isinstance(outcome, Paused) and pauses.any_open(tx, run_id):
         return runs.move(tx, run, "paused").status
@@ -167,10 +169,10 @@ async def _salvage(gate: RunGate, error: Exception | None) -> RunStatus | None:
     store_usage = gate.meter.storing()
 
     def work(tx: Tx) -> RunStatus | None:
-        run = runs.lock(tx, gate.run.id)
-        if (run.epoch, run.status) != (gate.run.epoch, "running"):
-            return None
+        gate.lease.check(tx)
         store_usage(tx)
-        return _end(tx, run.id, error) if error else None
+        return _end(tx, gate.lease, error) if error else None
 
-    return await gate.ledger.write(work)
+    with suppress(Stopped):
+        return await gate.ledger.write(work)
+    return None

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import cast
@@ -36,7 +37,6 @@ class FleetRunner:
         self._dispatcher: asyncio.Task[None] | None = None
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._fetched: dict[str, Job] = {}
-        self._advancing: dict[str, Job] = {}
         self._wanted: set[str] = set()
         self._unsure = False
         """Something failed, so this worker may hold jobs that none of its tasks is working on."""
@@ -44,7 +44,7 @@ class FleetRunner:
     async def start(self) -> None:
         if not await self._ledger.read(jobs.is_installed):
             await self._ledger.write(jobs.install)
-        self._ledger.hooks += [self._check_holder, jobs.follow_runs]
+        self._ledger.hooks.append(jobs.follow_runs)
         if self._context.reach != "none" and self._queues:
             self._worker = await self._ledger.write(jobs.register)
             self._declines = Declines(str(self._worker), self._context, self._runners)
@@ -101,7 +101,7 @@ class FleetRunner:
             await prompts.take(POLL_SECONDS)
 
     async def _fill(self) -> None:
-        context, write = self._context, self._ledger.write
+        context, write = self._context, partial(self._ledger.write, brief=True)
         if self._unsure:
             self._unsure = False
             await write(partial(jobs.give_back, worker=self._worker, keep=list(self._tasks)))
@@ -127,20 +127,19 @@ class FleetRunner:
         """A job can come back to this runner while it is still on the run. It then waits for that advance."""
         try:
             while (job := self._fetched.pop(run_id, None)) and not self._context.stopping.is_set():
-                self._advancing[run_id] = job
-                await self._advance(run_id)
+                await self._advance(job)
         finally:
-            self._advancing.pop(run_id, None)
             if len(self._tasks) >= self._context.concurrency:
                 self._prompt()
             del self._tasks[run_id]
 
-    async def _advance(self, run_id: str) -> None:
+    async def _advance(self, job: Job) -> None:
+        run_id = job.run
         try:
-            if await advance(self._context, run_id, self._declines) == "queued":
+            if await advance(self._context, run_id, self._declines, partial(_holds, job=job)) == "queued":
                 self.nudge(run_id)
         except Stopped:
-            logger.info("Run %s has passed to another runner.", run_id, extra={"run": run_id})
+            pass  # `_holds` has logged it
         except Exception as error:
             cause = error if isinstance(error, LedgerError) else type(error).__name__
             logger.warning("Run %s goes back to the queue: %s", run_id, cause, extra={"run": run_id})
@@ -148,9 +147,14 @@ class FleetRunner:
             self._unsure = True
             self.nudge(run_id)
 
-    def _check_holder(self, tx: Tx) -> None:
-        """A runner that froze between fetching a job and beginning its advance must not begin it late."""
-        for event in tx.events:
-            begins = (event["type"], event["status"]) == ("run", "running")
-            if begins and (job := self._advancing.get(event["run"])) and not jobs.holds(tx, job):
-                raise Stopped
+
+def _holds(tx: Tx, job: Job) -> Callable[[], object]:
+    """A runner that froze between fetching a job and beginning its advance must not begin it late."""
+
+    def answer() -> object:
+        if not (is_held := asked()):
+            logger.info("Run %s has passed to another runner, or has ended.", job.run, extra={"run": job.run})
+        return is_held
+
+    asked = jobs.holds(tx, job)
+    return answer

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from sayso.errors import LedgerError
-from sayso.ledger import runs
+from sayso.ledger import Tx, runs
 from sayso.ledger.jobs import queue_of
 from sayso.ledger.signals import QUEUED, EventSignal
 from sayso.ledger.transaction import new_id
@@ -70,9 +71,9 @@ class LocalRunner:
                     with self._locks.hold(run_id) as held:
                         if not held:
                             return
-                        await advance(context, run_id, self._declines)
+                        await advance(context, run_id, self._declines, _holds)
                     # Whoever decided while the lock was held could not take it, and relies on this check.
-                    status = await context.ledger.read(partial(runs.status, id=run_id), brief=True)
+                    status = await context.ledger.look_up(partial(runs.status, id=run_id))
                     if status == "queued":
                         self._nudged.add(run_id)
                     elif status in ("done", "aborted"):
@@ -100,6 +101,11 @@ class LocalRunner:
                     await self._take_active_runs()
                 except LedgerError as error:
                     logger.warning("%s", error)
+
+
+def _holds(tx: Tx) -> Callable[[], bool]:
+    """A live process cannot lose a file's lock."""
+    return lambda: True
 
 
 def _log_failure(run_id: str, task: asyncio.Task[None]) -> None:

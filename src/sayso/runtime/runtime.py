@@ -170,10 +170,7 @@ class Runtime(History):
     async def wait(self, run: str, timeout: float | None = None) -> Run:
         """The run once it has paused or ended, or as it is when `timeout` seconds have passed."""
 
-        def look(tx: Tx) -> Run:
-            row = runs.get(tx, run)
-            return row if row.status in statuses.ACTIVE else runs.record(tx, run)
-
+        look = partial(runs.record_if_stopped, id=run)
         # No signal tells of a process that has died. Where no runner looks out for that, the waiter has to.
         idle = streaming.IDLE_SECONDS if self.advance == "own" else QUIET_SECONDS
         with suppress(TimeoutError), self._ledger.signals.watch(run, _is_stop) as stops:
@@ -186,7 +183,7 @@ class Runtime(History):
                         elif not task.cancelled():
                             task.result()
                     stops.take_now()
-                    now = await self._ledger.patiently(look, brief=True)
+                    now = await self._ledger.patiently(look, look_up=True)
                     if isinstance(now, RunRow):
                         self._carry_on(now)
                         await stops.take(idle)

@@ -128,7 +128,7 @@ def _obstacle(graph: Graph, snapshot: Snapshot) -> str | None:
 
 
 async def _read(graph: Graph, ledger: Ledger, thread: str, name: str) -> Snapshot:
-    stored = await ledger.read(lambda tx: checkpoints.read(tx, thread, name), brief=True)
+    stored = await ledger.look_up(lambda tx: checkpoints.read(tx, thread, name))
     return Snapshot(stored, cast(Saver, graph.checkpointer).serde)
 
 

@@ -88,7 +88,8 @@ class ConversationCache:
         key = gate.run.thread, name
         rows = self._stored.pop(key, None) or Messages()
         unread = partial(messages.read, thread=gate.run.thread, lane=name, start=len(rows.records))
-        for record, original in await gate.ledger.read(unread, brief=bool(rows.records)):
+        read = gate.ledger.look_up if rows.records else gate.ledger.read  # a whole conversation may be long
+        for record, original in await read(unread):
             rows.add(record, None if original is None else _decode(original))
             rows.size += len(record.content) + len(original or b"")
         self._stored[key] = rows
