@@ -44,7 +44,7 @@ async def peers():
     paused = [(name, 200, True) for name in CONTENDERS]
     found = await interleaved([*paused, ("sayso", 200, False), ("LangChain", 200, False)])
     ours, fastest = found[paused[0]], min(paused[1:], key=found.get)
-    ratio(f"time per approved step, to the fastest peer ({fastest[0]})", ours[0], found[fastest][0], 0.5)
+    ratio(f"time per approved step, to the fastest peer ({fastest[0]})", ours[0], found[fastest][0], 0.25)
     ratio(
         "time per step with no pause, to LangChain",
         found["sayso", 200, False][0],

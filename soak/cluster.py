@@ -49,6 +49,12 @@ class Cluster:
         self.stop()
         shutil.rmtree(self._folder)
 
+    @property
+    def pid(self) -> int:
+        """The server's first process, of which all its others are children."""
+        assert self._process
+        return self._process.pid
+
     def url(self, database: str = "postgres") -> str:
         return f"postgresql://sayso@/{database}?host={self._folder}&port=5432"
 
