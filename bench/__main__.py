@@ -12,6 +12,7 @@ PARTS = {
     "peers": "steps",
     "growth": "steps",
     "evidence": "evidence",
+    "chain": "chain",
     "inbox": "scale",
     "search": "search",
     "memory": "scale",
