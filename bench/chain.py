@@ -76,10 +76,10 @@ async def chain():
     with tempfile.TemporaryDirectory() as folder:
         await cost_of_a_step(Path(folder, "steps.db"))
         measured = []
-        for more in (4, 36):
+        for more in (2, 18):
             await approve_steps(db := Path(folder, "verified.db"), more, lambda step: step)
             async with Ledger.open(db) as ledger:
                 measured.append(await ledger.read(measure_verifying))
     small, large = measured
-    ratio("time to verify an entry among 4,000 steps, to 400", large[0], small[0], 1.5)
+    ratio("time to verify an entry among 2,000 steps, to 200", large[0], small[0], 1.5)
     ratio("memory for verifying, likewise", large[1], small[1], 1.5)

@@ -23,7 +23,7 @@ from sayso.testing import call
 from tests.shop import begin, decide, shop
 
 KEY = Ed25519PrivateKey.generate()
-ODD = 'nul\0 "quoted" \\ud800 \u2028 é 🙂'
+ODD = '"quoted" \\ud800 \u2028 \uffff / 🙂' + "".join(map(chr, range(256)))
 SCRIPT = [[call("pay", amount=900), call("send", to=ODD)], "Done."]
 NOT_COVERED = {
     "thread": "seq origin last_run usage",

@@ -7,7 +7,8 @@ body, where `forget` can destroy it without breaking the chain.
 """
 
 import json
-import secrets
+import os
+import time
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from functools import cache
 from itertools import islice, pairwise
 from typing import Any
 
-from canonicaljson import encode_canonical_json
+from pydantic_core import to_json
 from sqlalchemy import ClauseElement, ColumnElement, Table, Text, bindparam, func, select
 
 from sayso.ledger import coverage, tables
@@ -26,6 +27,7 @@ LEDGER = ""
 """Stands in for a thread, to name the chain of what concerns the whole ledger."""
 WRITTEN, ADOPTED, ERASED, PRUNED, SEALED = "written", "adopted", "erased", "pruned", "sealed"
 """The kinds of entry that `verify` reads. Any other kind is a note."""
+SALT_SIZE = 16
 PAGE = 200
 """How many rows are read at a time, and the most that an adopted or erased thread has in one entry."""
 
@@ -69,7 +71,7 @@ _APPEND = {is_sqlite: _append_statement(is_sqlite) for is_sqlite in (True, False
 
 
 def _append(tx: Tx, thread: str, kind: str, fields: Values, salt: str | None = None) -> None:
-    body = encode_canonical_json({**fields, "kind": kind, "at": tables.microseconds(tx.now)}).decode()
+    body = to_json({**fields, "kind": kind, "at": time.time_ns() // 1_000}).decode()
     tx.send(_APPEND[tx.database.file is not None], the_thread=thread, the_body=body, the_salt=salt)
 
 
@@ -98,7 +100,7 @@ def store(tx: Tx) -> None:
     for table, id, values in tx.written:
         if (covered := coverage.BY_TABLE.get(table)) and not covered.parts.keys().isdisjoint(values):
             thread = _thread_of(tx, covered, id, values, known)
-            salt, rows = pending.get(thread) or pending.setdefault(thread, (secrets.token_hex(16), []))
+            salt, rows = pending.get(thread) or pending.setdefault(thread, (os.urandom(SALT_SIZE).hex(), []))
             rows.append(_change(covered, id, values, salt))
     tx.written.clear()
     for thread, (salt, rows) in pending.items():
@@ -116,11 +118,11 @@ def _thread_of(tx: Tx, covered: Covered, id: str | None, values: Values, known: 
 
 def _change(covered: Covered, id: str | None, values: Values, salt: str) -> Change:
     """What an entry says of an insert, which has no `id`, or of an update."""
+    stored = covered.as_stored(values)
     if id is None:
-        return _new_row(covered, covered.as_stored(values, covered.columns), salt)
-    parts = [covered.parts[name] for name in values if name in covered.parts]
-    stored = covered.as_stored(values, [name for part in parts for name in part.columns])
-    return covered.noun, id, {part.name: part.summary(stored, salt) for part in parts}
+        return _new_row(covered, covered.empty | stored, salt)
+    parts = covered.parts
+    return covered.noun, id, {name: parts[name].summary(stored, salt) for name in values if name in parts}
 
 
 def _new_row(covered: Covered, stored: Values, salt: str) -> Change:
@@ -158,7 +160,7 @@ def stored_rows(tx: Tx, table: Table, thread: str | None = None) -> Iterator[dic
 
 def _restate(tx: Tx, thread: str, kind: str) -> None:
     """Put a thread's rows on its chain as they are now: all of each if `ADOPTED`, and its content if `ERASED`."""
-    salt = secrets.token_hex(16)
+    salt = os.urandom(SALT_SIZE).hex()
 
     def changes() -> Iterator[Change]:
         for covered in coverage.BY_TABLE.values():

@@ -9,11 +9,11 @@ integer, float or escape in it can be rounded or spelled another way.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
 from hashlib import sha256
+from operator import itemgetter
 from typing import Any
 
-from canonicaljson import encode_canonical_json
+from pydantic_core import to_json
 from sqlalchemy import LargeBinary, Table
 
 from sayso.ledger import tables
@@ -25,20 +25,22 @@ class Part:
     def __init__(self, columns: str, *, is_content: bool, is_fixed: bool) -> None:
         self.columns = columns.split()
         self.name = self.columns[0]
+        self._pick = itemgetter(*self.columns)
         self.is_content = is_content
         """`forget` erases it, so an entry holds only a salted digest of it."""
         self.is_fixed = is_fixed
         """It is written with its row, and never again."""
 
-    def summary(self, stored: Values, salt: str) -> Any:
-        """What an entry holds for this part of a row: a digest, or the values if they are short and no content."""
+    def summary(self, stored: Values, salt: str, encode: Callable[[Any], bytes] = to_json) -> Any:
+        """What an entry holds for this part of a row: a digest, or the values if they are short and no content.
+
+        A digest is of canonical JSON. For lists of text and integers `to_json` gives just that, and is quicker.
+        """
         if stored[self.name] is None:
             return None
-        if not (self.is_content or self.is_fixed) and len(self.columns) == 1:
-            return stored[self.name]
-        values = [stored[name] for name in self.columns]
+        values = self._pick(stored)
         if self.is_content or self.is_fixed:
-            return _hashed(encode_canonical_json([salt if self.is_content else "", *values]))
+            return sha256(encode((salt if self.is_content else "", values))).hexdigest()
         return values
 
 
@@ -70,18 +72,21 @@ class Covered:
         ]
         self.parts = {part.name: part for part in parts}
         self.columns = {"id", *(name for part in parts for name in part.columns)}.intersection(table.c.keys())
-        self._converters = {column.name: _converter(column.type) for column in table.c}
+        self.empty = dict.fromkeys(self.columns)
+        self._converters = {
+            name: convert for name in self.columns if (convert := _CONVERTERS.get(type(table.c[name].type)))
+        }
 
     def id_of(self, stored: Values) -> str:
         """A decision has no id of its own, so it goes by its pause, its time and its decider."""
         return str(stored["id"]) if "id" in self.table.c else "{pause} {at} {by}".format_map(stored)
 
-    def as_stored(self, values: Values, columns: Iterable[str]) -> dict[str, Any]:
-        """These columns of a row that is being written, as the database will store them."""
-        stored = {}
-        for name in columns:
-            value, convert = values.get(name), self._converters[name]
-            stored[name] = convert(value) if convert and value is not None else value
+    def as_stored(self, values: Values) -> dict[str, Any]:
+        """Values that are being written, with the covered ones as the database will store them."""
+        stored = dict(values)
+        for name in self._converters.keys() & values.keys():
+            if stored[name] is not None:
+                stored[name] = self._converters[name](stored[name])
         return stored
 
     def as_read(self, row: Values) -> dict[str, Any]:
@@ -94,11 +99,11 @@ def _hashed(data: bytes) -> str:
     return sha256(data).hexdigest()
 
 
-def _converter(kind: Any) -> Callable[[Any], Any] | None:
-    if isinstance(kind, tables.Json | tables.Instant):
-        return partial(kind.process_bind_param, dialect=None)  # type: ignore[arg-type]
-    return _hashed if isinstance(kind, LargeBinary) else None
-
+_CONVERTERS: dict[type, Callable[[Any], Any]] = {
+    tables.Json: tables.json_text,
+    tables.Instant: tables.microseconds,
+    LargeBinary: _hashed,
+}
 
 THREADS = Covered(
     tables.threads,

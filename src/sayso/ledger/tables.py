@@ -34,6 +34,10 @@ def instant(microseconds: int) -> datetime:
     return _EPOCH + microseconds * _MICROSECOND
 
 
+def json_text(value: Any) -> str:
+    return to_json(value, inf_nan_mode="strings").decode()
+
+
 class Json(TypeDecorator[Any]):
     """JSON as text. Unlike `jsonb` it keeps key order, large integers and NUL, so free text goes here too."""
 
@@ -41,7 +45,7 @@ class Json(TypeDecorator[Any]):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
-        return None if value is None else to_json(value, inf_nan_mode="strings").decode()
+        return None if value is None else json_text(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         return None if value is None else from_json(value)

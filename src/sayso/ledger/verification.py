@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from canonicaljson import encode_canonical_json
 from sqlalchemy import bindparam, select
 
 from sayso.errors import quoted
@@ -151,7 +152,8 @@ def _compare(tx: Tx, replay: Replay, result: Verification, covered: Covered, row
 
 def _matches(part: coverage.Part, row: Values, summary: object, salts: Values) -> bool:
     try:
-        return bool(part.summary(row, salts.get(part.name, "")) == summary)
+        found = part.summary(row, salts.get(part.name, ""), encode_canonical_json)
+        return bool((list(found) if isinstance(found, tuple) else found) == summary)
     except (TypeError, ValueError):  # SQLite lets a column hold a value of any type
         return False
 
