@@ -82,7 +82,8 @@ def test_the_signer_is_checked_or_said_to_be_unknown(project, sealed, monkeypatc
 
 def test_a_thread_that_was_pruned_since_the_seal_is_named_and_keeps_a_tombstone(project, sealed):
     (run,) = project("runs", "--json").json["items"]
-    assert 'status="waiting" policy="' in project("ledger", "entries", run["thread"][:8]).out
+    (agent,) = project("check", "--json").json["agents"]
+    assert f'policy="{agent["policy"]}"' in project("ledger", "entries", run["thread"][:8]).out
     project("abort", run["id"])
     assert project("ledger", "prune", "--older-than", "0.001s", "--by", "ann", "--json").json["threads"] == 1
 

@@ -17,6 +17,7 @@ from sayso.hooks.clients import CLIENTS
 from sayso.hooks.status import hooks_of
 from sayso.policy import Budget, Policy
 from sayso.policy.breakpoints import dollars
+from sayso.policy.digest import digest_of
 from sayso.policy.explain import RuleSummary, ToolSummary, explain, tools_named_in
 from sayso.policy.functions import name_of
 from sayso.policy.matching import split_exceptions
@@ -34,6 +35,8 @@ class Explained(Record):
     repeats: int | None
     breakpoints: list[str]
     max_steps: int | None
+    policy: str
+    """The digest that its calls have on record."""
 
 
 async def check(
@@ -125,6 +128,7 @@ def _explained(
         repeats=min((policy.repeats for policy in policies if policy.repeats), default=None),
         breakpoints=[name_of(function) for policy in policies for function in policy.breakpoints],
         max_steps=max_steps,
+        policy=digest_of(policies),
     )
 
 
