@@ -1,20 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable
+RUNTIME_TESTS := tests/runtime tests/gate tests/agents tests/fleet
 
 # uv compiles nothing, so with this set every process would compile LangChain anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench soak live coding-agents constraints
+.PHONY: demo test test-temporal lint bench soak live coding-agents constraints
 
 ## The console, with the bundled agents.
 demo: .venv/.base
 	$(BIN)/sayso serve --open
 
-## Every test. They start their own PostgreSQL, MCP servers and browser.
+## Every test. They start their own PostgreSQL, Temporal, MCP servers and browser.
 test: .venv/.dev .venv/.apart
 	scripts/install-test-programs
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+
+## The runtime's tests again, on the Temporal engine. `test` runs only a selection of them there.
+test-temporal: .venv/.dev
+	scripts/install-test-programs
+	$(BIN)/pytest --numprocesses auto --dist worksteal --on-temporal $(or $(ARGS),$(RUNTIME_TESTS))
 
 lint: .venv/.dev node_modules/.package-lock.json
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ import os
 import pwd
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -19,6 +20,11 @@ def binaries() -> Path | None:
         return Path(found).resolve().parent
     packaged = Path("/usr/lib/postgresql").glob("*/bin/initdb")
     return max((each.parent for each in packaged), key=lambda it: float(it.parent.name), default=None)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return int(free.getsockname()[1])
 
 
 class Cluster:

@@ -9,7 +9,8 @@ import sqlalchemy.dialects.sqlite  # noqa: F401
 
 import sayso.cli.ledger
 import sayso.cli.runner
-import sayso.runtime.fleet  # noqa: F401
+import sayso.runtime.fleet
+import sayso.runtime.temporal.runner  # noqa: F401
 from soak import shop
 
 for agent in (shop.supervisor, shop.own_graph):

@@ -23,9 +23,16 @@ def fork(target: Callable[..., object], *args: object) -> BaseProcess:
     """Run a module-level function in a new process, in which sayso and LangChain are imported already."""
     with chdir(Path(__file__).parents[1]):  # where the server that forks has to start, to find this package
         forkserver.ensure_running()
-    process = _forks.Process(target=target, args=args, daemon=True)
+    process = _forks.Process(target=_with_environment, args=(dict(os.environ), target, *args), daemon=True)
     process.start()
     return process
+
+
+def _with_environment(environment: dict[str, str], target: Callable[..., object], *args: object) -> None:
+    """The process would otherwise have the environment of the time at which the first one was forked."""
+    os.environ.clear()
+    os.environ.update(environment)
+    target(*args)
 
 
 def start(folder: Path, db: str, *options: str, prepare: Prepare | None = None) -> BaseProcess:

@@ -1,3 +1,4 @@
+import os
 import signal
 from pathlib import Path
 
@@ -5,7 +6,7 @@ import pytest
 
 from tests.effects import Effects
 
-pytest_plugins = ["tests.postgres"]
+pytest_plugins = ["tests.postgres", "tests.temporal"]
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -18,8 +19,12 @@ def pytest_configure():
 @pytest.fixture(autouse=True)
 def _no_outside_settings(monkeypatch, tmp_path):
     """No test sees the developer's own ledger, settings or keys."""
-    for name in ("SAYSO_DB", "SAYSO_CONFIG", "SAYSO_TOKEN", "SAYSO_SEAL_KEY", "LANGSMITH_TRACING"):
-        monkeypatch.delenv(name, raising=False)
+    for name in ("DB", "ENGINE", "CONFIG", "TOKEN", "SEAL_KEY"):
+        monkeypatch.delenv(f"SAYSO_{name}", raising=False)
+    monkeypatch.delenv("LANGSMITH_TRACING", raising=False)
+    for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "temporal.toml"))
     for provider in ("ANTHROPIC", "OPENAI", "GOOGLE", "GEMINI"):
         monkeypatch.delenv(f"{provider}_API_KEY", raising=False)
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
@@ -33,7 +38,7 @@ def sqlite_db(tmp_path):
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def db(request):
+def db(request, engine):
     return request.getfixturevalue(f"{request.param}_db")
 
 

@@ -65,7 +65,7 @@ def postgres():
 
 
 @pytest.fixture
-def postgres_db(postgres):
+def postgres_db(postgres, engine):
     """The URL of a ledger with its tables in place and nothing in them."""
     with database(postgres) as url:
         yield url

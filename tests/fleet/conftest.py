@@ -6,6 +6,7 @@ import pytest
 
 import sayso
 from sayso.runtime import heartbeat
+from sayso.runtime.temporal import runner, workflow
 from soak import runners, shop, traps
 from soak.cluster import Cluster
 from tests.waiting import until
@@ -14,6 +15,7 @@ from tests.waiting import until
 def hurry():
     """In a runner: take over sooner than the default, which one test measures."""
     heartbeat.BEAT_SECONDS, heartbeat.GONE_SECONDS, heartbeat.SILENT_SECONDS = 0.1, 0.5, 3
+    runner.BEAT_SECONDS, workflow.SILENT_SECONDS = 0.2, 3
 
 
 def orders(*amounts, name="a"):
@@ -21,8 +23,8 @@ def orders(*amounts, name="a"):
     return json.dumps([[[f"{name}{number}", amount] for number, amount in enumerate(amounts)]])
 
 
-def clerks(db, advance="none", **settings):
-    return sayso.Runtime([shop.clerk, shop.supervisor], db=db, origin="soak", advance=advance, **settings)
+def clerks(db, advance="none", origin="soak", **settings):
+    return sayso.Runtime([shop.clerk, shop.supervisor], db=db, origin=origin, advance=advance, **settings)
 
 
 class Fleet:

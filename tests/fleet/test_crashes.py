@@ -15,14 +15,14 @@ from sayso.ledger.postgres import Postgres
 from sayso.ledger.sqlite import Sqlite
 from sayso.runtime import heartbeat
 from soak import checker, runners, shop
-from tests.fleet.conftest import clerks, orders
+from tests.fleet.conftest import clerks, hurry, orders
 
 DECISIONS = {10: sayso.Approve(), 20: None, 30: sayso.Reject()}
 
 
 async def carry_out(db, name):
     """A supervisor's worker makes four calls at once: one is allowed, one approved, one edited, one rejected."""
-    async with clerks(db, "all") as runtime:
+    async with clerks(db, "all", origin=name) as runtime:
         run = await runtime.start("supervisor", orders(*DECISIONS, name=name), idempotency_key=name)
         while (run := await runtime.wait(run.id)).status == "paused":
             for pause in run.pauses:
@@ -41,6 +41,7 @@ async def carry_out(db, name):
 
 def crash(folder, db, name, moment, number):
     os.chdir(folder)
+    hurry()
     kind = Sqlite if db.startswith("sqlite") else Postgres
     real, commits = kind.transaction, itertools.count(1)
 
@@ -64,20 +65,11 @@ def crash(folder, db, name, moment, number):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.also_on_temporal(moment="before")
 @pytest.mark.parametrize("moment", ["before", "after"])
-async def test_a_run_survives_a_crash_at_every_commit(db, fleet, monkeypatch, moment):
-    monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.02)
-    monkeypatch.setattr(heartbeat, "GONE_SECONDS", 0.02)
-    for number in itertools.count(1):
-        name = f"{moment}-{number}-"
-        process = runners.fork(crash, fleet.folder, db, name, moment, number)
-        await asyncio.to_thread(process.join)
-        if process.exitcode == 0:
-            break
-        assert process.exitcode == -signal.SIGKILL
-
+async def test_a_run_survives_a_crash_at_every_commit(db, engine, fleet, monkeypatch, moment):
+    async def finish(name):
         run = await carry_out(db, name)
-
         assert (run.status, run.output) == ("done", "Done."), (name, run.error)
         effects = [
             (it["tool"], it["args"].get("amount"))
@@ -85,6 +77,21 @@ async def test_a_run_survives_a_crash_at_every_commit(db, fleet, monkeypatch, mo
             if name in it["args"]["order"]
         ]
         assert sorted(effects) == [("note", None), ("pay", 10), ("pay", 21)], name
+
+    if not engine:
+        monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.02)
+        monkeypatch.setattr(heartbeat, "GONE_SECONDS", 0.02)
+    async with asyncio.TaskGroup() as tasks:
+        for number in itertools.count(1):
+            name = f"{moment}-{number}-"
+            process = runners.fork(crash, fleet.folder, db, name, moment, number)
+            await asyncio.to_thread(process.join)
+            if process.exitcode == 0:
+                break
+            assert process.exitcode == -signal.SIGKILL
+            finishing = tasks.create_task(finish(name))
+            if not engine:  # Temporal takes seconds to notice a death, so there the next crash does not wait
+                await finishing
 
     receipts = [tuple(json.loads(line)) for line in Path("receipts").read_text().splitlines()]
     async with clerks(db) as api:

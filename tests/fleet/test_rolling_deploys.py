@@ -135,6 +135,7 @@ async def test_a_call_is_declined_from_inside_a_worker_or_a_try(sqlite_db, effec
     assert effects.names() == ["new"]
 
 
+@pytest.mark.also_on_temporal
 async def test_a_call_that_no_runner_can_run_ends_once_each_has_tried(db, effects):
     [pause] = await proposed(db, adds_a_tool(effects))
     other = Runtime([sayso.Agent("other", model=ScriptedModel([]))], db=db, origin="shop")

@@ -40,6 +40,7 @@ def hold_payments():
     shop.asyncio = type("asyncio", (), {"sleep": staticmethod(sleep)})
 
 
+@pytest.mark.also_on_temporal
 async def test_runners_share_the_work_and_each_payment_is_made_once(postgres_db, fleet):
     for _ in range(2):
         fleet.start(postgres_db, "--concurrency", "1")
@@ -64,6 +65,7 @@ async def test_a_dead_runners_tool_becomes_an_unknown_outcome_with_the_default_t
     assert len(fleet.paid()) == 1
 
 
+@pytest.mark.also_on_temporal
 async def test_a_frozen_runners_result_is_added_to_the_unknown_outcome(postgres_db, fleet):
     for _ in range(2):
         fleet.start(postgres_db)
@@ -99,6 +101,7 @@ def freeze_before_each_advance():
     Lease.take = late
 
 
+@pytest.mark.also_on_temporal
 async def test_a_runner_frozen_with_a_fetched_job_does_not_take_the_run_back(postgres_db, fleet):
     async with clerks(postgres_db, "own") as api:
         [pause] = (await api.wait((await api.start("clerk", orders(5))).id)).pauses
@@ -140,6 +143,7 @@ async def test_a_runner_frozen_with_every_lock_in_its_hands_does_not_stop_the_fl
         assert (await api.wait(first.id)).status == "paused"
 
 
+@pytest.mark.also_on_temporal
 async def test_sigterm_lets_a_long_tool_finish_and_hands_the_run_on(db, fleet):
     draining = fleet.start(db, prepare=hold_payments)
     async with clerks(db) as api:
@@ -213,6 +217,7 @@ async def test_a_runner_a_wait_and_a_stream_ride_out_an_outage(own_postgres, fle
     assert [each["amount"] for each in fleet.paid()] == [5, 7]
 
 
+@pytest.mark.not_on_temporal
 async def test_a_job_whose_fetch_was_committed_but_never_heard_of_is_fetched_again(
     postgres_db, fleet, monkeypatch
 ):
@@ -232,6 +237,7 @@ async def test_a_job_whose_fetch_was_committed_but_never_heard_of_is_fetched_aga
     assert lost
 
 
+@pytest.mark.also_on_temporal
 async def test_a_runners_log_is_json_with_no_arguments_or_password(postgres_db, fleet):
     runner = fleet.start(postgres_db.replace("sayso@", "sayso:hunter2@"), "--log-level", "debug")
     async with clerks(postgres_db) as api:

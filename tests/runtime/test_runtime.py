@@ -114,6 +114,7 @@ async def test_wait_ends_with_its_runtime(db, effects):
         await asyncio.wait_for(waiting, 5)
 
 
+@pytest.mark.also_on_temporal
 async def test_stream_tells_the_run_in_order_and_resumes_where_it_stopped(db, effects):
     async with Runtime([shop(effects, PAY, ask=["pay"])], db=db) as runtime:
         run = await runtime.start("shop", "go")
@@ -141,6 +142,7 @@ async def test_text_streams_ahead_of_its_message_and_is_not_stored(db):
     assert [each.type for each in events[-3:]] == ["text", "message", "run"]
 
 
+@pytest.mark.also_on_temporal
 async def test_agent_of_the_same_name_from_elsewhere_does_not_advance_the_run(db, effects):
     async with Runtime([shop(effects, PAY, ask=["pay"])], db=db, origin="ours") as runtime:
         run = await begin(runtime)
@@ -215,6 +217,7 @@ async def test_bad_start_names_its_cause_and_records_nothing(sqlite_db, effects,
         assert await runtime.runs() == []
 
 
+@pytest.mark.also_on_temporal
 async def test_failed_run_resumes_until_its_thread_moves_on(db, effects):
     script = [call("pay", amount=1), ValueError("down"), "Done.", ValueError("down"), "Hello."]
     async with Runtime([shop(effects, script)], db=db) as runtime:

@@ -15,6 +15,7 @@ from sayso.errors import NotFound, quoted, suggest
 from sayso.gate.external_agent import ExternalAgent
 from sayso.policy import Policy
 from sayso.runtime import defaults
+from sayso.runtime.engine import parse_engine
 
 if TYPE_CHECKING:
     from sayso.agents.agent import Agent
@@ -52,6 +53,18 @@ class Config:
             return str((self._app and self._app.db) or defaults.ledger_beside(self.file))
         local = _sqlite_file(written)
         return written if local is None else str(self._folder / local)
+
+    @cached_property
+    def engine(self) -> str | None:
+        """The URL of the Temporal service, if there is one. `SAYSO_ENGINE` comes before the file."""
+        if given := defaults.engine():
+            parse_engine(given)
+            return given
+        if (written := self._top["engine"].value) is None:
+            return self._app.engine if self._app else None
+        with self.naming_errors("engine"):
+            parse_engine(written)
+        return str(written)
 
     @cached_property
     def origin(self) -> str:
@@ -113,12 +126,20 @@ class Config:
         if only is not None:
             self._require(only)
         if app := self._app:
-            app.db, app.origin, app.advance = self.db, self.origin, advance
+            app.db, app.engine, app.origin, app.advance = self.db, self.engine, self.origin, advance
             return app
         agents = [self.agent(name) for name in (self.names if only is None else [only])]
-        db, notify, people = self.db, self.notify, self._top["people"].value
+        db, engine, notify, people = self.db, self.engine, self.notify, self._top["people"].value
         with self._top.naming_errors() if people else nullcontext():
-            return Runtime(agents, db=db, origin=self.origin, notify=notify, people=people, advance=advance)
+            return Runtime(
+                agents,
+                db=db,
+                engine=engine,
+                origin=self.origin,
+                notify=notify,
+                people=people,
+                advance=advance,
+            )
 
     @cached_property
     def notify(self) -> "Notify | None":

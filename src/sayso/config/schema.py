@@ -28,6 +28,7 @@ ImportedModel = create_model("ImportedModel", __base__=Table, **_IMPORT)
 
 class TopLevel(Table):
     db: str | None = None
+    engine: str | None = None
     origin: str | None = None
     app: str | None = None
     model: ModelSetting = None

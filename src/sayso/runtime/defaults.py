@@ -1,4 +1,4 @@
-"""The ledger, the origin and the user name that a `Runtime` assumes when it is given none."""
+"""The ledger, the engine, the origin and the user name that a `Runtime` assumes when it is given none."""
 
 import getpass
 import os
@@ -18,6 +18,10 @@ def ledger() -> str:
 def ledger_beside(settings: Path) -> Path:
     """The ledger of a `sayso.toml` that names none."""
     return settings.resolve().parent / ".sayso" / "ledger.db"
+
+
+def engine() -> str | None:
+    return os.environ.get("SAYSO_ENGINE", "").strip() or None
 
 
 def origin(db: str | Path | None) -> str:

@@ -31,7 +31,7 @@ class Runner(Protocol):
     def nudge(self, run_id: str) -> None:
         """This process has queued, or waits for, a run of its own agents."""
 
-    def task(self, run_id: str) -> asyncio.Task[None] | None:
+    def task(self, run_id: str) -> asyncio.Task[Any] | None:
         """This process's current work on the run."""
 
     async def drain(self) -> None:

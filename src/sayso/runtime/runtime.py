@@ -32,6 +32,7 @@ from sayso.records import (
     Thread,
 )
 from sayso.runtime import allowances, bulk, defaults, starting, streaming, switches, upkeep
+from sayso.runtime.engine import Engine, parse_engine
 from sayso.runtime.history import History
 from sayso.runtime.obstacles import obstacle
 from sayso.runtime.people import People
@@ -52,6 +53,7 @@ class Runtime(History):
     is advanced only by a Runtime with an agent of the same name and origin. `advance` says which such runs this
     one takes on: "all", its "own" (those that it starts, decides, resumes or waits for), or "none".
     `people` maps each name for which Slack or an integration may decide to its `groups` and `slack` id.
+    `engine` is `temporal://HOST:PORT/NAMESPACE` to have Temporal hand runs to runners, on a PostgreSQL ledger.
 
     Leaving the block lets running tools finish. Unfinished runs stay in the ledger for the next Runtime.
     """
@@ -68,6 +70,7 @@ class Runtime(History):
         origin: str | None = None,
         advance: Reach = "all",
         concurrency: int = 256,
+        engine: str | None = None,
     ) -> None:
         if not isinstance(agents, list | tuple) or not all(map(_is_agent, agents)):
             raise ConfigError("Runtime takes a list of agents, as in Runtime([sayso.Agent(…)]).")
@@ -76,7 +79,10 @@ class Runtime(History):
             raise ConfigError(f"Two agents are named {quoted(twice)}. Rename one.")
         if advance not in ("all", "own", "none") or concurrency < 1:
             raise ConfigError('advance must be "all", "own" or "none", and concurrency at least 1.')
+        if engine is not None:
+            parse_engine(engine)
         self.db = db
+        self.engine = engine
         self.origin = origin or defaults.origin(db)
         self.advance = advance
         self.concurrency = concurrency
@@ -107,7 +113,7 @@ class Runtime(History):
                 self.concurrency,
                 self._offers.follow,
             )
-            self._runner = _runner_for(self._context)
+            self._runner = _runner_for(self._context, self.engine or defaults.engine())
             self._opened = ledger
             stack.callback(setattr, self, "_opened", None)
             await stack.enter_async_context(upkeep.draining_on_sigterm(self._drain))
@@ -373,7 +379,10 @@ def _is_agent(given: object) -> bool:
     return isinstance(given, ExternalAgent) or hasattr(given, "load")
 
 
-def _runner_for(context: RunnerContext) -> Runner:
+def _runner_for(context: RunnerContext, engine: str | None) -> Runner:
+    # Temporal cannot be asked for one run, so a process that advances only its own takes them from the ledger.
+    if engine and context.reach == "all" and context.agents:
+        return _temporal_runner(context, parse_engine(engine))
     if file := context.ledger.database.file:
         from sayso.runtime.local import LocalRunner
 
@@ -381,6 +390,21 @@ def _runner_for(context: RunnerContext) -> Runner:
     from sayso.runtime.fleet import FleetRunner
 
     return FleetRunner(context)
+
+
+def _temporal_runner(context: RunnerContext, engine: Engine) -> Runner:
+    if context.ledger.database.file:
+        raise ConfigError(
+            f"The Temporal engine needs a PostgreSQL ledger, and {context.ledger.database.name} is a file. "
+            "Set SAYSO_DB to postgresql://…, or take out SAYSO_ENGINE and `engine`."
+        )
+    try:
+        from sayso.runtime.temporal.runner import TemporalRunner
+    except ImportError as error:
+        raise ConfigError(
+            f"The Temporal engine needs the temporal extra ({error}). Install sayso with [temporal]."
+        ) from None
+    return TemporalRunner(context, engine)
 
 
 def _is_stop(change: EventSignal) -> bool:
