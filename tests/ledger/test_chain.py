@@ -434,3 +434,15 @@ async def test_verifying_takes_no_more_memory_for_a_longer_thread(sqlite_db, mon
         short = await ledger.read(peak)
         await ledger.write(lambda tx: add(tx, 450))
         assert await ledger.read(peak) < 1.5 * short
+
+
+async def test_threads_from_before_the_chain_are_adopted_on_either_database(runtime, ledger, monkeypatch):
+    monkeypatch.setattr(chain, "PAGE", 2)  # so that a thread takes several entries
+    erased, waiting = await done(runtime), await begin(runtime)
+    await runtime.forget(erased.thread)
+
+    await ledger.write(lambda tx: (tx.execute(tables.chain.delete()), chain.adopt(tx)))
+    await finish(runtime, waiting)
+
+    result = await ledger.read(verify)
+    assert (result.findings, result.adopted) == ([], 2)

@@ -156,6 +156,7 @@ def stored_rows(tx: Tx, table: Table, thread: str | None = None) -> Iterator[dic
         if len(page) < PAGE:
             return
         values["after"] = page[-1]["place"]
+        del page  # or two would be held at once
 
 
 def _restate(tx: Tx, thread: str, kind: str) -> None:
