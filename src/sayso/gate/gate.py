@@ -56,7 +56,7 @@ class _Standing(NamedTuple):
     """What the ledger says of a run at the moment when a call is checked."""
 
     state: ThreadState
-    any_refused: bool
+    any_precedent: bool
 
 
 class RunGate:
@@ -155,7 +155,7 @@ class RunGate:
         if call.ended_at or tool is None:
             return Screened(call)
         earlier = None
-        if standing.any_refused or call.round:
+        if standing.any_precedent or call.round:
             earlier = await self.lease.read(partial(calls.precedent, call=call))
         return await screening.screen(call, scope, tool, standing.state, self._context(call), earlier)
 
@@ -286,9 +286,11 @@ class RunGate:
 
     def _standing(self, tx: Tx, scope: AgentScope) -> _Standing:
         now = runs.before_a_call(tx, self.run.id)
-        any_refused = now.pop("any_refused")
+        any_precedent = now.pop("any_precedent")
         stored = screening.read_state(tx, self.run.model_copy(update=now), scope)
-        return _Standing(replace(stored, usage=self.meter.thread, steps=self.meter.run.replies), any_refused)
+        return _Standing(
+            replace(stored, usage=self.meter.thread, steps=self.meter.run.replies), any_precedent
+        )
 
     def _context(self, call: CallRow) -> Context:
         return Context(copy.deepcopy(self.lease.thread.context), self._deps, call.id, call.run, call.thread)

@@ -162,7 +162,7 @@ async def screen(
     context: Context,
     earlier: CallRow | None,
 ) -> Screened:
-    """Put a valid new call to the policy. `earlier` is the same call from earlier in this run, if there was one."""
+    """Put a valid new call to the policy. `earlier` is its precedent in this run, if it has one."""
 
     def settled(status: CallStatus, message: str | None) -> Screened:
         return Screened(
@@ -190,13 +190,13 @@ async def screen(
 
 def _repeat(call: CallRow, earlier: CallRow, idempotent: bool) -> Reason | None:
     if earlier.edited and earlier.digest != call.digest:
-        message = f"A reviewer changed this same call earlier in the run, to {spell(earlier)[:500]}."
+        message = f"Earlier in this run, a reviewer changed {spell(earlier.proposed)[:500]} to {spell(earlier)[:500]}."
     elif idempotent:
         return None
     elif earlier.status in ("unknown", "running"):
         message = "The same call was started earlier, and its outcome is unknown."
     else:
-        message = "The same call already took effect in an earlier round of this run."
+        message = "The same call already took effect earlier in this run."
     return Reason(kind="progress", message=message, detail={"earlier": earlier.id})
 
 

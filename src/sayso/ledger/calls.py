@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
@@ -20,6 +21,8 @@ EXTERNAL_KEY = "call"
 OnLapse = Literal["ask", "retry", "release"]
 """What happens if a claim's deadline passes: a person is asked, the call may be claimed again, or it ends."""
 
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+"""It is matched against text, because a `Decimal` is stored as text."""
 _calls = tables.calls.c
 PUBLIC = [column for column in tables.calls.c if column.name in Call.model_fields] + [
     (_calls.digest != _calls.proposed_digest).label("edited"),
@@ -31,10 +34,8 @@ _UNSETTLED = _IN_RUN.where(_calls.ended_at.is_(None)).order_by(_calls.seq)
 # The same call has the same arguments once validated, or came with the same: a default can differ each time.
 _SAME = or_(_calls.digest == bindparam("digest"), _calls.given == bindparam("given"))
 _REFUSED = _IN_RUN.where(tables.REFUSED, _SAME).order_by(_calls.status).limit(1)
+_ALL_EDITED = _IN_RUN.where(tables.EDITED)
 _EARLIER = _IN_RUN.where(_calls.round < bindparam("round")).limit(1)
-_EDITED = _EARLIER.where(
-    _calls.proposed_digest == bindparam("digest"), _calls.digest != _calls.proposed_digest
-)
 _HAPPENED = _EARLIER.where(_SAME, or_(_calls.status == "done", _calls.status == "answered"))
 _OVERDUE = select(_calls.id).where(_calls.deadline <= bindparam("now")).limit(500)
 _RECENT = (
@@ -161,18 +162,32 @@ def unsettled(tx: Tx, run: str) -> list[CallRow]:
     return [CallRow.model_validate(row) for row in tx.rows(_UNSETTLED, run=run)]
 
 
-def any_refused(run: ColumnElement[str]) -> ColumnElement[bool]:
-    """Whether a call of the run was rejected or has an unknown outcome. If not, its first round has no `precedent`."""
-    return exists().where(_calls.run == run, tables.REFUSED).label("any_refused")
+def any_precedent(run: ColumnElement[str]) -> ColumnElement[bool]:
+    """Whether a call of the run was rejected, edited or left unknown. If not, its first round has no `precedent`."""
+    refused, edited = (exists().where(_calls.run == run, each) for each in (tables.REFUSED, tables.EDITED))
+    return or_(refused, edited).label("any_precedent")
 
 
 def precedent(tx: Tx, call: CallRow) -> CallRow | None:
     """The earlier call of its run that weighs most against making this one."""
-    sent = [
-        tx.send(statement, run=call.run, digest=call.digest, given=call.given, round=call.round)
-        for statement in ((_REFUSED, _EDITED, _HAPPENED) if call.round else (_REFUSED,))
-    ]
-    return next((CallRow.model_validate(row) for rows in sent for row in rows()), None)
+    same = {"run": call.run, "digest": call.digest, "given": call.given, "round": call.round}
+    refused, edited = tx.send(_REFUSED, **same), tx.send(_ALL_EDITED, run=call.run)
+    happened = tx.send(_HAPPENED, **same) if call.round else list
+    against = [row for row in edited() if _goes_against_edit(call, CallRow.model_validate(row))]
+    return next(map(CallRow.model_validate, [*refused(), *against, *happened()]), None)
+
+
+def _goes_against_edit(call: CallRow, edited: CallRow) -> bool:
+    """Whether `call` would undo the edit, repeat it, or make up for a number that the reviewer changed."""
+    if call.digest == edited.digest or edited.status == "rejected":
+        return edited.status == "done"
+    if call.digest == edited.proposed_digest or call.given == edited.given:
+        return True
+    if not call.name == edited.name == edited.proposed.name:
+        return False
+    kept = {name for name, value in edited.args.items() if edited.proposed.args.get(name) == value}
+    only_numbers = all(_NUMBER.fullmatch(str(edited.args[name])) for name in edited.args.keys() - kept)
+    return only_numbers and bool(kept) and all(call.args.get(name) == edited.args[name] for name in kept)
 
 
 def _records(rows: Iterable[Row[Any]]) -> list[Call]:
@@ -181,6 +196,18 @@ def _records(rows: Iterable[Row[Any]]) -> list[Call]:
 
 def of_run(tx: Tx, run: str) -> list[Call]:
     return _records(tx.execute(select(*PUBLIC).where(_calls.run == run).order_by(_calls.seq)))
+
+
+def under(tx: Tx, hand_over: CallRow) -> list[Call]:
+    """The calls that a worker made for this task, at any depth."""
+    start = select(_calls.seq).where(_calls.id == hand_over.id).correlate(None).scalar_subquery()
+    later = select(*PUBLIC).where(_calls.thread == hand_over.thread, _calls.seq > start).order_by(_calls.seq)
+    parents, found = {hand_over.id}, []
+    for call in _records(tx.execute(later)):
+        if call.parent in parents:
+            parents.add(call.id)
+            found.append(call)
+    return found
 
 
 class Keyed(NamedTuple):

@@ -19,7 +19,7 @@ _runs = tables.runs.c
 IN_QUEUE = _runs.status.in_(statuses.ACTIVE) & ~_runs.external
 """The runs that wait for a runner or are with one."""
 _STATUS = select(_runs.status).where(_runs.id == bindparam("id"))
-_BEFORE_A_CALL = select(_runs.interrupt, _runs.review_plan, calls.any_refused(_runs.id)).where(
+_BEFORE_A_CALL = select(_runs.interrupt, _runs.review_plan, calls.any_precedent(_runs.id)).where(
     _runs.id == bindparam("id")
 )
 _OPEN_EXTERNAL = select(func.count().label("open")).where(
@@ -81,7 +81,7 @@ def status(tx: Tx, id: str) -> RunStatus:
 
 
 def before_a_call(tx: Tx, id: str) -> dict[str, Any]:
-    """What another process may have changed: the run's `interrupt` and `review_plan`, and `any_refused`."""
+    """What another process may have changed: the run's `interrupt` and `review_plan`, and `any_precedent`."""
     return tx.one(tables.runs, _BEFORE_A_CALL, id)
 
 

@@ -103,6 +103,7 @@ def as_stored(table: Table) -> Table:
 
 
 REFUSED = text("status IN ('rejected', 'unknown')")
+EDITED = text("digest <> proposed_digest")
 OPEN_EXTERNAL = text("external AND ended_at IS NULL")
 
 threads = _table(
@@ -156,6 +157,7 @@ calls = _table(
     Index("sayso_calls_thread", "thread", "seq"),
     Index("sayso_calls_digest", "thread", "digest", "seq"),
     _partial("sayso_calls_refused", "run", where=REFUSED),
+    _partial("sayso_calls_edited", "run", where=EDITED),
 )
 
 # Which results were about which things: see `ledger/subjects.py`. A subject is stored as a digest.
