@@ -106,7 +106,7 @@ class _Evaluator:
 
 
 def _number_in(outcome: PastCall) -> Number:
-    text = outcome.text.replace(" Do not propose it again.", "").replace(" Do not repeat it.", "")
+    text = outcome.text
     numbers = re.findall(rf"-?{NUMBER}", text)
     if text.startswith("I could not finish. "):
         raise _Stuck(text.removeprefix("I could not finish. "))

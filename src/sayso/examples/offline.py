@@ -15,6 +15,11 @@ from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from sayso.agents.templates.prompts import DONE_ALREADY
+
+_NOTE = re.compile(r"^\[(A reviewer|What was done instead:) .*\]$", re.MULTILINE)
+"""A line that sayso adds to a result."""
+
 
 @dataclass(frozen=True)
 class PastCall:
@@ -89,7 +94,8 @@ def this_turn(messages: Sequence[BaseMessage]) -> tuple[BaseMessage, list[PastCa
         if isinstance(message, AIMessage):
             proposed = {call["id"]: call for call in message.tool_calls}
         elif isinstance(message, ToolMessage) and (call := proposed.get(message.tool_call_id)):
-            edited = message.text.startswith("[A reviewer changed")
-            text = message.text.partition("\n")[2] if edited else str(message.text)
+            if DONE_ALREADY in message.text:
+                continue  # these models never run ahead of a step, so they mean the call and propose it again
+            text = _NOTE.sub("", message.text).strip()
             outcomes.append(PastCall(call["name"], call["args"], text, message.status != "error"))
     return messages[start], outcomes

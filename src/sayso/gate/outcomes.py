@@ -1,20 +1,25 @@
 """Words the outcome of a call for the model.
 
-The model's own message is never rewritten, so this text also has to say what a reviewer changed.
+The model's own message is never rewritten, so this text also has to say what a reviewer changed. It states
+facts and gives no orders, because a model may repeat it to the user word for word.
 """
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from sayso.records import Action, Call
 from sayso.tools.results import to_content
 
+_LONGEST = 1_000
+"""Characters of a call, a reason or a result in a line of `decisions` or `done_instead`."""
+_MOST_DONE_INSTEAD = 10
 _NOT_RUN = {
-    "rejected": "A reviewer rejected this call, so it did not run. Do not propose it again.",
+    "rejected": "A reviewer rejected this call, so it did not run.",
     "denied": "The policy denied this call, so it did not run.",
     "expired": "Nobody approved this call in time, so it did not run.",
     "cancelled": "The run was stopped, so this call did not run.",
-    "unknown": "The outcome of this call is unknown: it may have taken effect. Do not repeat it.",
+    "unknown": "The outcome of this call is unknown: it may have taken effect, so a second try could do it twice.",
     "error": "This call did not run.",
 }
 
@@ -33,6 +38,35 @@ def remark(call: Call) -> str | None:
     if not call.edited:
         return None
     return f"[A reviewer changed this call from {spell(call.proposed)} to {spell(call)}.]"
+
+
+def decisions(calls: Iterable[Call]) -> list[str]:
+    """A line for each call that a reviewer changed or rejected, for a model that has not seen these calls."""
+    lines = []
+    for call in calls:
+        if call.status == "rejected":
+            reason = f" Reason: {' '.join(call.message[:_LONGEST].split())}" if call.message else ""
+            lines.append(f"A reviewer rejected {spell(call)[:_LONGEST]}, so it did not run.{reason}")
+        elif call.edited:
+            before, after = spell(call.proposed)[:_LONGEST], spell(call)[:_LONGEST]
+            ran = ", which ran in its place" if call.status == "done" else ""
+            lines.append(f"A reviewer changed {before} to {after}{ran}.")
+    return list(dict.fromkeys(lines))
+
+
+def done_instead(calls: Iterable[Call]) -> list[str]:
+    """A line for each of the last tools that ran under a changed hand-over. `calls` has to hold that hand-over.
+
+    A worker that is given another's task tends to report it in the task's words, whatever it really did.
+    """
+    changed, lines = set(), []
+    for call in calls:
+        if call.kind == "worker" and (call.edited or call.parent in changed):
+            changed.add(call.id)
+        elif call.parent in changed and (call.kind, call.status) == ("tool", "done"):
+            result = json.dumps(call.result, ensure_ascii=False)[:_LONGEST]
+            lines.append(f"What was done instead: {spell(call)[:_LONGEST]}, with the result {result}")
+    return lines[-_MOST_DONE_INSTEAD:]
 
 
 def told(call: Call) -> str | list[dict[str, Any]]:

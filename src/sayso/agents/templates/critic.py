@@ -1,14 +1,10 @@
 """The critic, which scores an answer and sends a poor one back."""
 
-import re
-from typing import Any
-
 from langchain_core.messages import HumanMessage
 
-from sayso.agents.templates import prompts
+from sayso.agents.templates import prompts, reading
 from sayso.agents.templates.summaries import ask_for_json
 from sayso.agents.templates.task import AgentTask, Exit, State, counted
-from sayso.errors import Invalid
 
 
 async def score(task: AgentTask, state: State) -> Exit:
@@ -16,7 +12,7 @@ async def score(task: AgentTask, state: State) -> Exit:
     update: State = {"misreads": [], "turns": counted(state, "critic")}
     if not chat.holds(at):
         verdict, update = await ask_for_json(
-            task, state, "critic", _read, answer=chat.records[at - 1].content
+            task, state, "critic", reading.score, answer=chat.records[at - 1].content
         )
         if verdict is None:
             return "malformed", update
@@ -26,19 +22,6 @@ async def score(task: AgentTask, state: State) -> Exit:
     if chat.originals[at] is not None:
         return "low score", update | {"round": task.new_round()}
     return "passed" if chat.records[at].detail["passed"] else "last round", update
-
-
-def _read(reply: dict[str, Any]) -> tuple[float, str]:
-    score, feedback = reply.get("score"), reply.get("feedback") or ""
-    if isinstance(score, str) and re.fullmatch(r"[01](\.[0-9]+)?", score):
-        score = float(score)
-    if isinstance(feedback, list) and all(isinstance(each, str) for each in feedback):
-        feedback = "\n".join(feedback)
-    if isinstance(score, bool) or not isinstance(score, int | float) or not 0 <= score <= 1:
-        raise Invalid('"score" must be a number from 0 to 1.')
-    if not isinstance(feedback, str):
-        raise Invalid('"feedback" must be text.')
-    return float(score), feedback
 
 
 def _store_score(task: AgentTask, score: float, feedback: str) -> None:

@@ -1,12 +1,14 @@
 """The loop in every template: the model replies, its calls pass the gate, and it reads their results."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from sayso.agents import models
+from sayso.agents.templates import prompts, reading
 from sayso.agents.templates.conversations import Conversation
 from sayso.agents.templates.task import AgentTask, Exit, State
 from sayso.gate import outcomes
@@ -40,6 +42,11 @@ async def next_reply(
     if not chat.holds(at):
         key, tools = f"{chat.name}@{at}", [*task.scope.tools.values(), *also]
         reply = await task.ask(role, key, chat.sent, tools, stream=chat is task.conversation)
+        has_calls = reply.tool_calls or reply.invalid_tool_calls
+        if not has_calls and reading.is_call_as_text(reply.text, [tool.name for tool in tools]):
+            # Text is never run as a call. The model is asked once more, and its second reply stands.
+            again = [*chat.sent, reply, HumanMessage(prompts.CALL_AS_TEXT)]
+            reply = await task.ask(role, f"{key}/again", again, tools, stream=False)
         task.store(chat, reply, chat.records[0].detail)
     return batch_at(chat, at)
 
@@ -55,8 +62,17 @@ async def settle(task: AgentTask, state: State, chat: Conversation, at: int, bat
     settled = await task.gate.submit(task.scope_in(state), proposals, parallel=task.agent.parallel)
     for position, ((id, proposal), call) in enumerate(zip(batch, settled, strict=True), at):
         if not chat.holds(position):
-            _add_result(task, chat, id, proposal, call)
+            _add_result(task, chat, id, proposal, call, await _facts_of_hand_over(task, call))
     return settled
+
+
+async def _facts_of_hand_over(task: AgentTask, call: CallRow) -> str:
+    """Lines from the ledger on what reviewers decided below a hand-over, which the worker's report may leave out."""
+    if call.kind != "worker":
+        return ""
+    below = await task.gate.lease.read(partial(calls.under, hand_over=call))
+    lines = [*outcomes.decisions(below), *outcomes.done_instead([call, *below])]
+    return "".join(f"\n[{line}]" for line in lines)
 
 
 async def close_open_calls(task: AgentTask) -> None:
@@ -75,9 +91,17 @@ async def close_open_calls(task: AgentTask) -> None:
 
 
 def _add_result(
-    task: AgentTask, chat: Conversation, id: str, proposal: Proposal, call: CallRow | None, **fields: Any
+    task: AgentTask,
+    chat: Conversation,
+    id: str,
+    proposal: Proposal,
+    call: CallRow | None,
+    facts: str = "",
+    **fields: Any,
 ) -> None:
     content: Any = outcomes.told(call) if call else "The run ended first, so this call did not run."
+    if facts:
+        content += facts if isinstance(content, str) else [{"type": "text", "text": facts}]
     status = "success" if call and call.status in ("done", "answered") else "error"
     message = ToolMessage(content, tool_call_id=id, name=proposal.name, status=status)
     chat.append(task.record("tool", message.text, tool_call_id=mend(id), **fields), message)

@@ -10,33 +10,42 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
-from sayso.agents.templates import loop, prompts
-from sayso.agents.templates.summaries import ask_for_json, summarize
+from sayso.agents.templates import loop, prompts, reading
+from sayso.agents.templates.summaries import ask_for_json, calls_in, summarize
 from sayso.agents.templates.task import AgentTask, Exit, State, counted
-from sayso.errors import Invalid
 from sayso.gate import screening
-from sayso.gate.outcomes import has_result
+from sayso.gate.outcomes import decisions, has_result
 from sayso.gate.proposals import Proposal
+from sayso.limits import NOTE_SIZE
+from sayso.records import Call
+from sayso.tools.results import as_text
 from sayso.tools.schema import check_args
 from sayso.tools.tool import Context, Result, Tool
 
 MOST_STEPS = 100
 
+_AFTER_FIRST_REPLY = 2
+"""A step's conversation begins with the summary and the model's first reply."""
 _FAILED = re.compile(r"\W*(FAILED\b|[Ff]ailed\W*:)")
-_SCHEMA = {
-    "type": "object",
-    "properties": {
-        "steps": {
-            "description": "The steps in order, each a sentence that says what to do.",
-            "type": "array",
-            "items": {"type": "string", "minLength": 1, "pattern": r"\S"},
-            "minItems": 1,
-            "maxItems": MOST_STEPS,
-        }
-    },
-    "required": ["steps"],
-    "additionalProperties": False,
-}
+
+
+def _schema(**of_a_step: Any) -> dict[str, Any]:
+    steps = {
+        "description": "The steps in order, each a sentence that says what to do.",
+        "type": "array",
+        "items": {"type": "string", "minLength": 1, **of_a_step},
+        "minItems": 1,
+        "maxItems": MOST_STEPS,
+    }
+    return {
+        "type": "object",
+        "properties": {"steps": steps},
+        "required": ["steps"],
+        "additionalProperties": False,
+    }
+
+
+_CHECKED = _schema(pattern=r"\S")
 
 
 async def _accept(args: dict[str, Any], context: Context) -> Result:
@@ -47,11 +56,13 @@ async def _accept(args: dict[str, Any], context: Context) -> Result:
 PLAN = Tool(
     "plan",
     "Set out the steps of a task that takes several, before any of them is carried out.",
-    _SCHEMA,
-    partial(check_args, _SCHEMA),
+    _CHECKED,
+    partial(check_args, _CHECKED),
     _accept,
     kind="plan",
 )
+_OFFERED = replace(PLAN, schema=_schema())
+"""The model is not shown the `pattern`, which llama.cpp refuses."""
 
 
 async def plan(task: AgentTask, state: State) -> Exit:
@@ -69,13 +80,9 @@ async def plan(task: AgentTask, state: State) -> Exit:
     return "answer", update | {"at": at + 1, "steps": []}
 
 
-def _read(reply: dict[str, Any]) -> list[str] | str:
-    if reply.get("steps"):
-        return list(screening.validated(PLAN, {"steps": reply["steps"]})["steps"])
-    answer = reply.get("answer")
-    if not isinstance(answer, str) or not answer.strip():
-        raise Invalid('It needs "steps", a list of at least one sentence, or else "answer", a text.')
-    return answer
+def _read(text: str) -> list[str] | str:
+    found = reading.plan(text)
+    return found if isinstance(found, str) else list(screening.validated(PLAN, {"steps": found})["steps"])
 
 
 async def propose(task: AgentTask, state: State) -> Exit:
@@ -96,7 +103,7 @@ async def think_in_step(role: str, task: AgentTask, state: State) -> Exit:
     number, (step, *later) = state["turns"].get("step", 0), state["steps"]
     chat, at = await task.step_conversation(number), state["step_at"]
     if not chat.holds(0):
-        summary = await summarize(task, state, role, number, your_step=step, later_steps=later)
+        summary = await summarize(task, state, role, number, your_step=step)
         chat.append(task.record("user", step, detail={"step": number + 1}), summary)
         await task.gate.lease.flush()  # for whoever watches: the next request may be slow
     if await loop.next_reply(task, role, chat, at):
@@ -113,14 +120,41 @@ async def think_in_step(role: str, task: AgentTask, state: State) -> Exit:
 async def act_in_step(task: AgentTask, state: State) -> Exit:
     """A refused call fails the step. An error fails it only if it is among the step's last calls."""
     chat, at = await task.step_conversation(state["turns"].get("step", 0)), state["step_at"]
-    settled = await loop.settle(task, state, chat, at, loop.batch_at(chat, at - 1))
+    batch = loop.batch_at(chat, at - 1)
+    if state["turns"].get("step") and at == _AFTER_FIRST_REPLY:
+        edited = [call for call in await calls_in(task, task.gate.run.id) if call.edited]
+        batch = [(id, _unless_done_already(proposal, edited)) for id, proposal in batch]
+    settled = await loop.settle(task, state, chat, at, batch)
     update: State = {"step_at": at + len(settled), "setback": None}
     refused = any(call.status != "error" and not has_result(call) for call in settled)
     if refused or state["setback"] == "refusal":
         update["setback"] = "refusal"
-    elif any(call.status == "error" for call in settled):
+    elif any(call.status == "error" and not _was_done_already(call) for call in settled):
         update["setback"] = "error"
     return "results", update
+
+
+def _unless_done_already(proposal: Proposal, edited: list[Call]) -> Proposal:
+    """Turns a call down if an earlier step has made it, and a reviewer edited it there.
+
+    A model often runs ahead of its step. The step that was planned for the call then proposes it again, and the
+    reviewer should not have to decide twice. A model that insists reaches the gate, which pauses the call.
+    """
+    if proposal.defect:
+        return proposal
+    for call in edited:
+        if call.status == "done" and any(
+            # Validation may have added defaults to the stored arguments.
+            proposal.name == form.name and proposal.args.items() <= form.args.items()
+            for form in (call, call.proposed)
+        ):
+            told = [prompts.DONE_ALREADY, *decisions([call]), "Its result:", as_text(call.result)[:NOTE_SIZE]]
+            return replace(proposal, defect=" ".join(told))
+    return proposal
+
+
+def _was_done_already(call: Call) -> bool:
+    return (call.message or "").startswith(prompts.DONE_ALREADY)
 
 
 async def write(task: AgentTask, state: State) -> Exit:
@@ -138,7 +172,7 @@ async def write(task: AgentTask, state: State) -> Exit:
 
 
 async def think_or_plan(task: AgentTask, state: State) -> Exit:
-    batch = await loop.next_reply(task, "agent", task.conversation, state["at"], also=[PLAN])
+    batch = await loop.next_reply(task, "agent", task.conversation, state["at"], also=[_OFFERED])
     names = [proposal.name for _, proposal in batch]
     return "steps" if PLAN.name in names else "calls" if names else "answer", {"at": state["at"] + 1}
 

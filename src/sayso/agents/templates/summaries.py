@@ -4,8 +4,7 @@ The summary is JSON too, so that no text from a user or a tool can pass for anot
 """
 
 import json
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -24,7 +23,6 @@ from sayso.tools.results import as_text, to_content
 T = TypeVar("T")
 
 TRIES = 3
-_KEYS = {"planner": ("steps", "answer"), "critic": ("score",)}
 _RESULT_SIZE = 8_000
 """Characters of one call's arguments or result. The model that made the call has seen the whole."""
 
@@ -33,13 +31,20 @@ async def summarize(task: AgentTask, state: State, role: str, turn: int, **more:
     """The summary, with the sections in `more` added. Its metadata is for scripted and offline models."""
     records = task.conversation.records
     steps = [(await task.step_conversation(each)).records for each in range(state["turns"].get("step", 0))]
+    made = await calls_in(task, task.gate.run.id)
+    if (
+        role != "planner"
+    ):  # an accepted plan would repeat the steps, and with them what a reviewer has overruled
+        made = [call for call in made if call.kind != "plan" or call.status != "done" or call.edited]
     sections = {
         "conversation": await _conversation(task),
         "task": records[task.start].content,
-        "actions": await _actions(task, task.gate.run.id),
+        "actions": [_action(task, call) for call in made],
         "steps_done": [{"step": each[0].content, "report": each[-1].content} for each in steps],
         "criticism": list(_criticism(records[task.start : state["at"]])),
         **more,
+        # Last, where a small model heeds it most.
+        "decisions": [*outcomes.decisions(made), *outcomes.done_instead(made)],
     }
     text = json.dumps({name: value for name, value in sections.items() if value}, ensure_ascii=False)
     return HumanMessage(text, response_metadata={"role": role, "turn": turn})
@@ -48,12 +53,14 @@ async def summarize(task: AgentTask, state: State, role: str, turn: int, **more:
 async def _conversation(task: AgentTask) -> list[dict[str, Any]]:
     """The thread's earlier runs, each with its answer, or with its calls if it never answered."""
     starts = [start for start in task.conversation.starts.values() if start <= task.start]
-    earlier = []
+    earlier: list[dict[str, Any]] = []
     for start, end in pairwise(starts):
         first, *rest = task.conversation.records[start:end]
-        answer = last_answer(rest)
-        outcome = {"answer": answer.content} if answer else {"unfinished": await _actions(task, first.run)}
-        earlier.append({"task": first.content, **outcome})
+        if answer := last_answer(rest):
+            earlier.append({"task": first.content, "answer": answer.content})
+        else:
+            actions = [_action(task, call) for call in await calls_in(task, first.run)]
+            earlier.append({"task": first.content, "unfinished": actions})
     return earlier
 
 
@@ -68,17 +75,18 @@ def _criticism(records: list[Message]) -> Iterator[dict[str, Any]]:
             yield {"answer": answer.content, "score": remark.detail["score"], "feedback": remark.content}
 
 
-async def _actions(task: AgentTask, run: str) -> list[dict[str, Any]]:
+async def calls_in(task: AgentTask, run: str) -> list[Call]:
     """The calls that this agent and its workers made in `run`."""
-    below, actions = {task.scope.parent}, []
+    below, made = {task.scope.parent}, []
     for call in await task.gate.lease.read(partial(calls.of_run, run=run)):
         if call.parent in below and call.kind != "model":
             below.add(call.id)
-            actions.append(_action(call, worker="/".join(call.path[len(task.scope.path) :])))
-    return actions
+            made.append(call)
+    return made
 
 
-def _action(call: Call, worker: str) -> dict[str, Any]:
+def _action(task: AgentTask, call: Call) -> dict[str, Any]:
+    worker = "/".join(call.path[len(task.scope.path) :])
     action: dict[str, Any] = {"worker": worker} if worker else {}
     action |= {"call": call.name, "args": _cut(call.args), "status": call.status}
     if call.edited:
@@ -97,9 +105,9 @@ def _cut(value: Any) -> Any:
 
 
 async def ask_for_json(
-    task: AgentTask, state: State, role: str, read: Callable[[dict[str, Any]], T], **sections: Any
+    task: AgentTask, state: State, role: str, read: Callable[[str], T], **sections: Any
 ) -> tuple[T | None, State]:
-    """Send `role` the summary. Returns what `read` makes of the JSON in its reply, and the state's update.
+    """Send `role` the summary. Returns what `read` makes of its reply, and the state's update.
 
     If `read` raises `Invalid`, the first is `None` and the node should run again. Each try is a run of the node, so
     that a try which pauses on the budget does not repeat those before it.
@@ -114,7 +122,7 @@ async def ask_for_json(
     in_calls = (json.dumps(call["args"], default=str) for call in reply.tool_calls)
     said = "\n".join([reply.text, *in_calls]).strip()
     try:
-        return read(_last_object(said, _KEYS[role])), {"turns": turns, "misreads": []}
+        return read(said), {"turns": turns, "misreads": []}
     except Invalid as error:
         misreads = [*state["misreads"], [mend(said[:NOTE_SIZE]) or "(nothing)", error.message]]
         if len(misreads) < TRIES:
@@ -124,22 +132,3 @@ async def ask_for_json(
             f"{quoted(said)}. {error.message} Resume the run to ask again, or give the {role} another model.",
             code="malformed_reply",
         ) from None
-
-
-def _last_object(text: str, keys: Sequence[str]) -> dict[str, Any]:
-    """The last JSON object with one of `keys`. Models put prose, drafts and examples around it."""
-    found: dict[str, Any] | None = None
-    end = 0
-    for start in re.finditer(r'\{\s*"', text):
-        if start.start() >= end:
-            try:
-                each, end = json.JSONDecoder(strict=False).raw_decode(text, start.start())
-                if found is None or each.keys() & keys:
-                    found = each
-            except json.JSONDecodeError as error:
-                found, end = None, error.pos
-            except (ValueError, RecursionError):
-                raise Invalid("Its JSON is too large to read.") from None
-    if found is None:
-        raise Invalid("It holds no whole JSON object.")
-    return found

@@ -1,0 +1,57 @@
+"""A plan, a score or a hand-over in a slightly wrong form is mended or asked for again."""
+
+import json
+
+import pytest
+
+import sayso
+from sayso.testing import ScriptedModel, call
+from tests.agents.templates.driving import play
+from tests.agents.templates.test_critic import criticised
+from tests.agents.templates.test_plans import planned
+from tests.agents.templates.test_workers import boss, courier
+
+
+@pytest.mark.parametrize(
+    ("reply", "steps"),
+    [
+        ({"Steps": ["a", "b"]}, ["a", "b"]),
+        ({"plan": ["a"]}, ["a"]),
+        ({"plan": {"steps": ["a"]}}, ["a"]),
+        ({"steps": "a\n\nb"}, ["a", "b"]),
+        ({"steps": [{"description": "a"}]}, ["a"]),
+        ({"steps": [{"tool": "send", "args": {"to": "a"}}]}, ['tool: send; args: {"to": "a"}']),
+    ],
+)
+async def test_a_plan_is_mended_before_the_reviewer_sees_it(reply, steps, effects, sqlite_db):
+    agent = planned(effects, [json.dumps(reply)])
+    _, [pause] = await play(agent, sqlite_db, decide=lambda pause: sayso.Abort(), review_plan=True)
+    assert pause.call.args == {"steps": steps}
+
+
+@pytest.mark.parametrize(("score", "passed"), [("8/10", True), ("3 out of 5", False), ("80%", True)])
+async def test_a_score_that_names_its_scale_is_converted(score, passed, sqlite_db):
+    run, _ = await play(criticised(["Yes."], [json.dumps({"Score": score})], rounds=1), sqlite_db)
+    assert (run.status, run.passed) == ("done", passed)
+
+
+AS_TEXT = '```json\n{"name": "courier", "arguments": {"task": "a"}}\n```'
+
+
+@pytest.mark.parametrize("slip", [AS_TEXT, call("courier", to="a"), call("Courier", task="a")])
+async def test_a_hand_over_in_the_wrong_form_is_asked_for_again(slip, effects, sqlite_db):
+    agent = boss("top", [courier(effects)], [slip, call("courier", task="a"), "Sent."])
+    run, _ = await play(agent, sqlite_db)
+    assert (run.output, effects.all()) == ("Sent.", [("send", {"to": "a"})])
+
+
+async def test_text_that_looks_like_a_call_never_runs_and_stands_if_it_comes_twice(effects, sqlite_db):
+    run, _ = await play(boss("top", [courier(effects)], [AS_TEXT, AS_TEXT]), sqlite_db)
+    assert (run.output, effects.all()) == (AS_TEXT, [])
+
+
+async def test_the_plan_tool_has_no_pattern_for_a_server_to_refuse(sqlite_db):
+    model = ScriptedModel([call("plan", steps=[" "]), lambda sent: sent[-1].text])
+    run, _ = await play(sayso.Agent("solo", template="hybrid", model=model), sqlite_db)
+    assert "pattern" not in json.dumps(model.tools)
+    assert 'Invalid arguments. "steps.0"' in run.output
