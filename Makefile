@@ -38,10 +38,10 @@ soak: .venv/.dev
 	scripts/install-test-programs
 	$(BIN)/python -m soak $(ARGS)
 
-## One paused and approved call against a small real model. Needs llama.cpp's llama-server on PATH.
+## Every template on SmolLM3-3B, with a reviewer who edits and rejects. Needs llama.cpp on PATH.
 live: .venv/.dev
-	test -f .venv/smollm.gguf || $(BIN)/uv run --no-project tests/agents/models/smollm.py .venv/smollm.gguf
-	SAYSO_GGUF=.venv/smollm.gguf $(BIN)/pytest -s tests/agents/models/live.py
+	test -f .venv/smollm3.gguf || $(BIN)/uv run --no-project live/convert.py .venv/smollm3.gguf
+	$(BIN)/python -m live --gguf .venv/smollm3.gguf $(ARGS)
 
 ## The hook under the real Claude Code, Codex and Gemini CLI, on a scripted model. `test` runs only the first.
 coding-agents: .venv/.dev

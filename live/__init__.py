@@ -1,0 +1,1 @@
+"""Runs the templates on a real language model, with a reviewer who edits or rejects. Start it with `make live`."""
