@@ -14,6 +14,7 @@ from sayso.runtime import ledger_of
 from tests.fleet.conftest import clerks, orders
 from tests.postgres import pgbouncer
 from tests.proxy import Proxy
+from tests.waiting import until
 
 SLEEP = text("SELECT pg_sleep(:seconds) AS slept").columns(column("slept"))
 SHOW = text("SELECT current_setting(:name) AS value").columns(column("value"))
@@ -145,7 +146,9 @@ async def test_no_commit_skips_the_disk_even_where_that_is_the_default(either_wa
         assert await ledger.write(lambda tx: tx.rows(SHOW, name="synchronous_commit")) == [{"value": "on"}]
 
 
-async def test_two_ledgers_in_two_schemas_share_a_pooler_in_transaction_mode(blank_postgres_db, fleet):
+async def test_two_ledgers_in_two_schemas_share_a_pooler_in_transaction_mode(
+    blank_postgres_db, fleet, caplog
+):
     query(blank_postgres_db, "CREATE SCHEMA one; CREATE SCHEMA two")
     with pgbouncer(blank_postgres_db) as url:
         one, two = (f"{url}&options=-csearch_path%3D{schema}" for schema in ("one", "two"))
@@ -158,6 +161,23 @@ async def test_two_ledgers_in_two_schemas_share_a_pooler_in_transaction_mode(bla
         # Whoever gets these connections next finds nothing of sayso's on them.
         for _ in range(3):
             assert query(url, "SHOW search_path") == [('"$user", public',)]
+            assert query(url, "SELECT pg_listening_channels()") == []
         assert query(url, "SELECT objid FROM pg_locks WHERE locktype = 'advisory'") == []
     assert len(fleet.paid()) == 7
+    assert "Set SAYSO_DB_DIRECT" in caplog.text
     assert query(blank_postgres_db, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == []
+
+
+@pytest.mark.parametrize("mode", ["transaction", "session"])
+async def test_a_process_listens_through_a_session_pooler_or_on_the_direct_url(
+    postgres_db, fleet, monkeypatch, caplog, mode
+):
+    if mode == "transaction":
+        monkeypatch.setenv("SAYSO_DB_DIRECT", postgres_db)
+    with pgbouncer(postgres_db, mode) as url:
+        async with clerks(url, "all") as runtime:
+            assert await pay(runtime, "a") == "done"
+            await until(
+                lambda: query(postgres_db, "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'LISTEN%'")
+            )
+    assert "SAYSO_DB_DIRECT" not in caplog.text

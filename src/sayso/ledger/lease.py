@@ -1,7 +1,8 @@
 """A `Lease` makes the writes of one advance, and refuses them once the run was aborted or taken over."""
 
 import asyncio
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from sqlalchemy import bindparam, select
@@ -45,6 +46,7 @@ class Lease:
         self._deferred: dict[Hashable, Callable[[Tx], object]] = {}
         self._one_write_at_a_time = asyncio.Lock()
         self._unstored = 0
+        self._reads = 0
         self._timer: asyncio.TimerHandle | None = None
         self._flushing: asyncio.Task[None] | None = None
 
@@ -132,10 +134,26 @@ class Lease:
         """
         if self._unstored:
             await self.flush()
-        return await self.ledger.patiently(work, look_up=True, retry_if=self.retries)
+        with self.reading():
+            return await self.ledger.patiently(work, look_up=True, retry_if=self.retries)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Put off a scheduled flush while the advance waits for the ledger, since its next write is then near.
+
+        Otherwise a busy process, whose reads are slow, would make more commits than an idle one.
+        """
+        self._reads += 1
+        try:
+            yield
+        finally:
+            self._reads -= 1
 
     def _flush_in_background(self) -> None:
         self._timer = None
+        if self._reads:
+            self.flush_soon()
+            return
         self._flushing = asyncio.create_task(self._write(lambda tx: None))
         # Nobody awaits this task. Its error is kept in `failure`, and raised by the next write.
         self._flushing.add_done_callback(lambda task: task.cancelled() or task.exception())

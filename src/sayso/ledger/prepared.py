@@ -1,7 +1,8 @@
 """Compiles each frequent statement once, so that it can be run directly on the database's driver.
 
 SQLAlchemy still writes the SQL and converts the values. This skips the work that it does for each execution,
-which for a look-up by key takes several times as long as the database does.
+which for a look-up by key takes several times as long as the database does. A column type that has `dump` and
+`load` is converted by these directly.
 """
 
 from collections.abc import Callable, Mapping
@@ -26,28 +27,34 @@ class Prepared:
         self._writers: _Converters = [
             (name, convert)
             for name, bind in binds.items()
-            if (convert := bind.type.dialect_impl(dialect).bind_processor(dialect))
+            if (
+                convert := getattr(bind.type, "dump", None)
+                or bind.type.dialect_impl(dialect).bind_processor(dialect)
+            )
         ]
         columns = getattr(statement, "exported_columns", {})
         self.names = list(columns.keys())
         self._readers: _Converters = [
             (name, convert)
             for name, column in columns.items()
-            if (convert := column.type.dialect_impl(dialect).result_processor(dialect, None))
+            if (
+                convert := getattr(column.type, "load", None)
+                or column.type.dialect_impl(dialect).result_processor(dialect, None)
+            )
         ]
 
     def bind(self, values: Mapping[str, Any]) -> list[Any]:
         bound = {**self._fixed, **values}
         for name, convert in self._writers:
-            if bound[name] is not None:
-                bound[name] = convert(bound[name])
-        return [bound[name] for name in self._positions]
+            if (value := bound[name]) is not None:
+                bound[name] = convert(value)
+        return list(map(bound.__getitem__, self._positions))
 
     def read(self, values: tuple[Any, ...]) -> dict[str, Any]:
         row = dict(zip(self.names, values, strict=True))
         for name, convert in self._readers:
-            if row[name] is not None:
-                row[name] = convert(row[name])
+            if (value := row[name]) is not None:
+                row[name] = convert(value)
         return row
 
 

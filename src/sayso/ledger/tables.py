@@ -43,6 +43,7 @@ class Json(TypeDecorator[Any]):
 
     impl = Text
     cache_ok = True
+    dump, load = staticmethod(json_text), staticmethod(from_json)
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
         return None if value is None else json_text(value)
@@ -56,6 +57,7 @@ class Instant(TypeDecorator[datetime]):
 
     impl = BigInteger
     cache_ok = True
+    dump, load = staticmethod(microseconds), staticmethod(instant)
 
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
         return None if value is None else microseconds(value)

@@ -50,7 +50,8 @@ async def begin(graph: Graph, gate: RunGate, scope: AgentScope, *, name: str, ea
     # A worker that is entered twice in one advance is ahead of the ledger by what is still deferred.
     begun: dict[str, Snapshot] = gate.kept[Snapshot]
     if name not in begun:
-        begun[name] = await _read(graph, gate.ledger, gate.run.thread, name)
+        with gate.lease.reading():
+            begun[name] = await _read(graph, gate.ledger, gate.run.thread, name)
     snapshot = begun[name]
     if snapshot.run == gate.run.id and (problem := _obstacle(graph, snapshot)):
         raise SaysoError(problem, code="graph_changed")

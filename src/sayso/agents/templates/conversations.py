@@ -77,7 +77,8 @@ class ConversationCache:
     async def open(self, gate: RunGate, name: str) -> Conversation:
         opened: dict[str, Conversation] = gate.kept[self]
         if name not in opened:
-            opened[name] = Conversation(gate.lease, name, await self._read(gate, name))
+            with gate.lease.reading():
+                opened[name] = Conversation(gate.lease, name, await self._read(gate, name))
         return opened[name]
 
     def forget(self, thread: str) -> None:
