@@ -24,7 +24,7 @@ class Temporal:
         program = shutil.which("temporal") or shutil.which("temporal", path=Path(sys.prefix, "temporal/bin"))
         if not program:
             raise RuntimeError(
-                "Temporal is not installed. Run scripts/install-temporal, or put `temporal` on PATH."
+                "Temporal is not installed. Run scripts/install-test-programs, or put `temporal` on PATH."
             )
         self._program = program
         self._durable = durable
