@@ -1,25 +1,28 @@
 """The loop in every template: the model replies, its calls pass the gate, and it reads their results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 
 from sayso.agents import models
-from sayso.agents.templates import prompts, reading
+from sayso.agents.templates import reading
 from sayso.agents.templates.conversations import Conversation
 from sayso.agents.templates.task import AgentTask, Exit, State
 from sayso.gate import outcomes
 from sayso.gate.proposals import Proposal
 from sayso.ledger import calls
 from sayso.ledger.calls import CallRow
+from sayso.ledger.transaction import new_id
 from sayso.limits import mend
 from sayso.tools.tool import Tool
 
 Batch = list[tuple[str, Proposal]]
 """The calls of one reply, each with the id that its result has to carry."""
+_SIGNING = ("anthropic", "google_genai")
+"""These providers sign a model's reasoning, and can refuse a conversation with a call that the model did not make."""
 
 
 async def think(role: str, task: AgentTask, state: State) -> Exit:
@@ -42,13 +45,27 @@ async def next_reply(
     if not chat.holds(at):
         key, tools = f"{chat.name}@{at}", [*task.scope.tools.values(), *also]
         reply = await task.ask(role, key, chat.sent, tools, stream=chat is task.conversation)
-        has_calls = reply.tool_calls or reply.invalid_tool_calls
-        if not has_calls and reading.is_call_as_text(reply.text, [tool.name for tool in tools]):
-            # Text is never run as a call. The model is asked once more, and its second reply stands.
-            again = [*chat.sent, reply, HumanMessage(prompts.CALL_AS_TEXT)]
-            reply = await task.ask(role, f"{key}/again", again, tools, stream=False)
-        task.store(chat, reply, chat.records[0].detail)
+        # A user may have asked to be shown a tool's JSON, so in an answer only a hand-over or a plan is mended.
+        meant = (tool.name for tool in tools if tool.kind != "tool" or chat is not task.conversation)
+        task.store(chat, _with_written_call(reply, meant), chat.records[0].detail)
     return batch_at(chat, at)
+
+
+def _with_written_call(reply: AIMessage, names: Iterable[str]) -> AIMessage:
+    """A reply whose whole text is the JSON of a call becomes that call, which then passes the gate like any other.
+
+    Small models sometimes leave out the marks around a call. Asked again, they may claim to have made it.
+    """
+    if (
+        reply.tool_calls
+        or reply.invalid_tool_calls
+        or reply.response_metadata.get("model_provider") in _SIGNING
+    ):
+        return reply
+    if not (found := reading.call_in(reply.text, set(names))):
+        return reply
+    call = ToolCall(name=found[0], args=found[1], id=f"call_{new_id()}", type="tool_call")
+    return reply.model_copy(update={"content": "", "tool_calls": [call]})
 
 
 def batch_at(chat: Conversation, position: int) -> Batch:

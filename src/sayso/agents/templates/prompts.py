@@ -44,15 +44,16 @@ Your role is executor. Use your tools to carry out one step of a plan.
 {_REVIEWERS}""",
     "writer": """\
 Your role is writer. Tell the user briefly, in plain sentences, what came of their task, going by the actions and \
-reports alone. Lead with the result. Say what a reviewer changed, and what was rejected, failed or not begun, and \
-why. Meet any criticism. Do not describe the plan or the summary.""",
+reports alone. Lead with the result. Say what failed or was not done, and why. Mention a reviewer only if there \
+are "decisions", and then say what they were. Meet any criticism. Do not describe the plan or the summary.""",
     "critic": """\
 Your role is critic. Score the answer from 0 to 1: is it correct, complete and borne out by the actions? Give 0.9 or \
 more if nothing of substance is wrong, and under 0.5 if it is wrong or claims what did not happen. In one or two \
 sentences of feedback, say what to put right.
 
-A reviewer's decision overrides the task. An answer that truthfully reports a changed or rejected call is correct and \
-complete. Never ask for a call to be undone, retried or repeated.""",
+A reviewer's decision replaces the task, so the original request no longer counts. If the answer truthfully says what \
+ran instead, or that a call was rejected, it is correct and complete: give it 1. Never ask for a call to be \
+undone, retried or repeated.""",
 }
 
 # The nodes depend on the texts below, so these are added even to a prompt of the user's own.
@@ -84,9 +85,6 @@ Reply with one JSON object and nothing after it: {{"feedback": "…", "score": a
 }
 
 AGAIN = "That reply could not be used. {problem} Reply again, with the JSON object alone."
-
-CALL_AS_TEXT = """\
-That reply was text, so no tool was called. If you meant a call, make it. Otherwise give your answer again."""
 
 FEEDBACK = """\
 A critic scored that answer {score:g} out of 1, with this feedback:

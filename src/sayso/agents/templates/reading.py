@@ -1,4 +1,4 @@
-"""Reads a plan or a score from a model's text, and mends the small slips that models make in its form.
+"""Reads a plan, a score or a call from a model's text, and mends the small slips that models make in its form.
 
 What cannot be mended without a guess raises `Invalid`, whose message tells the model what to put right.
 """
@@ -13,9 +13,7 @@ from sayso.tools.results import as_text
 
 _STEP_KEYS = {"step", "description", "task", "action", "call", "name", "tool", "worker"}
 _SCORE = re.compile(r"([0-9]{1,3}(?:\.[0-9]+)?) *(?:(%)|(?:/|out of) *([1-9][0-9]{0,2}))?")
-_CALL_START = re.compile(
-    r'\s*(?:(?:```\w*|<tool_call>|\[)\s*)*\{\s*"name"\s*:\s*"([^"]+)"\s*,\s*"(?:arg|param)'
-)
+_WRAPPING = re.compile(r"^(?:```\w*|<tool_call>)|(?:```|</tool_call>)$")
 
 
 def plan(text: str) -> list[Any] | str:
@@ -58,10 +56,16 @@ def score(text: str) -> tuple[float, str]:
     return float(score), feedback
 
 
-def is_call_as_text(text: str, names: Collection[str]) -> bool:
-    """Whether the text begins with the JSON of a call to one of `names`, which the server did not take for a call."""
-    found = _CALL_START.match(text)
-    return bool(found and found[1] in names)
+def call_in(text: str, names: Collection[str]) -> tuple[str, dict[str, Any]] | None:
+    """The name and arguments, if the whole text is the JSON of a call to one of `names`."""
+    try:
+        found = json.loads(_WRAPPING.sub("", text.strip()))
+    except (ValueError, RecursionError):
+        return None
+    match found:
+        case {"name": str(name), "arguments": dict(args)} | {"name": str(name), "parameters": dict(args)}:
+            return (name, args) if name in names else None
+    return None
 
 
 def _last_object(text: str, keys: set[str]) -> dict[str, Any]:
