@@ -32,7 +32,7 @@ async def on_ledger(db: str | Path, terms: ExternalTerms, notify: "Notify | None
         ledger = await stack.enter_async_context(Ledger.open(db))
         if notify:
             await stack.enter_async_context(notify.running(ledger))
-        yield lambda tool: ExternalGate(ledger, terms, None, tools={tool.name: tool})
+        yield lambda tool: ExternalGate(ledger, terms, None, tools={tool.name: tool}, is_validated=True)
 
 
 @contextmanager

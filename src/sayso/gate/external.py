@@ -43,6 +43,8 @@ class ExternalGate:
     caller: str | None
     tools: Mapping[str, Tool] | None = None
     """The tools as they are now, if they are known here. If not, a request's schema describes its tool."""
+    is_validated: bool = False
+    """The caller has validated each request's arguments with these same tools, so that is not done again."""
     place: Any = None
     """JSON that says where those tools are."""
     waits_until: datetime | None = None
@@ -174,7 +176,9 @@ class ExternalGate:
     async def _screen(self, known: Recognition, draft: "_Draft") -> Screened:
         request = known.request
         args = request.args if request.converted is None else request.converted
-        call = screening.draft(draft.run, draft.scope, Proposal(calls.EXTERNAL_KEY, request.name, args))
+        trusting = replace(draft.scope.tools[request.name], validate=dict) if self.is_validated else None
+        proposal = Proposal(calls.EXTERNAL_KEY, request.name, args, tool=trusting)
+        call = screening.draft(draft.run, draft.scope, proposal)
         external = self._external(request.cwd, request.thread, request.turn)
         call = call.model_copy(update={"external": external, "given": known.given})
         if call.ended_at:
