@@ -18,6 +18,8 @@ PARTS = {
     "memory": "scale",
     "startup": "scale",
     "load": "load",
+    "dispatch": "fleet",
+    "scaling": "fleet",
     "gateway": "gateway",
     "hook": "hook",
     "gate": "gate",
