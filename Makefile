@@ -33,7 +33,7 @@ lint: .venv/.dev node_modules/.package-lock.json
 bench: .venv/.bench
 	$(BIN)/python -m bench $(ARGS)
 
-## Thousands of approvals under kills, freezes and a database restart.
+## Thousands of approvals on each engine, under kills, freezes, restarts, network faults and a failover.
 soak: .venv/.dev
 	scripts/install-test-programs
 	$(BIN)/python -m soak $(ARGS)

@@ -2,15 +2,20 @@
 
 import argparse
 import asyncio
+import math
 import shutil
 import sys
 import tempfile
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 from soak.checker import KINDS
 from soak.cluster import Cluster
-from soak.trial import FAULTS, Plan, Report, Trial
+from soak.temporal import Temporal
+from soak.trial import FAULTS, TEMPORAL_FAULTS, Plan, Report, Trial
+
+ENGINES = ["postgresql", "temporal"]
 
 
 def figures(report: Report) -> dict[str, object]:
@@ -44,31 +49,59 @@ def figures(report: Report) -> dict[str, object]:
     }
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m soak", description=__doc__)
-    parser.add_argument("--approvals", type=int, default=Plan.approvals, help="approved payments to make")
-    parser.add_argument("--seed", type=int, default=Plan.seed)
-    parser.add_argument("--runners", type=int, default=Plan.runners)
-    parser.add_argument("--rounds", type=int, default=2, help="how often each kind of fault strikes")
-    parser.add_argument("--limit", type=float, default=Plan.limit_seconds, help="seconds before it gives up")
-    given = parser.parse_args()
-    faults = FAULTS * given.rounds
-    plan = Plan(given.approvals, given.seed, given.runners, faults=faults, limit_seconds=given.limit)
-
+def soak(plan: Plan, engine: str) -> Report:
     folder = Path(tempfile.mkdtemp(prefix="sayso-soak-"))
-    print(f"Soaking with seed {plan.seed}. Effects and logs are in {folder}.", flush=True)
-    with Cluster(durable=True) as cluster:
-        report = asyncio.run(Trial(plan, folder, cluster).run())
+    print(f"Soaking on {engine} with seed {plan.seed}. Effects and logs are in {folder}.", flush=True)
+    server = Temporal(durable=True) if engine == "temporal" else nullcontext()
+    with Cluster(durable=True) as cluster, server as temporal:
+        report = asyncio.run(Trial(plan, folder, cluster, temporal).run())
     for name, value in figures(report).items():
         print(f"{name:42} {value}")
     for kind, about in report.findings:
         print(f"FOUND {kind}: {about}")
     if not report.finished:
         print(f"The soak did not finish within {plan.limit_seconds:g} seconds.")
-    if report.findings or not report.finished:
-        return 1
-    shutil.rmtree(folder)
-    return 0
+    elif not report.findings:
+        shutil.rmtree(folder)
+    return report
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m soak", description=__doc__)
+    option = parser.add_argument
+    option("--engine", nargs="+", choices=ENGINES, default=ENGINES, help="default: one after the other")
+    option("--approvals", type=int, default=4_000, help="approved payments to make, over all the engines")
+    option("--seed", type=int, default=Plan.seed)
+    option("--runners", type=int, default=Plan.runners)
+    option("--rounds", type=int, default=1, help="how often each kind of fault strikes on each engine")
+    option(
+        "--fault",
+        action="append",
+        choices=[*FAULTS, *TEMPORAL_FAULTS],
+        metavar="KIND",
+        help="only these kinds",
+    )
+    option("--limit", type=float, default=Plan.limit_seconds, help="seconds on one engine before it gives up")
+    given = parser.parse_args()
+
+    approved, passed = 0, True
+    for engine in given.engine:
+        kinds = [*FAULTS, *TEMPORAL_FAULTS] if engine == "temporal" else FAULTS
+        plan = Plan(
+            approvals=math.ceil(given.approvals / len(given.engine)),
+            seed=given.seed,
+            runners=given.runners,
+            runs_at_once=24,
+            payments_at_once=8,
+            raced=0.25,
+            faults=[kind for kind in given.fault or kinds if kind in kinds] * given.rounds,
+            limit_seconds=given.limit,
+        )
+        report = soak(plan, engine)
+        approved += len(report.evidence.approvals())
+        passed = passed and report.finished and not report.findings
+    print(f"{'approved calls in all':42} {approved}")
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from soak import shop, traps
 
 DUE = "orders due"
 """A file with one byte for each order that the callers are to pay."""
+BEGUN = "orders begun"
 CLOSED = "no more orders"
 
 
@@ -28,15 +29,20 @@ def pay(order: str, amount: int, context: sayso.Context) -> str:
 def work(folder: Path, settings: dict[str, Any], claim_seconds: float) -> None:
     """Go through the orders from the first, as a program does that is started again and has saved nothing."""
     os.chdir(folder)
+    Path(BEGUN).mkdir(exist_ok=True)
     caller.CLAIM_SECONDS = claim_seconds
     way = "server" if "url" in settings else "ledger"
     gate = sayso.Gate(shop.EXTERNAL, **settings, **({"policy": shop.policy()} if way == "ledger" else {}))
     for number in count():
-        while number >= Path(DUE).stat().st_size:
+        order = f"{way}.{number}"
+        # Once orders have closed, it only sees to those that it, its twin or a killed caller has begun.
+        while not (begun := Path(BEGUN, order)).exists():
             if Path(CLOSED).exists():
                 return
-            time.sleep(0.1)
-        order = f"{way}.{number}"
+            if number < Path(DUE).stat().st_size:
+                begun.touch()
+            else:
+                time.sleep(0.1)
         while not _settled(gate, order):
             time.sleep(0.5)
 

@@ -28,12 +28,13 @@ def free_port() -> int:
 
 
 class Cluster:
-    def __init__(self, *, durable: bool = False) -> None:
+    def __init__(self, *, durable: bool = False, primary: "Cluster | None" = None) -> None:
         """Without `durable` it skips fsync, which only a crash of the whole machine would show."""
         if not (found := binaries()):
             raise RuntimeError("PostgreSQL is not installed. Install it, or put its initdb on PATH.")
         self._binaries = found
         self._durable = durable
+        self._primary = primary
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -44,10 +45,12 @@ class Cluster:
             nobody = pwd.getpwnam("nobody")
             os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
             self._as |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        options = ["-D", "data", "-U", "sayso", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
-        subprocess.run(
-            [self._binaries / "initdb", *options], check=True, stdout=subprocess.DEVNULL, **self._as
-        )
+        if self._primary:
+            program, options = "pg_basebackup", ["-d", self._primary.url(), "-R", "--checkpoint=fast"]
+        else:
+            program, options = "initdb", ["-U", "sayso", "-A", "trust", "-E", "UTF8", "--no-locale"]
+        command = [self._binaries / program, "-D", "data", "--no-sync", *options]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self._as)
         self.start()
         return self
 
@@ -67,6 +70,24 @@ class Cluster:
     def execute(self, statement: str) -> None:
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(statement.encode())
+
+    def replica(self) -> "Cluster":
+        """A server that starts as a copy of this one, and follows it."""
+        return Cluster(durable=self._durable, primary=self)
+
+    def wait_for_replica(self) -> None:
+        """From the time that this returns, every commit that a client has heard of is on the replica."""
+        self.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        self.execute("SELECT pg_reload_conf()")
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            while not connection.execute(
+                "SELECT FROM pg_stat_replication WHERE sync_state = 'sync'"
+            ).rowcount:
+                time.sleep(0.05)
+            connection.execute("CREATE TABLE caught_up (); DROP TABLE caught_up")
+
+    def promote(self) -> None:
+        self.execute("SELECT pg_promote()")
 
     def start(self) -> None:
         settings = {

@@ -5,7 +5,6 @@ import random
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import TypeVar
 
 import sayso
@@ -26,13 +25,22 @@ async def persistently(request: Callable[[], Awaitable[T]]) -> T:
 
 class Reviewers:
     def __init__(
-        self, desks: Sequence[sayso.Runtime], folder: Path, seed: int, calm: Callable[[], Awaitable[None]]
+        self,
+        desks: Sequence[sayso.Runtime],
+        tally: shop.Tally,
+        seed: int,
+        raced: float,
+        calm: Callable[[], Awaitable[None]],
     ) -> None:
-        """`calm` returns once no frozen runner can still be about to pay."""
+        """They all decide the share `raced` of the pauses at once, and take turns at the others.
+
+        `calm` returns once no runner that has lost its runs can still be about to pay.
+        """
         self.receipts: list[Receipt] = []
         self.conflicts = 0
         self._desks = desks
-        self._folder = folder
+        self._tally = tally
+        self._raced = raced
         self._seed = seed
         self._calm = calm
         self._to_hold: Counter[str] = Counter()
@@ -51,17 +59,17 @@ class Reviewers:
         seen: set[str] = set()
         async with asyncio.TaskGroup() as tasks:
             while True:
-                for pause in await persistently(self._desks[0].pauses):
-                    if pause.id not in seen:
-                        seen.add(pause.id)
-                        tasks.create_task(self._race(pause))
-                await asyncio.sleep(0.2)
+                new = [pause for pause in await persistently(self._desks[0].pauses) if pause.id not in seen]
+                seen.update(pause.id for pause in new)
+                # Looking again before these are decided would mostly find the same pauses.
+                races = [tasks.create_task(self._race(pause)) for pause in new]
+                await asyncio.wait([tasks.create_task(asyncio.sleep(0.1)), *races], timeout=0.5)
 
     async def _race(self, pause: sayso.Pause) -> None:
         dice = random.Random(f"{self._seed} {pause.shown.args} {len(pause.decisions)}")
         if "retry" in pause.choices:
             await self._calm()
-            happened = any(effect["call"] == pause.call.id for effect in shop.effects(self._folder))
+            happened = self._tally.has(pause.call.id)
             decisions = [sayso.Respond(result="seen") if happened else sayso.Retry()] * len(self._desks)
         elif not shop.is_payment(pause.call.name):  # a note only pauses as the repeat of one that timed out
             decisions = [sayso.Reject()] * len(self._desks)
@@ -73,15 +81,21 @@ class Reviewers:
             edit = sayso.Edit(args=pause.shown.args | {"amount": dice.randint(1, 1000)})
             decisions = dice.choices([sayso.Approve(), edit, sayso.Reject()], [8, 1, 1], k=len(self._desks))
         racers = dice.sample(list(enumerate(decisions)), len(decisions))
-        await asyncio.gather(*(self._decide(pause, *racer) for racer in racers))
+        if dice.random() < self._raced:
+            await asyncio.gather(*(self._decide(pause, *racer) for racer in racers))
+        else:
+            while racers and await self._decide(pause, *racers.pop()):
+                pass
 
-    async def _decide(self, pause: sayso.Pause, number: int, decision: sayso.Decision) -> None:
+    async def _decide(self, pause: sayso.Pause, number: int, decision: sayso.Decision) -> bool:
+        """Returns whether the pause may still be open."""
         by = f"finance-{number + 1}"
         try:
-            await persistently(lambda: self._desks[number].decide(pause.id, decision, by=by))
+            decided = await persistently(lambda: self._desks[number].decide(pause.id, decision, by=by))
         except sayso.Conflict:
             self.conflicts += 1
-        else:
-            # Approving one's own edit repeats the vote that the edit has carried over.
-            own = [vote.type for vote in pause.decisions if vote.by == by and decision.type == "approve"]
-            self.receipts.append((pause.id, by, own[0] if own else decision.type))
+            return True
+        # Approving one's own edit repeats the vote that the edit has carried over.
+        own = [vote.type for vote in pause.decisions if vote.by == by and decision.type == "approve"]
+        self.receipts.append((pause.id, by, own[0] if own else decision.type))
+        return decided.status == "open"

@@ -38,6 +38,33 @@ def effects(folder: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in (folder / EFFECTS).read_text().split("\n")[:-1]]
 
 
+class Tally:
+    """Follows the record of effects, and reads each line only once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = folder / EFFECTS
+        self._read_up_to = 0
+        self._payments = 0
+        self._calls: set[str] = set()
+
+    def payments(self) -> int:
+        self._catch_up()
+        return self._payments
+
+    def has(self, call: str) -> bool:
+        self._catch_up()
+        return call in self._calls
+
+    def _catch_up(self) -> None:
+        with self._file.open("rb") as file:
+            file.seek(self._read_up_to)
+            for line in file.read().split(b"\n")[:-1]:
+                effect = json.loads(line)
+                self._read_up_to += len(line) + 1
+                self._payments += is_payment(effect["tool"])
+                self._calls.add(effect["call"])
+
+
 def is_payment(tool: str) -> bool:
     return tool.startswith("pay")
 

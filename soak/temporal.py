@@ -70,6 +70,11 @@ class Temporal:
                 raise RuntimeError(f"Temporal did not start:\n{log.read_text()}")
             time.sleep(0.05)
 
+    def erase(self) -> None:
+        """Delete the state of a server that is stopped."""
+        for file in self._folder.glob("state.db*"):
+            file.unlink()
+
     def stop(self) -> None:
         """As in a crash."""
         if self._process:

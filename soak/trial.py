@@ -1,25 +1,30 @@
-"""One soak: a PostgreSQL server, runners, a stream of orders, reviewers, and one fault after another."""
+"""One soak on one engine: runners, a stream of orders, reviewers, and one fault after another."""
 
 import asyncio
 import json
 import os
 import random
 import signal
-import socket
 import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
+from sqlalchemy import func, select, text
+
 import sayso
+from sayso.ledger import tables
+from sayso.runtime import ledger_of
 from soak import callers, checker, runners, shop, traps
-from soak.cluster import Cluster
+from soak.cluster import Cluster, free_port
+from soak.network import Network
 from soak.reviewers import Reviewers, persistently
 from soak.runners import Prepare
+from soak.temporal import Temporal
 from soak.traps import ToolFault
 
 FAULTS = (
@@ -47,8 +52,18 @@ FAULTS = (
     "kill server",
     "kill caller before effect",
     "freeze caller after effect",
+    "delay connections",
+    "cut connections",
+    "stall connections",
+    "fail over",
 )
+TEMPORAL_FAULTS = ("restart temporal", "erase temporal")
 _SIDE_BY_SIDE_SECONDS = 2
+_UNFINISHED = (
+    select(func.count().label("runs"))
+    .where(text("status IN ('queued', 'running', 'paused') AND NOT external"))
+    .select_from(tables.runs)
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +75,10 @@ class Plan:
     callers: bool = True
     """Whether external callers pay orders too: two on the ledger, and two through a server."""
     runs_at_once: int = 16
+    payments_at_once: int = 4
+    """The most payments that one reply asks for."""
+    raced: float = 1
+    """The share of the pauses that three reviewers decide at the same moment."""
     faults: Sequence[str] = FAULTS * 2
     freeze_seconds: float = 13
     outage_seconds: float = 5
@@ -86,10 +105,13 @@ class Report:
 
 
 class Trial:
-    def __init__(self, plan: Plan, folder: Path, cluster: Cluster) -> None:
+    def __init__(self, plan: Plan, folder: Path, cluster: Cluster, temporal: Temporal | None = None) -> None:
+        """With `temporal`, which has to be durable, the runners use that engine."""
         self._plan = plan
         self._folder = folder
         self._cluster = cluster
+        self._temporal = temporal
+        self._tally = shop.Tally(folder)
         self._dice = random.Random(plan.seed)
         self._runners: list[BaseProcess] = []
         self._callers: dict[BaseProcess, dict[str, str]] = {}
@@ -98,22 +120,28 @@ class Trial:
         self._struck: Counter[str] = Counter()
         self._hits: list[tuple[str, str, float]] = []
         self._calm_at = 0.0
-        self._api = sayso.Runtime(shop.agents(), db=cluster.url(), origin="soak", advance="none")
+        self._db = cluster.url()
 
     async def run(self) -> Report:
         plan, began = self._plan, time.monotonic()
-        (self._folder / "sayso.toml").write_text('app = "soak.deployed:app"\n')
+        engine = f'engine = "{self._temporal.url}"\n' if self._temporal else ""
+        (self._folder / "sayso.toml").write_text(f'app = "soak.deployed:app"\n{engine}')
         self._publish(release=0)
         (self._folder / shop.EFFECTS).touch()
         (self._folder / callers.DUE).touch()
         async with AsyncExitStack() as stack:
+            self._replicas = stack.enter_context(ExitStack())
+            if any(fault.endswith(("connections", "fail over")) for fault in plan.faults):
+                self._network = stack.enter_context(Network(self._db))
+                self._db = self._network.url
+            self._api = sayso.Runtime(shop.agents(), db=self._db, origin="soak", advance="none")
             stack.callback(self._kill_all)
             self._runners = [self._start_runner() for _ in range(plan.runners)]
             await stack.enter_async_context(self._api)
             if plan.callers:
                 self._start_callers()
-            desks = [await stack.enter_async_context(sayso.Runtime(db=self._cluster.url())) for _ in range(3)]
-            reviewers = Reviewers(desks, self._folder, plan.seed, self._calm)
+            desks = [await stack.enter_async_context(sayso.Runtime(db=self._db)) for _ in range(3)]
+            reviewers = Reviewers(desks, self._tally, plan.seed, plan.raced, self._calm)
             finished = False
             with suppress(TimeoutError):
                 async with asyncio.timeout(plan.limit_seconds), asyncio.TaskGroup() as tasks:
@@ -136,28 +164,24 @@ class Trial:
         """Keep runs coming until the plan is met, then wait for the last of them."""
 
         async def unfinished() -> int:
-            # Runs cycle through these, so one can be missed. `wait` below has the last word.
-            runs = [
-                run for each in ("paused", "queued", "running") for run in await self._api.runs(status=each)
-            ]
-            return sum(run.agent != shop.EXTERNAL for run in runs)
+            count = partial(ledger_of(self._api).read, lambda tx: tx.rows(_UNFINISHED), brief=True)
+            return int((await persistently(count))[0]["runs"])
 
-        while not (striking.done() and self._paid() >= self._plan.approvals):
-            for _ in range(self._plan.runs_at_once - await persistently(unfinished)):
+        while not (striking.done() and self._tally.payments() >= self._plan.approvals):
+            for _ in range(self._plan.runs_at_once - await unfinished()):
                 await self._start_run()
-            await asyncio.sleep(0.5)
-        for run in self._runs:
-            while (await self._api.wait(run)).status == "paused":
-                await asyncio.sleep(0.2)
+            await asyncio.sleep(0.2)
+        while await unfinished():
+            await asyncio.sleep(0.2)
         (self._folder / callers.CLOSED).touch()
         while any(process.is_alive() for process in self._callers):
             await asyncio.sleep(0.2)
 
     async def _start_run(self) -> None:
-        number = len(self._runs)
+        number, most = len(self._runs), self._plan.payments_at_once
         dice = random.Random(f"{self._plan.seed} {number}")
         replies = [
-            [[f"{number}.{reply}.{each}", dice.randint(1, 1000)] for each in range(dice.randint(1, 4))]
+            [[f"{number}.{reply}.{each}", dice.randint(1, 1000)] for each in range(dice.randint(1, most))]
             for reply in range(3)
         ]
         agent = dice.choice(shop.AGENTS)
@@ -167,19 +191,22 @@ class Trial:
         self._runs.append(run.id)
         (self._folder / callers.DUE).write_bytes(b"." * len(self._runs))
 
-    def _paid(self) -> int:
-        return sum(shop.is_payment(effect["tool"]) for effect in shop.effects(self._folder))
-
     # The faults
 
     async def _strike(self, reviewers: Reviewers) -> None:
         """Spread over the whole soak, by the payments made so far."""
         for number, fault in enumerate(self._plan.faults, 1):
-            while self._paid() < self._plan.approvals * number / (len(self._plan.faults) + 1):
+            while self._tally.payments() < self._plan.approvals * number / (len(self._plan.faults) + 1):
                 await asyncio.sleep(0.5)
             await asyncio.sleep(self._dice.random())
             if fault == "restart postgresql":
                 await self._restart_postgresql(self._plan.outage_seconds)
+            elif fault == "fail over":
+                await self._fail_over()
+            elif fault.endswith("connections"):
+                await self._hit_network(fault.partition(" ")[0])
+            elif fault.endswith("temporal"):
+                await self._restart_temporal(erase=fault.startswith("erase"))
             elif fault == "deploy":
                 async with reviewers.holding(self._plan.runs_at_once // 4):
                     await self._deploy(release=self._struck[fault] + 1)
@@ -197,6 +224,40 @@ class Trial:
         await asyncio.to_thread(self._cluster.stop)
         await asyncio.sleep(outage_seconds)
         await asyncio.to_thread(self._cluster.start)
+
+    async def _fail_over(self) -> None:
+        """PostgreSQL stops for good under load, and a synchronous replica takes its place behind the proxy."""
+        primary = self._cluster
+        self._cluster = await asyncio.to_thread(self._replicas.enter_context, primary.replica())
+        await asyncio.to_thread(primary.wait_for_replica)
+        await asyncio.sleep(self._plan.outage_seconds)
+        await asyncio.to_thread(primary.stop)
+        await asyncio.to_thread(self._cluster.promote)
+        self._network.lead_to(self._cluster.url())
+
+    async def _hit_network(self, verb: str) -> None:
+        seconds = self._plan.outage_seconds
+        if verb == "delay":
+            self._network.delay(0.05)
+            await asyncio.sleep(seconds)
+            self._network.delay(0)
+        elif verb == "cut":
+            for _ in range(5):
+                self._network.cut()
+                await asyncio.sleep(self._dice.uniform(0, 2 * seconds / 5))
+        else:
+            self._network.stall()
+            await asyncio.sleep(self._plan.freeze_seconds)
+
+    async def _restart_temporal(self, *, erase: bool) -> None:
+        """It stays away for longer than an activity may go without a heartbeat."""
+        assert self._temporal
+        await asyncio.to_thread(self._temporal.stop)
+        if erase:
+            self._temporal.erase()
+        else:
+            await asyncio.sleep(self._plan.freeze_seconds)
+        await asyncio.to_thread(self._temporal.start)
 
     def _publish(self, release: int) -> None:
         """Runners that start from now on have this release."""
@@ -269,11 +330,10 @@ class Trial:
         self._calm_at = time.monotonic() + 3
 
     def _start_callers(self) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self._port = free.getsockname()[1]
+        self._port = free_port()
         self._restart_server()
         through_server = {"url": f"http://127.0.0.1:{self._port}", "token": runners.TOKEN}
-        for settings in [{"db": self._cluster.url()}, through_server] * 2:
+        for settings in [{"db": self._db}, through_server] * 2:
             self._start_caller(settings)
 
     def _start_caller(self, settings: dict[str, str]) -> None:
@@ -284,7 +344,7 @@ class Trial:
         if self._server:
             self._server.kill()
             self._server.join()
-        self._server = runners.serve(self._folder, self._cluster.url(), self._port)
+        self._server = runners.serve(self._folder, self._db, self._port)
 
     async def _replace(self, runner: BaseProcess) -> None:
         """Start a new runner once this one has exited."""
@@ -305,9 +365,8 @@ class Trial:
         return found
 
     def _start_runner(self) -> BaseProcess:
-        return runners.start(
-            self._folder, self._cluster.url(), "--concurrency", "8", prepare=self._plan.prepare
-        )
+        options = "--concurrency", "8", "--log-level", "warning"
+        return runners.start(self._folder, self._db, *options, prepare=self._plan.prepare)
 
     def _kill_all(self) -> None:
         for process in filter(None, [*self._runners, *self._callers, self._server]):

@@ -1,5 +1,6 @@
 """A short soak, and proof that its checker can fail. sayso is broken from here, in the runners only."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from unittest.mock import ANY
 
@@ -10,28 +11,32 @@ from sayso.gate.gate import RunGate
 from sayso.ledger import Tx, lease, tables
 from sayso.runtime import ledger_of
 from soak import checker, shop
+from soak.temporal import Temporal
 from soak.trial import Plan, Trial
 from tests.fleet.conftest import clerks, hurry, orders
 
 
-async def soak(folder, cluster, **plan):
+async def soak(folder, cluster, temporal=None, **plan):
     short = Plan(freeze_seconds=4, outage_seconds=1, limit_seconds=200, runs_at_once=4, prepare=hurry)
     plan.setdefault("callers", False)
-    report = await Trial(replace(short, **plan), folder, cluster).run()
+    report = await Trial(replace(short, **plan), folder, cluster, temporal).run()
     assert report.finished
     return report
 
 
 @pytest.mark.timeout(600)
-async def test_a_short_soak_keeps_every_promise(tmp_path, own_postgres):
+async def test_a_short_soak_keeps_every_promise(tmp_path, own_postgres, engine, monkeypatch):
     faults = [
         "kill after effect",
         "freeze before effect",
-        "restart postgresql",
+        "fail over",
         "kill anywhere",
         "freeze in model and abort",
     ]
-    report = await soak(tmp_path, own_postgres, approvals=60, faults=faults)
+    monkeypatch.delenv("SAYSO_ENGINE", raising=False)  # it restarts a server of its own
+    with Temporal(durable=True) if engine else nullcontext() as temporal:
+        faults += ["restart temporal", "cut connections"] if engine else []
+        report = await soak(tmp_path, own_postgres, temporal, approvals=60, faults=faults)
     assert report.findings == []
     assert len(report.evidence.approvals()) >= 60
     assert report.conflicts > 0
