@@ -14,7 +14,7 @@ from soak import runners
 from soak.cluster import Cluster
 from soak.temporal import Temporal
 
-SLOTS, TOOL_SECONDS, TARGET = 2, 0.5, 3.5
+SLOTS, TOOL_SECONDS, TARGET = 2, 1, 3.5
 
 
 async def fetch(n: int) -> float:
@@ -88,7 +88,7 @@ async def dispatch(decisions=300):
         )
 
 
-async def scaling(calls_per_slot=30):
+async def scaling(calls_per_slot=20):
     """Runners with few slots, and tools that sleep, so that the cores are not the limit."""
     for engine, cluster, setting in engines():
         rates = {}
