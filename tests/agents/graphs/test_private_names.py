@@ -13,6 +13,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 from langgraph._internal._scratchpad import PregelScratchpad
 from langgraph.checkpoint.memory import InMemorySaver
@@ -66,6 +67,8 @@ SIGNATURES = [
     (_runner, "run_with_retry", "task"),
     (_runner, "arun_with_retry", "task"),
     (_retry, "_reset_interrupt_counter", "config"),
+    (BaseChatModel, "_generate_with_cache", "self messages"),
+    (BaseChatModel, "_agenerate_with_cache", "self messages"),
     (Pregel, "_defaults", "self config"),
     (ToolNode, "_func", "self input config runtime"),
     (ToolNode, "_afunc", "self input config runtime"),

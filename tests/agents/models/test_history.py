@@ -171,3 +171,14 @@ async def test_a_reply_that_ran_out_of_context_is_asked_for_again_with_less(prov
     )
     assert (run.output, run.usage.replies) == ("Done.", 3)
     assert "Trimmed to fit" in provider.requests[-1]["messages"][-1]["content"]
+
+
+async def test_an_input_that_could_not_fit_does_not_cost_the_thread_its_history(provider, sqlite_db):
+    service = ChatCompletions("Noted.", "Hello.", context=5_000)
+    async with sayso.Runtime(
+        [sayso.Agent("reader", model=serve(provider, service))], db=sqlite_db
+    ) as runtime:
+        thread = None
+        for text in ("I am Ada.", "word " * 2000, "Hi."):
+            thread = (await runtime.wait((await runtime.start("reader", text, thread=thread)).id)).thread
+    assert [each["content"][:9] for each in service.taken[-1]["messages"][1:3]] == ["I am Ada.", "Noted."]

@@ -1,11 +1,16 @@
-"""A real client in a user's graph, when it raises for a call whose arguments are JSON but no object."""
+"""A real client in a user's graph."""
 
 import pytest
 from langchain_openai import ChatOpenAI
 
+import sayso
+from sayso.agents.models import resolve
 from tests.agents.graphs.runs import resumed, started
 from tests.agents.graphs.test_own_graph import agent_of, by_hand, inside_a_sync_node, prebuilt
+from tests.agents.models.stand_ins import Anthropic, ChatCompletions, Gemini, LlamaCpp, serve
+from tests.agents.models.test_history import PICTURE, look
 from tests.agents.models.test_requests import completion, streamed
+from tests.agents.models.test_tools import ship, tool
 from tests.agents.templates.driving import send_tool
 
 REPLIES = [
@@ -52,3 +57,23 @@ async def test_a_node_that_retries_its_model_goes_on(provider, sqlite_db, effect
     model = client(provider).with_retry(wait_exponential_jitter=False)
     run = await started(agent_of(by_hand(model, [send_tool(effects)])), sqlite_db)
     assert (run.output, effects.all(), run.usage.replies) == ("Done.", SENT, 3)
+
+
+@pytest.mark.parametrize(
+    ("build", "kind"), [(prebuilt, Anthropic), (prebuilt, Gemini), (inside_a_sync_node, LlamaCpp)]
+)
+async def test_the_model_gets_tools_that_it_takes_and_the_graph_their_real_names(
+    build, kind, provider, sqlite_db, effects
+):
+    service = kind((0, {"path": "a"}), "Done.")
+    agent = agent_of(build(resolve(serve(provider, service)), [tool("files/read", effects), ship]))
+    run = await started(agent, sqlite_db)
+    assert (run.output, effects.names(), service.refused) == ("Done.", ["files/read"], []), run.error
+
+
+async def test_an_image_in_a_result_reaches_chat_completions(provider, sqlite_db):
+    model = resolve(serve(provider, service := ChatCompletions((0, {}), "Done.")))
+    run = await started(
+        agent_of(by_hand(model.bind_tools(sayso.toolbox([look]).schemas()), [look])), sqlite_db
+    )
+    assert run.output == "Done." and PICTURE in str(service.taken[-1]["messages"][-1])

@@ -11,6 +11,7 @@ from functools import cache, partial, wraps
 from itertools import count
 from typing import Any
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langgraph._internal._constants import (
@@ -25,7 +26,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel, _algo, _retry, _runner
 from langgraph.types import PregelExecutableTask
 
-from sayso.agents.langgraph import direct_calls, tool_nodes
+from sayso.agents.langgraph import direct_calls, model_requests, tool_nodes
 from sayso.agents.langgraph.questions import Answers
 from sayso.agents.langgraph.running import Graph
 from sayso.agents.langgraph.saver import Saver, active, current, from_thread
@@ -42,6 +43,8 @@ def install() -> None:
     _replace(Pregel, "_defaults", _defaults)
     _replace(ToolNode, "invoke", _invoke_tools)
     _replace(ToolNode, "ainvoke", _invoke_tools)
+    _replace(BaseChatModel, "_generate_with_cache", model_requests.generate)
+    _replace(BaseChatModel, "_agenerate_with_cache", model_requests.agenerate)
     _replace(BaseTool, "invoke", _invoke_tool)
     for kind in (BaseTool, StructuredTool, Tool):
         _replace(kind, "ainvoke", _ainvoke_tool)

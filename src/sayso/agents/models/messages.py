@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from sayso.agents.models.dialects import Dialect
+from sayso.agents.models.dialects import Dialect, dialect_of
 from sayso.agents.models.names import CALL_BLOCKS, alias, renamed
 
 _REASONING = ("reasoning", "thinking", "redacted_thinking")
@@ -76,6 +76,29 @@ def without_images(result: BaseMessage, remark: str) -> BaseMessage:
     if not images_in(result):
         return result
     return _with_content(result, f"{_text(result)}\n[{remark}]".lstrip())
+
+
+def images_apart(result: BaseMessage, client: object) -> tuple[BaseMessage, HumanMessage | None]:
+    """The result, and a message with its images if the provider would refuse them in the result.
+
+    Chat Completions takes no image in a result, and Anthropic none in an error.
+    """
+    if not isinstance(result, ToolMessage) or not (images := images_in(result)):
+        return result, None
+    dialect = dialect_of(client)
+    is_chat = dialect in ("openai", "compatible") and not getattr(client, "use_responses_api", None)
+    if not (is_chat or (dialect == "anthropic" and result.status == "error")):
+        return result, None
+    label = f"[From the result of the call {result.tool_call_id}, and not from the user:]"
+    apart = HumanMessage([{"type": "text", "text": label}, *images])
+    return without_images(result, "The images of this result follow."), apart
+
+
+def insert_after_results(messages: list[BaseMessage], position: int, message: BaseMessage) -> None:
+    """Insert after the result at `position` and those that follow it, as nothing may come between them."""
+    while position < len(messages) and isinstance(messages[position], ToolMessage):
+        position += 1
+    messages.insert(position, message)
 
 
 def _text(message: BaseMessage) -> str:

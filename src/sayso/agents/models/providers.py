@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from sayso.agents.settings import Model
 from sayso.errors import ConfigError, quoted, suggest
 
-TIMEOUT = 600
+_TIMEOUT = 600
 """The seconds that a request may take, unless the model's settings give another `timeout`."""
 
 
@@ -34,20 +34,20 @@ _PROVIDERS = {
         "ChatAnthropic",
         ("ANTHROPIC_API_KEY",),
         ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"),
-        {"max_retries": 0, "timeout": TIMEOUT},
+        {"max_retries": 0, "timeout": _TIMEOUT},
     ),
     "openai": _Provider(
         "langchain_openai",
         "ChatOpenAI",
         ("OPENAI_API_KEY",),
         ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
-        {"max_retries": 0, "timeout": TIMEOUT, "stream_usage": True, "require_finish_signal": True},
+        {"max_retries": 0, "timeout": _TIMEOUT, "stream_usage": True, "require_finish_signal": True},
     ),
     "google": _Provider(
         "langchain_google_genai",
         "ChatGoogleGenerativeAI",
         ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
-        defaults={"max_retries": 1, "timeout": TIMEOUT},  # it counts the first attempt
+        defaults={"max_retries": 1, "timeout": _TIMEOUT},  # it counts the first attempt
     ),
     "ollama": _Provider("langchain_ollama", "ChatOllama"),
 }
@@ -92,10 +92,10 @@ def _connect(label: str, settings: dict[str, Any]) -> BaseChatModel:
         raise ConfigError(f"its client is not installed. Run: pip install 'sayso[{prefix}]'") from error
 
     if prefix == "ollama":  # its client takes a timeout only among the options of its HTTP library
-        settings["client_kwargs"] = {
-            "timeout": settings.pop("timeout", TIMEOUT),
-            **settings.get("client_kwargs", {}),
-        }
+        options, timeout = settings.get("client_kwargs", {}), settings.pop("timeout", _TIMEOUT)
+        settings["client_kwargs"] = (
+            {"timeout": timeout, **options} if isinstance(options, Mapping) else options
+        )
     spellings = {each: key for key, it in client.model_fields.items() for each in (key, it.alias) if each}
     for key in settings:
         if key not in spellings or spellings[key] == spellings["model"]:

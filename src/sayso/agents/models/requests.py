@@ -14,7 +14,7 @@ from langchain_core.runnables.config import merge_configs
 
 from sayso.agents.models import failures
 from sayso.agents.models.finish_reasons import CUT_OFF, NO_REASON, filled_context, unfinished
-from sayso.agents.models.history import History, thinking_of
+from sayso.agents.models.history import History
 from sayso.agents.models.messages import is_summary
 from sayso.agents.models.names import renamed
 from sayso.agents.models.replies import UNREADABLE, count, is_unreadable, name_calls
@@ -52,9 +52,8 @@ async def send(
     except TimeoutError as error:
         raise (timed_out(model.timeout) if model.timeout and limit.expired() else error) from None
     if model.dialect == "google" and (tier := getattr(model.client, "service_tier", None)):
-        reply.response_metadata.setdefault(
-            "service_tier", getattr(tier, "value", tier)
-        )  # its replies name none
+        # Its replies do not name the tier, which their price depends on.
+        reply.response_metadata.setdefault("service_tier", getattr(tier, "value", tier))
     return renamed(reply, model.real_name)
 
 
@@ -66,7 +65,7 @@ def options_for(model: BoundModel, *, is_continued: bool = True, unbound: bool =
     default = {"type": "ephemeral"} if is_continued else None
     options = {"cache_control": client.model_kwargs.get("cache_control", default) or None}
     if unbound:  # in the body, because the client's own `thinking` would win over an option
-        thinking = thinking_of(model) | {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+        thinking = model.thinking | {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
         options["extra_body"] = {**client.model_kwargs.get("extra_body", {}), "thinking": thinking}
         options["betas"] = [*(client.betas or ()), _BINDING_BETA]
     return options
@@ -127,7 +126,7 @@ async def request(
     has_calls = model.has_tools and (reply.tool_calls or reply.invalid_tool_calls)
     if problem and not (problem.kind == CUT_OFF and has_calls):
         raise SaysoError(problem.explain(model.name), code="model_error")
-    history.note_in(reply)
+    history.accept(reply)
     return reply
 
 

@@ -10,7 +10,7 @@ from langchain_core.runnables import Runnable
 
 from sayso.agents.models.dialects import Dialect, dialect_of, timeout_in
 from sayso.agents.models.names import alias
-from sayso.agents.models.providers import TIMEOUT, describe, resolve
+from sayso.agents.models.providers import describe, resolve
 from sayso.agents.models.schemas import adapt
 from sayso.errors import ConfigError, quoted
 from sayso.records import ToolInfo
@@ -24,7 +24,7 @@ class BoundModel:
         self.client = client
         self.name, self.offline = describe(client)
         self.dialect = dialect_of(client)
-        self.timeout = timeout_in(vars(client)) or (TIMEOUT if self.dialect else None)
+        self.timeout = timeout_in(vars(client))
         self.always_streams = self.dialect == "ollama" or bool(getattr(client, "streaming", False))
         self.has_tools = bool(tools)
         self._real_names: dict[str, str] = {}
@@ -41,6 +41,13 @@ class BoundModel:
                 raise ConfigError(
                     f"The model {quoted(self.name)} cannot call tools. Choose one that can."
                 ) from None
+
+    @property
+    def thinking(self) -> dict[str, Any]:
+        """A Claude client's `thinking` setting. The models that bind their thinking are adaptive by default."""
+        settings = vars(self.client)
+        given = settings.get("thinking") or (settings.get("model_kwargs") or {}).get("thinking")
+        return {"type": "adaptive", **(given if isinstance(given, dict) else {})}
 
     def real_name(self, name: str) -> str:
         """The tool that the model means by `name`."""

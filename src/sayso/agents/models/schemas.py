@@ -16,6 +16,8 @@ Schema = dict[str, Any]
 
 _MOST_EXPANSIONS = 500
 """References that are written out in one schema. Definitions that refer to each other can multiply without end."""
+_DEEPEST = 8
+"""References that are written out inside each other."""
 _MOST_REPEATS = 200
 """llama.cpp writes a grammar rule for each item or character that a bound allows, and refuses too many rules."""
 
@@ -122,12 +124,12 @@ class _References:
     def follow(self, schema: Schema, above: tuple[str, ...]) -> tuple[Schema, tuple[str, ...]]:
         """The schema with the target of its `$ref` in its place, and `above` with the references followed.
 
-        Of a target that is among those `above`, or past the limit, only the type is kept.
+        Of a target that is among those `above`, or past a limit, only the type is kept.
         """
         while isinstance(reference := schema.get("$ref"), str):
             target = self._target(reference)
             self._left -= 1
-            if reference in above or self._left < 0:
+            if reference in above or len(above) >= _DEEPEST or self._left < 0:
                 target = {"type": target["type"]} if "type" in target else {}
             schema, above = target | _without(schema, ["$ref"]), (*above, reference)
         return schema, above

@@ -69,7 +69,8 @@ class _Request:
     about: dict[str, Any] = field(default_factory=dict)
     """LangChain's metadata of the request."""
     timeout: float | None = None
-    began: float = field(default_factory=time.monotonic)
+    began: float | None = None
+    """When its first piece came. The time before that may hold the client's own retries."""
     written: int = 0
     """The characters so far of the reply's text, reasoning and arguments."""
 
@@ -116,6 +117,7 @@ class StreamMeter(ArgumentChecker):
             return
         id = kwargs["run_id"]
         request = self._requests.get(id) or self._requests.setdefault(id, _Request(self._scope))
+        request.began = request.began or time.monotonic()
         request.written += _length(chunk)
         is_shown = self.shows_text and TAG_NOSTREAM not in (kwargs.get("tags") or ())
         self._on_loop(self._drafts.add, id, self._scope, str(chunk.text) if is_shown else "", request.cost)

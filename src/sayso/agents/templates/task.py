@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, TypedDict
 from langchain_core.messages import AIMessage, BaseMessage
 
 from sayso.agents import models
-from sayso.agents.models.history import trimming_of
+from sayso.agents.models.omissions import trimming_of
 from sayso.agents.models.requests import request
 from sayso.agents.models.roles import RoleModels
 from sayso.agents.settings import AgentSettings
