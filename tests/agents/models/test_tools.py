@@ -92,6 +92,7 @@ ROOTS = [
             "pair": {"type": "array", "items": [TEXT, NUMBER]},
             "grid": {"type": "array", "items": {"type": "array"}},
             "$filter": TEXT,
+            "$ref": TEXT,
             "kind": {"const": 3},
             "any": True,
         },

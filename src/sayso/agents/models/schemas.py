@@ -256,7 +256,9 @@ def _for_google(schema: Schema) -> Schema:
             schema = _described(schema, f"Each item has to fit {json.dumps(items, ensure_ascii=False)}.")
         schema["items"] = items
     if schema.get("type") == "object":
-        properties = schema.get("properties", {})
+        properties = _without(schema.get("properties", {}), ["$ref"])  # the client would try to follow it
+        if "$ref" in schema.get("properties", {}):
+            schema = _described(schema, f"It also takes $ref: {json.dumps(schema['properties']['$ref'])}.")
         required = [key for key in schema.get("required", ()) if key in properties]
         # The client takes an inner property for required if it has no default, and an empty object for a string.
         optional = {
