@@ -15,7 +15,7 @@ from urllib.request import urlopen
 def serving(model: Path, log: Path) -> Iterator[str]:
     """Serve the GGUF file `model`, and give the base URL once it answers."""
     if not shutil.which("llama-server"):
-        sys.exit("llama-server is not on the PATH. Install llama.cpp: docs/local-models.md says how.")
+        sys.exit("llama-server is not on the PATH. Install llama.cpp: docs/guides/local-models.md says how.")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = ["llama-server", "--model", model, "--port", str(port), "--jinja", "-c", "8192", "-np", "1"]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sayso.cli.app import COMMANDS
 
-PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "cli.md"
 HEADING = "## Reference\n"
 SHARED = re.compile(r"^  (--config|--db|--json|-h, --help) .*\n(    .*\n)*", re.MULTILINE)
 

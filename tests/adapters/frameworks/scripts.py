@@ -107,7 +107,7 @@ class Scripted:
 
 def manual(*marks):
     """The examples of the manual's page that have these marks after `python`."""
-    page = (Path(__file__).parents[3] / "docs" / "adapters.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "guides" / "adapters.md").read_text()
     blocks = re.findall(r"^```python ?(\w*)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     return [code for mark, code in blocks if mark in marks]
 

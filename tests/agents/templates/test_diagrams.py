@@ -6,7 +6,7 @@ from pathlib import Path
 from sayso.agents.settings import TEMPLATES
 from sayso.agents.templates.graphs import wired
 
-PAGE = Path(__file__).parents[3] / "docs" / "templates.md"
+PAGE = Path(__file__).parents[3] / "docs" / "guides" / "templates.md"
 ENDS = {"__start__": "task([task])", "__end__": "done([answer])"}
 
 
