@@ -6,7 +6,7 @@ RUNTIME_TESTS := tests/runtime tests/gate tests/agents tests/fleet
 # uv compiles nothing, so with this set every process would compile LangChain anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-temporal lint bench soak live coding-agents constraints
+.PHONY: demo docs test test-temporal lint bench soak live coding-agents constraints
 
 ## The console, with the bundled agents.
 demo: .venv/.base
@@ -22,7 +22,11 @@ test-temporal: .venv/.dev
 	scripts/install-test-programs
 	$(BIN)/pytest --numprocesses auto --dist worksteal --on-temporal $(or $(ARGS),$(RUNTIME_TESTS))
 
-lint: .venv/.dev node_modules/.package-lock.json
+## The manual as a site, in site/. A broken link fails it.
+docs: .venv/.dev
+	$(BIN)/zensical build --clean --strict
+
+lint: docs node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -91,5 +91,7 @@ if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     if not shutil.which("llama-quantize"):
-        sys.exit("llama-quantize is not on the PATH. Install llama.cpp: docs/guides/local-models.md says how.")
+        sys.exit(
+            "llama-quantize is not on the PATH. Install llama.cpp: docs/guides/local-models.md says how."
+        )
     convert(Path(sys.argv[1]))

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
 
 
 def examples_of(page):
@@ -38,6 +38,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
+    """As on GitHub. `make docs` checks them as they are on the site."""
     prose = re.sub(r"^```.*?^```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
@@ -53,6 +54,7 @@ def test_readme_example_runs_as_a_script(tmp_path):
     assert (done.stdout, done.stderr) == ("Refunded 50.\n", "")
 
 
-def test_readme_lists_every_page():
-    readme = PAGES[0].read_text()
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+@pytest.mark.parametrize("contents", ["docs/index.md", "zensical.toml"])
+def test_the_contents_list_every_page(contents):
+    pages = [str(page.relative_to(ROOT / "docs")) for page in ROOT.glob("docs/*/*.md")]
+    assert [page for page in pages if page not in (ROOT / contents).read_text()] == []
