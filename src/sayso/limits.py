@@ -50,6 +50,14 @@ ALLOWED_COMMANDS = 500
 PATH_SIZE = 4_096
 PATH_LOOKUPS = 10_000
 """Paths that are resolved, and names that globs are tried on, for one call."""
+SENSITIVE_PATTERNS = 100
+"""Patterns that one policy calls sensitive."""
+SECRETS = 5_000
+"""Sensitive values that are kept for one thread. Past this or the next limit, all of its content is masked."""
+SECRETS_SIZE = 4_000_000
+"""Characters in those values together."""
+MASKS_IN_TEXT = 1_000
+"""Matches of one pattern or value in one text. From the next match on, the rest of the text is masked."""
 PAUSES_AT_ONCE = 200
 """Pauses that are decided together."""
 SEARCH_SIZE = 200

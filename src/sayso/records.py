@@ -307,6 +307,14 @@ class Evidence(Record):
     """The record was too long, and has been shortened."""
 
 
+class Reveal(Record):
+    """Someone looked at the values behind a pause's masks."""
+
+    by: str
+    via: str | None = None
+    at: datetime
+
+
 class Pause(Record):
     """One question to a person about one call. What it asks never changes."""
 
@@ -349,6 +357,10 @@ class Pause(Record):
     escalated: list[Escalation] = []
     """Those that have fired, on this pause or on the ones that it supersedes."""
     closed_at: datetime | None
+    masked: bool = Field(default=False, exclude_if=lambda value: not value)
+    """A mask stands in for a sensitive value somewhere in this record."""
+    reveals: list[Reveal] = Field(default=[], exclude_if=lambda value: not value)
+    """Who has revealed those values. Like `masked`, it is filled as the pause leaves sayso."""
 
     @property
     def schema(self) -> dict[str, Any]:  # type: ignore[override]

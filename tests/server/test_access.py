@@ -41,6 +41,7 @@ POST   /api/agents/{name}/ag-ui        401    403        403        200        2
 POST   /api/runs/{id}/resume           401    403        403        200        404 403       403       403   200     403
 POST   /api/runs/{id}/switches         401    403        403        200        404 403       403       403   200     403
 POST   /api/runs/{id}/abort            401    403        403        200        404 403       403       403   200     403
+POST   /api/pauses/{id}/reveal         401    403        403        403        403 403       200       200   403     403
 POST   /api/pauses/{id}/preview        401    403        403        403        403 403       200       200   403     403
 POST   /api/pauses/{id}/decision       401    403        403        403        403 403       200       200   403     403
 POST   /api/calls                      401    404        403        403        403 403       403       403   404     403

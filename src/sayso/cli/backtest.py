@@ -17,7 +17,10 @@ from sayso.backtest import backtest as replay
 from sayso.backtest.report import Example
 from sayso.cli.command_line import CommandLine
 from sayso.errors import Invalid, NotFound, quoted
+from sayso.masking.records import hide_record
+from sayso.masking.secrets import Secrets
 from sayso.policy import Policy
+from sayso.runtime import Runtime
 from sayso.terminal.text import literal, one_line
 
 _SHOWN = 10
@@ -40,6 +43,7 @@ async def backtest(
     Counts what it would have paused and denied. No model is asked, and no tool or facts function runs.
     """
     policy = cli.config.policy(agent)
+    workers: dict[tuple[str, ...], Policy] = {}
     console = Console(stderr=True)
     columns = TextColumn("{task.fields[runs]:,} runs"), BarColumn(), TaskProgressColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
@@ -47,7 +51,7 @@ async def backtest(
         if file is None:
             team = cli.config.agent(agent) if agent in cli.config.names else None
             workers = dict(_workers(team)) if isinstance(team, Agent) else {}
-            async with cli.bare_runtime() as runtime:
+            async with Runtime(db=cli.db, advance="none") as runtime:  # the policy needs the real values
                 recordings = read_history(runtime, agent)
                 report = await replay(
                     recordings, policy, workers, lambda runs: progress.update(task, runs=runs)
@@ -64,7 +68,16 @@ async def backtest(
     if not report.runs:
         where = f"The ledger has no runs of {quoted(agent)}" if file is None else f"{name} holds no runs"
         raise NotFound(f"{where}, so there is nothing to try. Name a file of recorded runs.")
+    for setting in filter(None, (each.sensitive for each in (policy, *workers.values()))):
+        _mask_examples(report, Secrets(setting.arguments, setting.patterns))
     cli.emit(report.to_json(), "\n".join(_lines(report)))
+
+
+def _mask_examples(report: BacktestReport, secrets: Secrets) -> None:
+    for example in (*report.examples, *report.let_through_examples):
+        known = secrets.knowing(example.args)
+        example.args = known.hide(example.args)
+        example.reasons = tuple(hide_record(reason, known) for reason in example.reasons)
 
 
 def _open(file: str) -> BinaryIO:

@@ -91,9 +91,15 @@ class CommandLine:
 
     def bare_runtime(self) -> "Runtime":
         """An unopened Runtime with no agents, which can read the ledger and record decisions."""
-        from sayso.runtime import Runtime
+        from sayso.runtime import Runtime, for_display
 
-        return Runtime(db=self.db, advance="none")
+        return for_display(Runtime(db=self.db, advance="none"))
+
+    def runtime_of(self, agent: str) -> "Runtime":
+        """An unopened Runtime with one agent. Like a bare one, it masks the records that it returns."""
+        from sayso.runtime import for_display
+
+        return for_display(self.config.runtime(agent, advance="own"))
 
     def emit(self, value: "Record | Page[Any] | Mapping[str, Any]", text: str | None = None) -> None:
         """Print the command's result: `value` with --json, and otherwise `text`. JSON is printed only once."""

@@ -37,7 +37,7 @@ async def with_agent_of(
         agent = (await runtime.run(id if kind == "run" else (await runtime.pause(id)).run)).agent
         try:
             if agent in cli.config.names:
-                runtime = await stack.enter_async_context(cli.config.runtime(agent, advance="own"))
+                runtime = await stack.enter_async_context(cli.runtime_of(agent))
         except SaysoError as error:
             cli.note(f"The agent cannot be loaded here. {error.message}")
         yield runtime, id

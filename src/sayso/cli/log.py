@@ -66,6 +66,7 @@ def _call_lines(number: int, call: Call, pauses: list[Pause]) -> Iterator[str]:
         yield from (f"   why: {one_line(reason.message)}" for reason in pause.reasons if reason.message)
         if pause.facts:
             yield f"   facts: {literal(pause.facts)}"
+        yield from (f"   {wording.reveal(each)}" for each in pause.reveals)
         for vote in pause.decisions:
             if not vote.carried:
                 yield f"   {moment(vote.at)}  {wording.vote(vote, pause)}"

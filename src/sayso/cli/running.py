@@ -66,7 +66,7 @@ async def run(
     settings, person = _settings(interrupt, interrupt_on, review_plan, model, context), reviewer(by, groups)
     text = _stdin().read(limits.INPUT_SIZE + 1) if text == "-" else text
     given = from_json(text, "input") if as_json else text
-    async with cli.config.runtime(agent, advance="own") as runtime:
+    async with cli.runtime_of(agent) as runtime:
         thread = None if thread is None else await runtime.find("thread", thread)
         follower = Follower(cli, runtime, person)
         started = await runtime.start(agent, given, thread=thread, if_paused=if_paused, by=person, **settings)
@@ -90,7 +90,7 @@ async def chat(
     if cli.json:
         raise typer.BadParameter("a chat prompts, so it has no --json. Use `sayso run --thread ID --json`.")
     settings, person = _settings(interrupt, interrupt_on, review_plan, model, context), reviewer(by, groups)
-    async with cli.config.runtime(agent, advance="own") as runtime:
+    async with cli.runtime_of(agent) as runtime:
         follower = Follower(cli, runtime, person, transcript=True)
         keyboard = follower.keyboard = follower.keyboard or Lines(
             follower.out, _read_line, echo=not _stdin().isatty()

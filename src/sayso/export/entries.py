@@ -1,6 +1,6 @@
 """Reads the entries of an export: one JSON object for each call, or for each run.
 
-Every exported value comes out of `Entries`, in all formats. So this is the place to withhold or mask one.
+Every exported value comes out of `Entries`, in all formats. So secrets are masked here, whoever asks.
 """
 
 from collections import defaultdict
@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from sqlalchemy import func, select
 
-from sayso.ledger import Ledger, Tx, calls, pauses, tables
+from sayso.ledger import Ledger, Tx, calls, pauses, secrets, tables
 from sayso.ledger.transaction import as_dict
 from sayso.records import Call, Page, Pause, Record, Run
 
@@ -49,7 +49,7 @@ class Entries:
     async def __aiter__(self) -> AsyncIterator[list[Entry]]:
         read = self._runs if self.of == "runs" else self._calls
         async for found in _pages(lambda cursor: self.find_runs(limit=self.batch, cursor=cursor)):
-            runs = {run.id: self.for_reader(run) for run in found}
+            runs = {run.id: self.for_reader(run) for run in await secrets.masked(self.ledger, found)}
             async for entries in _pages(partial(self._read, read, runs)):
                 self.count += len(entries)
                 yield entries
@@ -74,14 +74,13 @@ class Entries:
         query = select(_calls.seq, *calls.PUBLIC).where(_calls.run.in_(runs))
         rows = tx.page(query, tables.calls, list, self.batch, cursor, newest_first=False)
         asked: dict[str, list[Pause]] = {row["id"]: [] for row in rows}
-        for pause in pauses.page(
-            tx, [_pauses.run.in_({row["run"] for row in rows}), _pauses.call.in_(asked)]
-        ):
+        of_calls = [_pauses.run.in_({row["run"] for row in rows}), _pauses.call.in_(asked)]
+        for pause in secrets.masked_in(tx, pauses.page(tx, of_calls)):
             asked[pause.call.id].append(self.for_reader(pause))
         erasures = _erasures(tx, runs.values())
         entries: Page[Entry] = Page(next=rows.next)
-        for row in rows:
-            call, run = self.for_reader(Call.model_validate(row)), runs[row["run"]]
+        for found in secrets.masked_in(tx, [Call.model_validate(row) for row in rows]):
+            call, run = self.for_reader(found), runs[found.run]
             of_run = run.model_dump(include={"thread", "agent", "started_by"})
             entries.append(call_entry(call, asked[call.id]) | of_run | erasures[run.thread])
         return entries

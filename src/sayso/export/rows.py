@@ -34,6 +34,11 @@ def row(entry: Entry, of: Subject) -> list[Any]:
 def _of_call(entry: Entry) -> Entry:
     votes = [vote for pause in entry["pauses"] for vote in pause["decisions"]]
     reasons = [reason["message"] for pause in entry["pauses"] for reason in pause["reasons"]]
+    reveals = [
+        f"[{each['by']} revealed the masked values at {each['at']}]"
+        for pause in entry["pauses"]
+        for each in pause.get("reveals", ())
+    ]
     erased = dict.fromkeys(["proposed_args", "args", "reasons"] if entry["forgotten"] else [])
     return {
         "path": " > ".join(entry["path"]),
@@ -44,7 +49,7 @@ def _of_call(entry: Entry) -> Entry:
         "decided_by": "; ".join(vote["by"] for vote in votes),
         "decided_via": "; ".join(vote["via"] or "" for vote in votes).rstrip("; "),
         "decided_at": "; ".join(vote["at"] for vote in votes),
-        "notes": "; ".join(vote["note"] for vote in votes if vote["note"]),
+        "notes": "; ".join([*(vote["note"] for vote in votes if vote["note"]), *reveals]),
         "edits": "; ".join(_edit(Vote.model_validate(vote)) for vote in votes if vote["before"]),
     } | erased
 

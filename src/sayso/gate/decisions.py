@@ -7,16 +7,31 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from sayso import limits
-from sayso.errors import Conflict, Forbidden, Invalid, quoted, suggest
+from sayso.errors import Conflict, Forbidden, Invalid, SaysoError, quoted, suggest
 from sayso.gate import endings, reviews, screening
 from sayso.gate.proposals import AgentScope
-from sayso.ledger import Ledger, Tx, calls, pauses, runs, tables, threads
+from sayso.ledger import Ledger, Tx, calls, pauses, runs, secrets, tables, threads
 from sayso.ledger.calls import CallRow
 from sayso.ledger.pauses import Ask
 from sayso.ledger.runs import RunRow
+from sayso.masking.edits import Unmasking
+from sayso.masking.records import hide_error
+from sayso.masking.secrets import Secrets
 from sayso.policy import ThreadState, assess
 from sayso.policy.allowances import check_patterns
-from sayso.records import Action, AllowedCommand, Call, Decision, Edit, Pause, Reviewer, ToolInfo, TopUp, Vote
+from sayso.records import (
+    Action,
+    AllowedCommand,
+    Approve,
+    Call,
+    Decision,
+    Edit,
+    Pause,
+    Reviewer,
+    ToolInfo,
+    TopUp,
+    Vote,
+)
 from sayso.tools.arguments import unseen_in
 from sayso.tools.decimals import keep_digits
 from sayso.tools.results import to_json
@@ -34,6 +49,8 @@ class _Checked(NamedTuple):
     vote: Vote
     again: tuple[Ask, Vote | None] | None = None
     """For an edit that cannot run yet: what a new pause has to ask, and the vote that it starts with."""
+    masks: Unmasking | None = None
+    """For an edit, the masks that its pause showed."""
 
 
 async def decide(
@@ -64,7 +81,24 @@ async def preview(
         raise _expired(pause)
     if pause.status != "open":
         raise await ledger.read(lambda tx: _too_late(tx, pause, runs.get(tx, pause.run)))
-    return Action(name=checked.vote.name or pause.shown.name, args=checked.vote.args or {})
+    args = checked.masks.mask_again(checked.vote.args) if checked.masks else checked.vote.args
+    return Action(name=checked.vote.name or pause.shown.name, args=args or {})
+
+
+async def reveal(ledger: Ledger, pause_id: str, by: Reviewer) -> None:
+    """Put on record that this person sees the values behind a pause's masks. Raises unless they may decide it."""
+    name = _vote(Approve(), by).by
+
+    def work(tx: Tx) -> None:
+        pause = pauses.lock(tx, pause_id)
+        if why := reviews.bar(Ask.of(pause), pause.started_by, by):
+            raise Forbidden(why)
+        if pause.status != "open":
+            raise Conflict(f"This pause is {pause.status}, and only an open one can be revealed.")
+        if secrets.of_thread(tx, pause.thread):
+            secrets.record_reveal(tx, pause, name, by.via)
+
+    await ledger.write(work, brief=True)
 
 
 def _vote(decision: Decision, by: Reviewer) -> Vote:
@@ -95,13 +129,31 @@ async def _check_edit(
 ) -> tuple[Pause, _Checked]:
     """Convert an edit and put it to the policy. That may take a while, so it happens outside any transaction."""
 
-    def look(tx: Tx) -> tuple[Pause, AgentScope | None, ThreadState | None]:
+    def look(tx: Tx) -> tuple[Pause, AgentScope | None, ThreadState | None, Secrets | None]:
         pause = pauses.get(tx, pause_id)
         run = runs.get(tx, pause.run)
         scope = find_scope(run, pause.call.path)
-        return pause, scope, screening.read_state(tx, run, scope) if scope else None
+        state = screening.read_state(tx, run, scope) if scope else None
+        return pause, scope, state, secrets.of_thread(tx, pause.thread)
 
-    pause, scope, state = await ledger.read(look)
+    pause, scope, state, known = await ledger.read(look)
+    masks = Unmasking(pause.shown.args, known)
+    if pause.status == "open":
+        _require_allowed(pause, vote)
+    with suppress(*() if pause.status == "open" else (Invalid,)):
+        vote = vote.model_copy(update={"args": vote.args and masks.restore(vote.args)})
+    if vote.args is None and known:  # only the worker changes, so its preview shows the masks of the pause
+        masks.restore(known.hide(pause.shown.args))
+    try:
+        checked = await _judge_edit(pause, vote, scope, state, deps, exact)
+    except SaysoError as error:
+        raise (hide_error(error, known) if known else error) from None
+    return pause, checked._replace(masks=masks)
+
+
+async def _judge_edit(
+    pause: Pause, vote: Vote, scope: AgentScope | None, state: ThreadState | None, deps: Any, exact: bool
+) -> _Checked:
     name = pause.shown.name if vote.name is None else vote.name
     tool = scope.tools.get(name) if scope and pause.call.kind in ("tool", "worker") else None
     if pause.call.external and name == pause.shown.name:
@@ -109,8 +161,7 @@ async def _check_edit(
     if pause.status != "open":  # all that is left is to tell a repeat from a conflict
         with suppress(Invalid):
             vote, _, _ = _convert(pause, vote, name, tool)
-        return pause, _Checked(vote)
-    _require_allowed(pause, vote)
+        return _Checked(vote)
     vote, offered, unseen = _convert(pause, vote, name, tool)
     if exact and unseen:
         raise Conflict(
@@ -131,9 +182,9 @@ async def _check_edit(
             ask = screening.ask_about(
                 unseen, pause, screening.new_ask(scope, tool, verdict), keep_reviews=True
             )
-            return pause, _Checked(vote, (ask, None))
+            return _Checked(vote, (ask, None))
     ask = replace(Ask.of(pause), tool=tool.info if tool else offered)
-    return pause, _Checked(vote, reviews.reopened(ask, verdict, pause, [vote], edited=True))
+    return _Checked(vote, reviews.reopened(ask, verdict, pause, [vote], edited=True))
 
 
 def _convert(pause: Pause, vote: Vote, name: str, tool: Tool | None) -> tuple[Vote, ToolInfo, list[str]]:
@@ -209,6 +260,8 @@ def _record(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> Pause:
                 )
     if not is_repeat:
         pauses.add_vote(tx, pause.id, vote)
+    if checked.masks and checked.masks.secrets:
+        secrets.learn(tx, pause.thread, (), vote.args, pause.id)
     approved = _apply(tx, pause, run, checked)
     if approved and not is_repeat:  # the most frequent decision by far, so the pause is not read again
         return approved.model_copy(update={"decisions": [*pause.decisions, vote]})

@@ -81,6 +81,8 @@ class Drafts:
         self._say(draft.scope, "", first=True)
 
     def _say(self, scope: AgentScope, text: str, *, first: bool) -> None:
+        if self._lease.thread.secrets or scope.sensitive:  # a secret cannot be recognised piece by piece
+            return
         run, path = self._lease.run, list(scope.path)
         self._lease.ledger.relay.say(
             TextEvent(run=run.id, thread=run.thread, path=path, parent=scope.parent, text=text, first=first)

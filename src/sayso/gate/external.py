@@ -206,7 +206,7 @@ class ExternalGate:
         threads.take_run(tx, run, new=draft.starts_thread, context=request.context, name=request.thread)
         runs.add(tx, run)
         run = runs.move(tx, run, "running") if claim else run
-        lifecycle.propose(tx, screened)
+        lifecycle.propose(tx, screened, draft.scope)
         call = self._claim(tx, run, call, draft.scope, claim) if claim else call
         return self._answer(tx, runs.follow_call(tx, call, run), call, claim, new=True)
 

@@ -144,7 +144,7 @@ class RunGate:
         ]
         for screened in new:  # the next write stores them, be it a claim or the end of the advance
             self.lease.defer_and_flush_soon(
-                partial(lifecycle.propose, screened=screened, thread=self.lease.thread)
+                partial(lifecycle.propose, screened=screened, scope=scope, thread=self.lease.thread)
             )
         rows = known | {each.call.key: each.call for each in new}
         return [(rows[each.key], each.key not in known) for each in proposals]

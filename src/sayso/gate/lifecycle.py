@@ -9,22 +9,28 @@ from dataclasses import replace
 from datetime import timedelta
 
 from sayso import limits
+from sayso.gate.proposals import AgentScope
 from sayso.gate.screening import Screened, unknown_outcome
-from sayso.ledger import Tx, calls, pauses, runs, threads
+from sayso.ledger import Tx, calls, pauses, runs, secrets, threads
 from sayso.ledger.calls import CallRow, OnLapse
 from sayso.ledger.pauses import Ask
-from sayso.records import CallStatus, Thread, ToolInfo
+from sayso.ledger.threads import ThreadRow
+from sayso.records import CallStatus, ToolInfo
 from sayso.tools.tool import Result, Tool, Unknown
 
 UNCOLLECTED = "Its caller did not come back for it in time."
 
 
-def propose(tx: Tx, screened: Screened, thread: Thread | None = None) -> None:
+def propose(tx: Tx, screened: Screened, scope: AgentScope, thread: ThreadRow | None = None) -> None:
     """Store a new call with its verdict, and open its pause if it has to wait for a person.
 
     A caller that has read the call's `thread` passes it, which saves a read.
     """
-    calls.add(tx, screened.call)
+    call = screened.call
+    calls.add(tx, call)
+    if scope.sensitive or (thread and thread.secrets):
+        facts = screened.ask.facts if screened.ask else None
+        secrets.learn(tx, call.thread, scope.sensitive, [call.args, facts], call.id)
     if screened.ask:
         owner = thread.started_by if thread else pauses.owner_of(tx, screened.call.thread)
         pauses.add(tx, screened.call, screened.ask, owner)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso.policy import Policy
+from sayso.policy.sensitive import Sensitive
 from sayso.tools.tool import Tool
 
 
@@ -22,6 +23,10 @@ class AgentScope:
     """The hand-over that it works under."""
     round: int = 0
     """How often the work has been started over, by a critic or a new plan, here and above."""
+
+    @property
+    def sensitive(self) -> list[Sensitive]:
+        return [policy.sensitive for policy in self.policies if policy.sensitive]
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ class Policies:
     def of(self, tool: Named) -> Policy:
         listed = self.only.get(tool.server or "")
         if listed is not None and tool.name not in (*listed, PROMPT):
-            return Policy(rules=[Rule("*", then="deny", reason="It is not listed under gateway.only")])
+            denial = Policy(rules=[Rule("*", then="deny", reason="It is not listed under gateway.only")])
+            return denial.model_copy(update={"sensitive": self.written.sensitive})
         return self._of_request(tool.name) if tool.name in (READ, SAMPLE, PROMPT) else self.written
 
     def explain(self, tool: Named) -> ToolSummary:

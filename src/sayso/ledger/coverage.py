@@ -111,7 +111,7 @@ THREADS = Covered(
     fixed="created_at agent started_by",
     fixed_content="title name context",
     changing=["top_up", "forgotten", "forgotten_at", "forgotten_by"],
-    changing_content=["remembered"],
+    changing_content=["remembered", "secrets"],
     is_finished=lambda parts: parts.get("forgotten"),
 )
 RUNS = Covered(

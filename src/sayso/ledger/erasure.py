@@ -24,6 +24,8 @@ def _erase_content(tx: Tx, thread: str) -> None:
     for table in (tables.messages, tables.checkpoints, tables.subjects):
         tx.execute(table.delete().where(table.c.thread == thread))
     threads.change(tx, thread, title="", name=None, context={})
+    if threads.get(tx, thread).secrets:
+        threads.change(tx, thread, secrets={})
     threads.set_allowances(tx, thread, threads.get(tx, thread).remembered, commands=())
     emptied = dict.fromkeys(["input", "output", "error", "abort_note", "idempotency_key", "request_digest"])
     tx.execute(tables.runs.update().where(_runs.thread == thread).values(request="", **emptied))

@@ -117,6 +117,7 @@ threads = _table(
     *_required(Boolean, "forgotten"),
     *_required(Instant, "created_at"),
     *_optional(Instant, "forgotten_at"),
+    *_optional(Json, "secrets"),  # see `ledger/secrets.py`
     _partial("sayso_threads_name", "name", where=text("name IS NOT NULL")),
     Index("sayso_threads_started_by", "started_by", "seq"),
 )

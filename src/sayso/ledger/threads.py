@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pydantic import Field
 from sqlalchemy import bindparam, select
 
 from sayso.errors import Conflict
@@ -28,6 +29,8 @@ _OF_RUN = (
 
 class ThreadRow(Thread):
     origin: str
+    secrets: dict[str, Any] | None = Field(default=None, repr=False)
+    """See `ledger/secrets.py`."""
 
 
 def take_run(

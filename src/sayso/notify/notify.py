@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from sayso.errors import LedgerError, NotFound, wrong
-from sayso.ledger import Ledger, Tx, evidence, notices
+from sayso.ledger import Ledger, Tx, evidence, notices, secrets
 from sayso.ledger.notices import Notice
 from sayso.ledger.signals import OWN, EventSignal
 from sayso.notify import address
@@ -120,7 +120,7 @@ class Notify:
                 self._console or address.running_console(ledger) or f"http://{address.HOST}:{address.PORT}"
             )
             link = address.pause_link(console, notice.pause.id)
-            pause = await ledger.read(partial(evidence.complete, pause=notice.pause))
+            pause = await ledger.read(lambda tx: secrets.masked_in(tx, evidence.complete(tx, notice.pause)))
             sent = await target.send(Announcement(pause, link, news, notice.told))
         except Exception as error:
             cause = error if isinstance(error, Undelivered) else type(error).__name__  # it may quote the URL

@@ -42,6 +42,7 @@ class Policy(PolicySettings):
             prices: Mapping[str, Price | Mapping[str, float]] = ...,
             repeats: int | None = None,
             breakpoints: Sequence[Callable[[Candidate, ThreadState], Any]] = (),
+            sensitive: Mapping[str, Sequence[str]] | None = None,
             max_steps: int = 100,
             folder: str | Path | None = None,
         ) -> None: ...

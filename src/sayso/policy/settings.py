@@ -12,6 +12,7 @@ from sayso.policy.names import Names
 from sayso.policy.paths import in_home
 from sayso.policy.prices import Price
 from sayso.policy.rule import Rule
+from sayso.policy.sensitive import Sensitive
 from sayso.policy.table import Table, keyword
 from sayso.policy.verdict import RECENT, Then
 
@@ -63,6 +64,8 @@ class PolicySettings(Table):
     """Pause a call that is proposed this often, if the earlier ones all had the same result."""
     breakpoints: tuple[Annotated[Function, AfterValidator(_takes_call_and_state)], ...] = ()
     """Each `fn(call, state)` returns a reason to pause, or `None`."""
+    sensitive: Sensitive | None = None
+    """Arguments and patterns that are masked in all that leaves sayso."""
     max_steps: int = Field(default=100, ge=1, strict=True)
     """Model replies in one run, after which it fails."""
     folder: Path | None = Field(default=None, validate_default=True)

@@ -7,6 +7,7 @@ from sayso.policy.expression import compiled
 from sayso.policy.functions import SUPPLIED, name_of, needed_arguments
 from sayso.policy.names import matches
 from sayso.policy.rule import Rule
+from sayso.policy.sensitive import unknown_arguments
 from sayso.policy.settings import PolicySettings
 from sayso.records import ToolInfo
 
@@ -19,6 +20,8 @@ def problems(
         inherited = setting in ("ask", "deny", "timeouts")
         if problem := _unmatched(getattr(policy, setting), own, below, inherited=inherited):
             yield setting, problem
+    if policy.sensitive and (problem := " ".join(unknown_arguments(policy.sensitive, [*own, *below]))):
+        yield "sensitive.arguments", problem
     for place, rule in enumerate(policy.rules):
         inherited = rule.then != "allow"
         if problem := _unmatched(rule.tool, own, below, inherited=inherited):

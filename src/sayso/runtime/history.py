@@ -1,14 +1,28 @@
 """The methods of `Runtime` that only read the ledger, and the filters that the API shares with them."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from sqlalchemy import Column, ColumnElement
 
 from sayso import limits
 from sayso.errors import Invalid, SaysoError
-from sayso.ledger import Ledger, Tx, calls, evidence, messages, pauses, runs, search, stats, tables, threads
+from sayso.ledger import (
+    Ledger,
+    Tx,
+    calls,
+    evidence,
+    messages,
+    pauses,
+    runs,
+    search,
+    secrets,
+    stats,
+    tables,
+    threads,
+)
 from sayso.ledger.search.filters import Moment, RunFilter, one_of
 from sayso.records import (
     Call,
@@ -24,6 +38,8 @@ from sayso.records import (
     Stats,
     Thread,
 )
+
+T = TypeVar("T")
 
 _runs, _pauses = tables.runs.c, tables.pauses.c
 
@@ -65,10 +81,15 @@ def stats_filter(agent: str | None, since: datetime | None) -> list[ColumnElemen
     return where
 
 
+def whole_pause(tx: Tx, id: str) -> Pause:
+    return evidence.complete(tx, pauses.with_earlier_edits(tx, pauses.get(tx, id)))
+
+
 class History:
     """Lists come whole, unless `limit` is given. Then a list's `next` is the `cursor` for the rest."""
 
     _opened: Ledger | None = None
+    _for_display = False
 
     @property
     def _ledger(self) -> Ledger:
@@ -76,17 +97,27 @@ class History:
             raise SaysoError("This Runtime is not open. Use it inside `async with runtime:`.", code="closed")
         return self._opened
 
+    async def masked(self, records: T) -> T:
+        """A record or a list of records as sayso shows it to the outside, with its sensitive values masked."""
+        return await secrets.masked(self._ledger, records)
+
+    async def _returned(self, records: T) -> T:
+        return await self.masked(records) if self._for_display else records
+
+    async def _read(self, work: Callable[[Tx], T]) -> T:
+        if self._for_display:
+            return await self._ledger.read(lambda tx: secrets.masked_in(tx, work(tx)))
+        return await self._ledger.read(work)
+
     async def run(self, run: str) -> Run:
-        return await self._ledger.read(partial(runs.record, id=run))
+        return await self._read(partial(runs.record, id=run))
 
     async def pause(self, pause: str) -> Pause:
         """One pause with its `evidence`, `ran_before` and `earlier_edits`, which lists and events leave empty."""
-        return await self._ledger.read(
-            lambda tx: evidence.complete(tx, pauses.with_earlier_edits(tx, pauses.get(tx, pause)))
-        )
+        return await self._read(partial(whole_pause, id=pause))
 
     async def thread(self, thread: str) -> Thread:
-        return Thread.model_validate(dict(await self._ledger.read(partial(threads.get, id=thread))))
+        return await self._read(lambda tx: Thread.model_validate(dict(threads.get(tx, thread))))
 
     async def find(self, kind: Literal["run", "pause", "thread"], prefix: str) -> str:
         """The whole id behind a shortened one."""
@@ -126,7 +157,7 @@ class History:
             since=since,
             until=until,
         )
-        return await search.find(self._ledger, wanted, limit=limit, cursor=cursor)
+        return await self._returned(await search.find(self._ledger, wanted, limit=limit, cursor=cursor))
 
     async def pauses(
         self,
@@ -144,7 +175,7 @@ class History:
         """The inbox. `status=None` adds the closed pauses, with their decisions."""
         where = pause_filter(status, run, thread, agent, name, reason)
         one_of(sort, PauseOrder, "sort")
-        return await self._ledger.read(lambda tx: pauses.page(tx, where, limit, cursor, sort=sort))
+        return await self._read(lambda tx: pauses.page(tx, where, limit, cursor, sort=sort))
 
     async def stats(self, *, agent: str | None = None, since: datetime | None = None) -> Stats:
         """How the pauses were decided, and how quickly. A `since` with no time zone is in UTC."""
@@ -155,7 +186,7 @@ class History:
     ) -> Page[Thread]:
         """Newest first."""
         where = equal((tables.threads.c.agent, agent))
-        return await self._ledger.read(lambda tx: threads.page(tx, where, limit, cursor))
+        return await self._read(lambda tx: threads.page(tx, where, limit, cursor))
 
     async def calls(self, run: str) -> list[Call]:
         """A run's calls in the order in which they were proposed, those of its workers included."""
@@ -164,7 +195,7 @@ class History:
             runs.status(tx, run)
             return calls.of_run(tx, run)
 
-        return await self._ledger.read(read)
+        return await self._read(read)
 
     async def messages(self, thread: str) -> list[Message]:
         """The user's conversation, without those of workers and plan steps."""
@@ -172,4 +203,4 @@ class History:
         def read(tx: Tx) -> list[Message]:
             return [message for message, _ in messages.read(tx, threads.get(tx, thread).id)]
 
-        return await self._ledger.read(read)
+        return await self._read(read)

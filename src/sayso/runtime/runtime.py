@@ -13,7 +13,7 @@ from sayso.gate import decisions, endings
 from sayso.gate.external_agent import ExternalAgent, ExternalTerms, info_of, terms_of
 from sayso.gate.loaded import Loadable, LoadedAgent
 from sayso.gate.proposals import AgentScope
-from sayso.ledger import Ledger, Tx, erasure, runs, statuses, tables, threads
+from sayso.ledger import Ledger, Tx, erasure, runs, secrets, statuses, tables, threads
 from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import QUIET_SECONDS, EventSignal
 from sayso.records import (
@@ -33,7 +33,7 @@ from sayso.records import (
 )
 from sayso.runtime import allowances, bulk, defaults, starting, streaming, switches, upkeep
 from sayso.runtime.engine import Engine, parse_engine
-from sayso.runtime.history import History
+from sayso.runtime.history import History, whole_pause
 from sayso.runtime.obstacles import obstacle
 from sayso.runtime.people import People
 from sayso.runtime.review_offers import ReviewFunction, ReviewOffers
@@ -100,6 +100,7 @@ class Runtime(History):
         async with AsyncExitStack() as stack:
             own = [agent for agent in self._specs if not isinstance(agent, ExternalAgent)]
             self._agents = {agent.name: await agent.load(stack) for agent in own}
+            self._sensitive = {name: starting.sensitive_in(agent) for name, agent in self._agents.items()}
             ledger = await stack.enter_async_context(Ledger.open(self.db or defaults.ledger()))
             if self._notify:
                 await stack.enter_async_context(self._notify.running(ledger))
@@ -168,10 +169,11 @@ class Runtime(History):
             by=by.name if isinstance(by, Reviewer) else by,
             idempotency_key=idempotency_key,
         )
-        run = await ledger.write(lambda tx: runs.record(tx, starting.start(tx, request, loaded.info)))
+        record = partial(starting.start, request=request, agent=loaded.info, sensitive=self._sensitive[agent])
+        run = await ledger.write(lambda tx: runs.record(tx, record(tx)))
         self._offers.follow(run.id, review)
         self._runner.nudge(run.id)
-        return run
+        return await self._returned(run)
 
     async def wait(self, run: str, timeout: float | None = None) -> Run:
         """The run once it has paused or ended, or as it is when `timeout` seconds have passed."""
@@ -194,7 +196,7 @@ class Runtime(History):
                         self._carry_on(now)
                         await stops.take(idle)
                     elif not self._offers.task(run):
-                        return now
+                        return await self._returned(now)
         return await self.run(run)
 
     async def stream(self, run: str, *, after: int | None = None) -> AsyncIterator[Event]:
@@ -204,7 +206,7 @@ class Runtime(History):
             async with aclosing(events):
                 async for event in events:
                     after = event.seq or after
-                    yield event
+                    yield await self._returned(event)
             if not (task := self._offers.task(run)):
                 return
             await asyncio.wait([task], timeout=0.05)
@@ -221,7 +223,7 @@ class Runtime(History):
             self._ledger, pause, decision, defaults.reviewer(by), self._scope, self._deps
         )
         self._carry_on(run)
-        return decided
+        return await self._returned(decided)
 
     async def decide_many(
         self, pauses: Sequence[str], decision: Approve | Reject, *, by: str | Reviewer | None = None
@@ -240,6 +242,16 @@ class Runtime(History):
         return await decisions.preview(
             self._ledger, pause, edit, defaults.reviewer(by), self._scope, self._deps
         )
+
+    async def reveal(self, pause: str, *, by: str | Reviewer | None = None) -> Pause:
+        """An open pause with no masks, for someone who may decide it. That they have seen it goes on record."""
+        await decisions.reveal(self._ledger, pause, defaults.reviewer(by))
+
+        def read(tx: Tx) -> Pause:
+            found = whole_pause(tx, pause)
+            return found.model_copy(update={"reveals": secrets.reveals(tx, found.thread)[pause]})
+
+        return await self._ledger.read(read)
 
     async def withdraw(self, thread: str, tool: str | None = None, *, command: str | None = None) -> Thread:
         """Withdraw what reviewers allowed in a thread: one pattern of commands, all of one tool's, or everything."""
@@ -350,6 +362,12 @@ class Runtime(History):
 def ledger_of(runtime: Runtime) -> Ledger:
     """The open ledger of a Runtime, for sayso's own ways in."""
     return runtime._ledger
+
+
+def for_display(runtime: Runtime) -> Runtime:
+    """Make a Runtime mask every record that it returns. This is for one whose records go to a terminal."""
+    runtime._for_display = True
+    return runtime
 
 
 def agents_of(runtime: Runtime) -> list[Loadable | ExternalAgent]:

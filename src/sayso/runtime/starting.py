@@ -9,9 +9,11 @@ from typing import Any, Literal
 from sayso import limits
 from sayso.errors import Conflict, Invalid, quoted, suggest
 from sayso.gate import endings
-from sayso.ledger import Tx, pauses, runs, threads
+from sayso.gate.loaded import LoadedAgent
+from sayso.ledger import Tx, pauses, runs, secrets, threads
 from sayso.ledger.runs import RunRow
 from sayso.policy.names import matches
+from sayso.policy.sensitive import Sensitive
 from sayso.records import AgentInfo, ToolInfo
 from sayso.runtime import allowances
 
@@ -85,7 +87,19 @@ def tools_and_workers(agent: AgentInfo) -> Iterator[ToolInfo]:
         yield from tools_and_workers(worker)
 
 
-def start(tx: Tx, request: Start, agent: AgentInfo) -> str:
+def sensitive_in(agent: LoadedAgent) -> list[Sensitive]:
+    """What the policies of an agent and of its workers, at any depth, call sensitive."""
+
+    def below(info: AgentInfo, path: list[str]) -> Iterator[Sensitive]:
+        if scope := agent.scope(path):
+            yield from scope.sensitive
+        for worker in info.workers:
+            yield from below(worker, [*path, worker.name])
+
+    return list(below(agent.info, [agent.info.name]))
+
+
+def start(tx: Tx, request: Start, agent: AgentInfo, sensitive: Sequence[Sensitive] = ()) -> str:
     """Queue a run and return its id, or that of the run which the same idempotency key has started."""
     key = digest = None
     if request.idempotency_key is not None:
@@ -112,6 +126,8 @@ def start(tx: Tx, request: Start, agent: AgentInfo) -> str:
     run = runs.draft(**vars(request) | {"idempotency_key": key}, started_by=request.by, request_digest=digest)
     threads.take_run(tx, run, new=request.thread is None, context=request.context, name=name)
     runs.add(tx, run)
+    if sensitive:
+        secrets.learn(tx, run.thread, sensitive, [run.input, request.context], run.id)
     return run.id
 
 

@@ -23,13 +23,17 @@ class RequestBody(StrictRecord):
 
 
 class JsonRoute(APIRoute):
-    """A route whose body is read strictly, and whose answer holds only the notes that its reader may see."""
+    """A route whose body is read strictly, and whose answer holds no secret and no note that is not its reader's."""
+
+    masks = True
 
     def __init__(self, path: str, endpoint: Callable[..., Awaitable[Any]], **options: Any) -> None:
         @wraps(endpoint)
         async def answer(**given: Any) -> Any:
             value = await endpoint(**given)
-            return withhold_notes(value, given["access"].scope) if "access" in given else value
+            if (access := given.get("access")) is None:
+                return value
+            return withhold_notes(await access.runtime.masked(value) if self.masks else value, access.scope)
 
         super().__init__(path, answer, **options)
 
@@ -49,6 +53,12 @@ class JsonRoute(APIRoute):
             return await handle(parsed)
 
         return parse_first if self.body_field else handle
+
+
+class UnmaskedRoute(JsonRoute):
+    """A route for those who need the real values: a caller who runs the tool, or a decider who reveals them."""
+
+    masks = False
 
 
 class _Parsed(Request):

@@ -10,8 +10,9 @@ from functools import partial
 from cachetools import TTLCache
 
 from sayso.errors import LedgerError
-from sayso.ledger import Ledger, Tx, events, tables
+from sayso.ledger import Ledger, Tx, events, secrets, tables
 from sayso.ledger.signals import EventSignal, Watch
+from sayso.ledger.transaction import Where
 from sayso.records import Event, PauseEvent, TextEvent
 from sayso.server import bounds
 from sayso.server.scope import AccessScope, Audience, audiences
@@ -32,6 +33,11 @@ class Item:
     """Who may see it, or `None` if each stream that gets it may."""
     frames: dict[str | None, bytes] = field(default_factory=dict)
     """The forms in which it has been sent, so that each is made only once."""
+
+
+def _read_masked(tx: Tx, where: Where, after: int, until: int) -> tuple[list[events.StoredEvent], int]:
+    batch, position = events.read(tx, where, after, until)
+    return secrets.masked_in(tx, batch), position
 
 
 class _Follower:
@@ -141,7 +147,7 @@ class _Feed:
                 until = settled
                 break
             await asyncio.sleep(delay := min(2 * delay, LONGEST_GATHER_SECONDS))
-        read = partial(events.read, where=self.where, after=self._position, until=until)
+        read = partial(_read_masked, where=self.where, after=self._position, until=until)
         batch, self._position = await self._ledger.patiently(read)
         return batch
 
@@ -189,7 +195,7 @@ class Feeds:
                     await follower.wait()
                 where = feed.where if run else scope.events()
                 while after < follower.joined_at:
-                    read = partial(events.read, where=where, after=after, until=follower.joined_at)
+                    read = partial(_read_masked, where=where, after=after, until=follower.joined_at)
                     batch, after = await ledger.patiently(read)
                     yield [Item(event) for event in batch]
                 while not follower.fell_behind:

@@ -5,6 +5,7 @@ from html import escape
 from typing import Any
 
 from sayso.gate import reviews
+from sayso.masking.secrets import MASK
 from sayso.notify.announcement import Announcement
 from sayso.records import Pause
 from sayso.terminal import wording
@@ -56,6 +57,8 @@ def _message(summary: str, parts: list[Block], *blocks: Block) -> dict[str, Any]
 
 def why_only_the_link(pause: Pause) -> str | None:
     """Why the pause cannot be decided on its card, or `None` if it can."""
+    if _has_masks(pause):
+        return "This holds sensitive values, which are not shown here."
     if _question(pause) is None:
         return "This is too long to show whole here."
     if "approve" not in pause.choices:  # a question or an unknown outcome
@@ -89,8 +92,15 @@ def _ending(pause: Pause) -> str:
     return deed[0].upper() + deed[1:]
 
 
+def _has_masks(pause: Pause) -> bool:
+    """Whether a mask is in what the card would show. One in the request or the evidence does not count."""
+    return pause.masked and bool(MASK.search(pause.model_dump_json(include={"shown", "facts", "reasons"})))
+
+
 def _question(pause: Pause) -> list[Block] | None:
-    """The call, the facts and the reasons, or `None` if they are too long to show whole."""
+    """The call, the facts and the reasons, or `None` if they cannot be shown whole."""
+    if _has_masks(pause):
+        return None
     call = (
         wording.subject(pause)
         if pause.call.kind == "model"

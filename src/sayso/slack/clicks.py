@@ -88,7 +88,7 @@ class Clicks:
         await ack()
         try:
             person = await self._person(body)
-            pause = await self._runtime.pause(action["value"])
+            pause = await self._runtime.masked(await self._runtime.pause(action["value"]))
             if cards.why_only_the_link(pause):
                 raise Forbidden("This cannot be decided in Slack. Open it in sayso.")
             if action["action_id"] == "approve":

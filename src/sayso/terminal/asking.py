@@ -1,11 +1,14 @@
 """Offers the keys that a pause takes, and turns the person's answer into a decision."""
 
+from collections.abc import Awaitable, Callable
+
 from rich.console import Console
 from rich.text import Text
 
 from sayso.errors import Invalid
 from sayso.policy.allowances import check_patterns, offered_patterns
 from sayso.records import Abort, Approve, Decision, Pause, Reject, Respond, Retry, TopUp
+from sayso.terminal.cards import show_card
 from sayso.terminal.editing import Editor, Preview
 from sayso.terminal.keyboard import Keyboard
 
@@ -23,6 +26,8 @@ _UNKNOWN = {"t": "run it again", "r": "leave it unknown", "s": "it happened"}
 def menu(pause: Pause) -> dict[str, str]:
     """The keys that this pause takes."""
     keys = dict(each for choice, each in _KEYS.items() if choice in pause.choices)
+    if pause.masked:
+        keys["v"] = "reveal"
     if "retry" in pause.choices:
         return keys | _UNKNOWN
     kinds = {reason.kind for reason in pause.reasons}
@@ -36,12 +41,20 @@ def menu(pause: Pause) -> dict[str, str]:
     return keys
 
 
-async def ask(console: Console, keyboard: Keyboard, pause: Pause, preview: Preview) -> Decision:
+async def ask(
+    console: Console,
+    keyboard: Keyboard,
+    pause: Pause,
+    preview: Preview,
+    reveal: Callable[[], Awaitable[Pause]],
+) -> Decision:
     """What the person decides about a pause whose card they have seen. Raises `Left` if they leave."""
     while True:
         match await keyboard.key(menu(pause)):
             case "c":
                 return Approve()
+            case "v":
+                show_card(console, pause := await reveal())
             case "w":
                 return Approve(remember=True)
             case "p":

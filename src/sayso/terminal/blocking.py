@@ -4,14 +4,16 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Literal
 
 from sayso.errors import ConfigError, Conflict, Invalid, quoted
 from sayso.gate.loaded import Loadable
+from sayso.ledger import runs
 from sayso.records import Reviewer, Run
-from sayso.runtime import Runtime, defaults
+from sayso.runtime import Runtime, defaults, for_display, ledger_of
 from sayso.runtime.review_offers import ReviewFunction
 from sayso.terminal import event_loop
 from sayso.terminal.keyboard import Lines, Terminal, at_terminal
@@ -72,7 +74,8 @@ def run(
             if review is not None or not (in_notebook or at_terminal()):
                 return await runtime.wait(started.id)
             keyboard = Lines(console, read, echo=False) if read and in_notebook else Terminal(console)
-            return await Prompter(runtime, console, keyboard, person).follow(started.id)
+            await Prompter(for_display(runtime), console, keyboard, person).follow(started.id)
+            return await ledger_of(runtime).read(partial(runs.record, id=started.id))  # with no masks
 
     if event_loop.running_loop() is None:
         return event_loop.run(work(), meanwhile=lambda done: None)

@@ -98,6 +98,7 @@ def _rows(pause: Pause) -> Iterator[CardRow]:
     for step in dict.fromkeys(review.escalation for review in pause.reviews if review.escalation):
         passed = " That time has passed." if step in pause.escalated else ""
         yield "Waiting", Text(f"It {wording.escalation(step)}.{passed}")
+    yield from (("Revealed", Text(wording.reveal(each), "dim")) for each in pause.reveals)
     counted_at = {vote.at for vote in pause.decisions}
     for vote in [*(each for each in pause.earlier_edits if each.at not in counted_at), *pause.decisions]:
         yield "Votes", Text(wording.vote(vote, pause), "green")

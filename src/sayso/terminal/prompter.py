@@ -86,7 +86,10 @@ class Prompter:
 
     async def _ask(self, keyboard: Keyboard, pause: Pause) -> Decision | None:
         """The person's decision, or `None` if the pause closes while they think."""
-        prompt = ask(self.console, keyboard, pause, partial(self.runtime.preview, pause.id, by=self.by))
+        preview = partial(self.runtime.preview, pause.id, by=self.by)
+        prompt = ask(
+            self.console, keyboard, pause, preview, partial(self.runtime.reveal, pause.id, by=self.by)
+        )
         if not keyboard.live:
             return await prompt
         asking = asyncio.create_task(prompt)

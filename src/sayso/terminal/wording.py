@@ -7,7 +7,7 @@ from sayso.gate import reviews
 from sayso.ledger.pauses import Ask
 from sayso.policy.breakpoints import dollars
 from sayso.policy.durations import format_duration
-from sayso.records import Action, Call, Escalation, Pause, Thread, Usage, Vote
+from sayso.records import Action, Call, Escalation, Pause, Reveal, Thread, Usage, Vote
 from sayso.terminal.text import counted, duration, label, literal, moment, one_line, relative, spell
 
 RESULT_SHOWN = 300
@@ -145,3 +145,7 @@ def amount(tokens: int, usd: float) -> str:
 
 def usage(usage: Usage) -> str:
     return ("an estimated " if usage.estimated else "") + amount(usage.tokens, usage.usd)
+
+
+def reveal(seen: Reveal) -> str:
+    return f"{one_line(seen.by)} revealed the masked values on {moment(seen.at)}"

@@ -56,6 +56,8 @@ async def catch_up(ledger: Ledger) -> None:
     def write(tx: Tx, before: Summary, end: int, found: Changes) -> bool:
         if summaries.lock(tx, _SUMMARY) != before:  # another process was quicker, or has erased what was read
             return False
+        if found.reread:
+            remove(tx, set(found.reread.values()))
         _store(tx, found)
         summaries.put(tx, _SUMMARY, Summary(end, before.value))
         return True

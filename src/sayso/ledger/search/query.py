@@ -123,7 +123,7 @@ def _candidates(tx: Tx, wanted: RunFilter, viewer: Viewer | None, tail: Changes)
     stored = index.load(tx, index.blocks(tx), {term for each in needs for term in each})
 
     def runs_with(term: Term) -> BitMap:
-        known = stored.get(term, BitMap())
+        known = stored.get(term, BitMap()) - BitMap(tail.reread)
         return (known - tail.moved if term in index.STATUSES else known) | BitMap(tail.runs_with.get(term))
 
     found = BitMap.intersection(*(BitMap.union(BitMap(), *map(runs_with, each)) for each in needs))

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from sayso import limits
 from sayso.errors import Conflict, Forbidden, Invalid, NotFound, SaysoError, quoted
 from sayso.gate import reviews
-from sayso.ledger import Tx, events, pauses, runs, statuses, tables, threads
+from sayso.ledger import Tx, events, pauses, runs, secrets, statuses, tables, threads
 from sayso.ledger.pauses import Ask
 from sayso.records import Event, Pause, PauseEvent, Reject, Run
 from sayso.server import failures
@@ -76,9 +76,10 @@ class Exchange:
             before, known = await self.access.runtime.run(run), after
             async for event in self.access.runtime.stream(run, after=after):
                 after = event.seq or after
-                yield event
+                # No text is streamed in a thread that has secrets, so a piece of text needs no look-up.
+                yield event if event.type == "text" else await self.access.runtime.masked(event)
             if after == known and before.status not in statuses.ACTIVE:
-                yield before
+                yield await self.access.runtime.masked(before)
                 return
 
     def _thread(self, tx: Tx) -> str | None:
@@ -115,7 +116,7 @@ class Exchange:
         where = [tables.pauses.c.id == id, tables.pauses.c.thread == thread]
         if not (found := pauses.page(tx, where) if id.isascii() and id.isalnum() else None):
             raise NotFound(f"The thread {quoted(self.request.thread_id)} has no interrupt {quoted(id)}.")
-        return found[0]
+        return secrets.masked_in(tx, found[0])
 
     async def _give_up(self, pause: Pause) -> None:
         """Reject the call. Where that is not this person's to do, they can still end their own run."""
@@ -158,11 +159,11 @@ class Exchange:
         conversation, thread = Conversation(), self._thread(tx)
         if thread is None:
             return conversation, None, 0
-        latest, *earlier = runs.page(tx, [tables.runs.c.thread == thread])
+        latest, *earlier = secrets.masked_in(tx, runs.page(tx, [tables.runs.c.thread == thread]))
         for run in reversed(earlier):
-            conversation.recall(run, events.of_run(tx, run.id))
+            conversation.recall(run, secrets.masked_in(tx, events.of_run(tx, run.id)))
             conversation.end(run)
-        seen = events.of_run(tx, latest.id) if answered else []
+        seen = secrets.masked_in(tx, events.of_run(tx, latest.id)) if answered else []
         while seen and not _opens(seen[-1], {pause.id for pause in answered}):
             seen.pop()
         conversation.recall(latest, seen)

@@ -9,17 +9,19 @@ from sayso.ledger import tables
 from sayso.policy.allowances import offered_patterns
 from sayso.records import Thread
 from sayso.server.access import Member
+from sayso.server.bodies import JsonRoute
 from sayso.server.failures import documented
 from sayso.server.lists import CommandPatterns, PatternList
 
-router = APIRouter(responses=documented(404))
+router = APIRouter(responses=documented(404), route_class=JsonRoute)
 
 
 @router.get("/pauses/{id}/patterns", tags=["pauses"])
 async def list_patterns(access: Member, id: str) -> PatternList:
     """What an approval could give as `commands`, for each command that made the call pause."""
     await access.find(tables.pauses, id)
-    offered = await asyncio.to_thread(offered_patterns, await access.runtime.pause(id))
+    pause = await access.runtime.masked(await access.runtime.pause(id))
+    offered = await asyncio.to_thread(offered_patterns, pause)
     return PatternList.of([CommandPatterns(exact=each[0], wider=each[-1]) for each in offered])
 
 

@@ -18,7 +18,7 @@ from sayso.records import Record
 from sayso.runtime import external_agent_of, offer_for_review
 from sayso.server import bounds
 from sayso.server.access import Access, needing
-from sayso.server.bodies import JsonRoute, RequestBody
+from sayso.server.bodies import RequestBody, UnmaskedRoute
 from sayso.server.failures import documented
 from sayso.server.identity import require
 from sayso.tools.decimals import keep_digits
@@ -36,7 +36,7 @@ async def _no_other_parameters(request: Request) -> None:
 
 ExternalCaller = Annotated[Access, needing("caller")]
 router = APIRouter(
-    prefix="/calls", tags=["calls"], route_class=JsonRoute, dependencies=[Depends(_no_other_parameters)]
+    prefix="/calls", tags=["calls"], route_class=UnmaskedRoute, dependencies=[Depends(_no_other_parameters)]
 )
 _WITH_A_BODY = documented(404, 409, 413, 415)
 

@@ -6,12 +6,13 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body, Query
 from pydantic import Field
-from sqlalchemy import ColumnElement, Text, or_, type_coerce
+from pydantic_core import to_json
+from sqlalchemy import ColumnElement, Text, bindparam, exists, or_, type_coerce
 
 from sayso import limits
 from sayso.errors import Forbidden
 from sayso.gate import reviews
-from sayso.ledger import Tx, pauses, tables
+from sayso.ledger import Tx, pauses, secrets, tables
 from sayso.ledger.pauses import Ask
 from sayso.records import (
     Action,
@@ -29,7 +30,7 @@ from sayso.runtime import bulk
 from sayso.runtime.history import pause_filter
 from sayso.server import bounds
 from sayso.server.access import Access, Cursor, Decider, Limit
-from sayso.server.bodies import JsonRoute, RequestBody
+from sayso.server.bodies import JsonRoute, RequestBody, UnmaskedRoute
 from sayso.server.failures import documented
 from sayso.server.identity import as_reviewer
 from sayso.server.lists import DecisionResultList, PauseList
@@ -64,19 +65,48 @@ async def list_pauses(
     comes first, and those with none come last.
     """
     where = pause_filter(None if status == "all" else status, run, thread, agent, name, reason)
-    where += map(_mentions, search.split())
+    words = search.split()
+    where += map(_mentions, words)
 
     def read(tx: Tx) -> Page[Pause]:
+        wanted = [*where, *_not_by_a_secret(tx, where, words)]
         if run is None and thread is None:
-            return access.scope.inbox(tx, where, limit, cursor, sort)
-        return pauses.page(tx, [*where, *access.scope.threads(tx, _pauses.thread)], limit, cursor, sort=sort)
+            return access.scope.inbox(tx, wanted, limit, cursor, sort)
+        return pauses.page(tx, [*wanted, *access.scope.threads(tx, _pauses.thread)], limit, cursor, sort=sort)
 
     return PauseList.of(await access.read(read))
 
 
+def _as_stored(word: str) -> str:
+    return json.dumps(word, ensure_ascii=False)[1:-1]  # the columns hold JSON, with its escapes
+
+
 def _mentions(word: str) -> ColumnElement[bool]:
-    stored = json.dumps(word, ensure_ascii=False)[1:-1]  # the columns hold JSON, with its escapes
+    stored = _as_stored(word)
     return or_(*(type_coerce(column, Text).icontains(stored, autoescape=True) for column in _SEARCHED))
+
+
+def _not_by_a_secret(tx: Tx, where: list[ColumnElement[bool]], words: list[str]) -> list[ColumnElement[bool]]:
+    """Leaves out the pauses that have these words only behind a mask, since they would confirm a guess."""
+    if not words:
+        return []
+    threads = tables.threads.c
+    has_secrets = exists().where(threads.id == _pauses.thread, threads.secrets.is_not(None))
+    hidden = []
+    for pause in secrets.masked_in(tx, pauses.page(tx, [*where, has_secrets])):
+        shown = [
+            pause.id,
+            pause.shown,
+            pause.facts,
+            pause.reasons,
+            pause.call.path,
+            pause.request,
+            pause.started_by,
+        ]
+        text = to_json(shown).decode().lower()
+        if not all(_as_stored(word).lower() in text for word in words):
+            hidden.append(pause.id)
+    return [_pauses.id.not_in(bindparam("hidden", hidden, literal_execute=True))] if hidden else []
 
 
 @router.get("/{id}", responses=documented(404))
@@ -112,6 +142,21 @@ async def preview_edit(access: Decider, id: str, edit: Edit) -> Action:
     """What would run after this edit, or the error that the decision would get. Nothing is recorded."""
     await _visible(access, id)
     return await access.runtime.preview(id, edit, by=as_reviewer(access.who, access.via))
+
+
+async def reveal_pause(access: Decider, id: str) -> Pause:
+    """An open pause with its sensitive values, if you may decide it. That you have seen them goes on record."""
+    await _visible(access, id)
+    return await access.runtime.reveal(id, by=as_reviewer(access.who, access.via))
+
+
+router.add_api_route(
+    "/{id}/reveal",
+    reveal_pause,
+    methods=["POST"],
+    responses=documented(404, 409),
+    route_class_override=UnmaskedRoute,
+)
 
 
 async def _visible(access: Access, id: str) -> Pause:

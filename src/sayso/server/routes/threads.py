@@ -7,10 +7,11 @@ from sayso.records import Page, Thread
 from sayso.runtime.history import equal
 from sayso.server import bounds
 from sayso.server.access import Admin, Cursor, Limit, Member
+from sayso.server.bodies import JsonRoute
 from sayso.server.failures import documented
 from sayso.server.lists import MessageList, ThreadList
 
-router = APIRouter(prefix="/threads", tags=["threads"])
+router = APIRouter(prefix="/threads", tags=["threads"], route_class=JsonRoute)
 
 
 @router.get("")

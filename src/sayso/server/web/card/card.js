@@ -15,6 +15,7 @@ import { FORMS } from "./forms.js";
 import { focusForm } from "./panel.js";
 import { Heading, Question } from "./question.js";
 import { Receipt } from "./receipt.js";
+import { Secrets, useReveal, withValues } from "./secrets.js";
 import { useSending, useShowsAttempt } from "./sending.js";
 import { obstacle } from "./standing.js";
 
@@ -28,6 +29,7 @@ export function Card({ pause, withKeys = false, inTimeline = false }) {
   const why = obstacle(pause, me);
   const offered = isOpen(pause) && !why ? offers(pause, me) : new Set();
   const background = useBackground(pause);
+  const reveal = useReveal(pause);
   useShowsAttempt(pause.id);
   const tooSoon = useShown(
     card,
@@ -78,7 +80,8 @@ export function Card({ pause, withKeys = false, inTimeline = false }) {
       aria-label="Pause on ${plain(pause.shown.name)}"
     >
       <${Heading} pause=${pause} />
-      <${Question} ...${{ pause, background, inTimeline }} editing=${isOpen(pause) && draft.panel === "edit" && !draft.previewed} />
+      <${Question} pause=${withValues(pause, reveal.real)} ...${{ background, inTimeline }} editing=${isOpen(pause) && draft.panel === "edit" && !draft.previewed} />
+      <${Secrets} ...${{ pause, reveal }} mayReveal=${isOpen(pause) && !why} />
       ${footer()}
     </article>
   `;

@@ -4,6 +4,7 @@ import { asText, own, typeOf } from "../data/json.js";
 import { Typed } from "./typed.js";
 
 const MOST_HOPS = 8;
+const MASK = /^\[masked:[0-9a-f]{8}\]$/;
 
 function follow(reference, root) {
   const keys = reference.split("/").slice(1);
@@ -28,6 +29,9 @@ export function controlFor(options, value) {
   const real = options.filter((each) => each.type !== "null");
   const [first = {}] = real;
   const isNumber = (each) => ["integer", "number"].includes(each.type);
+  // A mask is text even where it stands for a number or a choice. As JSON, either can be typed over it.
+  const isText = real.length === 1 && first.type === "string" && !first.enum;
+  if (!isText && ((typeof value === "string" && MASK.test(value)) || (value instanceof Typed && value.kind === "json"))) return ["json", first];
   if (real.length && real.every((each) => each.enum)) {
     return ["choice", { ...first, enum: real.flatMap((each) => each.enum) }];
   }
