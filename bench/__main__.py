@@ -14,6 +14,7 @@ PARTS = {
     "evidence": "evidence",
     "chain": "chain",
     "inbox": "scale",
+    "long_run": "scale",
     "search": "search",
     "memory": "scale",
     "startup": "scale",
@@ -24,6 +25,8 @@ PARTS = {
     "hook": "hook",
     "gate": "gate",
     "waiters": "gate",
+    "streams": "streams",
+    "bystander": "streams",
 }
 
 match sys.argv[1:]:

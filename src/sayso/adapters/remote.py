@@ -5,6 +5,7 @@ Every request here is safe to send twice, so one whose answer is lost is simply 
 
 import asyncio
 import logging
+import random
 import secrets
 import time
 from collections.abc import AsyncIterator
@@ -35,6 +36,9 @@ FIRST_PATIENCE = 2.0
 """Seconds for which a new call is tried again while the server cannot be reached."""
 PATIENCE = 120.0
 """The same for a call that is on record already, and for a server that asks for a wait."""
+
+RESULT_PATIENCE = 600.0
+"""Seconds for which a result is sent again while the server asks for a wait. Nobody else has that result."""
 
 _ANSWER_SECONDS = 30.0
 _ERRORS: dict[int, type[SaysoError]] = {401: Forbidden, 403: Forbidden, 404: NotFound, 409: Conflict}
@@ -67,11 +71,13 @@ class RemoteCalls:
         return self._seen(await self._send("calls", body, FIRST_PATIENCE))
 
     async def wait(self, id: str, seconds: float) -> ExternalCall:
-        """While the server is away, the call stands as it was last seen."""
+        """While the server is away or refuses to wait, the call stands as it was last seen."""
         try:
             return self._seen(await self._send(f"calls/{id}", None, max(seconds, 1), wait=seconds))
-        except LedgerError as error:
+        except (LedgerError, TooMany) as error:
             logger.warning("Call %s goes on waiting. %s", id, error)
+            if isinstance(error, TooMany):
+                await asyncio.sleep(min(error.retry_after, max(seconds, 1)))
             return self._latest
 
     async def claim(self, id: str, claim: str) -> Action | None:
@@ -92,7 +98,8 @@ class RemoteCalls:
 
     async def report(self, id: str, claim: str, outcome: Result | Unknown) -> ExternalCall:
         async def send(**said: Any) -> ExternalCall:
-            return self._seen(await self._send(f"calls/{id}/result", {"claim": claim, **said}, PATIENCE))
+            path, body = f"calls/{id}/result", {"claim": claim, **said}
+            return self._seen(await self._send(path, body, PATIENCE, throttled=RESULT_PATIENCE))
 
         if isinstance(outcome, Unknown):
             return await send(unknown=outcome.cause, timed_out=not outcome.ask_if_unreviewed)
@@ -106,16 +113,21 @@ class RemoteCalls:
         self._latest = ExternalCall.model_validate(answer)
         return self._latest
 
-    async def _send(self, path: str, body: Any, patience: float, wait: float = 0) -> Any:
+    async def _send(
+        self, path: str, body: Any, patience: float, wait: float = 0, throttled: float = 0
+    ) -> Any:
+        """Try again for `patience` seconds while the server is away, and at least `throttled` while it says 429."""
         began, delay = time.monotonic(), 0.05
         while True:
             waited = time.monotonic() - began
             try:
                 return await self._send_once(path, body, max(wait - waited, 0))
             except TooMany as error:
-                if waited + error.retry_after > PATIENCE:
+                if waited + error.retry_after > max(PATIENCE, throttled):
                     raise
-                await asyncio.sleep(error.retry_after)
+                wait = 0  # a server that holds no more requests still answers at once
+                # Callers that were refused together would otherwise all come back together.
+                await asyncio.sleep(error.retry_after * random.uniform(1, 1.5))
             except LedgerError:
                 if waited >= patience:
                     raise

@@ -15,15 +15,20 @@ ANSWER_SECONDS = 20
 BODY_SIZE = 16_000_000
 """A server hangs up on a longer request, and its reason would be lost."""
 
+THROTTLED_SECONDS = 45
+"""How long a request is sent again while the server asks for a wait. A client gives the hook 60 to report."""
+
 _RETRY_SECONDS = (0, 0.2, 1)
 
 
 class Refusal(HookError):
     """The server answered with an error."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, retry_after: int | None = None) -> None:
         super().__init__(f"The server answered {status}: {message}")
         self.status = status
+        self.retry_after = retry_after
+        """Seconds, if a valid token is past a limit."""
 
 
 def saved_at(options: Options) -> str:
@@ -54,9 +59,9 @@ class Connection:
             if not self._options.remote and (delay or not self._is_current()):
                 self.prepare_local_server()
             try:
-                return self._exchange(path, data, ANSWER_SECONDS + hold)
+                return self._exchange_in_turn(path, data, ANSWER_SECONDS + hold)
             except Refusal as refusal:
-                if refusal.status < 500 and refusal.status not in (401, 429):
+                if refusal.retry_after or (refusal.status < 500 and refusal.status not in (401, 429)):
                     raise
                 failure: HookError = refusal
             except (OSError, ValueError) as error:
@@ -84,19 +89,35 @@ class Connection:
         except (OSError, TypeError, KeyError):
             return False
 
+    def _exchange_in_turn(self, path: str, data: bytes | None, seconds: float) -> Json:
+        """Wait for as long as the server asks, if it refuses because of a limit."""
+        give_up_at = time.monotonic() + THROTTLED_SECONDS
+        while True:
+            try:
+                return self._exchange(path, data, seconds)
+            except Refusal as refusal:
+                if not refusal.retry_after or time.monotonic() + refusal.retry_after > give_up_at:
+                    raise
+                # Hooks that were refused together would otherwise all come back together.
+                time.sleep(refusal.retry_after * (1 + os.urandom(1)[0] / 512))
+                path = path.partition("?wait=")[
+                    0
+                ]  # a server that holds no more requests still answers at once
+
     def _exchange(self, path: str, data: bytes | None, seconds: float) -> Json:
         headers = {"Authorization": f"Bearer {self._saved['token']}", "Content-Type": "application/json"}
         send = _send_remotely if self._options.remote else _send_locally
-        status, content = send(self.url, path, headers, data, seconds)
+        status, retry_after, content = send(self.url, path, headers, data, seconds)
         answer: Json = json.loads(content)
         if status >= 300:
-            raise Refusal(status, answer["error"]["message"])
+            is_limit = answer["error"].get("code") == "too_many" and retry_after.isdecimal()
+            raise Refusal(status, answer["error"]["message"], int(retry_after) if is_limit else None)
         return answer
 
 
 def _send_locally(
     url: str, path: str, headers: dict[str, str], data: bytes | None, seconds: float
-) -> tuple[int, bytes]:
+) -> tuple[int, str, bytes]:
     """Importing `http.client`, or even `socket`, would slow every call. The peer is always `sayso serve`."""
     address = url.removeprefix("http://")
     host, _, port = address.rpartition(":")
@@ -115,12 +136,13 @@ def _send_locally(
     finally:
         peer.close()
     _, status, _ = head.split(maxsplit=2)
-    return int(status), content
+    retry_after = head.lower().partition(b"\r\nretry-after:")[2].partition(b"\r\n")[0]
+    return int(status), retry_after.strip().decode(), content
 
 
 def _send_remotely(
     url: str, path: str, headers: dict[str, str], data: bytes | None, seconds: float
-) -> tuple[int, bytes]:
+) -> tuple[int, str, bytes]:
     from urllib.error import HTTPError
     from urllib.request import Request, urlopen
 
@@ -129,8 +151,8 @@ def _send_remotely(
         request.add_unredirected_header(name, value)
     try:
         with urlopen(request, timeout=seconds) as response:
-            return response.status, response.read()
+            return response.status, "", response.read()
     except HTTPError as error:
         if error.headers.get_content_type() != "application/json":  # from a proxy, and not from sayso
             raise
-        return error.code, error.read()
+        return error.code, error.headers.get("Retry-After", ""), error.read()

@@ -31,10 +31,10 @@ def address(news: Sequence[News]) -> Iterator[tuple[str, News]]:
     Runners are told when a run is queued or aborted, and when a pause closes in a run that is still going on.
     """
     signals = [each for each in news if isinstance(each, EventSignal)]
-    moved = {each.run for each in signals if each.type == "run"}
+    moved = {each.run: each for each in signals if each.type == "run"}  # where the write has left each run
     yield from ((EVERYTHING, each) for each in news)
     for each in signals:
-        if (each.type == "run" and each.status in ("queued", "aborted")) or (
+        if (each is moved.get(each.run) and each.status in ("queued", "aborted")) or (
             each.type == "pause" and each.status != "open" and each.run not in moved
         ):
             yield FOR_RUNNERS, each

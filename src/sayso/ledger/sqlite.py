@@ -16,7 +16,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from sayso.errors import ConfigError, LedgerError
-from sayso.ledger import forks, prepared
+from sayso.ledger import forks, prepared, wal
 from sayso.ledger.prepared import Rows
 
 T = TypeVar("T")
@@ -76,6 +76,7 @@ class Sqlite:
             self._file, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         _use_wal(connection)
+        wal.prepare(connection)
         connection.execute("PRAGMA synchronous=FULL")
         # Every update leaves the old row in free space, where `forget` could not reach it.
         connection.execute("PRAGMA secure_delete=ON")
@@ -120,6 +121,7 @@ class Sqlite:
             began = time.perf_counter()
             driver.commit()
             if write:
+                wal.checkpoint_if_due(self._file, driver, self._open)
                 self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 8
         finally:
             driver.rollback()

@@ -10,6 +10,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from sayso.ledger import jobs
 from sayso.ledger.postgres import Postgres
+from sayso.runtime.hangs import LoopCheck
 
 logger = logging.getLogger("sayso")
 
@@ -21,7 +22,10 @@ GONE_SECONDS = 3.0
 
 
 class Heartbeat(threading.Thread):
-    """In a thread and on a connection of its own, so that a busy runner is not taken for a dead one."""
+    """Has a thread and a connection of its own, so that a busy runner is not taken for a dead one.
+
+    Make it on the runner's event loop. It stays silent while that loop hangs.
+    """
 
     def __init__(
         self, database: Postgres, worker: int, queues: list[str], on_revival: Callable[[], object]
@@ -32,6 +36,7 @@ class Heartbeat(threading.Thread):
         self._queues = queues
         self._on_revival = on_revival
         self._stopped = threading.Event()
+        self._loop = LoopCheck()
 
     def stop(self) -> None:
         self._stopped.set()
@@ -48,6 +53,9 @@ class Heartbeat(threading.Thread):
     def _beat(self, session: Connection) -> None:
         steady_since = last = time.monotonic()
         while not self._stopped.is_set():
+            if self._loop.has_hung():
+                self._stopped.wait(BEAT_SECONDS)
+                continue
             jobs.beat(session, self._worker, self._queues, lock=self._database.keeps_sessions)
             now = time.monotonic()
             # What kept this runner from the database may have kept the others too, so they get time to return.

@@ -14,6 +14,7 @@ from sayso.ledger.signals import QUEUED, EventSignal
 from sayso.ledger.transaction import new_id
 from sayso.runtime.advance import advance
 from sayso.runtime.declining import Declines
+from sayso.runtime.hangs import watching_for_hangs
 from sayso.runtime.locks import RunLocks
 from sayso.runtime.runner import RunnerContext
 
@@ -36,6 +37,8 @@ class LocalRunner:
         self._declines = Declines(self._name, context, lambda it: asyncio.to_thread(self._locks.runners, it))
 
     async def start(self) -> None:
+        if self._context.reach != "none" and self._context.agents:
+            self._presence.enter_context(watching_for_hangs(self._locks.suspend))
         if self._context.reach == "all" and self._context.agents:
             for agent in self._context.agents:
                 queue = queue_of(self._context.origin, agent)

@@ -1,6 +1,7 @@
 """OS file locks, which a dead process drops. On one machine they say who has a run, and which runners are up."""
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ from sayso.errors import LedgerError
 class RunLocks:
     def __init__(self, ledger_file: Path) -> None:
         self._folder = ledger_file.with_name(f"{ledger_file.name}.locks")
+        self._held: set[int] = set()
+        self._guard = threading.Lock()
 
     @contextmanager
     def hold(self, name: str, *, wait: bool = False) -> Iterator[bool]:
@@ -26,8 +29,27 @@ class RunLocks:
             stack.callback(os.close, descriptor)
             if held := lock_descriptor(descriptor, blocking=wait):
                 # Closing alone would leave it locked for as long as a child that a tool has forked lives.
-                stack.callback(unlock_descriptor, descriptor)
+                stack.callback(self._release, descriptor)
+                with self._guard:
+                    self._held.add(descriptor)
             yield held
+
+    def _release(self, descriptor: int) -> None:
+        with self._guard:
+            self._held.remove(descriptor)
+            unlock_descriptor(descriptor)
+
+    def suspend(self, suspended: bool) -> None:
+        """Let go of every lock, or take back those that are still free. Any thread may call this.
+
+        An advance that goes on after its run was taken over can write nothing, since its epoch has passed.
+        """
+        with self._guard:
+            for descriptor in self._held:
+                if suspended:
+                    unlock_descriptor(descriptor)
+                else:
+                    lock_descriptor(descriptor, blocking=False)
 
     @contextmanager
     def present(self, queue: str, runner: str) -> Iterator[None]:

@@ -17,7 +17,7 @@ from sayso.server.credentials import Credentials
 from sayso.server.feeds import Feeds
 from sayso.server.guard import IDENTITY
 from sayso.server.identity import Identity, Role, require
-from sayso.server.rates import ProposalRates
+from sayso.server.rates import Rates
 from sayso.server.scope import AccessScope
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class Service:
 
     runtime: Runtime
     credentials: Credentials
-    proposals: ProposalRates = field(default_factory=ProposalRates)
+    proposals: Rates = field(default_factory=Rates)
     feeds: Feeds = field(default_factory=Feeds)
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the server stops taking requests, so that those which wait for a run return."""

@@ -14,12 +14,13 @@ from starlette.staticfiles import StaticFiles
 
 from sayso.errors import ConfigError, SaysoError
 from sayso.runtime import Runtime, ledger_of
-from sayso.server import failures
+from sayso.server import bounds, failures
 from sayso.server.access import Service
 from sayso.server.credentials import Authenticate, Credentials, by_token
 from sayso.server.guard import Guard, origin_of
 from sayso.server.misspellings import refuse_misspelt_parameters
 from sayso.server.oidc import Oidc
+from sayso.server.rates import RequestLimits
 from sayso.server.routes import (
     agents,
     allowances,
@@ -35,6 +36,7 @@ from sayso.server.routes import (
     threads,
 )
 from sayso.server.routes.slack import add_slack_route
+from sayso.server.settings import Settings
 from sayso.slack.slack import slack_of
 
 _WEB = Path(__file__).with_name("web")
@@ -47,6 +49,9 @@ def app(
     authenticate: Authenticate | None = None,
     hosts: Sequence[str] | None = None,
     origins: Sequence[str] = (),
+    requests_per_second: float = bounds.REQUESTS_PER_SECOND,
+    open_streams: int = bounds.OPEN_STREAMS,
+    open_waits: int = bounds.OPEN_WAITS,
 ) -> FastAPI:
     """The API and the console. Served on its own, it opens the Runtime; where it is mounted, you do.
 
@@ -55,12 +60,18 @@ def app(
 
     `hosts` are the names that the server answers to, besides localhost and its addresses. Without it, only a
     request that arrives on a loopback address is checked. `origins` are other sites whose pages may use the API.
+
+    The last three are limits for each caller, past which it gets 429.
     """
     if not isinstance(runtime, Runtime):
         raise ConfigError("sayso.server.app takes a Runtime, as in app(sayso.Runtime([agent])).")
     if isinstance(hosts, str) or isinstance(origins, str):
         raise ConfigError('hosts and origins are lists, as in hosts=["sayso.example.com"].')
 
+    given = Settings(
+        requests_per_second=requests_per_second, open_streams=open_streams, open_waits=open_waits
+    )
+    limits = RequestLimits(given.requests_per_second, given.open_streams, given.open_waits)
     slack = slack_of(runtime)
 
     @asynccontextmanager
@@ -87,10 +98,15 @@ def app(
     application.state.sayso = Service(runtime, credentials)
     application.state.oidc = authenticate if isinstance(authenticate, Oidc) else None
     others = [origin_of(each) for each in origins]
-    application.add_middleware(Guard, credentials, hosts, others)
+    application.add_middleware(Guard, credentials, hosts, others, limits)
     if others:  # outside the guard, since a browser's preflight carries no credential
         application.add_middleware(
-            CORSMiddleware, others, allow_methods=["*"], allow_headers=["*"], allow_credentials=True
+            CORSMiddleware,
+            others,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            allow_credentials=True,
+            expose_headers=["Retry-After"],
         )
     for kind in (SaysoError, RequestValidationError, HTTPException, Exception):
         application.add_exception_handler(kind, failures.handle)

@@ -11,6 +11,14 @@ CLAIM_SECONDS = 86_400
 PROPOSALS_PER_SECOND = 100
 """From one caller to one server process, once it has spent a burst of `PROPOSAL_BURST`."""
 PROPOSAL_BURST = 2_000
+REQUESTS_PER_SECOND = 200
+"""From one caller to one server process, once it has spent a burst of `BURST_SECONDS` times as many."""
+BURST_SECONDS = 20
+CLAIM_RATE_FACTOR = 5
+"""Requests that claim a call, renew the claim or report a result may come this many times as fast."""
+OPEN_STREAMS = 500
+OPEN_WAITS = 2_000
+"""Requests of one caller that one server process holds, with `?wait=` or on `/mcp`."""
 FAILED_SIGN_INS = 20
 """From one address within `SIGN_IN_SECONDS`."""
 SIGN_IN_SECONDS = 60

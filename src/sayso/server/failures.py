@@ -114,7 +114,7 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
         413: f"Past a limit on size or nesting. A body takes {bounds.BODY_SIZE:,} bytes.",
         415: "The body is not sent as application/json.",
         422: "A value is wrong. `fields` says which.",
-        429: "Past a limit on failed sign-ins, on proposals or on open calls. Retry-After says for how long.",
+        429: "Past a limit on sign-ins, requests, streams, waits or open calls. Retry-After says for how long.",
         503: "The ledger cannot be reached.",
     }
     return {status: {"model": ErrorBody, "description": meanings[status]} for status in statuses}

@@ -1,7 +1,8 @@
-"""Middleware that checks each request's Host, Origin, credential and size, and adds security headers to the answer."""
+"""Middleware that checks each request's Host, Origin, credential, size and rate, and adds security headers."""
 
 import re
 from collections.abc import Iterable
+from contextlib import ExitStack
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import urlsplit
 
@@ -14,6 +15,7 @@ from sayso.errors import Forbidden, Invalid, SaysoError, quoted, wrong
 from sayso.server import bounds, failures
 from sayso.server.credentials import Credentials
 from sayso.server.failures import HttpError
+from sayso.server.rates import RequestLimits
 
 IDENTITY = "sayso.identity"
 """The key of the ASGI scope under which routes find who is asking."""
@@ -33,18 +35,25 @@ _HEADERS = {
 
 class Guard:
     def __init__(
-        self, app: ASGIApp, credentials: Credentials, hosts: Iterable[str] | None, origins: Iterable[str]
+        self,
+        app: ASGIApp,
+        credentials: Credentials,
+        hosts: Iterable[str] | None,
+        origins: Iterable[str],
+        limits: RequestLimits,
     ) -> None:
         self.app = app
         self.credentials = credentials
         self.hosts = None if hosts is None else {host_name(host) for host in hosts}
         self.origins = set(origins)
+        self.limits = limits
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         request = Request(scope)
-        section = _section(scope)
+        path = _path(scope)
+        section = path.partition("/")[0]
         received = 0
 
         async def receive_within_limit() -> Message:
@@ -61,17 +70,20 @@ class Guard:
                 headers.setdefault("Cache-Control", "no-store" if section in _PROTECTED else "no-cache")
             await send(message)
 
-        try:
-            if section not in _PROBES:
-                self._check_host(request)
-            if section in _PROTECTED:
-                self._check_origin(request)
-                scope[IDENTITY] = await self.credentials.sign_in(request)
-            if (length := request.headers.get("content-length", "")).isdecimal():
-                _check_size(int(length[:20]))
-        except (SaysoError, HTTPException) as error:
-            return await (await failures.handle(request, error))(scope, receive, send_with_headers)
-        return await self.app(scope, receive_within_limit, send_with_headers)
+        with ExitStack() as counted:
+            try:
+                if section not in _PROBES:
+                    self._check_host(request)
+                if section in _PROTECTED:
+                    self._check_origin(request)
+                    who = scope[IDENTITY] = await self.credentials.sign_in(request)
+                    waits = section == "mcp" or "wait" in request.query_params
+                    counted.enter_context(self.limits.admit(who.name, path, waits=waits))
+                if (length := request.headers.get("content-length", "")).isdecimal():
+                    _check_size(int(length[:20]))
+            except (SaysoError, HTTPException) as error:
+                return await (await failures.handle(request, error))(scope, receive, send_with_headers)
+            return await self.app(scope, receive_within_limit, send_with_headers)
 
     def _check_host(self, request: Request) -> None:
         """Refuse unknown host names, to stop DNS rebinding. That needs a name, so any IP address may pass."""
@@ -124,11 +136,11 @@ def _address(name: str) -> IPv4Address | IPv6Address | None:
         return None
 
 
-def _section(scope: Scope) -> str:
-    """The first part of the path, below wherever the application is mounted."""
+def _path(scope: Scope) -> str:
+    """The path below wherever the application is mounted, with no leading slash."""
     path: str = scope["path"]
     root = scope.get("root_path", "")
-    return path.removeprefix(f"{root}/").lstrip("/").partition("/")[0]
+    return path.removeprefix(f"{root}/").lstrip("/")
 
 
 def _check_size(size: int) -> None:

@@ -51,6 +51,9 @@ async def serve(
             authenticate=by_token(runtime, oidc),
             hosts=[*settings.hosts, settings.host, url, socket.gethostname()],
             origins=settings.origins,
+            requests_per_second=settings.requests_per_second,
+            open_streams=settings.open_streams,
+            open_waits=settings.open_waits,
         )
         application.state.oidc = oidc
         # Entered before the Runtime, so that the tools which finish as it closes are logged too.

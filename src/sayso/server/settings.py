@@ -7,6 +7,7 @@ from pydantic import Field
 
 from sayso.notify import address
 from sayso.policy.table import Table
+from sayso.server import bounds
 from sayso.server.oidc import Oidc
 
 
@@ -34,6 +35,9 @@ class Settings(Table):
     hosts: list[str] = []
     origins: list[str] = []
     oidc: Provider | None = None
+    requests_per_second: float = Field(default=bounds.REQUESTS_PER_SECOND, gt=0)
+    open_streams: int = Field(default=bounds.OPEN_STREAMS, ge=1)
+    open_waits: int = Field(default=bounds.OPEN_WAITS, ge=1)
 
     @classmethod
     def read(cls, table: Mapping[str, Any]) -> Self:

@@ -127,7 +127,9 @@ async def propose_call(access: ExternalCaller, new: NewCall, response: Response)
     exact = {name: keep_digits(getattr(new, name), new.args_schema) for name in ("args", "converted")}
     new = new.model_copy(update=exact | {"context": keep_digits(context)})
     gate = _gate(access, new.agent)
-    access.service.proposals.admit(access.who.name)
+    access.service.proposals.admit(
+        access.who.name, "proposes calls", bounds.PROPOSALS_PER_SECOND, bounds.PROPOSAL_BURST
+    )
     call = await replace(gate, claim_seconds=new.seconds, reports=new.report).propose(new, new.claim)
     if call.pause:
         offer_for_review(access.runtime, call.run)

@@ -2,16 +2,18 @@ import { parse } from "./json.js";
 import { saved } from "./store.js";
 
 const PATIENCE_MS = 60_000;
+const THROTTLED_MS = 20_000;
 
 export const token = saved("token");
 
 /** A refusal, as the API words it. `status` is 0 if the server could not be reached. */
 export class ApiError extends Error {
-  constructor(status, { message, code = null, fields = {} }) {
+  constructor(status, { message, code = null, fields = {} }, retryMs = 0) {
     super(message);
     this.status = status;
     this.code = code;
     this.fields = fields;
+    this.retryMs = retryMs;
   }
 }
 
@@ -23,11 +25,28 @@ export const at = (...parts) => ["api", ...parts.map(encodeURIComponent)].join("
 
 /**
  * The response if it is a success. Throws an `ApiError` otherwise. Empty `query` values are left out.
+ * If the server is asked too much and says to wait a little, this waits and asks again.
  *
  * @param {string} path
  * @param {RequestInit & {query?: object, bearer?: string}} [options]
  */
-export async function request(path, { query = {}, headers, bearer = token.get(), ...options } = {}) {
+export async function request(path, options) {
+  const giveUpAt = Date.now() + THROTTLED_MS;
+  for (;;) {
+    try {
+      return await requestOnce(path, options);
+    } catch (error) {
+      if (error.code !== "too_many" || Date.now() + error.retryMs > giveUpAt) throw error;
+      await new Promise((resolve) => setTimeout(resolve, error.retryMs * (1 + Math.random() / 2)));
+    }
+  }
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit & {query?: object, bearer?: string}} [options]
+ */
+async function requestOnce(path, { query = {}, headers, bearer = token.get(), ...options } = {}) {
   const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
   const response = await fetch(search ? `${path}?${search}` : path, {
     ...options,
@@ -42,7 +61,8 @@ export async function request(path, { query = {}, headers, bearer = token.get(),
   if (response.status === 401 && bearer === token.get()) refusals.dispatchEvent(new Event("unauthenticated"));
   const body = await response.json().catch(() => null);
   const unexplained = { message: `The server answered with status ${response.status}. Try again.` };
-  throw new ApiError(response.status, body?.error?.message ? body.error : unexplained);
+  const retryMs = response.status === 429 ? (Number(response.headers.get("Retry-After")) || 1) * 1000 : 0;
+  throw new ApiError(response.status, body?.error?.message ? body.error : unexplained, retryMs);
 }
 
 /**

@@ -1,4 +1,5 @@
-// One event stream for the whole tab. Each time it opens, views read afresh, so no gap in it loses anything.
+// One event stream for the whole tab. Each time it opens, the views start over and read afresh. So a gap in the
+// stream loses nothing, and a ledger that was restored meanwhile is shown as it is.
 
 import { useLayoutEffect, useRef } from "../ui/preact.js";
 import { createParser } from "../vendor/eventsource-parser.js";
@@ -46,9 +47,10 @@ async function listen(signal) {
 async function keepListening(signal) {
   for (let delay = FIRST_RETRY_MS; !signal.aborted; delay = Math.min(delay * 2, LONGEST_RETRY_MS)) {
     const began = Date.now();
-    await listen(signal).catch(() => signal.aborted || connectionLost.set(true));
+    const failure = await listen(signal).catch((error) => error);
+    if (failure && !signal.aborted) connectionLost.set(true);
     if (Date.now() - began > LONGEST_RETRY_MS) delay = FIRST_RETRY_MS;
-    await new Promise((resolve) => setTimeout(resolve, delay));
+    await new Promise((resolve) => setTimeout(resolve, Math.max(delay, failure?.retryMs ?? 0)));
   }
 }
 

@@ -39,9 +39,15 @@ export function later(one, other) {
 
 const change = (changes) => pauses.set({ ...pauses.get(), ...changes });
 
+/** For each reading of a pause, how often the stream had opened when it came. */
+const cameAt = new WeakMap();
+
 function learn(...found) {
   const { byId } = pauses.get();
-  for (const pause of found) byId.set(pause.id, later(byId.get(pause.id), pause));
+  for (const pause of found) {
+    cameAt.set(pause, openings.get());
+    byId.set(pause.id, later(byId.get(pause.id), pause));
+  }
   change();
 }
 
@@ -77,10 +83,13 @@ export async function readOpen({ query = { sort: "" }, passes = (_pause) => true
   const rank = RANKS[query.sort || "oldest"];
   const known = [...byId.values()].filter((pause) => isOpen(pause) && passes(pause));
   const found = new Map();
+  const opening = openings.get();
   let cursor;
   for (let page = 0; page < pages && cursor !== null; page++) {
     const { items, next } = await get(at("pauses"), { ...query, limit: PAGE_SIZE, cursor });
     for (const pause of items) found.set(pause.id, rank(pause));
+    // A reading from before the stream opened gives way even if it is further on: the ledger may have been restored.
+    for (const { id } of items) if (cameAt.get(byId.get(id)) < opening) byId.delete(id);
     learn(...items);
     cursor = next;
   }

@@ -22,15 +22,20 @@ onEvent((event) => {
 export function useRunEvents(id) {
   const [, redraw] = useState({});
   const heard = useMemo(() => [], [id]);
-  const stored = useLoaded(id, () => get(at("runs", id, "events")));
+  const stored = useLoaded(id, async () => {
+    const opening = openings.get();
+    return { opening, ...(await get(at("runs", id, "events"))) };
+  });
   useEvents((event) => {
     if (event.run !== id) return;
-    if (event.type !== "text") heard.push(event);
+    if (event.type !== "text") heard.push({ opening: openings.get(), event });
     redraw({});
   });
 
   const items = stored.data?.items;
   const last = items?.at(-1)?.seq ?? 0;
-  const events = items && [...items, ...heard.filter((event) => event.seq > last)];
+  // What an earlier stream brought is in `items`, unless the ledger has been restored and has it no more.
+  const isNew = ({ opening, event }) => opening >= stored.data.opening && event.seq > last;
+  const events = items && [...items, ...heard.filter(isNew).map(({ event }) => event)];
   return { events, writing: writing.get(id) ?? [], error: stored.error, reload: stored.reload };
 }
