@@ -1,12 +1,17 @@
 """No secret is in anything that leaves sayso, until a decider reveals it."""
 
+import asyncio
 import json
+import os
+import sys
+from subprocess import PIPE
 
 import pytest
 
 import sayso
 from sayso.ledger import chain, summaries, tables
 from sayso.runtime import ledger_of
+from sayso.testing import ScriptedModel, call
 from tests.masking.vault import ARGS, KEY, PASSWORD, WORDS, leaks, paused, vault
 from tests.server.harness import Site, refusal
 
@@ -114,14 +119,14 @@ async def test_an_external_caller_claims_the_real_value_after_an_edit_with_masks
     policy = sayso.Policy(default="ask", sensitive={"arguments": "token"})
     async with Site.open(sayso.Runtime([sayso.ExternalAgent("bot", policy=policy)], db=sqlite_db)) as site:
         new = {"agent": "bot", "name": "deploy", "args": {"to": "prod", "env": {"Token": KEY}}}
-        call = (await site["caller"].post("/api/calls", json=new)).json()
+        proposed = (await site["caller"].post("/api/calls", json=new)).json()
         [card] = (await site["ops"].read("/api/pauses"))["items"]
         assert not leaks(json.dumps(card))
         await site["ops"].decide({"pauses": [card]}, "edit", args=card["shown"]["args"] | {"to": "test"})
-        claimed = (await site["caller"].post(f"/api/calls/{call['id']}/claim", json={})).json()
+        claimed = (await site["caller"].post(f"/api/calls/{proposed['id']}/claim", json={})).json()
         assert claimed["args"] == {"to": "test", "env": {"Token": KEY}}
         report = {"claim": claimed["claim"], "result": f"used {KEY}"}
-        (await site["caller"].post(f"/api/calls/{call['id']}/result", json=report)).raise_for_status()
+        (await site["caller"].post(f"/api/calls/{proposed['id']}/result", json=report)).raise_for_status()
         exported = (await site["auditor"].get("/api/export")).text
         assert "used [masked:" in exported and not leaks(exported)
 
@@ -133,3 +138,17 @@ async def test_with_no_setting_nothing_is_masked_stored_or_added(sqlite_db, effe
         assert not {"masked", "reveals"} & pause.to_json().keys()
         [thread] = await ledger_of(runtime).read(lambda tx: tx.execute(tables.threads.select()).all())
         assert thread.secrets is None
+
+
+async def test_a_workers_setting_covers_its_supervisor_and_a_process_with_no_policy(sqlite_db, effects):
+    model = ScriptedModel([call("vault", task=json.dumps(ARGS))])
+    boss = sayso.Agent("shop", model=model, template="meta", workers=[vault(effects, "vault")])
+    async with sayso.Runtime([boss], db=sqlite_db) as runtime:
+        pause = await paused(runtime)
+        await runtime.reveal(pause.id, by="ops")
+    for command in (["inbox", pause.id], ["log", pause.run], ["export"]):
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-m", "sayso", *command, env=os.environ | {"SAYSO_DB": sqlite_db}, stdout=PIPE
+        )
+        printed = (await process.communicate())[0].decode()
+        assert "[masked:" in printed and "reveal" in printed and not leaks(printed)

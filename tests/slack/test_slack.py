@@ -308,3 +308,16 @@ def test_bad_setting_is_named_without_quoting_its_secret(change, message, tmp_pa
     with pytest.raises(sayso.ConfigError, match=message) as refused:
         read(good | change)
     assert "private" not in refused.value.message
+
+
+async def test_a_card_with_a_masked_value_has_only_the_link(slack, sqlite_db, effects):
+    runtime = runtime_for(slack, sqlite_db, shop(effects, sensitive={"patterns": "key-[0-9]+"}))
+    async with served(sayso.server.app(runtime)) as slack.server:
+        _, plain = await posted(slack, runtime, order="A-7")
+        pause, card = await posted(slack, runtime, order="B-8 with key-4711")
+        assert (list(buttons_of(card)), len(buttons_of(plain))) == (["Open in sayso"], 3)
+        assert "sensitive values" in text_of(card) and "B-8" not in json.dumps(card)
+
+        await runtime.decide(pause.id, sayso.Reject(message="Not with key-4711"), by="ops")
+        await eventually(lambda: "Not with [masked:" in text_of(slack.cards[-1]))
+        assert "key-4711" not in json.dumps(slack.cards)

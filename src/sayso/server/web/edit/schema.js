@@ -31,14 +31,14 @@ export function controlFor(options, value) {
   const isNumber = (each) => ["integer", "number"].includes(each.type);
   // A mask is text even where it stands for a number or a choice. As JSON, either can be typed over it.
   const isText = real.length === 1 && first.type === "string" && !first.enum;
-  if (!isText && ((typeof value === "string" && MASK.test(value)) || (value instanceof Typed && value.kind === "json"))) return ["json", first];
+  const isMask = typeof value === "string" && MASK.test(value);
+  if ((isMask && !isText) || (value instanceof Typed && value.kind === "json")) return ["json", first];
   if (real.length && real.every((each) => each.enum)) {
     return ["choice", { ...first, enum: real.flatMap((each) => each.enum) }];
   }
   // A Decimal takes a number or a string, and is shown as a string.
   const isDecimal =
     real.length === 2 && ["number", "string"].every((type) => real.some((each) => each.type === type));
-  if (value instanceof Typed && value.kind === "json") return ["json", first];
   if ((real.length && real.every(isNumber)) || (isDecimal && readsAsNumber(value)))
     return ["number", real.find((each) => each.type === "number") ?? first];
   const fits = real.length === 1 && first.type === typeOf(value);
