@@ -1,4 +1,4 @@
-"""`sayso ledger`: verify and seal the ledger, move it to PostgreSQL, and delete old threads."""
+"""`sayso ledger`: verify, seal, back up and restore the ledger, move it to PostgreSQL, and delete old threads."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -14,14 +14,28 @@ from sayso.cli.command_line import CommandLine, Exit
 from sayso.cli.options import By, duration
 from sayso.config import Config
 from sayso.errors import Invalid, NotFound, quoted
-from sayso.ledger import Ledger, Tx, chain, pruning, seal_key, sealing, seals, tables, verification
+from sayso.ledger import (
+    Ledger,
+    Tx,
+    chain,
+    pruning,
+    recovery,
+    seal_key,
+    sealing,
+    seals,
+    sqlite_files,
+    tables,
+    verification,
+)
 from sayso.ledger import copy as copying
+from sayso.ledger import restore as restoring
+from sayso.ledger.backup import back_up
 from sayso.ledger.database import connect
 from sayso.runtime import defaults
 from sayso.terminal import proof
 from sayso.terminal.text import counted
 
-app = typer.Typer(help="Verify, seal, copy or prune the ledger.")
+app = typer.Typer(help="Verify, seal, back up, restore, copy or prune the ledger.")
 
 
 @app.command()
@@ -94,6 +108,63 @@ async def entries(
     async with _existing(cli.db) as ledger:
         found = await ledger.read(read)
     cli.emit({"items": found}, "\n".join(map(proof.describe_entry, found)) or "The chain has no entries.")
+
+
+@app.command()
+async def backup(
+    cli: CommandLine, file: Annotated[Path, typer.Argument(metavar="FILE", help="A new file to write.")]
+) -> None:
+    """Write the whole ledger to one file that only you can read. The ledger may be in use."""
+    await back_up(cli.db, file := file.expanduser())
+    cli.emit({"file": str(file)}, f"Backed up {connect(cli.db).name} to {file}.")
+
+
+@app.command()
+async def restore(
+    cli: CommandLine,
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A backup, from this release or an older one.")
+    ],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace the ledger that is there, and keep a backup of it.")
+    ] = False,
+    by: By = None,
+) -> None:
+    """Restore a backup. Each call that may have run since is put to a person, and no run goes on by itself.
+
+    Stop whatever uses the ledger first.
+    """
+    done = await restoring.restore(file.expanduser(), cli.db, by=defaults.reviewer(by).name, replace=replace)
+    lines = [f"Restored {connect(cli.db).name} from {file}."]
+    if done.kept:
+        lines.append(f"The ledger that it replaced is kept in {done.kept}.")
+    cli.emit(
+        asdict(done.recovered) | {"kept": done.kept and str(done.kept)},
+        "\n".join([*lines, *_left_to_do(cli, done.recovered)]),
+    )
+
+
+@app.command()
+async def recover(cli: CommandLine, by: By = None) -> None:
+    """Make a ledger safe that was restored with other tools, or that lost commits in a failover.
+
+    It does to calls and runs what `restore` does. Run it before anything else uses the ledger.
+    """
+    if file := connect(cli.db).file:
+        sqlite_files.refuse_if_damaged(file, thorough=True)
+    async with _existing(cli.db) as ledger:
+        recovered = await ledger.write(partial(recovery.recover, by=defaults.reviewer(by).name))
+    cli.emit(asdict(recovered), "\n".join(_left_to_do(cli, recovered)))
+
+
+def _left_to_do(cli: CommandLine, recovered: recovery.Recovered) -> list[str]:
+    lines = ["No run goes on until a person says so. Check what your tools did after the backup."]
+    if recovered.pauses:
+        lines.append(f"Decide {counted(recovered.pauses, 'pause')}: {cli.command('inbox')}")
+    if recovered.stopped:
+        lines.append(f"Resume or abort {counted(len(recovered.stopped), 'stopped run')}:")
+        lines += [f"  {cli.command(f'resume {run}')}" for run in recovered.stopped]
+    return [*lines, "Revoke again the tokens, and forget again the threads, that went after the backup."]
 
 
 @app.command()

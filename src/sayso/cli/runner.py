@@ -11,6 +11,7 @@ import typer
 from sayso.cli.command_line import CommandLine
 from sayso.errors import ConfigError
 from sayso.gate.external_agent import ExternalAgent
+from sayso.ledger import database, sqlite_files
 from sayso.runtime import agents_of, ledger_of, logs
 from sayso.runtime.probes import probes
 
@@ -45,6 +46,7 @@ async def runner(
         raise ConfigError(f"{cli.file} has no agents that sayso runs, so a runner would have nothing to do.")
     runtime.concurrency = concurrency or runtime.concurrency
     logs.configure(log_format, log_level)
+    check_ledger_file(cli)
     stopped = _on_stop()
     with ExitStack() as stack:
         if port:
@@ -78,3 +80,9 @@ def _on_stop() -> asyncio.Event:
     for each in _STOPS:
         signal.signal(each, stop)
     return stopped
+
+
+def check_ledger_file(cli: CommandLine) -> None:
+    """Refuse a damaged SQLite ledger. That reads all of it, which only a process that stays up can afford."""
+    if file := database.connect(cli.db).file:
+        sqlite_files.refuse_if_damaged(file)

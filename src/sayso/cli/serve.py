@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sayso.cli.command_line import CommandLine
-from sayso.cli.runner import Concurrency, LogFormat, LogLevel
+from sayso.cli.runner import Concurrency, LogFormat, LogLevel, check_ledger_file
 
 
 async def serve(
@@ -51,6 +51,7 @@ async def serve(
         )
 
     logs.configure(log_format, log_level)
+    check_ledger_file(cli)
     runtime = config.runtime(advance="none" if no_runner else "all")
     runtime.concurrency = concurrency or runtime.concurrency
     await serving.serve(

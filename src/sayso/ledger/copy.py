@@ -1,9 +1,9 @@
-"""Copies a ledger from a SQLite file to PostgreSQL, for `sayso ledger copy`."""
+"""Copies a ledger from a SQLite file to PostgreSQL, for `sayso ledger copy`. Backups use its copying too."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, Table, func, select, text
+from sqlalchemy import Connection, Table, func, literal, select, text, tuple_
 
 from sayso.errors import Conflict, Invalid, quoted, suggest
 from sayso.ledger import jobs, statuses, tables
@@ -32,10 +32,10 @@ async def copy(source: Ledger, target: Ledger, origins: Mapping[str, str]) -> Co
     """
 
     def work(tx: Tx) -> Copied:
-        tx.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        lift_timeouts(tx)
         jobs.install(tx)
         tx.execute(text(f"LOCK TABLE {', '.join(each.name for each in _TABLES)} IN EXCLUSIVE MODE"))
-        if any(tx.execute(select(1).select_from(each).limit(1)).first() for each in _TABLES):
+        if not is_empty(tx):
             raise Conflict(
                 f"The ledger {target.database.name} is not empty, so nothing was copied. Name a new database.",
                 code="not_empty",
@@ -43,14 +43,28 @@ async def copy(source: Ledger, target: Ledger, origins: Mapping[str, str]) -> Co
         # The file is made read-only first: a crash between the two commits leaves no ledger writable, never both.
         with source.database.transaction(write=True) as file:
             _make_read_only(file, target.database.name)
-            for table in _TABLES:
-                _copy_table(file, tx, table, origins)
+            copy_tables(file, tx, origins)
             active = select(_runs.id).where(_runs.status.in_(statuses.ACTIVE)).order_by(_runs.seq)
             for run in tx.execute(active).scalars().all():
                 jobs.defer(tx, run)
             return _count(tx)
 
     return await target.write(work)
+
+
+def lift_timeouts(tx: Tx) -> None:
+    """PostgreSQL would end a transaction that waits for the file for long."""
+    tx.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+
+
+def is_empty(tx: Tx) -> bool:
+    return not any(tx.execute(select(1).select_from(each).limit(1)).first() for each in _TABLES)
+
+
+def copy_tables(source: Connection, tx: Tx, origins: Mapping[str, str]) -> None:
+    """Copy every row into the empty ledger of `tx`. Either side may be SQLite or PostgreSQL."""
+    for table in _TABLES:
+        _copy_table(source, tx, table, origins)
 
 
 def check_origins(tx: Tx, names: Mapping[str, str]) -> None:
@@ -79,15 +93,17 @@ def _make_read_only(file: Connection, target: str) -> None:
             )
 
 
-def _copy_table(file: Connection, tx: Tx, table: Table, origins: Mapping[str, str]) -> None:
+def _copy_table(source: Connection, tx: Tx, table: Table, origins: Mapping[str, str]) -> None:
     stored = tables.as_stored(table)  # the chain covers JSON as its text, so that has to arrive unchanged
-    for batch in file.execute(stored.select()).partitions(BATCH):
-        rows = [as_dict(row) for row in batch]
+    key = [stored.c[each.name] for each in table.primary_key]
+    page = first_page = stored.select().order_by(*key).limit(BATCH)
+    while rows := [as_dict(row) for row in source.execute(page)]:
+        page = first_page.where(tuple_(*key) > tuple_(*(literal(rows[-1][it.name], it.type) for it in key)))
         if "origin" in table.c:
             rows = [row | {"origin": origins.get(row["origin"], row["origin"])} for row in rows]
         tx.insert(stored, rows)
         tx.written.clear()  # these rows come with their chain
-    if "seq" in table.c:
+    if "seq" in table.c and tx.database.file is None:
         sequence = func.pg_get_serial_sequence(table.name, "seq")
         tx.execute(select(func.setval(sequence, func.max(table.c.seq))))
 

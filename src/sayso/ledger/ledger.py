@@ -12,7 +12,7 @@ from typing import Self, TypeVar, cast
 from sqlalchemy.exc import SQLAlchemyError
 
 from sayso.errors import LedgerError
-from sayso.ledger import chain
+from sayso.ledger import chain, recovery
 from sayso.ledger.database import Database, connect
 from sayso.ledger.late import LateReports
 from sayso.ledger.migrations import is_current, upgrade
@@ -54,7 +54,10 @@ class Ledger:
     @classmethod
     @asynccontextmanager
     async def open(cls, db: str | Path) -> AsyncIterator[Self]:
-        """Create the ledger or bring it up to date. One from a newer version is refused untouched."""
+        """Create the ledger or bring it up to date. One from a newer version is refused untouched.
+
+        A backup that was copied into place is recovered, before anything can run from it.
+        """
         ledger = cls(connect(db))
         try:
             await ledger._run(ledger.database.start, write=False)
@@ -62,6 +65,9 @@ class Ledger:
                 await ledger.write(upgrade)
             await ledger.relay.start()
             try:
+                if ledger.database.file and await ledger.read(recovery.is_backup):
+                    await ledger.write(recovery.recover_if_backup)
+                    await ledger.scrub()  # takes the mark of a backup out of the file itself
                 yield ledger
             finally:
                 await ledger.late_reports.close()

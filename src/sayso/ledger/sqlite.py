@@ -16,7 +16,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from sayso.errors import ConfigError, LedgerError
-from sayso.ledger import forks, prepared, wal
+from sayso.ledger import forks, prepared, sqlite_files, wal
 from sayso.ledger.prepared import Rows
 
 T = TypeVar("T")
@@ -48,6 +48,13 @@ def _use_wal(connection: sqlite3.Connection) -> None:
         )(connection.execute, "PRAGMA journal_mode=WAL")
 
 
+def make_folder(file: Path) -> Path:
+    if not (folder := file.parent).exists():  # such as .sayso, in a project under version control
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text(f"/.gitignore\n/{file.name}*\n")
+    return folder
+
+
 class Sqlite:
     patience = 5.0
 
@@ -67,9 +74,7 @@ class Sqlite:
         forks.databases.add(self)
 
     def _open(self) -> sqlite3.Connection:
-        if not (folder := self._file.parent).exists():  # such as .sayso, in a project under version control
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / ".gitignore").write_text(f"/.gitignore\n/{self._file.name}*\n")
+        make_folder(self._file)
         if not self._file.exists():
             self._file.touch(0o600)
         connection = sqlite3.connect(
@@ -93,6 +98,7 @@ class Sqlite:
 
     def start(self) -> None:
         """The file is opened when it is first read."""
+        sqlite_files.refuse_if_overwritten(self._file)
 
     async def run(self, work: Callable[[], T], *, write: bool, brief: bool = False) -> T:
         """Brief work runs on the event loop, which is quicker than a thread unless the file is locked or slow."""

@@ -6,13 +6,14 @@ _NEVER_RUNS = {"rejected", "denied", "answered", "expired", "cancelled", "error"
 
 MOVES: dict[str, dict[str, set[str]]] = {
     "run": {
-        "queued": {"running", "paused", "done", "aborted"},  # only an external run skips "running"
+        # Only an external run, or one that a restore stops, skips "running".
+        "queued": {"running", "paused", "done", "aborted", "failed"},
         "running": {"running", "queued", "paused", "done", "aborted", "failed"},
         "paused": {"queued", "done", "aborted"},
         "failed": {"queued", "aborted"},
     },
     "call": {
-        "waiting": {"waiting", "approved"} | _NEVER_RUNS,
+        "waiting": {"waiting", "approved", "unknown"} | _NEVER_RUNS,
         "approved": {"approved", "running", "waiting", "unknown", "denied", "expired", "cancelled", "error"},
         "running": {"running", "approved", "done", "error", "unknown", "cancelled", "released"},
         "unknown": {"unknown", "approved", "answered", "done", "error"},

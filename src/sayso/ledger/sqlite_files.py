@@ -1,0 +1,59 @@
+"""Checks a SQLite file for damage before it is used as a ledger, without changing it."""
+
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+from sayso.errors import LedgerError
+
+BACKUP_MARK = int.from_bytes(b"SAYB")
+"""The `application_id` in the header of a backup. A ledger that is in use has 0 there."""
+
+
+def read_only(file: Path, options: str = "mode=ro") -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(f"{file.resolve().as_uri()}?{options}", uri=True, timeout=30))
+
+
+def damage(connection: sqlite3.Connection, *, thorough: bool = True) -> str | None:
+    """The first thing that SQLite finds wrong. It reads the whole file, and if `thorough` compares the indexes."""
+    try:
+        [found] = connection.execute(f"PRAGMA {'integrity' if thorough else 'quick'}_check(1)").fetchone()
+    except sqlite3.OperationalError:  # such as a lock or a permission, which says nothing of the content
+        raise
+    except sqlite3.DatabaseError as error:
+        return str(error)
+    return None if found == "ok" else str(found).splitlines()[-1]
+
+
+def refuse_if_damaged(file: Path, *, thorough: bool = False) -> None:
+    """This takes time in proportion to the file. One that cannot be opened is left for `Ledger.open` to report."""
+    with suppress(sqlite3.OperationalError), read_only(file) as connection:
+        if found := damage(connection, thorough=thorough):
+            raise LedgerError(
+                f"The ledger {file} is damaged: {found}. Copying a backup over a ledger whose -wal file is still "
+                "there does that. Stop whatever uses it, and run `sayso ledger restore BACKUP --replace`.",
+                code="ledger_damaged",
+            )
+
+
+def refuse_if_overwritten(file: Path) -> None:
+    """Refuse a file that was copied over another, whose write-ahead log SQLite would now mix into it.
+
+    Every write goes to the log first, so the file is seldom the newer of the two. Only then is all of it read.
+    """
+    try:
+        own, log = file.stat(), Path(f"{file}-wal").stat()
+    except OSError:
+        return
+    if not (own.st_size and log.st_size):
+        return
+    # An immutable connection reads the file without its log.
+    with suppress(sqlite3.Error), read_only(file, "immutable=1") as connection:
+        if connection.execute("PRAGMA application_id").fetchone() == (BACKUP_MARK,):
+            raise LedgerError(
+                f"The ledger {file} is a backup, but {file.name}-wal was left by the ledger that it replaced, and "
+                "would damage it. Stop whatever uses it, and run `sayso ledger restore BACKUP --replace`.",
+                code="ledger_damaged",
+            )
+    if own.st_ctime_ns > log.st_mtime_ns:
+        refuse_if_damaged(file, thorough=True)
