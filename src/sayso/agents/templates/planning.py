@@ -123,7 +123,8 @@ async def act_in_step(task: AgentTask, state: State) -> Exit:
     batch = loop.batch_at(chat, at - 1)
     if state["turns"].get("step") and at == _AFTER_FIRST_REPLY:
         edited = [call for call in await calls_in(task, task.gate.run.id) if call.edited]
-        batch = [(id, _unless_done_already(proposal, edited)) for id, proposal in batch]
+        if edited:
+            batch = [(id, _unless_done_already(task, proposal, edited)) for id, proposal in batch]
     settled = await loop.settle(task, state, chat, at, batch)
     update: State = {"step_at": at + len(settled), "setback": None}
     refused = any(call.status != "error" and not has_result(call) for call in settled)
@@ -134,20 +135,16 @@ async def act_in_step(task: AgentTask, state: State) -> Exit:
     return "results", update
 
 
-def _unless_done_already(proposal: Proposal, edited: list[Call]) -> Proposal:
+def _unless_done_already(task: AgentTask, proposal: Proposal, edited: list[Call]) -> Proposal:
     """Turns a call down if an earlier step has made it, and a reviewer edited it there.
 
     A model often runs ahead of its step. The step that was planned for the call then proposes it again, and the
     reviewer should not have to decide twice. A model that insists reaches the gate, which pauses the call.
     """
-    if proposal.defect:
-        return proposal
+    new = screening.draft(task.gate.run, task.scope, proposal)  # validated, as the stored arguments are
     for call in edited:
-        if call.status == "done" and any(
-            # Validation may have added defaults to the stored arguments.
-            proposal.name == form.name and proposal.args.items() <= form.args.items()
-            for form in (call, call.proposed)
-        ):
+        forms = [(call.name, call.args), (call.proposed.name, call.proposed.args)]
+        if call.status == "done" and new.status != "error" and (new.name, new.args) in forms:
             told = [prompts.DONE_ALREADY, *decisions([call]), "Its result:", as_text(call.result)[:NOTE_SIZE]]
             return replace(proposal, defect=" ".join(told))
     return proposal

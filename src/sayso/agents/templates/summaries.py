@@ -32,9 +32,8 @@ async def summarize(task: AgentTask, state: State, role: str, turn: int, **more:
     records = task.conversation.records
     steps = [(await task.step_conversation(each)).records for each in range(state["turns"].get("step", 0))]
     made = await calls_in(task, task.gate.run.id)
-    if (
-        role != "planner"
-    ):  # an accepted plan would repeat the steps, and with them what a reviewer has overruled
+    if role != "planner":
+        # An accepted plan would repeat the steps, and with them what a reviewer has overruled.
         made = [call for call in made if call.kind != "plan" or call.status != "done" or call.edited]
     sections = {
         "conversation": await _conversation(task),
