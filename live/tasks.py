@@ -129,4 +129,4 @@ HELD_OUT = {
         "link",
     ),
 }
-"""The manual reports on these. Whoever changes a prompt after reading their runs has to replace them."""
+"""No prompt was tuned on these. Whoever changes a prompt after reading their runs has to replace them."""
