@@ -27,9 +27,9 @@ ODD = '"quoted" \\ud800 \u2028 \uffff / 🙂' + "".join(map(chr, range(256)))
 SCRIPT = [[call("pay", amount=900), call("send", to=ODD)], "Done."]
 NOT_COVERED = {
     "thread": "seq origin last_run usage",
-    "run": "seq origin idempotency_key request_digest usage steps epoch cleared again",
+    "run": "seq origin idempotency_key request_digest usage steps epoch cleared again trace",
     "call": "seq on_lapse epoch deadline claims",
-    "pause": "seq escalates_at",
+    "pause": "seq escalates_at span",
     "decision": "seq",
 }
 

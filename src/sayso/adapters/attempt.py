@@ -24,6 +24,7 @@ from sayso.gate.caller import CallRequest, Claim, ExternalCall, obtain
 from sayso.records import Call
 from sayso.tools.results import to_content, to_json
 from sayso.tools.tool import Context, Result, Tool, Unknown
+from sayso.tracing import spans
 
 logger = logging.getLogger("sayso")
 
@@ -71,8 +72,9 @@ class Attempt:
             if not isinstance(got, Claim):
                 return _stored(got)
             try:
-                with self._running():
+                with self._running(), spans.external_tool(got.call, got.call.trace) as span:
                     value = _read_through(invoke(got.action.args, self._context_of(got)))
+                    spans.note_outcome(span, value)
                 if inspect.iscoroutine(value):
                     value.close()
                     raise Invalid(
@@ -94,10 +96,11 @@ class Attempt:
             if not isinstance(got, Claim):
                 return _stored(got)
             try:
-                with self._running():
+                with self._running(), spans.external_tool(got.call, got.call.trace) as span:
                     value = await invoke(got.action.args, self._context_of(got))
                     value = _read_through(await value if inspect.isawaitable(value) else value)
                     value = [each async for each in value] if isinstance(value, AsyncGenerator) else value
+                    spans.note_outcome(span, value)
             except BaseException as error:
                 await _result(_report(got, outcome_of_error(error)))
                 raise

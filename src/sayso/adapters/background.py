@@ -4,12 +4,13 @@ It has a thread of its own, so that a claim is renewed whatever the caller's thr
 """
 
 import asyncio
-import contextvars
 import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor, Future
 from typing import Any, TypeVar, TypeVarTuple
+
+from sayso.tracing.context import only_the_span
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -53,8 +54,8 @@ def loop() -> asyncio.AbstractEventLoop:
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
-    # In an empty context, so that no tracer or framework takes the gate's work for the caller's.
-    return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, loop())
+    # Without the caller's context, so that no framework takes the gate's work for the caller's.
+    return only_the_span().run(asyncio.run_coroutine_threadsafe, work, loop())
 
 
 def keep_untouched(inherited: object) -> None:

@@ -29,6 +29,7 @@ from sayso.gate import caller
 from sayso.gate.caller import CallRequest, ExternalCall
 from sayso.records import Action
 from sayso.tools.tool import Result, Tool, Unknown
+from sayso.tracing.context import carrier_of, current_span
 
 logger = logging.getLogger("sayso")
 
@@ -141,6 +142,7 @@ class RemoteCalls:
                 "GET" if body is None else "POST",
                 path,
                 json=body,
+                headers=carrier_of(current_span()),
                 params={"wait": wait} if wait else None,
                 timeout=httpx2.Timeout(wait + _ANSWER_SECONDS, connect=5),
             )

@@ -22,6 +22,7 @@ from typer.core import TyperGroup
 
 from sayso.cli.command_line import CommandLine, Exit
 from sayso.errors import SaysoError, quoted, suggest
+from sayso.tracing import sdk
 
 # A command's module is imported only when it is used, so that none pays for the imports of another.
 SECTIONS = {
@@ -188,9 +189,10 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
     # Without a handler, the MCP SDK prints a traceback for each stray line on a server's stdout.
     logging.getLogger("mcp").addHandler(logging.NullHandler())
     try:
-        status = typer.main.get_command(app).main(
-            args, "sayso", standalone_mode=False, obj=cli, help_option_names=["-h", "--help"]
-        )
+        with sdk.for_a_command():
+            status = typer.main.get_command(app).main(
+                args, "sayso", standalone_mode=False, obj=cli, help_option_names=["-h", "--help"]
+            )
     except ClickException as error:
         # The parser gave up, perhaps before it came to --json.
         cli.set_options(json="--json" in args[: args.index("--") if "--" in args else None])

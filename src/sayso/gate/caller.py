@@ -89,6 +89,8 @@ class ExternalCall(Call):
     """The claim that came with the request, if that claim holds the call."""
     new: bool = Field(default=False, exclude=True)
     artifact: bytes | None = Field(default=None, exclude=True)
+    trace: dict[str, str] | None = Field(default=None, exclude_if=lambda value: value is None)
+    """The `traceparent` and `tracestate` under which the tool's span belongs, if the call is traced."""
 
 
 class Calls(Protocol):

@@ -204,7 +204,7 @@ class ExternalGate:
         if not (claim or call.ended_at):
             self._check_room(tx)
         threads.take_run(tx, run, new=draft.starts_thread, context=request.context, name=request.thread)
-        runs.add(tx, run)
+        run = runs.add(tx, run)
         run = runs.move(tx, run, "running") if claim else run
         lifecycle.propose(tx, screened, draft.scope)
         call = self._claim(tx, run, call, draft.scope, claim) if claim else call
@@ -269,7 +269,7 @@ class ExternalGate:
 
         def look(tx: Tx) -> ExternalCall | None:
             run, call = self._own(tx, id)
-            seen = _as_seen(tx, call)
+            seen = _as_seen(tx, run, call)
             due = call.deadline or (seen.pause and seen.pause.expires_at)
             must_write = (due and due <= tx.now) or (call.ended_at and recognition.has_ticket(run))
             return None if must_write else seen
@@ -295,7 +295,7 @@ class ExternalGate:
         """The call for its caller. Once that has been told how it ended, the same request is a new call."""
         if call.ended_at and not (call.pause and self.left.is_set()):
             recognition.give_up_ticket(tx, run, None if new else claim)
-        return _as_seen(tx, call, claim=claim if claim and call.is_held_by(claim) else None, new=new)
+        return _as_seen(tx, run, call, claim=claim if claim and call.is_held_by(claim) else None, new=new)
 
     def _note_caller(self, tx: Tx, call: CallRow) -> CallRow:
         """Store until when the caller waits, and for how long its settings now let an approval wait for it."""
@@ -365,8 +365,8 @@ def _unless_timed_out(outcome: Result | Unknown, call: CallRow) -> Result | Unkn
     return safe_to_repeat(outcome.cause) if call.on_lapse == "retry" else Unknown(outcome.cause)
 
 
-def _as_seen(tx: Tx, call: CallRow, **more: Any) -> ExternalCall:
+def _as_seen(tx: Tx, run: RunRow, call: CallRow, **more: Any) -> ExternalCall:
     waiting = call.status in ("waiting", "unknown") and not call.ended_at
     return ExternalCall.model_validate(
-        vars(call) | more | {"pause": pauses.latest(tx, call) if waiting else None}
+        vars(call) | more | {"trace": run.trace, "pause": pauses.latest(tx, call) if waiting else None}
     )

@@ -27,6 +27,7 @@ from sayso.ledger.transaction import new_id
 from sayso.policy import ThreadState, is_idempotent, overspent, time_limit
 from sayso.records import Pause
 from sayso.tools.tool import Context, Result, Tool
+from sayso.tracing import spans
 
 _STALE_SECONDS = 1
 _ASKED_INSIDE = (
@@ -238,7 +239,8 @@ class RunGate:
             call = await self._claim(call, claim)
         if not call.is_held_by(claim):
             return call
-        result = await tool.run(copy.deepcopy(call.args), self._context(call))
+        with spans.worker(call) if call.kind == "worker" else spans.NO_SPAN:
+            result = await tool.run(copy.deepcopy(call.args), self._context(call))
         return await self._change(call, lambda tx, call: lifecycle.report(tx, call, claim, result))
 
     async def _execute(
@@ -256,14 +258,16 @@ class RunGate:
 
         idempotent = self._is_idempotent(scope, tool, call)
         try:
-            outcome = await run_tool(
-                tool,
-                call.args,
-                self._context(call),
-                idempotent=idempotent,
-                time_limit=limit,
-                on_overrun=lambda running: self.ledger.late_reports.add(report_late(running)),
-            )
+            with spans.tool(call) as span:
+                outcome = await run_tool(
+                    tool,
+                    call.args,
+                    self._context(call),
+                    idempotent=idempotent,
+                    time_limit=limit,
+                    on_overrun=lambda running: self.ledger.late_reports.add(report_late(running)),
+                )
+                spans.note_outcome(span, outcome)
         except Paused:
             if idempotent:
                 # It has not killed its process, so the tries that led here do not count against it.

@@ -7,6 +7,7 @@ from typing import Any
 from sayso.policy import Policy
 from sayso.policy.sensitive import Sensitive
 from sayso.tools.tool import Tool
+from sayso.tracing.spans import NotAFailure
 
 
 @dataclass(frozen=True)
@@ -44,5 +45,5 @@ class Proposal:
     """Stands in for the scope's tool of this name: a plan, a question, or a tool bound to graph state."""
 
 
-class Paused(Exception):
+class Paused(NotAFailure):
     """A call waits for a person, and nothing else can go on. Submit it again after a decision."""

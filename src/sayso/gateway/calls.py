@@ -21,6 +21,7 @@ from sayso.gateway.upstream import Cancelled, Upstream
 from sayso.ledger import Ledger
 from sayso.policy import Candidate, is_idempotent, time_limit
 from sayso.tools.tool import Context, Result, Tool
+from sayso.tracing import spans
 
 PROGRESS_SECONDS = 2.0
 """How often a client that asked for progress is told that its call is still held."""
@@ -132,12 +133,14 @@ class GatedCalls:
             await claim.report(await running)
 
         subject, policies = Candidate(tool.name, claim.action.args, server=tool.server), [self.terms.policy]
-        outcome = await run_tool(
-            replace(tool, run=run),
-            claim.action.args,
-            Context(call_id=claim.call.id),
-            idempotent=is_idempotent(subject, policies),
-            time_limit=time_limit(subject, policies),
-            on_overrun=lambda running: self.ledger.late_reports.add(report_late(running)),
-        )
+        with spans.external_tool(claim.call, claim.call.trace) as span:
+            outcome = await run_tool(
+                replace(tool, run=run),
+                claim.action.args,
+                Context(call_id=claim.call.id),
+                idempotent=is_idempotent(subject, policies),
+                time_limit=time_limit(subject, policies),
+                on_overrun=lambda running: self.ledger.late_reports.add(report_late(running)),
+            )
+            spans.note_outcome(span, outcome)
         return await claim.report(outcome)

@@ -13,6 +13,7 @@ from sayso.ledger.ledger import Ledger, UncertainCommit
 from sayso.ledger.runs import RunRow
 from sayso.ledger.threads import ThreadRow
 from sayso.ledger.transaction import Tx
+from sayso.tracing.spans import NotAFailure
 
 T = TypeVar("T")
 LockCheck = Callable[[Tx], Callable[[], object]]
@@ -23,7 +24,7 @@ _runs = tables.runs.c
 _FENCE = select(_runs.epoch, _runs.status, _runs.again).where(_runs.id == bindparam("id"))
 
 
-class Stopped(Exception):
+class Stopped(NotAFailure):
     """This advance is over: the run was aborted or taken over, or the process is shutting down."""
 
 

@@ -12,13 +12,15 @@ from typing import Self, TypeVar, cast
 from sqlalchemy.exc import SQLAlchemyError
 
 from sayso.errors import LedgerError
-from sayso.ledger import chain, recovery
+from sayso.ledger import chain, pause_spans, recovery
 from sayso.ledger.database import Database, connect
 from sayso.ledger.late import LateReports
 from sayso.ledger.migrations import is_current, upgrade
 from sayso.ledger.relay import Numbers, Read, Relay
 from sayso.ledger.signals import Signals
 from sayso.ledger.transaction import Tx
+from sayso.tracing import sdk
+from sayso.tracing.context import current_span
 
 T = TypeVar("T")
 logger = logging.getLogger("sayso")
@@ -58,6 +60,7 @@ class Ledger:
 
         A backup that was copied into place is recovered, before anything can run from it.
         """
+        sdk.start()
         ledger = cls(connect(db))
         try:
             await ledger._run(ledger.database.start, write=False)
@@ -68,7 +71,8 @@ class Ledger:
                 if ledger.database.file and await ledger.read(recovery.is_backup):
                     await ledger.write(recovery.recover_if_backup)
                     await ledger.scrub()  # takes the mark of a backup out of the file itself
-                yield ledger
+                async with pause_spans.catching_up(ledger.read, ledger.write):
+                    yield ledger
             finally:
                 await ledger.late_reports.close()
                 await ledger.relay.close()
@@ -95,11 +99,14 @@ class Ledger:
 
     async def write(self, work: Callable[[Tx], T], *, brief: bool = False) -> T:
         """All of `work` is on disk when this returns. If `work` raises, none of it is."""
+        caller = current_span()
 
         def transact() -> tuple[T, Tx, Numbers | None]:
             with self.database.transaction(write=True) as connection:
                 tx = Tx(self.database, connection)
+                tx.caller = caller
                 result = work(tx)
+                pause_spans.take_closed(tx)
                 for hook in self.hooks:
                     hook(tx)
                 chain.store(tx)
@@ -113,6 +120,8 @@ class Ledger:
             raise
         if stored:
             self.relay.committed(tx.events, stored)
+        for follow_up in tx.after_commit:
+            follow_up()
         return result
 
     async def patiently(

@@ -34,6 +34,7 @@ from sayso.records import (
     ToolInfo,
     Vote,
 )
+from sayso.tracing.context import is_on
 
 CHOICES: dict[str, list[DecisionType]] = {
     "tool": ["approve", "edit", "reject", "respond", "abort"],
@@ -64,6 +65,9 @@ _BY_ID = _WHOLE.where(_pauses.id == bindparam("id"))
 _OPEN_IN = _WHOLE.where(_pauses.run == bindparam("run"), _pauses.status == "open").order_by(_pauses.seq)
 _ANY_OPEN = select(_pauses.seq).where(_pauses.run == bindparam("run"), _pauses.status == "open").limit(1)
 _OWNER = select(tables.threads.c.started_by).where(tables.threads.c.id == bindparam("id"))
+_OWNER_AND_SPAN = _OWNER.add_columns(
+    select(_pauses.span).where(_pauses.id == bindparam("pause")).scalar_subquery().label("span")
+)
 _VOTES = tables.decisions.select().order_by(_decisions.seq)
 _VOTES_ON = _VOTES.where(_decisions.pause == bindparam("pause"))
 _VOTES_IN = _VOTES.join(tables.pauses, _pauses.id == _decisions.pause).where(
@@ -133,7 +137,9 @@ def lists(column: ColumnElement[str], entry: str) -> ColumnElement[bool]:
     return column.contains(listing([entry]), autoescape=True)
 
 
-def add(tx: Tx, call: CallRow, ask: Ask, owner: str | None, supersedes: str | None = None) -> None:
+def add(
+    tx: Tx, call: CallRow, ask: Ask, owner: str | None, supersedes: str | None = None, *, traced: bool = False
+) -> None:
     """Open the pause that `call.pause` names. Its `owner` is whoever started the thread."""
     now = tx.now
     tx.insert(
@@ -148,6 +154,7 @@ def add(tx: Tx, call: CallRow, ask: Ask, owner: str | None, supersedes: str | No
             "reason_kinds": listing(dict.fromkeys(reason.kind for reason in ask.reasons)),
             "owner": owner,
             "supersedes": supersedes,
+            "span": "due" if traced or is_on() else None,
             "created_at": now,
             "expires_at": None if call.attempted else ask.expires_at,
             "choices": CHOICES["unknown" if call.attempted else call.kind],
@@ -171,7 +178,8 @@ def ask_again(tx: Tx, call: CallRow, ask: Ask, carry: Vote | None = None, **chan
     """Put a stored call, with any `changes`, to a person in a new pause. It starts with the vote to `carry`."""
     id = new_id()
     moved = calls.move(tx, call, "unknown" if call.attempted else "waiting", pause=id, **changes)
-    add(tx, moved, ask, owner_of(tx, call.thread), supersedes=call.pause)
+    [before] = tx.rows(_OWNER_AND_SPAN, id=call.thread, pause=call.pause)
+    add(tx, moved, ask, before["started_by"], supersedes=call.pause, traced=bool(before["span"]))
     if carry:
         add_vote(tx, id, carry)
     return moved

@@ -11,6 +11,7 @@ from sayso.ledger import calls, pauses, statuses, tables
 from sayso.ledger.calls import CallRow
 from sayso.ledger.transaction import Tx, Where, as_dict, new_id
 from sayso.records import Page, Pause, Run, RunStatus, Usage
+from sayso.tracing import spans
 
 REQUEST_SIZE = 1_000
 """Characters of a run's input that its pauses repeat."""
@@ -50,6 +51,8 @@ class RunRow(Run):
     request_digest: str | None = None
     external: bool = False
     """The run is one call that its own caller runs. No runner takes it, and its status follows that call."""
+    trace: dict[str, str] | None = None
+    """The span under which the run's spans go, in whichever process."""
 
 
 def draft(*, input: Any, thread: str | None, **values: Any) -> RunRow:
@@ -60,9 +63,14 @@ def draft(*, input: Any, thread: str | None, **values: Any) -> RunRow:
     return RunRow.model_validate(fresh | given | values)
 
 
-def add(tx: Tx, run: RunRow) -> None:
+def add(tx: Tx, run: RunRow) -> RunRow:
+    trace, span = spans.begin_run(run, tx.caller)
+    run = run.model_copy(update={"trace": trace}) if trace else run
+    if span:
+        tx.after_commit.append(span.end)
     tx.insert(tables.runs, {name: value for name, value in vars(run).items() if name != "pauses"})
     _report(tx, run, run.status)
+    return run
 
 
 def _report(tx: Tx, run: RunRow, status: RunStatus) -> None:

@@ -106,6 +106,7 @@ def as_stored(table: Table) -> Table:
 
 REFUSED = text("status IN ('rejected', 'unknown')")
 EDITED = text("digest <> proposed_digest")
+SPAN_DUE = text("span = 'due' AND closed_at IS NOT NULL")
 OPEN_EXTERNAL = text("external AND ended_at IS NULL")
 
 threads = _table(
@@ -136,6 +137,7 @@ runs = _table(
     *_required(Instant, "created_at"),
     *_optional(Instant, "ended_at"),
     Column("external", Boolean, nullable=False, server_default=false()),
+    *_optional(Json, "trace"),
     _partial("sayso_runs_open_external", "started_by", where=OPEN_EXTERNAL),
     Index("sayso_runs_thread", "thread", "seq"),
     Index("sayso_runs_status", "status", "seq"),
@@ -184,6 +186,8 @@ pauses = _table(
     *_required(Instant, "created_at"),
     *_optional(Instant, "expires_at", "escalates_at", "closed_at"),
     Column("escalated", Json, nullable=False, server_default="[]"),
+    *_optional(Text, "span"),  # see `ledger/pause_spans.py`
+    _partial("sayso_pauses_span_due", "id", where=SPAN_DUE),
     Index("sayso_pauses_run", "run", "status", "seq"),
     Index("sayso_pauses_thread", "thread"),
     Index("sayso_pauses_status", "status", "seq"),

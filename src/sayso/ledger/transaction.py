@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import ClauseElement, ColumnElement, Connection, Row, Select, Table, bindparam, func, select
 
@@ -14,6 +14,9 @@ from sayso.ledger import tables
 from sayso.ledger.database import Database
 from sayso.ledger.prepared import Rows
 from sayso.records import Page
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
 
 T = TypeVar("T")
 Where = Iterable[ColumnElement[bool]]
@@ -64,6 +67,9 @@ class Tx:
         """Each insert, which has no id, and each update. `chain.store` puts them on the chain."""
         self.queued: dict[str, tuple[str, str]] = {}
         """The origin and agent of each run that this transaction has queued for a runner."""
+        self.caller: Span | None = None
+        """The span of the code that asked for this write."""
+        self.after_commit: list[Callable[[], object]] = []
         self._prefetched: dict[tuple[Table, str], tuple[ClauseElement, Callable[[], Rows]]] = {}
 
     @property

@@ -10,13 +10,14 @@ from sayso.errors import LedgerError, SaysoError, quoted
 from sayso.gate import drafts, endings
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import Paused
-from sayso.ledger import Tx, calls, pauses, runs
+from sayso.ledger import Tx, calls, pause_spans, pauses, runs
 from sayso.ledger.calls import CallRow
 from sayso.ledger.lease import Lease, LockCheck, Stopped
 from sayso.ledger.signals import EventSignal
 from sayso.records import RunStatus
 from sayso.runtime.declining import Declines
 from sayso.runtime.runner import RunnerContext
+from sayso.tracing import spans
 
 logger = logging.getLogger("sayso")
 
@@ -47,7 +48,8 @@ async def advance(
 
     async def run() -> Answer:
         try:
-            return await context.agents[gate.run.agent].advance(gate)
+            with spans.advance(gate.run, gate.run.trace):
+                return await context.agents[gate.run.agent].advance(gate)
         except SaysoError as error:
             if error.code == "graph_changed":  # the call may stand at a node that only other code has
                 for call in (await gate.lease.read(lambda tx: calls.unsettled(tx, run_id)))[-1:]:
@@ -55,6 +57,7 @@ async def advance(
             raise
 
     context.on_advance(run_id)
+    await pause_spans.catch_up(ledger.read, ledger.write)
     with ledger.signals.watch(run_id, _has_ended) as endings_seen:
         lease = await Lease.take(ledger, run_id, holds)
         if lease is None:

@@ -12,6 +12,7 @@ from sayso.errors import LedgerError
 from sayso.gate import endings, lifecycle
 from sayso.ledger import Ledger, Tx, calls, pauses, waits
 from sayso.ledger.search import index
+from sayso.tracing import sdk
 
 logger = logging.getLogger("sayso")
 
@@ -74,6 +75,7 @@ async def draining_on_sigterm(drain: Callable[[], Awaitable[None]]) -> AsyncIter
 
     async def die() -> None:
         await asyncio.gather(*(each() for each in _drains), return_exceptions=True)
+        sdk.flush()
         signal.raise_signal(signal.SIGTERM)
 
     def on_sigterm(*_: object) -> None:

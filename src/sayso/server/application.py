@@ -37,6 +37,7 @@ from sayso.server.routes import (
 )
 from sayso.server.routes.slack import add_slack_route
 from sayso.server.settings import Settings
+from sayso.server.traceparent import Traceparent, needs_no_span
 from sayso.slack.slack import slack_of
 
 _WEB = Path(__file__).with_name("web")
@@ -90,6 +91,7 @@ def app(
         version=version("sayso"),
         lifespan=lifespan,
         dependencies=[Depends(refuse_misspelt_parameters)],
+        telemetry={"exclude": needs_no_span, "operation_spans": False},
         docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
@@ -98,6 +100,7 @@ def app(
     application.state.sayso = Service(runtime, credentials)
     application.state.oidc = authenticate if isinstance(authenticate, Oidc) else None
     others = [origin_of(each) for each in origins]
+    application.add_middleware(Traceparent)
     application.add_middleware(Guard, credentials, hosts, others, limits)
     if others:  # outside the guard, since a browser's preflight carries no credential
         application.add_middleware(

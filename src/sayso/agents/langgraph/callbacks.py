@@ -10,6 +10,7 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
+from opentelemetry.trace import Span
 
 from sayso.agents import models
 from sayso.agents.langgraph.reply_checks import ReplyChecks
@@ -21,6 +22,8 @@ from sayso.agents.models.streaming import StreamMeter, TextStreamer
 from sayso.errors import ConfigError, quoted
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope
+from sayso.tracing import chat, spans
+from sayso.tracing.context import is_on
 
 
 def handlers(gate: RunGate, scope: AgentScope, *, offline: bool) -> list[BaseCallbackHandler]:
@@ -29,7 +32,31 @@ def handlers(gate: RunGate, scope: AgentScope, *, offline: bool) -> list[BaseCal
     listener = (
         TextStreamer(gate, scope) if gate.ledger.relay.wants_text(gate.run.id) else StreamMeter(gate, scope)
     )
-    return [_AsyncRequests(requests), requests, listener, ReplyChecks(gate, scope), _Runnables()]
+    tracing = [_Spans()] if is_on() else []
+    return [*tracing, _AsyncRequests(requests), requests, listener, ReplyChecks(gate, scope), _Runnables()]
+
+
+class _Spans(BaseCallbackHandler):
+    """Makes a span of each request to a model. One that the gate holds back never ends, so it is not exported."""
+
+    run_inline = ignore_chain = True
+
+    def __init__(self) -> None:
+        self._open: dict[UUID, Span] = {}
+
+    def on_chat_model_start(self, *args: Any, run_id: UUID, metadata: Any = None, **kwargs: Any) -> None:
+        self._open[run_id] = chat.start(metadata or {})
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        if span := self._open.pop(run_id, None):
+            for reply in replies(response)[:1]:
+                chat.note_reply(span, reply)
+            span.end()
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        if span := self._open.pop(run_id, None):
+            spans.fail(span, error)
+            span.end()
 
 
 class _Runnables(BaseCallbackHandler):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, TypeVar
 
+from langchain_core.callbacks import AsyncCallbackManager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import (
@@ -32,6 +33,8 @@ T = TypeVar("T")
 
 CONTEXT = "__sayso_context"
 """In `configurable`: the context of the graph, for the threads to which LangGraph does not bring it."""
+TRACED: ContextVar[AsyncCallbackManager | None] = ContextVar("sayso_traced", default=None)
+"""LangChain's tracers, if any is on, with the agent that is at work as their parent run."""
 
 
 def outside_a_runtime() -> ConfigError:
@@ -63,7 +66,8 @@ class ActiveGraph:
     @contextmanager
     def entered(self) -> Iterator[None]:
         # Without the config of the node around it, LangGraph takes the graph for a top-level one.
-        ours, theirs = _ACTIVE.set(self), var_child_runnable_config.set(None)
+        config: RunnableConfig | None = {"callbacks": tracers} if (tracers := TRACED.get()) else None
+        ours, theirs = _ACTIVE.set(self), var_child_runnable_config.set(config)
         try:
             yield
         finally:

@@ -23,6 +23,8 @@ from sayso.agents.models.streaming import StreamMeter, TextStreamer, timed_out
 from sayso.errors import SaysoError, quoted
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope
+from sayso.tracing import chat, spans
+from sayso.tracing.context import is_on
 
 logger = logging.getLogger("sayso")
 
@@ -43,6 +45,17 @@ async def send(
     model: BoundModel, messages: Sequence[BaseMessage], config: RunnableConfig | None = None, **options: Any
 ) -> AIMessage:
     """Make one request, which ends at the model's timeout. Every request that sayso itself makes is made here."""
+    if not is_on():
+        return await _send(model, messages, config, options)
+    with spans.inside(chat.start(model.client._get_ls_params())) as span:
+        reply = await _send(model, messages, config, options)
+        chat.note_reply(span, reply)
+        return reply
+
+
+async def _send(
+    model: BoundModel, messages: Sequence[BaseMessage], config: RunnableConfig | None, options: dict[str, Any]
+) -> AIMessage:
     # Given a list, LangChain would check each message of the history again, at every step.
     prompt = ChatPromptValue.model_construct(messages=messages)
     try:

@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from sayso.agents import models
-from sayso.agents.langgraph import running
+from sayso.agents.langgraph import running, tracers
 from sayso.agents.models.roles import RoleModels
 from sayso.agents.settings import TEMPLATES, AgentSettings, agent_info
 from sayso.agents.templates import loop, prompts
@@ -101,7 +101,10 @@ class TemplateAgent:
             await loop.close_open_calls(task)
             conversation.append(task.record("user", text), HumanMessage(text))
             await gate.lease.flush()  # an abort during the first request must not lose what was asked
-        await self._wired.run(task, name, first_state(gate.run.id, self._agent.template, task.start + 1))
+        start = first_state(gate.run.id, self._agent.template, task.start + 1)
+        await tracers.as_one_chain(
+            gate.run, self._agent.name, text, partial(self._wired.run, task, name, start)
+        )
         written = conversation.records[task.start :]
         if (answer := last_answer(written)) is None:
             raise ConfigError(
