@@ -106,9 +106,9 @@ class Scripted:
 
 
 def manual(*marks):
-    """The examples of the manual's page that have these marks after `python`."""
+    """The examples of the manual's page that have these marks, written as `python {.mark}`."""
     page = (Path(__file__).parents[3] / "docs" / "guides" / "adapters.md").read_text()
-    blocks = re.findall(r"^```python ?(\w*)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    blocks = re.findall(r"^```python(?: \{\.(\w+)\})?\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     return [code for mark, code in blocks if mark in marks]
 
 
