@@ -86,3 +86,4 @@ __all__ = [
 for _each in map(globals().get, __all__):
     if isinstance(_each, type):
         _each.__module__ = __name__
+del _each
