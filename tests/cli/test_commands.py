@@ -34,7 +34,9 @@ def test_an_edit_changes_the_calls_after_it_and_the_log_says_who_made_it(project
     ]:
         assert line in log
     assert project("log", run["id"], "--json").json["items"][1]["pauses"][0]["decisions"][0]["note"] == "fine"
-    found = project("log", "--tool", "mult", "--decision", "edit", "--decider", "Finance-1", "--since", "1h")
+    found = project(
+        "log", "--tool", "mult", "--decision", "edit", "--decided-by", "Finance-1", "--since", "1h"
+    )
     assert found.out == log
     assert "approve,edit" in project("runs", "--text", "FINE", "--thread", run["thread"][:6]).out
     assert project("runs", "--until", "2001-01-01").out == "No run matches.\n"

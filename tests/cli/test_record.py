@@ -42,7 +42,7 @@ def test_the_log_and_the_export_have_two_edits_and_an_approval(project, edited):
     [row] = csv.DictReader((project.folder / "calls.CSV").read_text("utf-8-sig").splitlines())
     assert row["edits"] == "A changed amount: 20.0 → 2000.0; B changed amount: 2000.0 → 1500.0"
     assert (
-        project("export", "--decision", "edit", "--decider", "b", "--since", "7d").json["run"]
+        project("export", "--decision", "edit", "--decided-by", "b", "--since", "7d").json["run"]
         == edited["run"]
     )
     assert project("export", "runs", "--decision", "reject").out == ""

@@ -27,7 +27,7 @@ def test_an_auditor_finds_an_edit_by_its_filters_and_can_decide_nothing(visit, s
     expect(rows(page)).to_contain_text(["Rejected", "Edited"])
     field(page, "Decision").select_option("Edited")
     field(page, "Decided by").fill("Finance-1")
-    page.wait_for_url("**decider=Finance-1*")
+    page.wait_for_url("**decided_by=Finance-1*")
     page.reload()
     expect(field(page, "Search")).to_have_value("QUINCE & pear")
     expect(rows(page)).to_have_count(1)
@@ -49,7 +49,7 @@ def test_back_returns_to_the_same_place_in_a_long_list(visit, site, width):
     for number in range(60):
         site.call("Read", file_path=f"long/{width}/{number}")
     page = visit(viewport={"width": width, "height": 800})
-    page.goto(f"{site.url}/#/history?agent=coder&text=long/{width}")
+    page.goto(f"{site.url}/#/history?agent=coder&search=long/{width}")
     press(page, "Show more")
     rows(page).nth(56).click()
     expect(page.get_by_role("region", name="Timeline")).to_contain_text(f"long/{width}/3")

@@ -73,18 +73,18 @@ async def test_a_search_confirms_no_guess_even_in_text_indexed_before_the_secret
     monkeypatch.setattr(summaries, "BEHIND", 0)
     ledger, client = ledger_of(site.runtime), site["finance-1"]
     first = await paused(site.runtime, ARGS | {"password": "not yet known", "memo": "swordfish"})
-    assert await client.ids("/api/runs", text="swordfish") == [first.run]
+    assert await client.ids("/api/runs", search="swordfish") == [first.run]
     assert await client.ids("/api/pauses", search="swordfish") == [first.id]
     for word in [*WORDS[1:], "known"]:
-        assert await client.ids("/api/runs", text=word) == []
+        assert await client.ids("/api/runs", search=word) == []
         assert await client.ids("/api/pauses", search=word) == []
     await client.decide(
         {"pauses": [{"id": first.id}]}, "edit", args=first.shown.args | {"password": "swordfish"}
     )
     await site.runtime.wait(first.run)
-    assert await client.ids("/api/runs", text="swordfish") == []
+    assert await client.ids("/api/runs", search="swordfish") == []
     assert await client.ids("/api/pauses", search="swordfish", status="all") == []
-    assert await client.ids("/api/runs", text="visa", decision="edit") == [first.run]
+    assert await client.ids("/api/runs", search="visa", decision="edit") == [first.run]
     assert await ledger.read(lambda tx: tx.execute(tables.search_terms.select()).first())
 
 

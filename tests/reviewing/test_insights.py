@@ -168,6 +168,8 @@ def test_the_commands_report_and_change_no_policy(project):
     settings = project.file.read_text()
 
     stats, suggested = project("stats", "--since", "1d").out, project("suggest", "--min-decisions", "2").out
+    assert project("stats", "--since", "2001-01-01").out == stats
+    assert "no pauses" in project("stats", "--since", "2999-01-01").out
 
     print(stats, suggested)
     assert "2 (67%)" in stats

@@ -66,25 +66,25 @@ QUERIES = [
     ({"tool": "refund"}, "waiting edited"),
     ({"tool": "REFUND", "status": "paused"}, "waiting"),
     ({"decision": "edit"}, "edited"),
-    ({"decider": " Finance-1"}, "approved edited"),
-    ({"tool": "cancel", "decider": "finance-1"}, "approved"),
+    ({"decided_by": " Finance-1"}, "approved edited"),
+    ({"tool": "cancel", "decided_by": "finance-1"}, "approved"),
     ({"tool": "cancel", "decision": "edit"}, ""),
-    ({"agent": "shop", "decision": "reject", "decider": "ops"}, "rejected"),
+    ({"agent": "shop", "decision": "reject", "decided_by": "ops"}, "rejected"),
     ({"agent": "other"}, ""),
-    ({"text": "900"}, "edited"),
-    ({"text": "1500 refund"}, "edited"),
-    ({"text": "a-7"}, "rejected"),
-    ({"text": "SHIPPED"}, "rejected"),
-    ({"text": "fraud"}, "edited"),
-    ({"text": "STRASSE muller"}, "noted"),
-    ({"text": "退款"}, "noted"),
-    ({"text": "款退"}, ""),
-    ({"text": '"100%"'}, "noted"),
-    ({"text": "900 OR 700"}, ""),
-    ({"text": "ref*"}, ""),
-    ({"text": "%"}, ""),
-    ({"text": "'; -- \x00 \\"}, ""),
-    ({"text": " ", "since": "2001-01-01"}, "waiting noted approved rejected edited"),
+    ({"search": "900"}, "edited"),
+    ({"search": "1500 refund"}, "edited"),
+    ({"search": "a-7"}, "rejected"),
+    ({"search": "SHIPPED"}, "rejected"),
+    ({"search": "fraud"}, "edited"),
+    ({"search": "STRASSE muller"}, "noted"),
+    ({"search": "退款"}, "noted"),
+    ({"search": "款退"}, ""),
+    ({"search": '"100%"'}, "noted"),
+    ({"search": "900 OR 700"}, ""),
+    ({"search": "ref*"}, ""),
+    ({"search": "%"}, ""),
+    ({"search": "'; -- \x00 \\"}, ""),
+    ({"search": " ", "since": "2001-01-01"}, "waiting noted approved rejected edited"),
     ({"until": "2001-01-01"}, ""),
 ]
 
@@ -103,7 +103,7 @@ async def test_each_filter_finds_the_same_runs_before_and_after_they_are_indexed
     for _ in ("from the events", "from the index"):
         assert await each_site.runtime.runs(tool="refund", status="paused") == []
         found = await each_site.runtime.runs(tool="refund", status="done")
-        assert [run.decisions for run in found] == [["reject"], ["edit"]]
+        assert [run.decision_types for run in found] == [["reject"], ["edit"]]
         await index_everything(each_site.runtime)
 
 
@@ -114,12 +114,12 @@ async def test_search_keeps_to_what_the_reader_may_see(site, small_index):
     runs["later"] = await site["customer-2"].start("refund", {"amount": 800}, thread=runs["noted"]["thread"])
     for _ in ("from the events", "from the index"):
         for reader, query, names in [
-            ("customer-1", {"text": "fraud"}, ""),
-            ("customer-1", {"text": "refund"}, "edited"),
+            ("customer-1", {"search": "fraud"}, ""),
+            ("customer-1", {"search": "refund"}, "edited"),
             ("customer-1", {"status": "done"}, "approved edited"),
-            ("finance-2", {"text": "fraud"}, "edited"),
+            ("finance-2", {"search": "fraud"}, "edited"),
             ("finance-2", {"tool": "note"}, "noted"),
-            ("ops", {"text": "fraud"}, ""),
+            ("ops", {"search": "fraud"}, ""),
             ("ops", {"agent": "shop"}, "approved rejected"),
             ("backend", {"agent": "shop"}, ""),
         ]:
@@ -142,8 +142,8 @@ async def test_forgetting_and_pruning_leave_no_word_in_the_index(each_site, smal
     await runtime.forget(runs["noted"]["thread"])
     held = await in_the_index(runtime)
     assert not any(word in held for word in words)
-    assert await runtime.runs(text="fraud") == []
-    found = await runtime.runs(tool="refund", decision="edit", decider="finance-1", status="done")
+    assert await runtime.runs(search="fraud") == []
+    found = await runtime.runs(tool="refund", decision="edit", decided_by="finance-1", status="done")
     assert [run.id for run in found] == [runs["edited"]["id"]]
 
     await runtime.abort(runs["waiting"]["id"])
@@ -186,7 +186,7 @@ async def test_event_that_commits_after_a_later_one_is_still_indexed(postgres_db
         await index_everything(runtime)
         go_on.set()
         await writing
-        assert [run.id for run in await runtime.runs(text="tortoise")] == [slow.id]
+        assert [run.id for run in await runtime.runs(search="tortoise")] == [slow.id]
 
 
 async def test_dates_and_pages_are_exact_though_clocks_differ(db, effects, small_index):
@@ -208,7 +208,7 @@ async def test_dates_and_pages_are_exact_though_clocks_differ(db, effects, small
             until, text = since + timedelta(hours=chance.randint(1, 80)), chance.choice([None, "odd"])
             found, cursor = [], None
             while not found or cursor:
-                page = await runtime.runs(since=since, until=until, text=text, limit=3, cursor=cursor)
+                page = await runtime.runs(since=since, until=until, search=text, limit=3, cursor=cursor)
                 found, cursor = [*found, [run.id for run in page]], page.next
             ids = [
                 id
@@ -249,7 +249,7 @@ async def test_bad_filter_is_refused_with_its_name(site):
         ({"since": "last week"}, "since"),
         ({"since": "2026-03-02", "until": "2026-03-01"}, "until"),
         ({"decision": "edited"}, "decision"),
-        ({"text": "x" * 201}, "text"),
+        ({"search": "x" * 201}, "search"),
         ({"tool": "a\x00"}, "tool"),
         ({"tool": "refund", "cursor": "x"}, "cursor"),
     ]:
@@ -298,6 +298,6 @@ async def test_ledger_of_the_first_release_can_be_searched(tmp_path):
         await index_everything(runtime)
         every = await runtime.runs()
         assert await runtime.runs(since="2000-01-01") == every
-        edited = [run for run in every if "edit" in run.decisions]
+        edited = [run for run in every if "edit" in run.decision_types]
         assert edited
-        assert await runtime.runs(decision="edit", decider="OPS", text="less") == edited
+        assert await runtime.runs(decision="edit", decided_by="OPS", search="less") == edited

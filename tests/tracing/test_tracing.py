@@ -116,7 +116,7 @@ async def test_a_request_passes_its_traceparent_on_even_with_no_sdk(sqlite_db, e
         ) as http:
             body = {"agent": "shop", "input": "go"}
             run = (await http.post("/api/runs", json=body, headers={"traceparent": TRACEPARENT})).json()
-            await http.get("/api/runs?text=secret")
+            await http.get("/api/runs?search=secret")
         [pause] = (await runtime.wait(run["id"])).pauses
         recorded.switch(True)
         await decide(runtime, pause, sayso.Approve())

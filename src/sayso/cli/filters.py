@@ -22,8 +22,8 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
     "thread": (str, "ID", "Only this conversation's."),
     "tool": (str, "NAME", "Only those with a call of this tool or worker."),
     "decision": (DecisionType, "KIND", "Only those with this decision, such as edit or reject."),
-    "decider": (str, "NAME", "Only those with a decision by this person."),
-    "text": (str, "WORDS", "Only those that hold all of these words."),
+    "decided_by": (str, "NAME", "Only those with a decision by this person."),
+    "search": (str, "WORDS", "Only those that hold all of these words."),
     "since": (str, "WHEN", "Only those started since then: 2026-03-01 (UTC), 2026-03-01T14:30+01:00 or 7d."),
     "until": (str, "WHEN", "Only those started before this time, or by the end of this day."),
 }
@@ -35,7 +35,7 @@ def filtered(command: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(command)
     def with_options(*arguments: Any, **given: Any) -> Any:
         values = {name: given.pop(name) for name in _OPTIONS}
-        values |= {name: _moment(values[name]) for name in ("since", "until")}
+        values |= {name: moment_of(values[name]) for name in ("since", "until")}
         return command(*arguments, wanted=RunFilter.of(**values), **given)
 
     parameters: list[inspect.Parameter] = []
@@ -53,11 +53,13 @@ async def with_whole_ids(runtime: "Runtime", wanted: RunFilter, run: str | None 
 
 def _option(name: str) -> inspect.Parameter:
     kind, metavar, help = _OPTIONS[name]
-    annotation: Any = Annotated[kind | None, typer.Option(f"--{name}", metavar=metavar, help=help)]
+    annotation: Any = Annotated[
+        kind | None, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=help)
+    ]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def _moment(given: str | None) -> datetime | str | None:
+def moment_of(given: str | None) -> datetime | str | None:
     """A duration stands for that long ago."""
     try:
         return datetime.now(UTC) - as_duration(given) if given and not given.isdigit() else given

@@ -70,7 +70,7 @@ async def runs(cli: CommandLine, wanted: RunFilter, limit: Limit = 50, cursor: C
             short(run.thread),
             one_line(run.agent),
             run.status,
-            ",".join(run.decisions) or "-",
+            ",".join(run.decision_types) or "-",
             relative(run.created_at),
             literal(run.input, 50),
         )
@@ -80,8 +80,8 @@ async def runs(cli: CommandLine, wanted: RunFilter, limit: Limit = 50, cursor: C
 
 
 def no_runs(wanted: RunFilter) -> str:
-    if wanted.text:
-        return "No run matches. --text finds only whole words."
+    if wanted.search:
+        return "No run matches. --search finds only whole words."
     return "There are no runs." if wanted == RunFilter() else "No run matches."
 
 

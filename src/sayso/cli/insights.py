@@ -1,15 +1,14 @@
 """The commands `stats` and `suggest`, which look back over what people decided."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
 from sayso.backtest import read_history, suggestions
 from sayso.cli.command_line import CommandLine
+from sayso.cli.filters import moment_of
 from sayso.cli.history import OfAgent
-from sayso.cli.options import duration as read_duration
 from sayso.records import Page, StatsRow
 from sayso.terminal.text import duration, one_line, table
 
@@ -22,13 +21,13 @@ async def stats(
     cli: CommandLine,
     agent: OfAgent = None,
     since: Annotated[
-        str | None, typer.Option("--since", metavar="DURATION", help="Only pauses this recent, as in 7d.")
+        str | None,
+        typer.Option("--since", metavar="WHEN", help="Only pauses since then, as in 7d or 2026-03-01."),
     ] = None,
 ) -> None:
     """Count pauses by tool, rule and reviewer, with how they were decided and how long that took."""
-    start = None if since is None else datetime.now(UTC) - read_duration(since, "--since")
     async with cli.bare_runtime() as runtime:
-        found = await runtime.stats(agent=agent, since=start)
+        found = await runtime.stats(agent=agent, since=moment_of(since))
     rows = [("", *_COLUMNS), tuple(_cells(found.total))]
     for title, listed in (("TOOL", found.by_tool), ("RULE", found.by_rule), ("REVIEWER", found.by_reviewer)):
         blank = ("",) * len(_COLUMNS)

@@ -76,7 +76,7 @@ class Run(Record):
     usage: Usage
     pauses: list[Pause] = []
     """The open pauses."""
-    decisions: list[DecisionType] = []
+    decision_types: list[DecisionType] = []
     """The kinds of decision that people have made on its calls. It is filled only in lists of runs."""
     interrupt: bool | list[str] = False
     review_plan: bool = False

@@ -1,14 +1,13 @@
 """The methods of `Runtime` that only read the ledger, and the filters that the API shares with them."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal, TypeVar
 
 from sqlalchemy import Column, ColumnElement
 
 from sayso import limits
-from sayso.errors import Invalid, SaysoError
+from sayso.errors import SaysoError
 from sayso.ledger import (
     Ledger,
     Tx,
@@ -17,12 +16,12 @@ from sayso.ledger import (
     messages,
     pauses,
     runs,
-    search,
     secrets,
     stats,
     tables,
     threads,
 )
+from sayso.ledger.search import find as find_runs
 from sayso.ledger.search.filters import Moment, RunFilter, one_of
 from sayso.records import (
     Call,
@@ -72,12 +71,10 @@ def pause_filter(
     return where
 
 
-def stats_filter(agent: str | None, since: datetime | None) -> list[ColumnElement[bool]]:
+def stats_filter(agent: str | None, since: Moment | None) -> list[ColumnElement[bool]]:
     where = equal((_runs.agent, agent))
-    if since is not None:
-        if not isinstance(since, datetime):
-            raise Invalid("since must be a datetime.", fields={"since": "must be a datetime"})
-        where.append(_pauses.created_at >= since.replace(tzinfo=since.tzinfo or UTC))
+    if start := RunFilter.of(since=since).since:
+        where.append(_pauses.created_at >= start)
     return where
 
 
@@ -133,8 +130,8 @@ class History:
         thread: str | None = None,
         tool: str | None = None,
         decision: DecisionType | None = None,
-        decider: str | None = None,
-        text: str | None = None,
+        decided_by: str | None = None,
+        search: str | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
         limit: int | None = None,
@@ -142,7 +139,7 @@ class History:
     ) -> Page[Run]:
         """The runs that meet every filter that is given, newest first.
 
-        `tool`, `decision` and `decider` speak of the same decision on the same call. `text` lists whole words
+        `tool`, `decision` and `decided_by` speak of the same decision on the same call. `search` lists whole words
         that the run must hold. `since` and `until` bound its start, and are in UTC unless they name a zone.
         """
         wanted = RunFilter.of(
@@ -152,12 +149,12 @@ class History:
             thread=thread,
             tool=tool,
             decision=decision,
-            decider=decider,
-            text=text,
+            decided_by=decided_by,
+            search=search,
             since=since,
             until=until,
         )
-        return await self._returned(await search.find(self._ledger, wanted, limit=limit, cursor=cursor))
+        return await self._returned(await find_runs(self._ledger, wanted, limit=limit, cursor=cursor))
 
     async def pauses(
         self,
@@ -177,7 +174,7 @@ class History:
         one_of(sort, PauseOrder, "sort")
         return await self._read(lambda tx: pauses.page(tx, where, limit, cursor, sort=sort))
 
-    async def stats(self, *, agent: str | None = None, since: datetime | None = None) -> Stats:
+    async def stats(self, *, agent: str | None = None, since: Moment | None = None) -> Stats:
         """How the pauses were decided, and how quickly. A `since` with no time zone is in UTC."""
         return await self._ledger.read(partial(stats.gather, where=stats_filter(agent, since)))
 

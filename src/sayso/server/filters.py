@@ -17,8 +17,8 @@ async def _run_filter(
     agent: Annotated[str | None, Query(description="It may have been removed since.")] = None,
     tool: Annotated[str | None, Query(description="The run has a call of this tool or worker.")] = None,
     decision: Annotated[DecisionType | None, Query(description="That call got this decision.")] = None,
-    decider: Annotated[str | None, Query(description="This person made that decision.")] = None,
-    text: Annotated[str | None, Query(description="The run holds all of these words.")] = None,
+    decided_by: Annotated[str | None, Query(description="This person made that decision.")] = None,
+    search: Annotated[str | None, Query(description="The run holds all of these words.")] = None,
     since: Annotated[str | None, Query(description=f"The run started no earlier: {_MOMENT}.")] = None,
     until: Annotated[
         str | None, Query(description="The run started before this time, or by the end of this day.")

@@ -23,9 +23,9 @@ class RunFilter:
     agent: str | None = None
     tool: str | None = None
     decision: DecisionType | None = None
-    decider: str | None = None
-    """`tool`, `decision` and `decider` all speak of the same decision on the same call."""
-    text: str | None = None
+    decided_by: str | None = None
+    """`tool`, `decision` and `decided_by` all speak of the same decision on the same call."""
+    search: str | None = None
     since: datetime | None = None
     """The run started at this time or later."""
     until: datetime | None = None
@@ -35,7 +35,7 @@ class RunFilter:
     def of(
         cls,
         *,
-        text: str | None = None,
+        search: str | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
         **names: Any,
@@ -46,12 +46,12 @@ class RunFilter:
                 limits.check_name(value, field)
         one_of(names.get("status"), RunStatus, "status")
         one_of(names.get("decision"), DecisionType, "decision")
-        if text is not None and not (isinstance(text, str) and len(text) <= limits.SEARCH_SIZE):
-            raise _invalid("text", f"must be a string of at most {limits.SEARCH_SIZE} characters")
+        if search is not None and not (isinstance(search, str) and len(search) <= limits.SEARCH_SIZE):
+            raise _invalid("search", f"must be a string of at most {limits.SEARCH_SIZE} characters")
         start, end = _instant(since, "since", days_later=0), _instant(until, "until", days_later=1)
         if start and end and end <= start:
             raise _invalid("until", "must be later than since")
-        return cls(text=(text or "").strip() or None, since=start, until=end, **names)
+        return cls(search=(search or "").strip() or None, since=start, until=end, **names)
 
 
 def one_of(value: str | None, choices: Any, what: str) -> str | None:

@@ -51,7 +51,7 @@ async def find(
     cursor: str | None = None,
     newest_first: bool = True,
 ) -> Page[Run]:
-    """The runs that match, each with the kinds of its `decisions`."""
+    """The runs that match, each with its `decision_types`."""
     check_page(limit, cursor)
     # The table of runs has an index of its own for each of these.
     plain = replace(wanted, run=None, thread=None, status=wanted.status if viewer else None) == RunFilter()
@@ -106,10 +106,10 @@ def _needs(tx: Tx, wanted: RunFilter, viewer: Viewer | None) -> Iterator[list[Te
     yield [terms.agent(wanted.agent) if wanted.agent else terms.ANY_RUN]
     if wanted.status:
         yield [terms.status(wanted.status)]
-    if wanted.tool or wanted.decision or wanted.decider:
-        yield [terms.call(wanted.tool, wanted.decision, wanted.decider)]
-    if wanted.text:
-        if not (words := terms.words(wanted.text)):
+    if wanted.tool or wanted.decision or wanted.decided_by:
+        yield [terms.call(wanted.tool, wanted.decision, wanted.decided_by)]
+    if wanted.search:
+        if not (words := terms.words(wanted.search)):
             yield []  # punctuation alone finds nothing
         places = (False, True) if viewer is None or viewer.reads_notes else (False,)
         yield from ([terms.word(word, private=private) for private in places] for word in words)
@@ -190,6 +190,6 @@ def _with_decisions(tx: Tx, page: Page[Run]) -> Page[Run]:
 
     def marked(run: Run) -> Run:
         kinds = [each for each in get_args(DecisionType) if each in made[run.id]]
-        return run.model_copy(update={"decisions": kinds})
+        return run.model_copy(update={"decision_types": kinds})
 
     return Page([marked(run) if run.id in made else run for run in page], page.next)

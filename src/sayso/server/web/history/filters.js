@@ -8,7 +8,7 @@ import { Filter } from "../ui/split.js";
 import { capital } from "../ui/words.js";
 import { plain } from "../values/visible.js";
 
-const NAMES = ["text", "agent", "status", "decision", "decider", "tool", "since", "until", "thread"];
+const NAMES = ["search", "agent", "status", "decision", "decided_by", "tool", "since", "until", "thread"];
 const STATUSES = ["queued", "running", "paused", "done", "aborted", "failed"];
 const DECISIONS = {
   approve: "Approved",
@@ -81,7 +81,7 @@ export function Filters({ filters, agents }) {
     </label>
   `;
   return html`
-    <${Typed} name="text" filters=${filters} type="search" aria-label="Search" placeholder="Search for whole words" />
+    <${Typed} name="search" filters=${filters} type="search" aria-label="Search" placeholder="Search for whole words" />
     <div class="filter-grid">
       ${choice(
         "agent",
@@ -97,7 +97,7 @@ export function Filters({ filters, agents }) {
         STATUSES.map((each) => [each, capital(each)]),
       )}
       ${choice("decision", "Any decision", Object.entries(DECISIONS))}
-      <${Typed} name="decider" filters=${filters} aria-label="Decided by" placeholder="Decided by" />
+      <${Typed} name="decided_by" filters=${filters} aria-label="Decided by" placeholder="Decided by" />
       <${Typed} name="tool" filters=${filters} aria-label="Tool" placeholder="Tool" list="tools" />
       ${Object.keys(filters).length > 0 ? html`<a class="button quiet" href=${link("history")}>Clear the filters</a>` : html`<span />`}
       ${day("From", "since")} ${day("To", "until")}

@@ -31,7 +31,7 @@ function RunRow({ run, ...rest }) {
       </span>
       <span class="row-line hint">
         <span class="gist">${visible(run.agent)}</span>
-        <span class="row-marks">${run.decisions.map((kind) => MARKS[kind] && mark(MARKS[kind]))}</span>
+        <span class="row-marks">${run.decision_types.map((kind) => MARKS[kind] && mark(MARKS[kind]))}</span>
         <${Ago} at=${run.created_at} />
       </span>
     <//>
