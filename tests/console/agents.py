@@ -148,6 +148,12 @@ def transfer(amount: Decimal, shares: list[Share], fee: Decimal | None = None, n
     return "Moved."
 
 
+def sign_in(user: str, password: str, pin: int) -> str:
+    """Sign a user in."""
+    effects.add("sign_in", user=user, password=password, pin=pin)
+    return f"Welcome, {user}. Your password is {password}."
+
+
 def poll(job: str) -> str:
     """Look at a job's status."""
     return "pending"
@@ -242,6 +248,12 @@ runtime = sayso.Runtime(
         ),
         sayso.ExternalAgent("coder", policy=sayso.Policy(default="ask", allow=["get_*"], rules=coding_rules)),
         sayso.ExternalAgent("airline", policy=sayso.Policy(ask=["book_*", "cancel_*", "update_*", "send_*"])),
+        sayso.Agent(
+            "doorman",
+            model=ScriptedModel(obey),
+            tools=[sign_in],
+            policy=sayso.Policy(ask=["sign_in"], sensitive={"arguments": ["password", "pin"]}),
+        ),
         sayso.Agent("hesitant", model=Hesitant([])),
         sayso.Agent(
             "flaky", model=ScriptedModel([ValueError("The provider refused the request."), "Back again."])

@@ -1,8 +1,12 @@
 """An edit may send masks back. The tool gets the real values, or the edit is refused."""
 
+from typing import Annotated
+
 import pytest
+from pydantic import AfterValidator
 
 import sayso
+from sayso.testing import ScriptedModel, call
 from tests.masking.vault import ARGS, KEY, leaks, paused, vault
 
 
@@ -62,3 +66,73 @@ async def test_a_pattern_that_would_backtrack_for_ever_does_not(sqlite_db, effec
     async with sayso.Runtime([vault(effects, sensitive={"patterns": "(a+)+b"})], db=sqlite_db) as runtime:
         pause = await runtime.masked(await paused(runtime, ARGS | {"memo": "a" * 5_000 + " aab"}))
     assert pause.shown.args["memo"].startswith("a" * 5_000 + " [masked:")
+
+
+async def test_a_text_that_only_looks_like_a_mask_stays_as_it_is(sqlite_db, effects):
+    memo = "It says [masked:0123abcd], or [masked]."
+    for sensitive in (None, {"arguments": "password"}):
+        async with sayso.Runtime([vault(effects, sensitive=sensitive)], db=sqlite_db) as runtime:
+            pause = await runtime.masked(await paused(runtime, ARGS | {"memo": memo}))
+            await runtime.decide(pause.id, sayso.Edit(args=pause.shown.args | {"memo": f"{memo} Really."}))
+            await runtime.wait(pause.run)
+    assert effects.all() == [("sign_in", ARGS | {"memo": f"{memo} Really."})] * 2
+
+
+async def test_a_mask_that_the_model_has_copied_into_a_call_never_turns_into_its_value(sqlite_db):
+    sent = []
+
+    def send(token: str, body: str) -> None:
+        """Send a text."""
+        sent.append((token, body))
+
+    model = ScriptedModel(
+        lambda said: call("send", token=KEY, body=said[-1].text) if said[-1].type == "human" else "Done."
+    )
+    policy = sayso.Policy(ask=["send"], sensitive={"arguments": "token"})
+    async with sayso.Runtime(
+        [sayso.Agent("shop", model=model, tools=[send], policy=policy)], db=sqlite_db
+    ) as runtime:
+
+        async def ask(body, thread=None):
+            run = await runtime.start("shop", body, thread=thread, if_paused="abort")
+            return await runtime.masked((await runtime.wait(run.id)).pauses[0])
+
+        first = await ask("Hello")
+        mask = first.shown.args["token"]
+        both = await ask(f"{KEY} and {mask}", first.thread)
+        with pytest.raises(sayso.Invalid, match="could mean more than one value"):
+            await runtime.decide(both.id, sayso.Edit(args=both.shown.args))
+        copied = await ask(mask, first.thread)
+        await runtime.decide(copied.id, sayso.Edit(args=copied.shown.args))
+        await runtime.wait(copied.run)
+    assert sent == [(KEY, mask)]
+
+
+async def test_a_preview_reveals_no_value_that_the_tool_converts(sqlite_db):
+    def pay(card: Annotated[str, AfterValidator(lambda text: text.replace("-", ""))]) -> None:
+        """Charge a card."""
+
+    policy = sayso.Policy(ask=["pay"], sensitive={"arguments": "card"})
+    agent = sayso.Agent("shop", model=ScriptedModel([call("pay", card="4111")]), tools=[pay], policy=policy)
+    async with sayso.Runtime([agent], db=sqlite_db) as runtime:
+        pause = await runtime.masked(await paused(runtime))
+        mask = pause.shown.args["card"]
+
+        async def preview(card):
+            return (await runtime.preview(pause.id, sayso.Edit(args={"card": card}))).args["card"]
+
+        assert (await preview("55-00"), await preview(f"{mask}-")) == ("5500", mask)
+        with pytest.raises(sayso.Invalid, match="the tool has changed or copied") as refused:
+            await preview(f"{mask}-1")
+    assert "4111" not in refused.value.message
+
+
+async def test_a_second_reviewer_can_agree_with_an_answer_that_has_a_mask(sqlite_db, effects):
+    async with sayso.Runtime([vault(effects, approvals=2)], db=sqlite_db) as runtime:
+        pause = await paused(runtime)
+        seen = await runtime.masked(
+            await runtime.decide(pause.id, sayso.Respond(result=f"Use {KEY}"), by="ann")
+        )
+        assert not leaks(seen.decisions[0].result)
+        decided = await runtime.decide(pause.id, sayso.Respond(result=seen.decisions[0].result), by="bob")
+    assert (decided.status, decided.call.result) == ("decided", f"Use {KEY}")

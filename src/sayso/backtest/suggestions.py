@@ -12,6 +12,7 @@ import tomlkit
 from sayso.backtest.recording import Recording
 from sayso.backtest.replay import Replay
 from sayso.ledger.subjects import is_name
+from sayso.masking.secrets import MASK
 from sayso.policy import Candidate, Policy, Rule, ThreadState
 from sayso.policy.durations import format_duration
 from sayso.policy.functions import name_of
@@ -138,6 +139,8 @@ def _has_amount(value: Any, key: str = "") -> bool:
         return any(_has_amount(each, name) for name, each in value.items())
     if isinstance(value, list):
         return any(_has_amount(each, key) for each in value)
+    if isinstance(value, str) and MASK.fullmatch(value):  # it may stand for a number
+        return not is_name((key,), "")
     is_number = type(value) in (int, float) or (
         isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?", value)
     )

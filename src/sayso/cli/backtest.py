@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -17,10 +18,11 @@ from sayso.backtest import backtest as replay
 from sayso.backtest.report import Example
 from sayso.cli.command_line import CommandLine
 from sayso.errors import Invalid, NotFound, quoted
+from sayso.ledger import secrets
 from sayso.masking.records import hide_record
 from sayso.masking.secrets import Secrets
 from sayso.policy import Policy
-from sayso.runtime import Runtime
+from sayso.runtime import Runtime, ledger_of
 from sayso.terminal.text import literal, one_line
 
 _SHOWN = 10
@@ -44,6 +46,7 @@ async def backtest(
     """
     policy = cli.config.policy(agent)
     workers: dict[tuple[str, ...], Policy] = {}
+    stored: dict[str, Secrets] = {}
     console = Console(stderr=True)
     columns = TextColumn("{task.fields[runs]:,} runs"), BarColumn(), TaskProgressColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
@@ -56,6 +59,7 @@ async def backtest(
                 report = await replay(
                     recordings, policy, workers, lambda runs: progress.update(task, runs=runs)
                 )
+                stored = await _stored_secrets(runtime, report)
         else:
             with nullcontext(sys.stdin.buffer) if file == "-" else _open(file) as stream:
                 size = 0 if file == "-" else Path(file).expanduser().stat().st_size
@@ -68,16 +72,27 @@ async def backtest(
     if not report.runs:
         where = f"The ledger has no runs of {quoted(agent)}" if file is None else f"{name} holds no runs"
         raise NotFound(f"{where}, so there is nothing to try. Name a file of recorded runs.")
-    for setting in filter(None, (each.sensitive for each in (policy, *workers.values()))):
-        _mask_examples(report, Secrets(setting.arguments, setting.patterns))
+    settings = [each.sensitive for each in (policy, *workers.values()) if each.sensitive]
+    for example in (*report.examples, *report.let_through_examples):
+        if settings or example.where in stored:
+            _mask(example, secrets.with_settings(stored.get(example.where), settings))
     cli.emit(report.to_json(), "\n".join(_lines(report)))
 
 
-def _mask_examples(report: BacktestReport, secrets: Secrets) -> None:
-    for example in (*report.examples, *report.let_through_examples):
-        known = secrets.knowing(example.args)
-        example.args = known.hide(example.args)
-        example.reasons = tuple(hide_record(reason, known) for reason in example.reasons)
+async def _stored_secrets(runtime: Runtime, report: BacktestReport) -> dict[str, Secrets]:
+    """The secrets of each example's thread, under the example's `where`. They hold what other calls had, too."""
+    found = {}
+    for where in {example.where for example in (*report.examples, *report.let_through_examples)}:
+        run = await runtime.run(where.removeprefix("run "))
+        if known := await ledger_of(runtime).read(partial(secrets.of_thread, thread=run.thread)):
+            found[where] = known
+    return found
+
+
+def _mask(example: Example, known: Secrets) -> None:
+    known = known.knowing(example.args)
+    example.args = known.hide(example.args)
+    example.reasons = tuple(hide_record(reason, known) for reason in example.reasons)
 
 
 def _open(file: str) -> BinaryIO:

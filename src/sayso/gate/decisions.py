@@ -1,14 +1,14 @@
 """Checks a person's decision on a pause, records it, and applies it to the call."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from sayso import limits
-from sayso.errors import Conflict, Forbidden, Invalid, SaysoError, quoted, suggest
-from sayso.gate import endings, reviews, screening
+from sayso.errors import Conflict, Forbidden, Invalid, quoted, suggest
+from sayso.gate import endings, masked_votes, reviews, screening
 from sayso.gate.proposals import AgentScope
 from sayso.ledger import Ledger, Tx, calls, pauses, runs, secrets, tables, threads
 from sayso.ledger.calls import CallRow
@@ -50,7 +50,7 @@ class _Checked(NamedTuple):
     again: tuple[Ask, Vote | None] | None = None
     """For an edit that cannot run yet: what a new pause has to ask, and the vote that it starts with."""
     masks: Unmasking | None = None
-    """For an edit, the masks that its pause showed."""
+    """For an edit in a thread that has secrets, the masks that its pause showed."""
 
 
 async def decide(
@@ -64,7 +64,14 @@ async def decide(
     def work(tx: Tx) -> tuple[Pause, RunRow]:
         pause = pauses.lock(tx, pause_id)
         run = runs.get(tx, pause.run)
-        return _record(tx, pause, run, checked), run
+        if not (known := masked_votes.secrets_for(tx, pause, checked.vote)):
+            return _record(tx, pause, run, checked), run
+        with _masking_refusals(known):
+            vote = masked_votes.unmasked(checked.vote, pause, known)
+            recorded = _record(tx, pause, run, checked._replace(vote=vote))
+        if len(recorded.decisions) > len(pause.decisions):
+            secrets.learn(tx, pause.thread, (), [vote.args, vote.result], pause.id)
+        return recorded, run
 
     pause, run = await ledger.write(work, brief=True)
     if pause.status == "expired":  # raised here, so that the expiry itself is committed
@@ -81,8 +88,9 @@ async def preview(
         raise _expired(pause)
     if pause.status != "open":
         raise await ledger.read(lambda tx: _too_late(tx, pause, runs.get(tx, pause.run)))
-    args = checked.masks.mask_again(checked.vote.args) if checked.masks else checked.vote.args
-    return Action(name=checked.vote.name or pause.shown.name, args=args or {})
+    args = checked.vote.args or {}
+    args = checked.masks.mask_again(args) if checked.masks else args
+    return Action(name=checked.vote.name or pause.shown.name, args=args)
 
 
 async def reveal(ledger: Ledger, pause_id: str, by: Reviewer) -> None:
@@ -137,18 +145,29 @@ async def _check_edit(
         return pause, scope, state, secrets.of_thread(tx, pause.thread)
 
     pause, scope, state, known = await ledger.read(look)
-    masks = Unmasking(pause.shown.args, known)
     if pause.status == "open":
         _require_allowed(pause, vote)
-    with suppress(*() if pause.status == "open" else (Invalid,)):
-        vote = vote.model_copy(update={"args": vote.args and masks.restore(vote.args)})
-    if vote.args is None and known:  # only the worker changes, so its preview shows the masks of the pause
-        masks.restore(known.hide(pause.shown.args))
+    if not known:
+        return pause, await _judge_edit(pause, vote, scope, state, deps, exact)
+    masks = Unmasking(pause.shown.args, known)
     try:
+        # Where only the worker changes, the arguments count as sent back the way that they were shown.
+        args = masks.restore(known.hide(pause.shown.args) if vote.args is None else vote.args)
+        vote = vote if vote.args is None else vote.model_copy(update={"args": args})
+    except Invalid:
+        if pause.status == "open":  # otherwise the editor is told that they are too late
+            raise
+    with _masking_refusals(known):
         checked = await _judge_edit(pause, vote, scope, state, deps, exact)
-    except SaysoError as error:
-        raise (hide_error(error, known) if known else error) from None
     return pause, checked._replace(masks=masks)
+
+
+@contextmanager
+def _masking_refusals(known: Secrets) -> Iterator[None]:
+    try:
+        yield
+    except (Conflict, Forbidden, Invalid) as error:
+        raise hide_error(error, known) from None
 
 
 async def _judge_edit(
@@ -260,8 +279,6 @@ def _record(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> Pause:
                 )
     if not is_repeat:
         pauses.add_vote(tx, pause.id, vote)
-    if checked.masks and checked.masks.secrets:
-        secrets.learn(tx, pause.thread, (), vote.args, pause.id)
     approved = _apply(tx, pause, run, checked)
     if approved and not is_repeat:  # the most frequent decision by far, so the pause is not read again
         return approved.model_copy(update={"decisions": [*pause.decisions, vote]})

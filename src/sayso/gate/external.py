@@ -23,7 +23,7 @@ from sayso.gate.external_agent import ExternalTerms
 from sayso.gate.proposals import AgentScope, Proposal
 from sayso.gate.recognition import Recognition
 from sayso.gate.screening import Screened
-from sayso.ledger import Ledger, Tx, calls, pauses, runs, tables, threads
+from sayso.ledger import Ledger, Tx, calls, pauses, runs, secrets, tables, threads
 from sayso.ledger.calls import CallRow, OnLapse
 from sayso.ledger.runs import RunRow
 from sayso.ledger.signals import QUIET_SECONDS
@@ -146,6 +146,8 @@ class ExternalGate:
                 )
             tool = self.tools.get(call.name) if self.tools else None
             call = lifecycle.report(tx, call, claim, _unless_timed_out(outcome, call), tool)
+            if self.agent.policy.sensitive:
+                secrets.learn_result(tx, call)
             return self._answer(tx, runs.follow_call(tx, call, run), call)
 
         return await self.ledger.patiently(work, write=True, brief=True)
@@ -206,7 +208,7 @@ class ExternalGate:
         threads.take_run(tx, run, new=draft.starts_thread, context=request.context, name=request.thread)
         run = runs.add(tx, run)
         run = runs.move(tx, run, "running") if claim else run
-        lifecycle.propose(tx, screened, draft.scope)
+        lifecycle.propose(tx, screened, draft.scope, given=[run.input, request.context])
         call = self._claim(tx, run, call, draft.scope, claim) if claim else call
         return self._answer(tx, runs.follow_call(tx, call, run), call, claim, new=True)
 

@@ -19,7 +19,7 @@ from sayso.gate.execution import Outcome, run_tool
 from sayso.gate.meter import Meter
 from sayso.gate.proposals import AgentScope, Paused, Proposal
 from sayso.gate.screening import CallUpdate, Screened
-from sayso.ledger import Tx, calls, pauses, runs
+from sayso.ledger import Tx, calls, pauses, runs, secrets
 from sayso.ledger.calls import CallRow
 from sayso.ledger.lease import Lease, Stopped
 from sayso.ledger.pauses import Ask
@@ -254,7 +254,7 @@ class RunGate:
             await self.lease.flush()  # raises if this process was frozen, and has lost the run meanwhile
 
         async def report_late(running: asyncio.Task[Outcome]) -> None:
-            await self._report(call, claim, await running, tool)
+            await self._report(scope, call, claim, await running, tool)
 
         idempotent = self._is_idempotent(scope, tool, call)
         try:
@@ -274,14 +274,19 @@ class RunGate:
                 self.lease.defer(lambda tx: calls.change(tx, call, claims=[]))
                 raise
             outcome = Result(_ASKED_INSIDE, error=True)
-        return await self._report(call, claim, outcome, tool)
+        return await self._report(scope, call, claim, outcome, tool)
 
-    async def _report(self, call: CallRow, claim: str, outcome: Outcome, tool: Tool) -> CallRow:
+    async def _report(
+        self, scope: AgentScope, call: CallRow, claim: str, outcome: Outcome, tool: Tool
+    ) -> CallRow:
         """Store the outcome. It is true even if this advance has lost the run, so the lease is not checked."""
 
         def work(tx: Tx) -> CallRow:
             tx.lock(call.thread)
-            return lifecycle.report(tx, calls.get(tx, call.id), claim, outcome, tool)
+            reported = lifecycle.report(tx, calls.get(tx, call.id), claim, outcome, tool)
+            if self.lease.thread.secrets or scope.sensitive:
+                secrets.learn_result(tx, reported)
+            return reported
 
         return await self.ledger.patiently(work, write=True, brief=True)
 

@@ -7,6 +7,7 @@ claim lapses.
 
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 from sayso import limits
 from sayso.gate.proposals import AgentScope
@@ -21,16 +22,19 @@ from sayso.tools.tool import Result, Tool, Unknown
 UNCOLLECTED = "Its caller did not come back for it in time."
 
 
-def propose(tx: Tx, screened: Screened, scope: AgentScope, thread: ThreadRow | None = None) -> None:
+def propose(
+    tx: Tx, screened: Screened, scope: AgentScope, thread: ThreadRow | None = None, given: Any = None
+) -> None:
     """Store a new call with its verdict, and open its pause if it has to wait for a person.
 
-    A caller that has read the call's `thread` passes it, which saves a read.
+    A caller that has read the call's `thread` passes it, which saves a read. `given` is what an external caller
+    has sent along with the call, in which there may be secrets too.
     """
     call = screened.call
     calls.add(tx, call)
     if scope.sensitive or (thread and thread.secrets):
         facts = screened.ask.facts if screened.ask else None
-        secrets.learn(tx, call.thread, scope.sensitive, [call.args, facts], call.id)
+        secrets.learn(tx, call.thread, scope.sensitive, [call.args, facts, given], call.id)
     if screened.ask:
         owner = thread.started_by if thread else pauses.owner_of(tx, screened.call.thread)
         pauses.add(tx, screened.call, screened.ask, owner)

@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 from sqlalchemy import ClauseElement, bindparam, select
 
 from sayso.ledger import chain, tables, threads
+from sayso.ledger.calls import CallRow
 from sayso.ledger.transaction import Tx
 from sayso.masking.records import hide_record
 from sayso.masking.secrets import Secrets
-from sayso.records import Page, Pause, Record, Reveal, Run, Thread
+from sayso.records import Page, Pause, PauseEvent, Record, Reveal, Run, Thread
 
 if TYPE_CHECKING:
     from sayso.ledger.ledger import Ledger
@@ -42,7 +43,7 @@ _REVEALS = (
     .where(_chain.thread == bindparam("thread"), _chain.body.like(bindparam("kind")))
     .order_by(_chain.position)
 )
-_IN_SIZE = 1_000
+_IDS_AT_ONCE = 1_000
 
 
 class Setting(Protocol):
@@ -59,12 +60,28 @@ def from_stored(stored: Mapping[str, Any] | None) -> Secrets | None:
     """The secrets in a thread's column. It is NULL if the thread has none, and empty once the thread is erased."""
     if not stored:
         return None
-    lists = (tuple(stored[name]) for name in ("arguments", "patterns", "values"))
-    return Secrets(next(lists), next(lists), next(lists), stored["too_many"], stored["salt"])
+    return Secrets(
+        arguments=tuple(stored["arguments"]),
+        patterns=tuple(stored["patterns"]),
+        values=tuple(stored["values"]),
+        too_many=stored["too_many"],
+        salt=stored["salt"],
+    )
 
 
 def of_thread(tx: Tx, thread: str) -> Secrets | None:
     return next((from_stored(row["secrets"]) for row in tx.rows(_OF_THREAD, id=thread)), None)
+
+
+def with_settings(known: Secrets | None, settings: Iterable[Setting]) -> Secrets:
+    known = known or Secrets()
+    for setting in settings:
+        known = replace(
+            known,
+            arguments=tuple(dict.fromkeys([*known.arguments, *setting.arguments])),
+            patterns=tuple(dict.fromkeys([*known.patterns, *setting.patterns])),
+        )
+    return known
 
 
 def learn(tx: Tx, thread: str, settings: Iterable[Setting], content: Any, source: str) -> None:
@@ -74,14 +91,17 @@ def learn(tx: Tx, thread: str, settings: Iterable[Setting], content: Any, source
     to read the thread again.
     """
     before = of_thread(tx, thread)
-    known = before or Secrets()
-    for setting in settings:
-        known = replace(
-            known,
-            arguments=tuple(dict.fromkeys([*known.arguments, *setting.arguments])),
-            patterns=tuple(dict.fromkeys([*known.patterns, *setting.patterns])),
-        )
-    if (known := known.knowing(content)) != before:
+    _store(tx, thread, before, with_settings(before, settings).knowing(content), source)
+
+
+def learn_result(tx: Tx, call: CallRow) -> None:
+    """Add the values that a call's result has under a sensitive name, since the model may repeat them."""
+    if known := of_thread(tx, call.thread):
+        _store(tx, call.thread, known, known.knowing_named([call.result, call.late]), call.id)
+
+
+def _store(tx: Tx, thread: str, before: Secrets | None, known: Secrets, source: str) -> None:
+    if known != before:
         threads.change(tx, thread, secrets=asdict(known) | {"source": source})
 
 
@@ -133,10 +153,9 @@ class _Found:
             return cast(T, Page(items, value.next) if isinstance(value, Page) else list(items))
         if not isinstance(value, Record):
             return value
-        if (subject := _subject(value)) and (secrets := self.secrets.get(subject)):
-            return cast(T, self._with_reveals(hide_record(value, secrets)))
-        if subject:
-            return cast(T, self._with_reveals(value))
+        if subject := _subject(value):
+            secrets = self.secrets.get(subject)  # an erased thread has none left, but keeps its reveals
+            return cast(T, self._with_reveals(hide_record(value, secrets) if secrets else value))
         return cast(T, value.model_copy(update={name: self.apply(it) for name, it in vars(value).items()}))
 
     def _with_reveals(self, record: Record) -> Record:
@@ -146,15 +165,13 @@ class _Found:
             return record.model_copy(update={"reveals": self.reveals.get(record.id, [])})
         if isinstance(record, Run):
             return record.model_copy(update={"pauses": list(map(self._with_reveals, record.pauses))})
-        pause = getattr(record, "pause", None)
-        return (
-            record.model_copy(update={"pause": self._with_reveals(pause)})
-            if isinstance(pause, Pause)
-            else record
-        )
+        if isinstance(record, PauseEvent):
+            return record.model_copy(update={"pause": self._with_reveals(record.pause)})
+        return record
 
 
 def _subject(record: Record) -> _Subject | None:
+    """The thread or run through which a record's secrets are found. A record that only wraps others has none."""
     if isinstance(record, Run | Thread):
         return isinstance(record, Thread), record.id
     return (False, run) if (run := getattr(record, "run", None)) else None
@@ -185,5 +202,5 @@ def _rows(tx: Tx, is_thread: bool, ids: list[str]) -> list[dict[str, Any]]:
         statement: ClauseElement = _OF_THREAD if is_thread else _OF_RUN
         return tx.rows(statement, id=ids[0])
     query, column = (_OF_THREADS, _threads.id) if is_thread else (_OF_RUNS, _runs.id)
-    batches = (ids[start : start + _IN_SIZE] for start in range(0, len(ids), _IN_SIZE))
+    batches = (ids[start : start + _IDS_AT_ONCE] for start in range(0, len(ids), _IDS_AT_ONCE))
     return [row._asdict() for batch in batches for row in tx.execute(query.where(column.in_(batch)))]

@@ -4,17 +4,21 @@ import hmac
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from secrets import token_hex
 from typing import Any, Self
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
+
+from pydantic_core import from_json
 
 from sayso import limits
 from sayso.masking.patterns import compiled
 
 MASK = re.compile(r"\[masked:[0-9a-f]{8}\]")
+_MASK_SIZE = len("[masked:01234567]")
 
 Place = tuple[str, ...]
 """The keys that lead to a value. Positions in lists are left out."""
@@ -22,13 +26,16 @@ OnMask = Callable[[Place, str, Any], None]
 """Is told the place of each mask that is made, the mask, and what it stands for."""
 _Span = tuple[int, int]
 
-_SHORTEST_ECHO = 3
+_SHORTEST = 3
 """A shorter value is masked only under its own name, since it would be found in nearly any text."""
 _LONG = 8
-"""A value of this length is also found inside a word, and where a text was cut off after this much of it."""
+"""A value of this length is also found inside a word. So is this much of its start, where a text is cut off."""
+_TELLING = 32
+"""This much of a value's start is masked whatever follows it."""
 _LONGEST_CUT = 4_100
 """sayso itself shortens no text to more than this."""
-_CUT = re.compile(r"…|\.\.\.|\Z")
+_CUT = re.compile(r"\\?(…|\.\.\.|\Z)")
+"""What follows where a text was cut off, perhaps in the middle of an escape."""
 
 
 @dataclass(frozen=True)
@@ -45,17 +52,32 @@ class Secrets:
 
     def knowing(self, content: Any) -> Self:
         """These secrets together with the sensitive values in `content`, which are then masked wherever they recur."""
+        texts = (value for _, value in leaves(content) if isinstance(value, str))
+        matched = (text[start:end] for text in texts for start, end in self._matches(text))
+        return self.knowing_named(content).with_values(matched)
+
+    def knowing_named(self, content: Any) -> Self:
+        """Like `knowing`, but only for the values under a sensitive name. It also looks into texts that are JSON."""
         found = []
-        for place, value in leaves(content):
+        for place, value in leaves(content) if self.arguments else ():
             if self._is_named(place):
-                found.append(str(value))
-            elif isinstance(value, str):
-                found += [value[start:end] for start, end in self._matches(value)]
-        return self._with(found)
+                found.append(value)
+            else:
+                found += [each for inner, each in leaves(_parsed(value), place) if self._is_named(inner)]
+        return self.with_values(map(str, found))
 
     def knowing_pieces(self, texts: Iterable[str]) -> Self:
-        """These secrets together with those of the texts that are a piece of one, as a command is of a line."""
-        return self._with(text for text in texts if any(text in value for value in self.values))
+        """These secrets together with each text that is a piece of one, as one command is of a longer line."""
+        return self.with_values(text for text in texts if any(text in value for value in self.values))
+
+    def with_values(self, found: Iterable[str]) -> Self:
+        new = (each for each in map(str.strip, found) if len(each) >= _SHORTEST)
+        values = tuple(dict.fromkeys([*self.values, *new]))
+        if self.too_many or values == self.values:
+            return self
+        if len(values) > limits.SECRETS or sum(map(len, values)) > limits.SECRETS_SIZE:
+            return replace(self, values=(), too_many=True)
+        return replace(self, values=values)
 
     def hide(self, value: Any, on_mask: OnMask = lambda *_: None, place: Place = ()) -> Any:
         """A JSON value with a mask in place of all that is sensitive. Lists and objects keep their shape."""
@@ -75,14 +97,16 @@ class Secrets:
         is_secret = not isinstance(value, bool) and self._spans(str(value))
         return self._mask(value, on_mask, place) if is_secret else value
 
-    def _with(self, found: Iterable[str]) -> Self:
-        new = (each for each in map(str.strip, found) if len(each) >= _SHORTEST_ECHO)
-        values = tuple(dict.fromkeys([*self.values, *new]))
-        if self.too_many or values == self.values:
-            return self
-        if len(values) > limits.SECRETS or sum(map(len, values)) > limits.SECRETS_SIZE:
-            return replace(self, values=(), too_many=True)
-        return replace(self, values=values)
+    def range_once_masked(self, text: str, place: Place, start: int, end: int) -> _Span:
+        """Where a range of a text lies after `hide`. A range that begins or ends in a secret takes in its mask."""
+        spans = [(0, len(text))] if self.too_many or self._is_named(place) else self._spans(text)
+        start = next((first for first, last in spans if first < start < last), start)
+        end = next((last for first, last in spans if first < end < last), end)
+
+        def moved(position: int) -> int:
+            return position + sum(_MASK_SIZE - (last - first) for first, last in spans if last <= position)
+
+        return moved(start), moved(end)
 
     def _mask(self, value: Any, on_mask: OnMask, place: Place) -> str:
         digest = hmac.digest(self.salt.encode(), json.dumps(value, default=str).encode(), "sha256")
@@ -103,10 +127,10 @@ class Secrets:
 
     def _spans(self, text: str) -> list[_Span]:
         """The stretches of a text that have to be masked, in order. Those that overlap are joined."""
-        if text in self._spellings:
+        if text in self._spellings.get(text[:_LONG], ()):
             return [(0, len(text))]
         joined: list[_Span] = []
-        for start, end in sorted([*self._matches(text), *self._echoes(text)]):
+        for start, end in sorted([*self._matches(text), *self._repeats(text)]):
             if joined and start < joined[-1][1]:
                 joined[-1] = joined[-1][0], max(end, joined[-1][1])
             else:
@@ -114,31 +138,29 @@ class Secrets:
         return joined
 
     def _matches(self, text: str) -> Iterator[_Span]:
+        """Where the patterns match."""
         for pattern in self.patterns:
             spans = (match.span() for match in compiled(pattern).finditer(limits.mend(text)))
             yield from ((start, end) for start, end in _bounded(spans, text) if start < end)
 
-    def _echoes(self, text: str) -> Iterator[_Span]:
-        for spelling in self._spellings:
-            if spelling[:_LONG] in text:
+    def _repeats(self, text: str) -> Iterator[_Span]:
+        """Where the text repeats a known value."""
+        starts: Iterable[str] = self._spellings
+        if len(text) * _LONG < len(self._spellings):  # then it is quicker to look up each piece of the text
+            sizes = range(_SHORTEST, _LONG + 1)
+            starts = self._spellings.keys() & {text[at : at + n] for at in range(len(text)) for n in sizes}
+        for start in filter(text.__contains__, starts):
+            for spelling in self._spellings[start]:
                 yield from _bounded(_occurrences(spelling, text), text)
 
     @cached_property
-    def _spellings(self) -> set[str]:
-        """Each value as it is, and as JSON, Python, a URL or another letter case would spell it."""
-        return {
-            spelling
-            for value in self.values
-            for spelling in (
-                value,
-                json.dumps(value)[1:-1],
-                json.dumps(value, ensure_ascii=False)[1:-1],
-                repr(value)[1:-1],
-                quote(value, safe="", errors="replace"),
-                value.lower(),
-                value.upper(),
-            )
-        }
+    def _spellings(self) -> dict[str, set[str]]:
+        """Each way to spell each value, filed under its first characters."""
+        found: dict[str, set[str]] = {}
+        for value in self.values:
+            for spelling in _spellings_of(value):
+                found.setdefault(spelling[:_LONG], set()).add(spelling)
+        return found
 
 
 def leaves(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
@@ -153,23 +175,51 @@ def leaves(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
         yield place, value
 
 
+def _parsed(value: Any) -> Any:
+    """The object or list that a text spells in JSON, as the result of an MCP tool often does. Otherwise `None`."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError):
+            return from_json(limits.mend(value))
+    return None
+
+
+def _spellings_of(value: str) -> tuple[str, ...]:
+    """A value as it is, in another letter case, and as JSON, Python, a shell or a URL would escape it."""
+    return (
+        value,
+        value.lower(),
+        value.upper(),
+        json.dumps(value)[1:-1],
+        json.dumps(value, ensure_ascii=False)[1:-1],
+        repr(value)[1:-1],
+        value.replace("'", "'\"'\"'"),
+        quote(value, safe="", errors="replace"),
+        quote_plus(value, errors="replace"),
+    )
+
+
 def _occurrences(value: str, text: str) -> Iterator[_Span]:
-    """Where a text has the value, or its beginning up to where the text was cut off."""
+    """Where a text has the value, or the start of it."""
     start = text.find(value[:_LONG])
     while start >= 0:
-        end = start + len(value)
-        if len(value) < _LONG:
-            is_found = not (
-                _joins(text[start - 1 : start], value[0]) or _joins(value[-1], text[end : end + 1])
-            )
-        elif not (is_found := text.startswith(value, start)) and (
-            cut := _CUT.search(text, start + _LONG, min(end, start + _LONGEST_CUT))
-        ):
-            end = cut.start()
-            is_found = value.startswith(text[start:end].removesuffix("\\"))
-        if is_found:
+        end = _end_of(value, text, start)
+        if end:
             yield start, end
-        start = text.find(value[:_LONG], end if is_found else start + 1)
+        start = text.find(value[:_LONG], end or start + 1)
+
+
+def _end_of(value: str, text: str, start: int) -> int | None:
+    """Where the value that seems to begin at `start` ends, or `None` if this is only a likeness."""
+    end = start + len(value)
+    if len(value) < _LONG:
+        is_in_a_word = _joins(text[start - 1 : start], value[0]) or _joins(value[-1], text[end : end + 1])
+        return None if is_in_a_word else end
+    if text.startswith(value, start):
+        return end
+    end, last = start + _LONG, min(end, len(text), start + _LONGEST_CUT)
+    while end < last and text[end] == value[end - start]:
+        end += 1
+    return end if end - start >= _TELLING or _CUT.match(text, end) else None
 
 
 def _joins(left: str, right: str) -> bool:
@@ -179,7 +229,7 @@ def _joins(left: str, right: str) -> bool:
 
 
 def _bounded(spans: Iterator[_Span], text: str) -> Iterator[_Span]:
-    """The first so many spans. If there are more, the rest of the text counts as one, which bounds the work."""
+    """The spans up to a limit. Past it, the rest of the text counts as one span, so the work stays bounded."""
     yield from islice(spans, limits.MASKS_IN_TEXT)
     if another := next(spans, None):
         yield another[0], len(text)

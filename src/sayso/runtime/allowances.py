@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from sayso.errors import NotFound, quoted, suggest
-from sayso.ledger import Tx, runs, threads
+from sayso.ledger import Tx, runs, secrets, threads
+from sayso.masking.records import hide_record
 from sayso.policy.names import matches
 from sayso.records import Thread, ToolInfo
 
@@ -11,11 +12,21 @@ from sayso.records import Thread, ToolInfo
 def withdraw(tx: Tx, thread_id: str, tool: str | None, command: str | None) -> None:
     """Withdraw one pattern of commands, all that one tool was allowed or, given neither, everything."""
     thread = threads.lock(tx, thread_id)
+    known = secrets.of_thread(tx, thread.id)
+    shown = hide_record(thread, known) if known else thread
+    # People see a pattern with masks, so they may name it that way, and the error must not spell it out.
+    as_shown = {
+        real.pattern: seen.pattern
+        for real, seen in zip(thread.allowed_commands, shown.allowed_commands, strict=True)
+    }
     command = command and command.strip()
-    found = _drop(tx, thread, lambda name, pattern: tool in (None, name) and command in (None, pattern))
-    if not found and (named := tool if command is None else command) is not None:
-        known = [word for each in _allowed(thread) for word in each if word]
-        raise NotFound(f"Thread {thread.id} has no allowance for {quoted(named)}.{suggest(named, known)}")
+
+    def goes(name: str, pattern: str | None) -> bool:
+        return tool in (None, name) and command in (None, pattern, pattern and as_shown[pattern])
+
+    if not _drop(tx, thread, goes) and (named := tool if command is None else command) is not None:
+        words = [word for each in _allowed(shown) for word in each if word]
+        raise NotFound(f"Thread {thread.id} has no allowance for {quoted(named)}.{suggest(named, words)}")
 
 
 def withdraw_ticked(tx: Tx, thread_id: str, interrupt: list[str], tools: Iterable[ToolInfo]) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 from sayso.errors import Invalid, quoted
 from sayso.gate import screening
 from sayso.gate.loaded import LoadedAgent
-from sayso.ledger import Ledger, calls
+from sayso.ledger import Ledger, calls, secrets
 from sayso.ledger.calls import CallRow
 from sayso.records import AgentInfo, Run
 
@@ -16,7 +16,10 @@ async def obstacle(ledger: Ledger, run: Run, agent: LoadedAgent | None) -> str |
     if cause := await agent.obstacle(ledger, run):
         return cause
     unsettled = await ledger.read(partial(calls.unsettled, run=run.id))
-    return " ".join(filter(None, (_misfit(call, agent) for call in unsettled))) or None
+    cause = " ".join(filter(None, (_misfit(call, agent) for call in unsettled)))
+    if cause and (known := await ledger.read(partial(secrets.of_thread, thread=run.thread))):
+        return str(known.hide(cause))  # a tool's complaint may quote an argument
+    return cause or None
 
 
 def _misfit(call: CallRow, agent: LoadedAgent) -> str | None:

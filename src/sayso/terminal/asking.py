@@ -88,7 +88,8 @@ async def _patterns(console: Console, keyboard: Keyboard, pause: Pause) -> list[
         if pattern := (await keyboard.line("Allow for this thread: ", exact)).strip():
             patterns.append(pattern)
     try:
-        check_patterns(patterns, pause)
+        if not pause.masked:  # otherwise only the decision can check them, against the real command
+            check_patterns(patterns, pause)
     except Invalid as error:
         console.print(Text(error.message, style="red"))
         return []

@@ -20,12 +20,15 @@ export function useReveal(pause) {
   return { ...action, real: isOpen(pause) ? real : null, hide: () => setReal(null) };
 }
 
-/** The pause as it is now, with the revealed values in place of its masks. */
-export function withValues(pause, real) {
-  if (!real) return pause;
-  const { shown, facts, reasons, request, call } = real;
-  const { args, proposed, said } = call;
-  return { ...pause, shown, facts, reasons, request, call: { ...pause.call, args, proposed, said } };
+/** The pause as it is now and its background, with the revealed values in place of their masks. */
+export function withValues(pause, background, real) {
+  if (!real) return { pause, background };
+  const { shown, facts, reasons, request, evidence } = real;
+  const { args, proposed, said } = real.call;
+  return {
+    pause: { ...pause, shown, facts, reasons, request, call: { ...pause.call, args, proposed, said } },
+    background: { ...background, evidence },
+  };
 }
 
 export function Secrets({ pause, reveal, mayReveal }) {

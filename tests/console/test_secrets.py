@@ -1,0 +1,31 @@
+"""A card masks what is sensitive until someone reveals it, and the tool gets the real values."""
+
+import json
+
+from playwright.sync_api import expect
+
+from tests.console.moves import card, confirm_edit, field, press
+
+ARGS = {"user": "ann", "password": "correct horse", "pin": 48151623}
+
+
+def test_a_value_is_masked_until_it_is_revealed_and_an_edit_keeps_it(site, visit):
+    pause = site.pause("doorman", json.dumps({"name": "sign_in", "args": ARGS}))
+    page = visit(pause)
+    expect(card(page)).to_contain_text(pause["shown"]["args"]["password"])
+    assert "correct horse" not in page.content() and "48151623" not in page.content()
+
+    press(page, "Reveal")
+    expect(card(page)).to_contain_text("correct horse")
+    expect(card(page)).to_contain_text("owner revealed the masked values")
+    press(page, "Hide")
+    expect(card(page)).not_to_contain_text("correct horse")
+
+    press(page, "Edit")
+    field(page, "user").fill(field(page, "password").input_value())
+    press(page, "Review changes")
+    expect(card(page)).to_contain_text("Keep each mask whole and in its own argument")
+    field(page, "user").fill("bob")
+    confirm_edit(page)
+    assert "Welcome, bob. Your password is [masked:" in site.settled(pause)["output"]
+    assert site.effects.all() == [("sign_in", ARGS | {"user": "bob"})]
