@@ -72,9 +72,9 @@ class Attempt:
             if not isinstance(got, Claim):
                 return _stored(got)
             try:
-                with self._running(), spans.external_tool(got.call, got.call.trace) as span:
+                with self._running(), spans.external_tool(got.call, got.action.args) as span:
                     value = _read_through(invoke(got.action.args, self._context_of(got)))
-                    spans.note_outcome(span, value)
+                    spans.note_outcome(span, value, got.call.masker)
                 if inspect.iscoroutine(value):
                     value.close()
                     raise Invalid(
@@ -96,11 +96,11 @@ class Attempt:
             if not isinstance(got, Claim):
                 return _stored(got)
             try:
-                with self._running(), spans.external_tool(got.call, got.call.trace) as span:
+                with self._running(), spans.external_tool(got.call, got.action.args) as span:
                     value = await invoke(got.action.args, self._context_of(got))
                     value = _read_through(await value if inspect.isawaitable(value) else value)
                     value = [each async for each in value] if isinstance(value, AsyncGenerator) else value
-                    spans.note_outcome(span, value)
+                    spans.note_outcome(span, value, got.call.masker)
             except BaseException as error:
                 await _result(_report(got, outcome_of_error(error)))
                 raise

@@ -14,12 +14,13 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
 from sayso import limits
 from sayso.errors import SaysoError
 from sayso.records import Action, Call, Pause, StrictRecord
 from sayso.tools.tool import Result, Unknown
+from sayso.tracing.content import Masker
 
 logger = logging.getLogger("sayso")
 
@@ -91,6 +92,8 @@ class ExternalCall(Call):
     artifact: bytes | None = Field(default=None, exclude=True)
     trace: dict[str, str] | None = Field(default=None, exclude_if=lambda value: value is None)
     """The `traceparent` and `tracestate` under which the tool's span belongs, if the call is traced."""
+    masker: InstanceOf[Masker] | None = Field(default=None, exclude=True, repr=False)
+    """For the content of the tool's span. It never leaves the process that has the ledger."""
 
 
 class Calls(Protocol):

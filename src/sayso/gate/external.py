@@ -30,6 +30,7 @@ from sayso.ledger.signals import QUIET_SECONDS
 from sayso.policy import ThreadState, is_idempotent
 from sayso.records import Action, External, Pause, ToolInfo
 from sayso.tools.tool import Context, Result, Tool, Unknown
+from sayso.tracing import content
 
 _TWIN_SECONDS = 0.05
 
@@ -369,6 +370,8 @@ def _unless_timed_out(outcome: Result | Unknown, call: CallRow) -> Result | Unkn
 
 def _as_seen(tx: Tx, run: RunRow, call: CallRow, **more: Any) -> ExternalCall:
     waiting = call.status in ("waiting", "unknown") and not call.ended_at
+    if content.is_wanted():
+        more["masker"] = content.Masker(secrets.of_thread(tx, call.thread))
     return ExternalCall.model_validate(
         vars(call) | more | {"trace": run.trace, "pause": pauses.latest(tx, call) if waiting else None}
     )

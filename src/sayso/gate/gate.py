@@ -27,7 +27,7 @@ from sayso.ledger.transaction import new_id
 from sayso.policy import ThreadState, is_idempotent, overspent, time_limit
 from sayso.records import Pause
 from sayso.tools.tool import Context, Result, Tool
-from sayso.tracing import spans
+from sayso.tracing import content, spans
 
 _STALE_SECONDS = 1
 _ASKED_INSIDE = (
@@ -79,6 +79,9 @@ class RunGate:
         self._deps = deps
         self._running: dict[str, RunningTool] = {}
         self._closed = False
+        self._masker = (
+            content.Masker(secrets.from_stored(lease.thread.secrets)) if content.is_wanted() else None
+        )
 
     async def submit(
         self, scope: AgentScope, proposals: Sequence[Proposal], *, parallel: bool = True
@@ -120,6 +123,13 @@ class RunGate:
             [call] = await self.submit(scope, [Proposal(key, _MODEL.name, {}, tool=_MODEL)])
             if call.status != "done":
                 raise SaysoError("The budget is spent, and nobody allowed another step.", code="budget")
+
+    def masker(self, scope: AgentScope) -> content.Masker | None:
+        """What masks the content of this agent's spans, or `None` if spans are to hold no content."""
+        if self._masker:
+            for each in scope.sensitive:
+                self._masker.include(each.arguments, each.patterns)
+        return self._masker
 
     def close(self) -> list[RunningTool]:
         """Start nothing more. Returns the tools that are still running."""
@@ -256,9 +266,9 @@ class RunGate:
         async def report_late(running: asyncio.Task[Outcome]) -> None:
             await self._report(scope, call, claim, await running, tool)
 
-        idempotent = self._is_idempotent(scope, tool, call)
+        idempotent, masker = self._is_idempotent(scope, tool, call), self.masker(scope)
         try:
-            with spans.tool(call) as span:
+            with spans.tool(call, call.args, masker) as span:
                 outcome = await run_tool(
                     tool,
                     call.args,
@@ -267,7 +277,7 @@ class RunGate:
                     time_limit=limit,
                     on_overrun=lambda running: self.ledger.late_reports.add(report_late(running)),
                 )
-                spans.note_outcome(span, outcome)
+                spans.note_outcome(span, outcome, masker)
         except Paused:
             if idempotent:
                 # It has not killed its process, so the tries that led here do not count against it.

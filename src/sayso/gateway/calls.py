@@ -133,7 +133,7 @@ class GatedCalls:
             await claim.report(await running)
 
         subject, policies = Candidate(tool.name, claim.action.args, server=tool.server), [self.terms.policy]
-        with spans.external_tool(claim.call, claim.call.trace) as span:
+        with spans.external_tool(claim.call, claim.action.args) as span:
             outcome = await run_tool(
                 replace(tool, run=run),
                 claim.action.args,
@@ -142,5 +142,5 @@ class GatedCalls:
                 time_limit=time_limit(subject, policies),
                 on_overrun=lambda running: self.ledger.late_reports.add(report_late(running)),
             )
-            spans.note_outcome(span, outcome)
+            spans.note_outcome(span, outcome, claim.call.masker)
         return await claim.report(outcome)

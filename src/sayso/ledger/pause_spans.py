@@ -14,9 +14,9 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from sayso.errors import LedgerError
-from sayso.ledger import pauses, tables
+from sayso.ledger import pauses, secrets, tables
 from sayso.ledger.transaction import Tx
-from sayso.tracing import spans
+from sayso.tracing import content, spans
 from sayso.tracing.context import is_on
 
 logger = logging.getLogger("sayso")
@@ -46,10 +46,12 @@ def _take(tx: Tx, id: str, thread: str) -> None:
     tx.lock(thread)
     for row in tx.rows(_TRACE_IF_DUE, id=id):
         tx.send(_TAKE, the_id=id, mark="taken")
-        tx.after_commit.append(partial(spans.closed_pause, pauses.get(tx, id), row["trace"]))
+        pause, with_content = pauses.get(tx, id), content.is_wanted()
+        shown = secrets.masked_in(tx, pause) if with_content else pause
+        tx.after_commit.append(partial(spans.closed_pause, shown, row["trace"], with_content=with_content))
 
 
-async def catch_up(read: Transact, write: Transact) -> None:
+async def _catch_up(read: Transact, write: Transact) -> None:
     """Take the marks of the pauses that were closed by a process that does not trace."""
     try:
         for row in await read(lambda tx: tx.rows(_DUE)) if is_on() else ():
@@ -60,14 +62,16 @@ async def catch_up(read: Transact, write: Transact) -> None:
 
 @asynccontextmanager
 async def catching_up(read: Transact, write: Transact) -> AsyncIterator[None]:
+    """Look for such marks while the ledger is open, and once more when it closes."""
+
     async def repeat() -> None:
         while True:
             await asyncio.sleep(CATCH_UP_SECONDS)
-            await asyncio.shield(catch_up(read, write))
+            await asyncio.shield(_catch_up(read, write))
 
     repeating = asyncio.create_task(repeat())
     try:
         yield
     finally:
         repeating.cancel()
-    await catch_up(read, write)
+    await _catch_up(read, write)

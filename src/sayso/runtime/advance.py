@@ -10,7 +10,7 @@ from sayso.errors import LedgerError, SaysoError, quoted
 from sayso.gate import drafts, endings
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import Paused
-from sayso.ledger import Tx, calls, pause_spans, pauses, runs
+from sayso.ledger import Tx, calls, pauses, runs
 from sayso.ledger.calls import CallRow
 from sayso.ledger.lease import Lease, LockCheck, Stopped
 from sayso.ledger.signals import EventSignal
@@ -57,7 +57,6 @@ async def advance(
             raise
 
     context.on_advance(run_id)
-    await pause_spans.catch_up(ledger.read, ledger.write)
     with ledger.signals.watch(run_id, _has_ended) as endings_seen:
         lease = await Lease.take(ledger, run_id, holds)
         if lease is None:

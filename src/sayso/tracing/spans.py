@@ -1,23 +1,21 @@
 """The spans of runs, agents, tools and pauses, named as OpenTelemetry's conventions for generative AI name them."""
 
-import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
-from pydantic_core import to_json
-
 from sayso.errors import SaysoError
 from sayso.records import Pause, Run
+from sayso.tools.results import to_content, to_json
 from sayso.tools.tool import Result, Unknown
+from sayso.tracing import content
+from sayso.tracing.content import Masker
 from sayso.tracing.context import Carrier, carrier_of, context_of, context_of_run, current_span, is_on
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
-Hide = Callable[[Any], Any]
-"""Masks what is sensitive in a JSON value."""
 MaybeSpan = AbstractContextManager["Span | None"]
 """Gives `None` in a process that does not trace."""
 
@@ -37,13 +35,15 @@ class Call(Protocol):
     def name(self) -> str: ...
 
 
+class ExternalCall(Call, Protocol):
+    @property
+    def trace(self) -> Carrier | None: ...
+    @property
+    def masker(self) -> Masker | None: ...
+
+
 class NotAFailure(Exception):
     """An exception that only interrupts work, as a pause does. It does not mark a span as failed."""
-
-
-def wants_content() -> bool:
-    setting = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "")
-    return setting.strip().lower() in ("true", "span_only", "span_and_event")
 
 
 def start(name: str, attributes: Mapping[str, Any], **options: Any) -> "Span":
@@ -81,12 +81,6 @@ def fail(span: "Span", cause: BaseException | str) -> None:
     span.set_status(StatusCode.ERROR)
 
 
-def add_content(span: "Span", content: Mapping[str, Any]) -> None:
-    """Add values that have been masked, each as JSON."""
-    for name, value in known(content).items():
-        span.set_attribute(name, to_json(value, fallback=str).decode())
-
-
 def begin_run(run: Run, caller: "Span | None") -> tuple[Carrier | None, "Span | None"]:
     """What to store as the parent of the run's spans, and a span to end once the run is stored."""
     if not is_on():
@@ -114,7 +108,7 @@ def _agent(name: str, about: dict[str, Any], **options: Any) -> MaybeSpan:
     return inside(start(f"invoke_agent {name}", attributes, **options))
 
 
-def tool(call: Call, **options: Any) -> MaybeSpan:
+def tool(call: Call, args: Any, masker: Masker | None, **options: Any) -> MaybeSpan:
     if not is_on():
         return NO_SPAN
     attributes = _about(call.run, call.thread) | {
@@ -123,28 +117,43 @@ def tool(call: Call, **options: Any) -> MaybeSpan:
         "gen_ai.tool.call.id": call.id,
         "gen_ai.tool.type": "function",
     }
-    return inside(start(f"execute_tool {call.name}", attributes, **options))
+    span = start(f"execute_tool {call.name}", attributes, **options)
+    if masker:
+        content.add(span, "gen_ai.tool.call.arguments", masker.hide(args))
+    return inside(span)
 
 
-def external_tool(call: Call, stored: Carrier | None) -> MaybeSpan:
+def external_tool(call: ExternalCall, args: Any) -> MaybeSpan:
     """A tool that its caller runs. The caller may have come back for it in another trace, so that one is linked."""
     if not is_on():
         return NO_SPAN
     from opentelemetry.trace import Link
 
     links = [Link(caller.get_span_context())] if (caller := current_span()) else []
-    return tool(call, context=context_of_run(call.run, stored), links=links)
+    return tool(call, args, call.masker, context=context_of_run(call.run, call.trace), links=links)
 
 
-def note_outcome(span: "Span | None", outcome: object) -> None:
-    if span and isinstance(outcome, Unknown):
+def note_outcome(span: "Span | None", outcome: object, masker: Masker | None) -> None:
+    """`outcome` may also be the function's own value. Without a `masker`, no content is added."""
+    if span is None:
+        return
+    if isinstance(outcome, Unknown):
         fail(span, "unknown_outcome")
-    elif span and isinstance(outcome, Result) and outcome.error:
+    elif isinstance(outcome, Result) and outcome.error:
         fail(span, "tool_error")
+    elif masker:
+        value = outcome.value if isinstance(outcome, Result) else to_json(outcome, keep_iterators=True)
+        content.add(span, "gen_ai.tool.call.result", masker.hide_fields(_text_of(value)))
 
 
-def closed_pause(pause: Pause, stored: Carrier | None) -> None:
-    """Record a pause, from its opening to its close. If content is wanted, the pause has to be masked already."""
+def _text_of(result: Any) -> str:
+    """What a model would read of a result, without its images."""
+    read = to_content(result)
+    return read if isinstance(read, str) else "\n".join(each["text"] for each in read if "text" in each)
+
+
+def closed_pause(pause: Pause, stored: Carrier | None, *, with_content: bool) -> None:
+    """Record a pause, from its opening to its close. For its content to be added, it has to be masked already."""
     assert pause.closed_at
     is_decided = pause.status in ("decided", "superseded") and pause.decisions
     attributes = _about(pause.run, pause.thread) | {
@@ -159,9 +168,13 @@ def closed_pause(pause: Pause, stored: Carrier | None) -> None:
     }
     parent, opened = context_of_run(pause.run, stored), _nanoseconds(pause.created_at)
     span = start(f"pause {pause.shown.name}", attributes, context=parent, start_time=opened)
+    if with_content:
+        content.add(span, "gen_ai.tool.call.arguments", pause.shown.args)
+        span.set_attribute("sayso.pause.messages", [reason.message for reason in pause.reasons])
     for vote in pause.decisions:
         if not vote.carried:
-            span.add_event("sayso.decision", {"type": vote.type, "by": vote.by}, _nanoseconds(vote.at))
+            said = {"type": vote.type, "by": vote.by, "message": vote.message if with_content else None}
+            span.add_event("sayso.decision", known(said), _nanoseconds(vote.at))
     span.end(_nanoseconds(pause.closed_at))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 from opentelemetry.trace import Span
 
@@ -23,6 +23,7 @@ from sayso.errors import ConfigError, quoted
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope
 from sayso.tracing import chat, spans
+from sayso.tracing.content import Masker
 from sayso.tracing.context import is_on
 
 
@@ -32,7 +33,7 @@ def handlers(gate: RunGate, scope: AgentScope, *, offline: bool) -> list[BaseCal
     listener = (
         TextStreamer(gate, scope) if gate.ledger.relay.wants_text(gate.run.id) else StreamMeter(gate, scope)
     )
-    tracing = [_Spans()] if is_on() else []
+    tracing = [_Spans(gate.masker(scope))] if is_on() else []
     return [*tracing, _AsyncRequests(requests), requests, listener, ReplyChecks(gate, scope), _Runnables()]
 
 
@@ -41,20 +42,33 @@ class _Spans(BaseCallbackHandler):
 
     run_inline = ignore_chain = True
 
-    def __init__(self) -> None:
-        self._open: dict[UUID, Span] = {}
+    def __init__(self, masker: Masker | None) -> None:
+        self._masker = masker
+        self._open: dict[UUID, tuple[Span, list[BaseMessage]]] = {}
 
-    def on_chat_model_start(self, *args: Any, run_id: UUID, metadata: Any = None, **kwargs: Any) -> None:
-        self._open[run_id] = chat.start(metadata or {})
+    def on_chat_model_start(
+        self,
+        serialized: Any,
+        messages: list[list[BaseMessage]],
+        *,
+        run_id: UUID,
+        metadata: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        self._open[run_id] = chat.start(metadata or {}), messages[0]
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        if span := self._open.pop(run_id, None):
+        if request := self._open.pop(run_id, None):
+            span, sent = request
             for reply in replies(response)[:1]:
                 chat.note_reply(span, reply)
+                if self._masker:
+                    chat.note_messages(span, sent, reply, self._masker)
             span.end()
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        if span := self._open.pop(run_id, None):
+        if request := self._open.pop(run_id, None):
+            span, _ = request
             spans.fail(span, error)
             span.end()
 

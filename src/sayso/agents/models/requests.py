@@ -24,6 +24,7 @@ from sayso.errors import SaysoError, quoted
 from sayso.gate.gate import RunGate
 from sayso.gate.proposals import AgentScope
 from sayso.tracing import chat, spans
+from sayso.tracing.content import Masker
 from sayso.tracing.context import is_on
 
 logger = logging.getLogger("sayso")
@@ -42,7 +43,11 @@ _LEFT_OUT = {
 
 
 async def send(
-    model: BoundModel, messages: Sequence[BaseMessage], config: RunnableConfig | None = None, **options: Any
+    model: BoundModel,
+    messages: Sequence[BaseMessage],
+    config: RunnableConfig | None = None,
+    masker: Masker | None = None,
+    **options: Any,
 ) -> AIMessage:
     """Make one request, which ends at the model's timeout. Every request that sayso itself makes is made here."""
     if not is_on():
@@ -50,6 +55,8 @@ async def send(
     with spans.inside(chat.start(model.client._get_ls_params())) as span:
         reply = await _send(model, messages, config, options)
         chat.note_reply(span, reply)
+        if masker:
+            chat.note_messages(span, messages, reply, masker)
         return reply
 
 
@@ -112,7 +119,9 @@ async def request(
         spent = gate.meter.run
         options = options_for(model, is_continued=is_continued, unbound=history.omissions.unbound)
         try:
-            reply = await send(model, [prompt, *history.to_send(), *aside], config, **options)
+            reply = await send(
+                model, [prompt, *history.to_send(), *aside], config, gate.masker(scope), **options
+            )
             problem = unfinished(reply, type(model.client).__name__, vars(model.client))
             if stream and problem and problem.reason == NO_REASON:
                 raise IncompleteStreamError(f"The stream broke off ({NO_REASON}).")
