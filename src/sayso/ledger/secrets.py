@@ -5,10 +5,10 @@ The secrets are stored so that a process with no policy, such as `sayso export`,
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from sqlalchemy import ClauseElement, bindparam, select
 
@@ -18,9 +18,6 @@ from sayso.ledger.transaction import Tx
 from sayso.masking.records import hide_record
 from sayso.masking.secrets import Secrets
 from sayso.records import Page, Pause, PauseEvent, Record, Reveal, Run, Thread
-
-if TYPE_CHECKING:
-    from sayso.ledger.ledger import Ledger
 
 T = TypeVar("T")
 
@@ -54,6 +51,12 @@ class Setting(Protocol):
 
     @property
     def patterns(self) -> tuple[str, ...]: ...
+
+
+class Reader(Protocol):
+    """A `Ledger`, which this module cannot import."""
+
+    async def patiently(self, work: Callable[[Tx], T], *, look_up: bool) -> T: ...
 
 
 def from_stored(stored: Mapping[str, Any] | None) -> Secrets | None:
@@ -105,7 +108,7 @@ def _store(tx: Tx, thread: str, before: Secrets | None, known: Secrets, source: 
         threads.change(tx, thread, secrets=asdict(known) | {"source": source})
 
 
-async def masked(ledger: "Ledger", value: T) -> T:
+async def masked(ledger: Reader, value: T) -> T:
     """A record, or a list of records, as it may leave sayso. Every way out passes its records through here."""
     subjects = set(_subjects(value))
     if not subjects:
