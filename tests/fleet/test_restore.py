@@ -16,6 +16,7 @@ from sayso.ledger.restore import restore
 from sayso.runtime import ledger_of
 from sayso.testing import ScriptedModel, call
 from tests.fleet.test_ledger_commands import ledger_command  # noqa: F401
+from tests.shop import shop as agent_with_tools
 
 
 @pytest.fixture
@@ -91,6 +92,65 @@ async def test_nothing_that_ran_after_the_backup_runs_again_unasked(db, shop, ef
         assert [each["by"] for each in notes if each["kind"] == "restored"] == ["ann"]
     async with shop(restored.kept, "none") as runtime:
         assert [run.status for run in await runtime.runs()] == ["done"] * 3
+
+
+@pytest.mark.usefixtures("shop")
+async def test_a_workers_calls_pause_after_a_restore_whatever_its_thread_was_allowed(db, effects, tmp_path):
+    clerk = agent_with_tools(effects, [call("pay", amount=1), call("pay", amount=2), "Paid."])
+    boss = sayso.Agent(
+        "boss", template="meta", workers=[clerk], model=ScriptedModel([call("shop", task="Pay."), "Done."])
+    )
+    async with sayso.Runtime([boss], db=db) as runtime:
+        run = await runtime.wait((await runtime.start("boss", "Pay.", interrupt=["pay"])).id)
+    async with sayso.Runtime([boss], db=db, advance="none") as runtime:
+        await runtime.decide(run.pauses[0].id, sayso.Approve(remember=True))
+    await back_up(db, file := tmp_path / "backup.db")
+
+    await restore(file, db, by="ann", replace=True)
+
+    async with sayso.Runtime([boss], db=db) as runtime:
+        await runtime.decide((await runtime.run(run.id)).pauses[0].id, sayso.Respond(result="paid"))
+        assert [each.call.args for each in (await runtime.wait(run.id)).pauses] == [{"amount": 2}]
+        assert (await ledger_of(runtime).read(verification.verify)).findings == []
+    assert effects.all() == []
+
+
+@pytest.mark.usefixtures("shop")
+async def test_an_external_call_that_ran_after_the_backup_is_not_released_again(db, effects, tmp_path):
+    def pay(amount: int) -> str:
+        effects.add("pay", amount=amount)
+        return "paid"
+
+    async def ask():
+        with sayso.Gate("shop", policy=sayso.Policy(ask=["pay"]), db=db) as gate:
+            return await gate.arun(pay, {"amount": 1}, key="once", wait=0)
+
+    async def decide(decision):
+        with pytest.raises(sayso.Pending) as pending:
+            await ask()
+        async with sayso.Runtime(db=db) as runtime:
+            await runtime.decide(pending.value.pause.id, decision)
+
+    await decide(sayso.Approve())
+    await back_up(db, file := tmp_path / "backup.db")
+    assert await ask() == "paid"
+
+    await restore(file, db, by="ann", replace=True)
+
+    await decide(sayso.Respond(result="seen"))
+    assert (await ask(), effects.names()) == ("seen", ["pay"])
+
+
+async def test_recovery_takes_no_lock_for_each_thread_since_postgres_has_room_for_few(postgres_db, shop):
+    def locks_held(tx):
+        recover(tx, "ann")
+        mine = "locktype = 'advisory' AND pid = pg_backend_pid()"
+        return tx.connection.exec_driver_sql(f"SELECT count(*) FROM pg_locks WHERE {mine}").scalar()
+
+    async with shop(postgres_db, "none") as runtime:
+        for _ in range(10):
+            await runtime.start("shop", "Pay.")
+        assert await ledger_of(runtime).write(locks_held) < 10
 
 
 async def test_a_ledger_that_other_tools_restored_is_recovered_in_place(db, shop, effects):

@@ -164,7 +164,7 @@ def _left_to_do(cli: CommandLine, recovered: recovery.Recovered) -> list[str]:
     if recovered.stopped:
         lines.append(f"Resume or abort {counted(len(recovered.stopped), 'stopped run')}:")
         lines += [f"  {cli.command(f'resume {run}')}" for run in recovered.stopped]
-    return [*lines, "Revoke again the tokens, and forget again the threads, that went after the backup."]
+    return [*lines, "If you revoked a token or forgot a thread after the backup, do that again."]
 
 
 @app.command()

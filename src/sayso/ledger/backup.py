@@ -49,6 +49,10 @@ def publish(draft: Path, to: Path) -> None:
     with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
         connection.execute("PRAGMA journal_mode = DELETE")
         connection.execute(f"PRAGMA application_id = {sqlite_files.BACKUP_MARK}")
+    rename(draft, to)
+
+
+def rename(draft: Path, to: Path) -> None:
     draft.rename(to)
     if os.name == "posix":  # the new name has to outlast a power cut
         folder = os.open(to.parent, os.O_RDONLY)

@@ -23,6 +23,8 @@ from sayso.ledger.postgres_connection import READ, WRITE, PostgresConnection, St
 from sayso.ledger.prepared import Prepared, Rows
 
 _DIALECT = PGDialect_psycopg(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
+_LARGEST_BATCH = 500
+"""Statements that may gather. Copying a ledger would otherwise hold a whole table in memory."""
 # A writer has to see what was committed while it waited for its lock.
 BEGIN_WRITE = text("BEGIN ISOLATION LEVEL READ COMMITTED")
 BEGIN_READ = text("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
@@ -82,6 +84,8 @@ class Pipeline(Connection):
             assert sent.rows is not None, "Its transaction has failed."
             return sent.rows
 
+        if len(self._unsent) >= _LARGEST_BATCH and self._opening is not None:
+            self.flush()
         self._unsent.append(sent := _Sent(statement, values))
         return rows
 

@@ -6,9 +6,9 @@ and run since, and any unfinished run may have gone on to calls that it has neve
 
 from dataclasses import dataclass, replace
 
-from sqlalchemy import select
+from sqlalchemy import select, text
 
-from sayso.ledger import calls, chain, jobs, pauses, runs, sqlite_files, statuses, tables
+from sayso.ledger import calls, chain, jobs, pauses, runs, sqlite_files, statuses, tables, threads
 from sayso.ledger.calls import CallRow
 from sayso.ledger.pauses import Ask
 from sayso.ledger.runs import RunRow
@@ -23,6 +23,9 @@ _STOPPED = Failure(
     code="restored", message=f"{_MAY_HAVE_GONE_ON} Check what it did, then resume or abort it."
 )
 
+_EVERY_CALL = ["*"]
+"""The toggle that pauses the calls of workers too, which `True` does not."""
+
 _runs, _threads = tables.runs.c, tables.threads.c
 _CAN_BE_RESUMED = (_runs.status == "failed") & _runs.id.in_(
     select(_threads.last_run).where(~_threads.forgotten)
@@ -30,6 +33,9 @@ _CAN_BE_RESUMED = (_runs.status == "failed") & _runs.id.in_(
 _COULD_GO_ON = (
     select(_runs.id).where(_runs.status.in_(statuses.UNFINISHED) | _CAN_BE_RESUMED).order_by(_runs.seq)
 )
+_WITH_ALLOWANCES = select(_threads.id).where(_threads.remembered != [], ~_threads.forgotten)
+# A lock for each thread would fill PostgreSQL's table of locks, which has room for some thousands.
+_LOCK_ALL = text("LOCK TABLE sayso_threads, sayso_runs, sayso_calls, sayso_pauses IN ACCESS EXCLUSIVE MODE")
 
 
 @dataclass(frozen=True)
@@ -43,12 +49,19 @@ class Recovered:
 
 
 def recover(tx: Tx, by: str | None) -> Recovered:
-    """Put every open call to a person, and stop every unfinished run. The chain records that this was done."""
+    """Put every open call to a person, stop every unfinished run, and withdraw every allowance.
+
+    An allowance may have been withdrawn after the backup, and would also let a repeated call pass the toggle.
+    """
     tx.lock_schema()
+    if tx.database.file is None:
+        tx.execute(_LOCK_ALL)
     chain.note(tx, chain.LEDGER, "restored", by=by)
+    for id in tx.execute(_WITH_ALLOWANCES).scalars().all():
+        threads.set_allowances(tx, id, (), ())
     asked, stopped = 0, []
     for id in tx.execute(_COULD_GO_ON).scalars().all():
-        run = runs.lock(tx, id)
+        run = runs.get(tx, id)
         for call in calls.unsettled(tx, id):
             _ask_about(tx, call)
         waiting = pauses.open_in(tx, [id])
@@ -95,7 +108,7 @@ def _ask_about(tx: Tx, call: CallRow) -> None:
 def _stop(tx: Tx, run: RunRow, *, has_pauses: bool) -> RunRow:
     """Take the run out of the queue. Its next calls may be repeats too, so it is set to pause at each of them."""
     if not run.external:
-        tx.update(tables.runs, run.id, {"interrupt": True, "again": False})
+        tx.update(tables.runs, run.id, {"interrupt": _EVERY_CALL, "again": False})
     if run.status not in statuses.ACTIVE:
         return run
     return runs.move(tx, run, "paused") if has_pauses else runs.move(tx, run, "failed", error=_STOPPED)

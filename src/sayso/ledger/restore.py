@@ -46,9 +46,10 @@ async def restore(source: Path, db: str | Path, *, by: str, replace: bool) -> Re
         raise NotFound(f"There is no backup at {source}.")
     if file == source.resolve():
         raise Invalid(f"{source} is the ledger itself. If it is a backup, run `sayso ledger recover`.")
+    # PostgreSQL has no folder of its own, so the draft and the old ledger go in the current one.
     beside = file or Path("sayso.db").resolve()
     kept = beside.with_name(f"{beside.name}.replaced-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}")
-    with backup.draft_in(make_folder(beside), f"Cannot restore {source}") as draft:
+    with backup.draft_in(make_folder(beside), f"Cannot restore {source} in {beside.parent}") as draft:
         await asyncio.to_thread(_read_backup, source, draft)
         async with Ledger.open(draft) as ready:
             recovered = await ready.write(partial(recover, by=by))
@@ -81,7 +82,7 @@ def _into_file(draft: Path, file: Path, kept: Path, replace: bool) -> Path | Non
     for suffix in ("-wal", "-shm", "-journal", ""):
         if (part := Path(f"{file}{suffix}")).exists():
             part.rename(f"{kept}{suffix}")
-    draft.rename(file)
+    backup.rename(draft, file)
     return kept if is_taken else None
 
 
@@ -90,9 +91,8 @@ def _overwrite(draft: Path, file: Path, kept: Path) -> bool:
     with closing(sqlite3.connect(file, timeout=PATIENCE_SECONDS, isolation_level=None)) as ledger:
         try:
             ledger.execute("PRAGMA locking_mode = EXCLUSIVE")
-            ledger.executescript(
-                "BEGIN EXCLUSIVE; COMMIT"
-            )  # any other connection prevents it, even an idle one
+            # Any other connection prevents this, even an idle one.
+            ledger.executescript("BEGIN EXCLUSIVE; COMMIT")
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorname.startswith("SQLITE_BUSY"):
                 raise _in_use(str(file)) from None
@@ -148,7 +148,7 @@ async def _wait_until_unused(ledger: Ledger) -> None:
 def _in_use(name: str) -> Conflict:
     return Conflict(
         f"The ledger {name} is in use, so nothing was restored. Stop every server, runner, gateway and program "
-        "that has it open.",
+        "that has it open, and any pooler in front of it.",
         code="in_use",
     )
 
