@@ -13,6 +13,9 @@ from temporalio.service import RPCError
 
 import sayso
 from sayso.config import Config
+from sayso.ledger.backup import back_up
+from sayso.ledger.restore import restore
+from sayso.runtime import membership
 from sayso.runtime.temporal import relay, runner, workflow
 from sayso.testing import call
 from soak import shop as soak_shop
@@ -71,14 +74,14 @@ async def histories(server, run):
 async def test_a_run_is_found_by_its_id_and_temporal_gets_no_content_even_when_an_advance_fails(
     temporal, open_shop, effects, monkeypatch
 ):
-    advance, failures = runner.advance, [RuntimeError("a private cause")]
+    advance, failures = membership.advance, [RuntimeError("a private cause")]
 
     async def failing_once(*args):
         if failures:
             raise failures.pop()
         return await advance(*args)
 
-    monkeypatch.setattr(runner, "advance", failing_once)
+    monkeypatch.setattr(membership, "advance", failing_once)
     async with open_shop(
         call("send", to="private@example.com"), engine=temporal.url, origin="private"
     ) as runtime:
@@ -93,7 +96,7 @@ async def test_a_run_is_found_by_its_id_and_temporal_gets_no_content_even_when_a
 async def test_a_run_that_is_queued_again_and_again_never_outgrows_a_history(
     temporal, open_shop, monkeypatch
 ):
-    advance, calls = runner.advance, [call("pay", amount=amount) for amount in range(6)]
+    advance, calls = membership.advance, [call("pay", amount=amount) for amount in range(6)]
 
     async def decided_before_the_activity_ends(context, run, *rest):
         await advance(context, run, *rest)
@@ -104,7 +107,7 @@ async def test_a_run_that_is_queued_again_and_again_never_outgrows_a_history(
             while (await handle.describe()).history_length == before:
                 await asyncio.sleep(0.02)
 
-    monkeypatch.setattr(runner, "advance", decided_before_the_activity_ends)
+    monkeypatch.setattr(membership, "advance", decided_before_the_activity_ends)
     monkeypatch.setattr(workflow, "ADVANCES", 3)
     async with open_shop(*calls, engine=temporal.url) as runtime:
         run = await runtime.start("shop", "go")
@@ -160,6 +163,23 @@ async def test_a_run_whose_temporal_workflow_is_terminated_is_sent_again(tempora
             await (await workflow_of(temporal, run.id)).terminate()
         release(effects)
         assert [(await runtime.wait(run.id)).status for run in (first, second)] == ["done", "paused"]
+
+
+async def test_a_run_restored_into_a_new_database_is_not_held_up_by_its_old_temporal_workflow(
+    temporal, open_shop, postgres_db, blank_postgres_db, effects, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    async with open_shop(call("pay", amount=1), advance="own") as runtime:
+        run = await begin(runtime)
+    await back_up(postgres_db, file := tmp_path / "backup.db")
+    client = await Client.connect(temporal.address)
+    await client.start_workflow("sayso.run", args=[run.id, 7], id=run.id, task_queue="of the lost database")
+
+    await restore(file, blank_postgres_db, by="ann", replace=False)
+
+    async with open_shop(call("pay", amount=1), engine=temporal.url, db=blank_postgres_db) as runtime:
+        await runtime.decide((await runtime.run(run.id)).pauses[0].id, sayso.Retry())
+        assert ((await runtime.wait(run.id, timeout=60)).status, effects.names()) == ("done", ["pay"])
 
 
 async def test_two_ledgers_with_the_same_agents_share_a_temporal_namespace(

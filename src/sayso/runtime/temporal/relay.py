@@ -1,12 +1,12 @@
-"""Sends the ledger's queued runs to Temporal. Sending one twice does no harm, so none has to be lost."""
+"""Sends the ledger's queued runs to Temporal. Sending one twice does no harm, so in doubt it is sent again."""
 
 import asyncio
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from datetime import timedelta
 from functools import partial
 
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
 
 from sayso.ledger import Ledger, outbox
@@ -37,7 +37,7 @@ class Relay:
         """Send a batch of the runs that nobody has sent. Returns whether there may be more."""
         take = partial(outbox.take_unsent, worker=self._worker, queues=list(self._task_queues), most=BATCH)
         entries = await self._ledger.write(take, brief=True)
-        await self._send(client, entries, signal=True)
+        await asyncio.gather(*(self._send(client, each, signal=True) for each in entries))
         return len(entries) == BATCH
 
     async def resend(self, client: Client, but: Collection[str]) -> None:
@@ -46,25 +46,28 @@ class Relay:
             return
         page = partial(outbox.held, worker=self._worker, after=self._resent_up_to, most=BATCH)
         entries = await self._ledger.read(page)
-        await self._send(client, [entry for entry in entries if entry.run not in but], signal=False)
+        await asyncio.gather(*(self._send_again(client, each) for each in entries if each.run not in but))
         if len(entries) == BATCH:
             self._resent_up_to = entries[-1].job
         else:
             self._resent_up_to, self._resend_at = 0, time.monotonic() + RESEND_SECONDS
 
-    async def _send(self, client: Client, entries: Iterable[Entry], *, signal: bool) -> None:
-        starts = (
-            client.start_workflow(
-                RunWorkflow.run,
-                args=[entry.run, entry.job],
-                id=entry.run,
-                task_queue=self._task_queues[entry.queue],
-                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-                start_signal="queued" if signal else None,
-                start_signal_args=[entry.job] if signal else [],
-                task_timeout=_STEP_TIME,
-                rpc_timeout=ANSWER_TIME,
-            )
-            for entry in entries
+    async def _send_again(self, client: Client, entry: Entry) -> None:
+        workflow = await self._send(client, entry, signal=False)
+        # A ledger that is restored into a new database gets new task queues, and nobody serves the old ones.
+        if (await workflow.describe(rpc_timeout=ANSWER_TIME)).task_queue != self._task_queues[entry.queue]:
+            await workflow.terminate(reason="Its run has moved to another ledger.", rpc_timeout=ANSWER_TIME)
+            await self._send(client, entry, signal=False)
+
+    async def _send(self, client: Client, entry: Entry, *, signal: bool) -> WorkflowHandle[RunWorkflow, None]:
+        return await client.start_workflow(
+            RunWorkflow.run,
+            args=[entry.run, entry.job],
+            id=entry.run,
+            task_queue=self._task_queues[entry.queue],
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            start_signal="queued" if signal else None,
+            start_signal_args=[entry.job] if signal else [],
+            task_timeout=_STEP_TIME,
+            rpc_timeout=ANSWER_TIME,
         )
-        await asyncio.gather(*starts)

@@ -3,26 +3,18 @@
 import asyncio
 import contextvars
 import logging
-import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import cast
 
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
-from temporalio.service import RPCError
 
 from sayso.errors import ConfigError, LedgerError
-from sayso.ledger import Tx, jobs, outbox
-from sayso.ledger.lease import Stopped
-from sayso.ledger.postgres import Postgres
-from sayso.ledger.signals import QUEUED, Watch
-from sayso.runtime.advance import advance
-from sayso.runtime.declining import Declines
+from sayso.ledger import outbox
+from sayso.ledger.signals import Watch
 from sayso.runtime.engine import Engine
-from sayso.runtime.heartbeat import Heartbeat
+from sayso.runtime.membership import Member, Outage, open_queue
 from sayso.runtime.runner import RunnerContext
 from sayso.runtime.temporal.connection import Connection, Unreachable
 from sayso.runtime.temporal.relay import Relay
@@ -46,24 +38,18 @@ class TemporalRunner:
         self._tasks: dict[str, asyncio.Task[bool]] = {}
         self._client: Client | None = None
         """It is `None` while Temporal does not answer."""
-        self._prompts: Watch | None = None
         self._serving: asyncio.Task[None] | None = None
-        self._unsure = False
-        """Something failed, so this runner may hold jobs that Temporal does not know of."""
 
     async def start(self) -> None:
         """A mistake in the settings is raised. If Temporal is only away, the runner starts and waits for it."""
         with suppress(Unreachable):
             await self._connection.checked()
-        if not await self._ledger.read(jobs.is_installed):
-            await self._ledger.write(jobs.install)
-        self._ledger.hooks.append(jobs.follow_runs)
+        await open_queue(self._ledger)
         name = await self._ledger.write(outbox.ledger_name)
-        queues = [jobs.queue_of(self._context.origin, agent) for agent in self._context.agents]
-        self._task_queues = {queue: f"{queue}.{name}" for queue in queues}
-        self._workers = Workers(self._task_queues.values(), self._activity, self._context.concurrency)
-        self._id = await self._ledger.write(jobs.register)
-        self._declines = Declines(str(self._id), self._context, self._runners)
+        self._member = await Member.join(self._context)
+        task_queues = {queue: f"{queue}.{name}" for queue in self._member.queues}
+        self._relay = Relay(self._ledger, self._member.id, task_queues)
+        self._workers = Workers(task_queues.values(), self._activity, self._context.concurrency)
         self._serving = asyncio.create_task(self._serve())
 
     def nudge(self, run_id: str) -> None:
@@ -76,73 +62,49 @@ class TemporalRunner:
         if self._serving:
             await self._serving
 
-    async def _runners(self, queue: str) -> list[str]:
-        return await self._ledger.read(partial(jobs.workers, queue=queue))
-
-    def _prompt(self) -> None:
-        if self._prompts:
-            self._prompts.wake()
-
     async def _serve(self) -> None:
         # The ledger has to know who is up, to free the outbox entries of a runner that died before it sent them.
-        prompt = partial(asyncio.get_running_loop().call_soon_threadsafe, self._prompt)
-        presence = Heartbeat(cast(Postgres, self._ledger.database), self._id, list(self._task_queues), prompt)
-        presence.start()
-        watching = asyncio.create_task(self._watch_temporal())
-        relaying = asyncio.create_task(self._relay())
-        try:
-            await self._context.stopping.wait()
-            await self._workers.stop(self._tasks.values())
-        finally:
-            for task in (watching, relaying):
-                task.cancel()
-            await asyncio.wait([watching, relaying])
-            await asyncio.to_thread(presence.stop)
-        with suppress(LedgerError):  # the others will notice that it has gone
-            await self._ledger.write(partial(jobs.unregister, worker=self._id))
+        async with self._member.present() as prompts:
+            duties = [asyncio.create_task(it) for it in (self._watch_temporal(), self._send_runs(prompts))]
+            try:
+                await self._context.stopping.wait()
+                await self._workers.stop(self._tasks.values())
+            finally:
+                for task in duties:
+                    task.cancel()
+                await asyncio.wait(duties)
 
-    async def _relay(self) -> None:
-        relay = Relay(self._ledger, self._id, self._task_queues)
-        with self._ledger.signals.watch(QUEUED) as self._prompts:
-            while not self._context.stopping.is_set():
-                try:
-                    if self._unsure:
-                        self._unsure = False
-                        await self._ledger.write(
-                            partial(jobs.give_back, worker=self._id, keep=list(self._tasks))
-                        )
-                    if client := self._client:
-                        if await relay.send_new(client):
-                            self._prompt()
-                        await relay.resend(client, but=self._tasks)
-                except (LedgerError, RPCError) as error:
-                    logger.warning(
-                        "Queued runs could not be sent to Temporal, and will be sent again: %s", error
-                    )
-                    self._unsure = True
-                    await asyncio.sleep(BEAT_SECONDS)
-                await self._prompts.take(BEAT_SECONDS)
+    async def _send_runs(self, prompts: Watch) -> None:
+        while not self._context.stopping.is_set():
+            try:
+                await self._member.give_back_idle_jobs(busy=self._tasks)
+                if client := self._client:
+                    if await self._relay.send_new(client):
+                        prompts.wake()
+                    await self._relay.resend(client, but=self._tasks)
+            except Exception as error:  # if this loop ended, runs would stay queued with nothing logged
+                logger.warning("Queued runs could not be sent to Temporal, and will be sent again: %s", error)
+                self._member.may_hold_idle_jobs = True
+                await asyncio.sleep(BEAT_SECONDS)
+            await prompts.take(BEAT_SECONDS)
 
     async def _watch_temporal(self) -> None:
-        away_since = None
+        outage = Outage("Temporal")
         while True:
             try:
                 client = await self._connection.checked()
             except (Unreachable, ConfigError) as error:
                 self._client = None
-                if away_since is None:
-                    away_since = time.monotonic()
-                    logger.warning("%s", error)
+                outage.note(error)
                 # Once it is back, Temporal will take these runs for abandoned, as it missed their heartbeats.
-                with suppress(LedgerError):
-                    await self._ledger.write(partial(outbox.keep, worker=self._id, runs=list(self._tasks)))
+                if runs := list(self._tasks):
+                    with suppress(LedgerError):
+                        await self._ledger.write(partial(outbox.keep, worker=self._member.id, runs=runs))
             else:
-                if away_since is not None:
-                    logger.info("Temporal is back after %.0f s.", time.monotonic() - away_since)
-                    away_since = None
+                outage.end()
                 if not self._client:
                     self._client = client
-                    self._prompt()
+                    self._member.prompt()
                 if not self._context.stopping.is_set():
                     self._workers.start(client)
             await asyncio.sleep(BEAT_SECONDS)
@@ -152,7 +114,7 @@ class TemporalRunner:
         """Whatever this raises is stored by Temporal, so it raises only the fixed words of `_retry`."""
         if earlier := self._tasks.get(run_id):
             await _beat_until_done(earlier)
-        if run_id in self._declines:
+        if run_id in self._member.declines:
             raise _retry("This runner cannot run the approved call as it was shown.")
         try:
             await asyncio.wait_for(self._slots.acquire(), SLOT_SECONDS)
@@ -162,8 +124,8 @@ class TemporalRunner:
             self._slots.release()
             raise _retry("This runner is stopping, or has the run already.")
         began = activity.info().started_time.timestamp()
-        # A task of its own, because it goes on if Temporal cancels the activity: only the ledger can stop it.
-        # And a context of its own, so that tools do not take themselves for part of the activity.
+        # The advance has a task of its own, so that it goes on if Temporal cancels the activity. It also has a
+        # context of its own, so that tools do not take themselves for part of the activity.
         task = asyncio.create_task(self._advance(run_id, job, began), context=contextvars.Context())
         self._tasks[run_id] = task
         await _beat_until_done(task)
@@ -172,32 +134,15 @@ class TemporalRunner:
 
     async def _advance(self, run_id: str, job: int, began: float) -> bool:
         """Returns false if the advance has to be tried again."""
-
-        def holds(tx: Tx) -> Callable[[], object]:
-            """An attempt that Temporal has given up, or whose job is over, must not begin an advance."""
-
-            def answer() -> object:
-                if not (is_held := asked()):
-                    logger.info(
-                        "Run %s has passed to another runner, or has ended.", run_id, extra={"run": run_id}
-                    )
-                return is_held
-
-            asked = outbox.begin(tx, self._id, run_id, job, began)
-            return answer
-
+        take_job = partial(outbox.begin, worker=self._member.id, run=run_id, job=job, began=began)
         try:
-            with suppress(Stopped):
-                await advance(self._context, run_id, self._declines, holds)
-        except Exception as error:
-            cause = error if isinstance(error, LedgerError) else type(error).__name__
-            logger.warning("Run %s goes back to the queue: %s", run_id, cause, extra={"run": run_id})
-            self._unsure = True
-            return False
+            is_stored = await self._member.advance(run_id, take_job) != "unstored"
         finally:
             del self._tasks[run_id]
             self._slots.release()
-        return True
+        if not is_stored:
+            self._member.may_hold_idle_jobs = True
+        return is_stored
 
 
 def _retry(reason: str) -> ApplicationError:

@@ -82,9 +82,8 @@ class _Slots(CustomSlotSupplier):
         pass
 
     def release_slot(self, ctx: object) -> None:
-        with suppress(
-            RuntimeError
-        ):  # the SDK calls this from its own threads, even after the loop has closed
+        """The SDK calls this from its own threads, even after the loop has closed."""
+        with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(self._free.release)
 
 
