@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import column, text
 
 import sayso
-from sayso.ledger import Ledger, checkpoints, postgres_connection, tables
+from sayso.ledger import Ledger, checkpoints, jobs, postgres_connection, tables
 from sayso.ledger.ledger import DuplicateRow, UncertainCommit
 from sayso.runtime import ledger_of
 from tests.fleet.conftest import clerks, orders
@@ -54,6 +54,26 @@ async def test_runs_go_on_when_a_proxy_stops_forwarding_on_open_connections(
             proxy.stall()  # and the process can still shut down
     assert len(fleet.paid()) == 2
     assert "has stopped answering" in caplog.text
+
+
+@pytest.mark.also_on_temporal
+async def test_a_runner_starts_again_if_it_was_so_slow_that_postgres_ended_its_transaction(
+    postgres_db, fleet, monkeypatch, caplog
+):
+    register = jobs.register
+
+    def too_slow(tx):
+        monkeypatch.setattr(jobs, "register", register)
+        process = tx.execute(text("SELECT pg_backend_pid()")).scalar()
+        tx.execute(text("SET LOCAL idle_in_transaction_session_timeout = 1"))
+        while query(postgres_db, f"SELECT 1 FROM pg_stat_activity WHERE pid = {process}"):
+            time.sleep(0.01)
+        return register(tx)
+
+    monkeypatch.setattr(jobs, "register", too_slow)
+    async with clerks(postgres_db, "all") as runtime:
+        assert await pay(runtime, "a") == "done"
+    assert "Starting again" in caplog.text
 
 
 @pytest.mark.parametrize("brief", [True, False])

@@ -30,9 +30,15 @@ HOLD_SECONDS = 600.0
 PROBE_SECONDS = 1.0
 """How long a successful `check_ready` stands. Anyone may ask for one, and each costs a commit."""
 PROBE_TIMEOUT_SECONDS = 5.0
+_INTERRUPTIONS = ("08", "25P03", "40", "57")
+"""How PostgreSQL's codes begin for a broken connection, an idle timeout, a deadlock and a cancelled statement."""
 
 
-class UncertainCommit(LedgerError):
+class Interrupted(LedgerError):
+    """PostgreSQL was reached, and then the connection or the transaction was ended. Another try may work."""
+
+
+class UncertainCommit(Interrupted):
     """The connection failed during the commit, so the write may have been stored."""
 
 
@@ -191,8 +197,7 @@ class Ledger:
                 if refused
                 else " Check that it is a sayso ledger, that it can be reached and that it has room."
             )
-            kind = DuplicateRow if _is_duplicate(getattr(error, "orig", None)) else LedgerError
-            raise (UncertainCommit if write and getattr(error, "statement", None) == "COMMIT" else kind)(
+            raise _kind_of(error, write)(
                 f"Cannot {'write' if write else 'read'} the ledger {self.database.name}: {cause}.{advice}"
             ) from None
 
@@ -206,6 +211,14 @@ def _relay_for(database: Database, signals: Signals, read: Read) -> Relay:
     return PostgresRelay(signals, read, cast(Postgres, database))
 
 
-def _is_duplicate(error: object) -> bool:
-    code = getattr(error, "sqlstate", None) or getattr(error, "sqlite_errorname", None)
-    return code in ("23505", "SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY")
+def _kind_of(error: Exception, write: bool) -> type[LedgerError]:
+    cause, statement = getattr(error, "orig", None), getattr(error, "statement", None)
+    code = getattr(cause, "sqlstate", None) or getattr(cause, "sqlite_errorname", None)
+    if write and statement == "COMMIT":
+        return UncertainCommit
+    if code in ("23505", "SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
+        return DuplicateRow
+    # A failure to connect has no statement, and a connection that is lost has no code.
+    if statement and hasattr(cause, "sqlstate") and (code is None or code.startswith(_INTERRUPTIONS)):
+        return Interrupted
+    return LedgerError

@@ -97,6 +97,10 @@ class Runtime(History):
     async def __aenter__(self) -> Self:
         if self._opened:
             raise SaysoError("This Runtime is already open.", code="already_open")
+        await upkeep.retry_if_interrupted(self._open)
+        return self
+
+    async def _open(self) -> None:
         async with AsyncExitStack() as stack:
             own = [agent for agent in self._specs if not isinstance(agent, ExternalAgent)]
             self._agents = {agent.name: await agent.load(stack) for agent in own}
@@ -124,7 +128,6 @@ class Runtime(History):
             stack.callback(asyncio.create_task(upkeep.keep_deadlines(ledger)).cancel)
             stack.callback(asyncio.create_task(upkeep.keep_summaries(ledger)).cancel)
             self._stack = stack.pop_all()
-        return self
 
     async def __aexit__(self, *exception: object) -> None:
         await self._stack.aclose()

@@ -1,4 +1,4 @@
-"""The background work of an open `Runtime`: deadlines, the search index, and a clean shutdown on SIGTERM."""
+"""What keeps a `Runtime` going: a retried start, deadlines, the search index, and a clean shutdown on SIGTERM."""
 
 import asyncio
 import logging
@@ -11,6 +11,7 @@ from functools import partial
 from sayso.errors import LedgerError
 from sayso.gate import endings, lifecycle
 from sayso.ledger import Ledger, Tx, calls, pauses, waits
+from sayso.ledger.ledger import Interrupted
 from sayso.ledger.search import index
 from sayso.tracing import sdk
 
@@ -18,6 +19,18 @@ logger = logging.getLogger("sayso")
 
 DEADLINE_SECONDS = 0.5
 SUMMARY_SECONDS = 5.0
+START_ATTEMPTS = 5
+
+
+async def retry_if_interrupted(start: Callable[[], Awaitable[None]]) -> None:
+    """On a busy machine, a process can be so slow to start that PostgreSQL ends one of its transactions."""
+    for _ in range(START_ATTEMPTS - 1):
+        try:
+            await start()
+            return
+        except Interrupted as error:
+            logger.warning("%s Starting again.", error)
+    await start()
 
 
 async def expire_overdue(ledger: Ledger) -> None:
