@@ -39,12 +39,9 @@ class JsonRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        is_optional = self.body_field is not None and not self.body_field.field_info.is_required()
 
         async def parse_first(request: Request) -> Response:
             parsed = _Parsed(request.scope, request.receive)
-            if is_optional and not await parsed.body():
-                return await handle(parsed)
             if parsed.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
                 raise HttpError(
                     415, "not_json", "Send the body as JSON, with Content-Type: application/json."

@@ -1,10 +1,11 @@
 """The routes that start, read, switch, abort and resume runs."""
 
-from difflib import get_close_matches
+import json
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Header, Query
-from pydantic import BeforeValidator, ConfigDict, StrictBool, model_validator
+from fastapi import APIRouter, Header, Query, Request
+from pydantic import BeforeValidator, ConfigDict, StrictBool
 from pydantic_core import PydanticCustomError
 from sqlalchemy import Table
 
@@ -14,7 +15,7 @@ from sayso.ledger import search, tables
 from sayso.records import Run, StrictRecord
 from sayso.server import bounds
 from sayso.server.access import Access, Cursor, Limit, Member, Starter
-from sayso.server.bodies import JsonRoute, RequestBody
+from sayso.server.bodies import JsonRoute
 from sayso.server.failures import documented
 from sayso.server.filters import Filtered
 from sayso.server.identity import require
@@ -60,23 +61,27 @@ class Switches(StrictRecord):
     review_plan: StrictBool | None = None
 
 
-class AbortRequest(RequestBody):
-    """Other fields are ignored, so that a stop is not refused for them. A misspelt `note` is, or it would be lost."""
+_NOTE_BODY = {
+    "requestBody": {
+        "content": {
+            "application/json": {
+                "schema": {
+                    "type": "object",
+                    "properties": {"note": {"type": "string", "description": "For the record."}},
+                }
+            }
+        }
+    }
+}
 
-    model_config = ConfigDict(extra="ignore")
 
-    note: str | None = None
-    """For the record."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _no_misspelt_note(cls, body: Any) -> Any:
-        for name in body if isinstance(body, dict) else ():
-            if name != "note" and get_close_matches(name.lower(), ["note"], cutoff=0.75):
-                raise PydanticCustomError(
-                    "note", 'has a field that looks like "note", but is spelt otherwise'
-                )
-        return body
+async def _note_in(request: Request) -> str | None:
+    """The body's `note`. Any other body is ignored, because a stop must not be refused for it."""
+    with suppress(ValueError, RecursionError):
+        match json.loads(await request.body()):
+            case {"note": str(note)}:
+                return note
+    return None
 
 
 @router.post("", status_code=201, responses=documented(404, 409, 413, 415))
@@ -145,11 +150,11 @@ async def switch_run(access: Starter, id: str, switches: Switches) -> Run:
     return await access.runtime.switch(id, interrupt=switches.interrupt, review_plan=switches.review_plan)
 
 
-@router.post("/{id}/abort", responses=documented(404, 409, 413, 415))
-async def abort_run(access: Starter, id: str, body: AbortRequest | None = None) -> Run:
+@router.post("/{id}/abort", responses=documented(404, 409, 413), openapi_extra=_NOTE_BODY)
+async def abort_run(access: Starter, id: str, request: Request) -> Run:
     """End one of your own runs. Nothing of it starts afterwards. The body may be left out."""
     await _must_own(access, tables.runs, id)
-    return await access.runtime.abort(id, by=access.who.name, note=body.note if body else None)
+    return await access.runtime.abort(id, by=access.who.name, note=await _note_in(request))
 
 
 @router.post("/{id}/resume", responses=documented(404, 409))
