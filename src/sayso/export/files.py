@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,9 +36,7 @@ async def _json_lines(entries: Entries) -> AsyncIterator[bytes]:
 
 
 async def _csv(entries: Entries) -> AsyncIterator[bytes]:
-    heading = b"\xef\xbb\xbf" + _csv_lines(
-        [COLUMNS[entries.of]]
-    )  # without the mark, Excel does not read UTF-8
+    heading = BOM_UTF8 + _csv_lines([COLUMNS[entries.of]])  # without the mark, Excel does not read UTF-8
     async for batch in entries:
         yield heading + _csv_lines(map(_guarded, row(entry, entries.of)) for entry in batch)
         heading = b""

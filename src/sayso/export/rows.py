@@ -44,7 +44,7 @@ def _of_call(entry: Entry) -> Entry:
         "path": " > ".join(entry["path"]),
         "proposed_name": entry["proposed"]["name"],
         "proposed_args": entry["proposed"]["args"],
-        "reasons": "; ".join(reasons),
+        "reasons": "; ".join(dict.fromkeys(reasons)),  # each pause after an edit repeats them
         "decision": "; ".join(vote["type"] for vote in votes),
         "decided_by": "; ".join(vote["by"] for vote in votes),
         "decided_via": "; ".join(vote["via"] or "" for vote in votes).rstrip("; "),
