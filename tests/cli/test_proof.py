@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from sayso.ledger import seal_key
+from sayso.ledger import seal_key, verification
 from tests.cli.project import REFUND
 
 
@@ -29,7 +29,7 @@ def test_a_ledger_verifies_against_its_seal_until_it_is_altered(project, sealed)
     assert len(sealed.read_bytes()) < 1_000
     assert seal_key.default_file().stat().st_mode & 0o077 == 0
     intact = project("ledger", "verify", "--against", "seal.json")
-    assert intact.status == 0
+    assert intact.status == project("ledger", "verify", "--against", "seal.json", "--strict").status == 0
     assert "Nothing that was on record" in intact.out and "the expected key" in intact.out
 
     alter(project, "UPDATE sayso_pauses SET shown = replace(shown, '20', '2')")
@@ -80,6 +80,22 @@ def test_the_signer_is_checked_or_said_to_be_unknown(project, sealed, monkeypatc
     assert (forged.status, "Do not rely on it" in forged.err) == (1, True)
 
 
+def test_every_erasure_since_the_seal_is_listed_even_beside_findings(project, sealed, monkeypatch):
+    monkeypatch.setattr(verification, "LISTED", 1)
+    project("run", "support", REFUND)  # this thread is newer than the seal
+    threads = [run["thread"] for run in project("runs", "--json").json["items"]]
+    for thread in threads:
+        project("forget", thread, "--by", "ann")
+    alter(project, "UPDATE sayso_runs SET started_by = 'eve'")
+
+    verify = "ledger", "verify", "--against", "seal.json"
+    listed = project(*verify, "--json").json["removals"]
+    assert [(each["thread"], each["kind"], each["by"]) for each in listed] == [
+        (thread, "erased", "ann") for thread in threads
+    ]
+    assert project(*verify).out.count(' by "ann".') == 2
+
+
 def test_a_thread_that_was_pruned_since_the_seal_is_named_and_keeps_a_tombstone(project, sealed):
     (run,) = project("runs", "--json").json["items"]
     (agent,) = project("check", "--json").json["agents"]
@@ -89,5 +105,7 @@ def test_a_thread_that_was_pruned_since_the_seal_is_named_and_keeps_a_tombstone(
 
     result = project("ledger", "verify", "--against", "seal.json")
     assert (result.status, f"Thread {run['thread']} was pruned at" in result.out) == (0, True)
+    assert result.out.startswith("Warning: since the seal, someone has erased or pruned 1 thread.")
+    assert project("ledger", "verify", "--against", "seal.json", "--strict").status == 1
     assert 'pruned by="ann"' in project("ledger", "entries", run["thread"]).out
     assert "sealed by=" in project("ledger", "entries").out

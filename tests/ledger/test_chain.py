@@ -233,7 +233,7 @@ async def test_a_sealed_record_cannot_be_altered_by_adding_well_formed_entries(r
         tx.insert(tables.decisions, row | {"toggle_only": False, "at": tx.now})
 
     def false_erasure(tx):
-        with chain.erasing(tx, run.thread):
+        with chain.erasing(tx, run.thread, "eve"):
             tx.update(tables.calls, pay.id, {"args": {"amount": 1}})
 
     for change in (
@@ -264,12 +264,12 @@ async def test_going_on_forgetting_and_pruning_leave_every_earlier_seal_valid(ru
         return [sorted((each.kind, each.thread) for each in result.removals) for result in results]
 
     erased = [("erased", forgotten.thread)]
-    assert await removals() == [[], erased, erased, []]
+    assert await removals() == [erased, erased, erased, []]  # also for the seal that is older than the thread
 
     assert await pruning.prune(ledger, datetime.now(UTC), by="ops") == 2
     seals.append(await seal(ledger))
     pruned = sorted([("pruned", run.thread), ("pruned", forgotten.thread)])
-    assert await removals() == [[], pruned, pruned, pruned, []]
+    assert await removals() == [pruned, pruned, pruned, pruned, []]
     (tombstone,) = await ledger.read(lambda tx: list(chain.entries(tx, run.thread)))
     assert (tombstone["kind"], tombstone["by"]) == ("pruned", "ops")
     gone = f"DELETE FROM sayso_chain WHERE thread = '{run.thread}'"
@@ -283,7 +283,7 @@ async def test_forgetting_hides_no_change_to_who_decided_or_what_ran(runtime, le
     assert await kinds(ledger) == ["changed"] * 3
 
     def rename(tx):
-        with chain.erasing(tx, run.thread):
+        with chain.erasing(tx, run.thread, "eve"):
             tx.execute(text("""UPDATE sayso_calls SET name = '"look"'"""))
 
     assert await kinds(ledger, rename) == ["changed"] * 5

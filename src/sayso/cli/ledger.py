@@ -47,19 +47,25 @@ async def verify(
     signer: Annotated[
         str | None, typer.Option(metavar="KEY", help="The public key that has to have signed the seal.")
     ] = None,
+    strict: Annotated[
+        bool,
+        typer.Option("--strict", help="Also exit with 1 if a thread was erased or pruned since the seal."),
+    ] = False,
 ) -> None:
     """Check that nothing on record was changed, added or removed. Exits with 1 if something was.
 
     Whoever can write to the database can rebuild its chain or roll it back. Only a seal shows that.
     """
-    if signer is not None and against is None:
-        raise Invalid("--signer is about a seal. Name the seal with --against.")
+    if against is None and (strict or signer is not None):
+        raise Invalid(
+            f"{'--strict' if strict else '--signer'} is about a seal. Name the seal with --against."
+        )
     sealed = seals.read(against.expanduser()) if against else None
     is_trusted = sealed is not None and seal_key.has_signed(sealed, signer)
     async with _existing(cli.db) as ledger:
         result = await ledger.read(partial(verification.verify, against=sealed))
     cli.emit(proof.as_json(result, sealed, is_trusted), proof.describe(result, sealed, is_trusted))
-    if result.found:
+    if result.found or (strict and result.removals):
         raise typer.Exit(Exit.FAILED)
 
 

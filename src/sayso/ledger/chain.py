@@ -159,7 +159,7 @@ def stored_rows(tx: Tx, table: Table, thread: str | None = None) -> Iterator[dic
         del page  # or two would be held at once
 
 
-def _restate(tx: Tx, thread: str, kind: str) -> None:
+def _restate(tx: Tx, thread: str, kind: str, **facts: str) -> None:
     """Put a thread's rows on its chain as they are now: all of each if `ADOPTED`, and its content if `ERASED`."""
     salt = os.urandom(SALT_SIZE).hex()
 
@@ -178,7 +178,7 @@ def _restate(tx: Tx, thread: str, kind: str) -> None:
 
     remaining = changes()
     while rows := list(islice(remaining, PAGE)):
-        _append(tx, thread, kind, {"rows": rows}, salt)
+        _append(tx, thread, kind, {**facts, "rows": rows}, salt)
 
 
 def adopt(tx: Tx) -> None:
@@ -188,13 +188,13 @@ def adopt(tx: Tx) -> None:
 
 
 @contextmanager
-def erasing(tx: Tx, thread: str) -> Iterator[None]:
+def erasing(tx: Tx, thread: str, by: str) -> Iterator[None]:
     """Erase a thread's content inside this block. Its salts are then destroyed, so no guess at it can be tested."""
     store(tx)
     yield
     tx.written.clear()
     tx.execute(tables.chain.update().where(_chain.thread == thread).values(salt=None))
-    _restate(tx, thread, ERASED)
+    _restate(tx, thread, ERASED, by=by)
 
 
 def seal_points(tx: Tx) -> list[int]:

@@ -15,8 +15,10 @@ def erase(tx: Tx, thread: str, by: str) -> None:
     """Erase a thread that has been locked. If it was erased before, the first erasure stays on record."""
     if not threads.get(tx, thread).forgotten:
         threads.change(tx, thread, forgotten=True, forgotten_by=by, forgotten_at=tx.now)
-    with chain.erasing(tx, thread):
+    with chain.erasing(tx, thread, by):
         _erase_content(tx, thread)
+    for run in tx.execute(select(_runs.id).where(_runs.thread == thread)).scalars().all():
+        tx.emit(run, thread, "forgotten", None, None)
 
 
 def _erase_content(tx: Tx, thread: str) -> None:

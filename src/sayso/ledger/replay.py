@@ -19,7 +19,7 @@ from sayso.ledger.coverage import Covered, Values
 _SCHEMA = """
     CREATE TABLE heads (
         thread TEXT PRIMARY KEY, position INTEGER, digest TEXT, sealed TEXT, state TEXT, since INTEGER,
-        removed INTEGER
+        removed INTEGER, removed_by TEXT
     ) WITHOUT ROWID;
     CREATE TABLE expected (
         number INTEGER PRIMARY KEY, noun TEXT, id TEXT, thread TEXT, parts TEXT, salts TEXT, finished INTEGER,
@@ -49,6 +49,7 @@ class Head:
     """When it was adopted, if it is older than the chain."""
     removed: int | None = None
     """When it was erased or pruned, if that was after the seal."""
+    removed_by: str | None = None
 
 
 class Replay:
@@ -81,7 +82,9 @@ class Replay:
             head.state = BROKEN
             raise (error if isinstance(error, BrokenChain) else BrokenChain("cannot be read")) from None
         finally:
-            self.scratch.execute("REPLACE INTO heads VALUES (?, ?, ?, ?, ?, ?, ?)", list(vars(head).values()))
+            self.scratch.execute(
+                "REPLACE INTO heads VALUES (?, ?, ?, ?, ?, ?, ?, ?)", list(vars(head).values())
+            )
 
     def _link(self, head: Head, entry: Values, body: Values) -> None:
         if head.state == chain.PRUNED:
@@ -108,8 +111,9 @@ class Replay:
             head.since = tables.microseconds(at)
         elif kind in (chain.ERASED, chain.PRUNED):
             head.state = kind
-            if head.sealed and entry["seq"] > self._sealed_up_to:
+            if entry["seq"] > self._sealed_up_to:
                 head.removed = tables.microseconds(at)
+                head.removed_by = str(body["by"]) if body.get("by") else None
         elif kind == chain.SEALED and head.thread == chain.LEDGER:
             self._has_seal = True
         for noun, id, parts in body["rows"] if kind in (chain.WRITTEN, chain.ADOPTED, chain.ERASED) else ():

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -10,7 +11,7 @@ from typing import Annotated, Literal, Self
 from canonicaljson import encode_canonical_json
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from sayso import limits
 from sayso.errors import Invalid, NotFound, SaysoError
@@ -18,6 +19,12 @@ from sayso.ledger import chain
 
 _PRIME = 2**255 - 19
 _Hex = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+def _a_time(text: str) -> str:
+    """Check it, and keep it as it was signed."""
+    datetime.fromisoformat(text)
+    return text
 
 
 class _Frozen(BaseModel):
@@ -59,7 +66,7 @@ def summarize(heads: Iterable[tuple[str, str]]) -> Summary:
 class Seal(_Frozen):
     sayso_seal: Literal[1] = 1
     """The version of this format."""
-    at: str
+    at: Annotated[str, AfterValidator(_a_time)]
     entry: int
     """The `seq` of the entry that sealing added to the ledger's own chain. The seal covers all entries up to it."""
     entry_digest: _Hex

@@ -18,7 +18,7 @@ from sayso.ledger.seals import Seal, Summary, summarize
 from sayso.ledger.transaction import Tx
 
 LISTED = 20
-"""How many findings, and how many removals since the seal, a result lists. The rest are only counted."""
+"""How many findings a result lists. The rest are only counted."""
 
 Kind = Literal["changed", "added", "removed", "reordered", "broken_chain", "rolled_back", "rebuilt"]
 
@@ -34,10 +34,12 @@ _OUT_OF_ORDER = """
         FROM (SELECT number, noun, id, thread, seq FROM expected WHERE seq IS NOT NULL)
     ) WHERE seq < earlier
 """
-_REMOVALS = "SELECT thread, state, removed FROM heads WHERE removed IS NOT NULL ORDER BY removed LIMIT ?"
+_REMOVALS = (
+    "SELECT thread, state, removed, removed_by FROM heads WHERE removed IS NOT NULL ORDER BY state, removed"
+)
 _TOTALS = """
     SELECT count(*) FILTER (WHERE state IS NOT :pruned), count(*) FILTER (WHERE state = :erased),
-        count(*) FILTER (WHERE state = :pruned), count(removed), count(since), max(since)
+        count(*) FILTER (WHERE state = :pruned), count(since), max(since)
     FROM heads WHERE thread != :ledger
 """
 
@@ -55,6 +57,7 @@ class Removal:
     kind: str
     """`erased` or `pruned`."""
     at: datetime
+    by: str | None
 
 
 @dataclass
@@ -72,8 +75,7 @@ class Verification:
     vouches_from: datetime | None = None
     """When those were chained. A change that was made to them before then cannot be found."""
     removals: list[Removal] = field(default_factory=list)
-    """Threads that the seal covers, and that were erased or pruned after it."""
-    removed: int = 0
+    """Every thread that was erased or pruned after the seal. A part of the list could hide the one that matters."""
     summary: Summary | None = None
     """The chains as they stood at the entry that was asked for."""
 
@@ -104,6 +106,8 @@ def verify(tx: Tx, against: Seal | None = None, *, up_to: int = 0) -> Verificati
         _count(scratch, result)
         sealed = scratch.execute("SELECT thread, sealed FROM heads WHERE sealed IS NOT NULL ORDER BY thread")
         result.summary = summarize(sealed)
+        for thread, kind, at, by in scratch.execute(_REMOVALS) if against else ():
+            result.removals.append(Removal(thread, kind, tables.instant(at), by))
         # A chain that is broken cannot match a seal, and has been reported more exactly already.
         if against and not scratch.execute("SELECT 1 FROM heads WHERE state = ?", [BROKEN]).fetchone():
             _compare_seal(replay, result, against, result.summary)
@@ -176,10 +180,7 @@ def _named(noun: str, id: str, thread: str | None) -> str:
 def _count(scratch: sqlite3.Connection, result: Verification) -> None:
     names = {"erased": chain.ERASED, "pruned": chain.PRUNED, "ledger": chain.LEDGER}
     *totals, since = scratch.execute(_TOTALS, names).fetchone()
-    result.threads, result.erased, result.pruned, result.removed, result.adopted = totals
-    result.removals = [
-        Removal(thread, kind, tables.instant(at)) for thread, kind, at in scratch.execute(_REMOVALS, [LISTED])
-    ]
+    result.threads, result.erased, result.pruned, result.adopted = totals
     result.vouches_from = since and tables.instant(since)
 
 

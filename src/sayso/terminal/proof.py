@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
+from datetime import datetime
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from sayso.errors import quoted
 from sayso.ledger import tables
 from sayso.ledger.seals import Seal
 from sayso.ledger.verification import Verification
@@ -28,18 +30,23 @@ def describe(result: Verification, seal: Seal | None, is_trusted: bool) -> str:
         lines.append(
             f"The seal's signer, {seal.signer}, is not known here. Name the key you expect with --signer."
         )
+    if result.removals:
+        lines += ["", *_removals(result)]
     return "\n".join(lines)
 
 
 def _findings(result: Verification) -> Iterator[str]:
     yield f"The ledger was altered. {counted(result.found, 'finding')}:"
     yield from (f"  {one_line(each.message, 1_000)}" for each in result.findings)
-    yield from _more(result.found - len(result.findings))
+    if more := result.found - len(result.findings):
+        yield f"  and {more:,} more."
 
 
 def _proof(result: Verification, seal: Seal | None) -> Iterator[str]:
     gone = f", of which {result.erased:,} erased" if result.erased else ""
     gone += f", and {result.pruned:,} more that were pruned" if result.pruned else ""
+    if result.removals:
+        yield f"Warning: since the seal, someone has erased or pruned {counted(len(result.removals), 'thread')}."
     yield f"The ledger verifies: {counted(result.threads, 'thread')}{gone}."
     if result.vouches_from:
         yield (
@@ -50,18 +57,17 @@ def _proof(result: Verification, seal: Seal | None) -> Iterator[str]:
         yield "The chain vouches for each thread from its start."
     if seal is None:
         yield "No seal was given, so a rebuilt chain or a rollback would not show. --against names one."
-    elif not result.removed:
-        yield f"Nothing that was on record at the seal of {seal.at} has been altered."
     else:
-        yield f"Nothing that was on record at the seal of {seal.at} has been altered, but these were removed since:"
-        yield from (
-            f"  Thread {each.thread} was {each.kind} at {moment(each.at)}." for each in result.removals
-        )
-        yield from _more(result.removed - len(result.removals))
+        what = "Apart from the removals, nothing" if result.removals else "Nothing"
+        yield f"{what} that was on record at the seal of {moment(datetime.fromisoformat(seal.at))} has been altered."
 
 
-def _more(count: int) -> list[str]:
-    return [f"  and {count:,} more."] if count else []
+def _removals(result: Verification) -> Iterator[str]:
+    yield "Removed since the seal:"
+    for each in result.removals:
+        who = f" by {quoted(each.by)}" if each.by else ""
+        yield f"  Thread {one_line(each.thread)} was {each.kind} at {moment(each.at)}{who}."
+    yield "Whoever can write to the ledger can do this, under any name. Make sure that each removal was meant."
 
 
 def describe_entry(entry: Mapping[str, Any]) -> str:
