@@ -106,3 +106,9 @@ def tour(page, site):
     open_page(page, "History")
     expect(page.get_by_role("list", name="Runs")).to_be_visible()
     yield "history"
+    page.goto(f"{site.url}/#/history?decision=edit&since=2020-01-01")
+    expect(page.get_by_role("list", name="Runs").get_by_text("Edited").first).to_be_visible()
+    yield "filtered-history"
+    site.api.delete(f"/threads/{booking['thread']}").raise_for_status()
+    go(f"history/{booking['run']}", "This thread was erased")
+    yield "erased-run"

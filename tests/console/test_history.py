@@ -97,13 +97,27 @@ def test_a_chain_of_edits_shows_each_once_and_none_after_its_thread_is_erased(vi
         expect(page.locator(".vote").last).to_contain_text(re.compile(r"Approved by finance-3.*GMT\+9"))
 
     site.api.delete(f"/threads/{pause['thread']}").raise_for_status()
-    page.reload()
-    for place in places:
+    for place in reversed(places):  # the page that is open, and then one whose pause the tab has read before
         page.goto(place)
         expect(page.get_by_role("note")).to_contain_text(re.compile(r"erased by owner on .*GMT\+9"))
         expect(page.get_by_text("Edited by")).to_have_count(2)
         expect(page.locator("del, ins")).to_have_count(0)
         expect(page.locator(".detail")).not_to_contain_text("null")
+
+
+def test_an_erased_thread_leaves_the_open_inbox_with_its_row_and_its_draft(visit, site):
+    pause = site.propose("store", text="Lake Road 7")
+    page = visit(pause)
+    press(page, "Edit")
+    field(page, "text").fill("Lake Road 9")
+    site.decide(pause, "approve", by="finance-1")
+    site.settled(pause)
+    expect(page.get_by_role("main")).to_contain_text("before you decided")
+
+    site.api.delete(f"/threads/{pause['thread']}").raise_for_status()
+    expect(page.get_by_role("note")).to_contain_text("erased by owner")
+    expect(page.get_by_role("main")).not_to_contain_text("Lake Road")
+    assert "Lake Road" not in page.evaluate("JSON.stringify(sessionStorage)")
 
 
 def test_a_run_is_stopped_with_a_note(visit, site):

@@ -76,7 +76,7 @@ def test_a_draft_that_was_overtaken_can_still_be_read(visit, site):
 def test_without_the_event_stream_a_late_decision_still_learns_who_was_first(new_page, site):
     pause = site.propose("store")
     page = new_page()
-    page.route("**/api/events", lambda route: route.abort())
+    page.route("**/api/events?*", lambda route: route.abort())
     page.goto(f"{site.url}/#token={site.token('owner')}&pause={pause['id']}")
     expect(rows(page)).to_have_count(1)
     expect(card(page)).to_be_visible()
@@ -84,7 +84,7 @@ def test_without_the_event_stream_a_late_decision_still_learns_who_was_first(new
     site.propose("store", text="missed")
     approve(page)
     expect(page.get_by_role("alert")).to_contain_text("Rejected by finance-1 before you decided.")
-    page.unroute("**/api/events")
+    page.unroute("**/api/events?*")
     expect(rows(page)).to_contain_text(["Rejected by finance-1", "missed"])
 
 

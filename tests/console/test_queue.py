@@ -68,7 +68,7 @@ def test_selected_pauses_are_approved_by_keyboard_once_each_has_been_on_screen(v
 def test_select_all_leaves_out_an_unknown_outcome_and_a_late_decision_is_reported(new_page, site):
     late, other, unknown = site.propose("store"), site.propose("store"), site.propose("wire", amount=1)
     page = new_page(viewport={"width": 390, "height": 800})
-    page.route("**/api/events", lambda route: route.abort())
+    page.route("**/api/events?*", lambda route: route.abort())
     page.goto(f"{site.url}/#token={site.token('finance-1')}")
     expect(rows(page)).to_have_count(3)
     page.get_by_role("checkbox", name="Select all").click()

@@ -118,9 +118,7 @@ async def test_an_abort_keeps_its_note_which_its_author_can_read(site):
     customer = site["customer-1"]
     run = await customer.start("cancel", {"order": "A"})
     path = f"/api/runs/{run['id']}/abort"
-    assert refusal(await customer.post(path, json={"nte": "x"})) == (422, "invalid")
     assert refusal(await customer.post(path, json={"note": "x" * 100_001})) == (413, "too_large")
-    assert refusal(await customer.post(path, content="note=x")) == (415, "not_json")
     for note in ("Wrong order.", "Another."):
         assert (await customer.post(path, json={"note": note})).json()["abort_note"] == "Wrong order."
 
@@ -131,6 +129,28 @@ async def test_an_abort_keeps_its_note_which_its_author_can_read(site):
         ("aborted", "customer-1", "Wrong order.", "1"),
         ("aborted", "ops", "Not theirs.", "1"),
     ]
+
+
+async def test_no_body_keeps_a_run_from_being_aborted(site):
+    customer = site["customer-1"]
+    others = b"why=x", b"{", b"\xff", b"[]", b'{"note": 5}', b'{"notes": "x"}', b"[" * 5_000
+    for body, note in (dict.fromkeys(others) | {b'{"note": "With no type."}': "With no type."}).items():
+        run = await customer.start("cancel", {"order": "A"})
+        stopped = (await customer.post(f"/api/runs/{run['id']}/abort", content=body)).json()
+        assert (stopped["status"], stopped["abort_note"]) == ("aborted", note)
+
+
+async def test_only_a_stream_that_asks_is_told_of_an_erasure(site):
+    run = await site["customer-1"].start("cancel", {"order": "A"})
+    await site.runtime.forget(run["thread"])
+    later = await site["customer-1"].start("cancel", {"order": "B"})
+    for erasures, told in ((True, [run["thread"]]), (False, [])):
+        async with site["customer-1"].events(after=0, erasures=erasures) as stream:
+            heard = []
+            while (event := json.loads((await stream.frame())["data"]))["run"] != later["id"]:
+                heard.append(event)
+        assert [event["thread"] for event in heard if event["type"] == "forgotten"] == told
+    assert "forgotten" not in [event.type async for event in site.runtime.stream(run["id"])]
 
 
 async def test_runs_that_made_no_call_are_in_the_export_of_runs(each_site, monkeypatch):

@@ -5,22 +5,35 @@ follows all runs by `seq` therefore reads only as far as `settled`. The events o
 because their writers hold the lock of its thread.
 """
 
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
 from sqlalchemy import bindparam, column, func, select, text
 
 from sayso.ledger import calls, messages, pauses, tables
 from sayso.ledger.transaction import Tx, Where, as_dict
-from sayso.records import CallEvent, MessageEvent, PauseEvent, RunEvent
+from sayso.records import CallEvent, MessageEvent, PauseEvent, Record, RunEvent
 
 StoredEvent = RunEvent | CallEvent | PauseEvent | MessageEvent
 
+
+class ForgottenEvent(Record):
+    """The run's thread was erased. Only the server's streams have it, and only those that ask for it."""
+
+    type: Literal["forgotten"] = "forgotten"
+    seq: int
+    run: str
+    thread: str
+    at: datetime
+
+
 BATCH = 200
-_TYPES: dict[str, type[StoredEvent]] = {
+_TYPES: dict[str, type[StoredEvent | ForgottenEvent]] = {
     "run": RunEvent,
     "call": CallEvent,
     "pause": PauseEvent,
     "message": MessageEvent,
+    "forgotten": ForgottenEvent,
 }
 
 MARK = "((16384 + CAST(CAST(CAST('sayso_events' AS regclass) AS oid) AS bigint) % 16384) << 48)"
@@ -75,6 +88,13 @@ def last_of(tx: Tx, run: str) -> int:
 
 def read(tx: Tx, where: Where, after: int, until: int) -> tuple[list[StoredEvent], int]:
     """A batch of the events past `after` and up to `until`, and the `after` for the next batch."""
+    found, after = read_with_erasures(tx, where, after, until)
+    return [each for each in found if not isinstance(each, ForgottenEvent)], after
+
+
+def read_with_erasures(
+    tx: Tx, where: Where, after: int, until: int
+) -> tuple[list[StoredEvent | ForgottenEvent], int]:
     seq = tables.events.c.seq
     query = tables.events.select().where(*where, seq > after, seq <= until).order_by(seq).limit(BATCH)
     rows = [as_dict(row) for row in tx.execute(query)]
@@ -89,7 +109,7 @@ def read(tx: Tx, where: Where, after: int, until: int) -> tuple[list[StoredEvent
     found = [
         _TYPES[row["type"]].model_validate(row | {row["type"]: subjects.get(row["subject"], row["run"])})
         for row in rows
-        if row["type"] == "run" or row["subject"] in subjects  # a forgotten thread has no messages
+        if row["type"] in ("run", "forgotten") or row["subject"] in subjects  # erased messages are gone
     ]
     return found, rows[-1]["seq"] if len(rows) == BATCH else until
 

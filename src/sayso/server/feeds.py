@@ -13,7 +13,7 @@ from sayso.errors import LedgerError
 from sayso.ledger import Ledger, Tx, events, secrets, tables
 from sayso.ledger.signals import EventSignal, Watch
 from sayso.ledger.transaction import Where
-from sayso.records import Event, PauseEvent, TextEvent
+from sayso.records import PauseEvent, TextEvent
 from sayso.server import bounds
 from sayso.server.scope import AccessScope, Audience, audiences
 
@@ -23,20 +23,22 @@ LONGEST_GATHER_SECONDS = 0.25
 BACKLOG = 2_000
 """How many events may wait for a slow stream. Past that, it reads the ledger by itself until it has caught up."""
 
+_Stored = events.StoredEvent | events.ForgottenEvent
+
 
 @dataclass
 class Item:
     """An event on its way to the streams."""
 
-    event: Event
+    event: _Stored | TextEvent
     audience: Audience | None = None
     """Who may see it, or `None` if each stream that gets it may."""
     frames: dict[str | None, bytes] = field(default_factory=dict)
     """The forms in which it has been sent, so that each is made only once."""
 
 
-def _read_masked(tx: Tx, where: Where, after: int, until: int) -> tuple[list[events.StoredEvent], int]:
-    batch, position = events.read(tx, where, after, until)
+def _read_masked(tx: Tx, where: Where, after: int, until: int) -> tuple[list[_Stored], int]:
+    batch, position = events.read_with_erasures(tx, where, after, until)
     return secrets.masked_in(tx, batch), position
 
 
@@ -122,7 +124,7 @@ class _Feed:
             else:
                 target = max(target, signal.seq)
         while texts or self._position < target:
-            merged: list[Event] = []
+            merged: list[_Stored | TextEvent] = []
             for event in await self._read_towards(target):
                 while texts and texts[0][0] < event.seq:
                     merged.append(texts.popleft()[1])
@@ -134,7 +136,7 @@ class _Feed:
                 if each.joined_at is not None:
                     each.put(items)
 
-    async def _read_towards(self, target: int) -> list[events.StoredEvent]:
+    async def _read_towards(self, target: int) -> list[_Stored]:
         """The next batch of events. If an earlier one is still being committed, this waits for it."""
         if self._position >= target:
             return []
@@ -151,7 +153,7 @@ class _Feed:
         batch, self._position = await self._ledger.patiently(read)
         return batch
 
-    async def _items(self, found: Sequence[Event]) -> list[Item]:
+    async def _items(self, found: Sequence[_Stored | TextEvent]) -> list[Item]:
         if self._run or all(each.scope.everything for each in self.followers):
             self._audiences.clear()  # they would go stale
             return [Item(event) for event in found]

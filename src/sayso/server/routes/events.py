@@ -51,6 +51,7 @@ async def stream_events(
     run: str | None = None,
     after: Annotated[int | None, Query(ge=0, lt=2**63, description="The last `seq` seen.")] = None,
     last_event_id: Annotated[int | None, Header(ge=0, lt=2**63, description="Overrides `after`.")] = None,
+    erasures: Annotated[bool, Query(description="Also send `forgotten` when a thread is erased.")] = False,
 ) -> EventSourceResponse:
     """Server-sent events, until you close the stream. One run replays from its start; all runs begin at now.
 
@@ -66,10 +67,12 @@ async def stream_events(
     if after is None:
         after = 0 if run else await access.read(events.settled)
     opening = ServerSentEvent(reset, event=reset and "reset", id=str(after), retry=_RECONNECT_MS, sep="\n")
-    return EventSourceResponse(_frames(access, run, after, opening.encode()), sep="\n")
+    return EventSourceResponse(_frames(access, run, after, opening.encode(), erasures), sep="\n")
 
 
-async def _frames(access: Access, run: str | None, after: int, opening: bytes) -> AsyncIterator[bytes]:
+async def _frames(
+    access: Access, run: str | None, after: int, opening: bytes, erasures: bool
+) -> AsyncIterator[bytes]:
     yield opening
     checked = time.monotonic()
     try:
@@ -81,7 +84,8 @@ async def _frames(access: Access, run: str | None, after: int, opening: bytes) -
                     if await access.service.credentials.identify(access.request) != access.who:
                         return
                     checked = time.monotonic()
-                yield b"".join([_frame(item, access.scope) for item in items])
+                wanted = [item for item in items if erasures or item.event.type != "forgotten"]
+                yield b"".join([_frame(item, access.scope) for item in wanted])
     except (SaysoError, HTTPException) as error:  # the status has been sent, so a reconnect is told why
         logger.warning("An event stream ended: %s", error)
 

@@ -29,7 +29,10 @@ async function listen(signal) {
   const countdown = () => setTimeout(() => silence.abort(), SILENCE_MS);
   let timer = countdown();
   try {
-    const response = await request(at("events"), { signal: AbortSignal.any([signal, silence.signal]) });
+    const response = await request(at("events"), {
+      query: { erasures: true },
+      signal: AbortSignal.any([signal, silence.signal]),
+    });
     connectionLost.set(false);
     openings.set(openings.get() + 1);
     const parser = createParser({ onEvent: ({ data }) => latest.set(parse(data)) });

@@ -1,8 +1,8 @@
-// Hooks that read from the API, and read again whenever the event stream has been away.
+// Hooks that read from the API, and read again whenever the event stream has been away or a thread is erased.
 
 import { useEffect, useMemo, useRef, useState } from "../ui/preact.js";
 import { get } from "./api.js";
-import { openings } from "./live.js";
+import { openings, useEvents } from "./live.js";
 
 const BREATHER_MS = 150;
 
@@ -36,6 +36,7 @@ export function useLoaded(key, load) {
     return source;
   }, [key]);
   useEffect(() => void source.reload(), [source, opening]);
+  useEvents((event) => event.type === "forgotten" && source.reload());
   return source;
 }
 

@@ -64,7 +64,10 @@ function Onward({ newer, next, onNext }) {
 }
 
 function Selected({ id, next, onNext }) {
-  const fetched = useLoaded(id, async () => pauses.get().byId.get(id) ?? fetchPause(id));
+  const fetched = useLoaded(id, async () => {
+    const known = pauses.get().byId.get(id);
+    return known && isOpen(known) ? known : fetchPause(id); // a closed one may have been erased since
+  });
   const { byId } = pauses.use();
   const pause = byId.get(id) ?? fetched.data;
   const newer = [...byId.values()].find((each) => each.supersedes === id);

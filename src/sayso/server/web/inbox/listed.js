@@ -1,7 +1,7 @@
 // Which pauses the inbox lists. Nothing that others do moves one: a new pause joins at the end, a closed one stays.
 
 import { useLoaded } from "../data/loading.js";
-import { isOpen, pauses, RANKS, readOpen, reloadPauses } from "../data/pauses.js";
+import { fetchPause, isOpen, pauses, RANKS, readOpen, reloadPauses } from "../data/pauses.js";
 import { useMemo, useState } from "../ui/preact.js";
 import { filters, passes } from "./filters.js";
 
@@ -38,6 +38,11 @@ export function useListed(current) {
   const arrived = [...byId.values()].filter((pause) => isNew(pause) && passes(pause, current));
   for (const pause of inOrder(arrived)) ids.add(pause.id);
   const items = [...ids].flatMap((id) => byId.get(id) ?? []);
+  // A closed pause that stays in the list may have been erased since.
+  useLoaded(current, async () => {
+    for (const pause of [...ids].flatMap((id) => byId.get(id) ?? []))
+      if (!isOpen(pause)) await fetchPause(pause.id);
+  });
   function sweep() {
     ids.clear();
     for (const pause of inOrder(items.filter(isOpen))) ids.add(pause.id);
