@@ -11,7 +11,7 @@ from sayso.agents.models import describe, failures, resolve
 from sayso.agents.models.requests import options_for, send
 from sayso.agents.models.roles import BoundModel
 from sayso.agents.settings import TEMPLATES, Model
-from sayso.agents.templates.planning import PLAN
+from sayso.agents.templates.planning import OFFERED_PLAN
 from sayso.agents.templates.workers import tool_info
 from sayso.errors import ConfigError
 from sayso.gate.external_agent import ExternalAgent
@@ -56,7 +56,9 @@ async def ask_models(agents: Sequence[tuple[Agent | ExternalAgent, AgentInfo]]) 
 def _uses(agent: Agent, info: AgentInfo, above: list[str]) -> Iterator[_Use]:
     """Each model of the agent and its workers. One that has several roles is asked once, with tools if any has them."""
     path = [*above, agent.name]
-    tools = [*info.tools, *map(tool_info, info.workers), *([PLAN.info] if agent.template == "hybrid" else [])]
+    tools = [*info.tools, *map(tool_info, info.workers)]
+    if agent.template == "hybrid":
+        tools.append(OFFERED_PLAN.info)
     tools = list({tool.name: tool for tool in tools}.values())  # two nodes of a graph may share a name
     asked: list[Model] = []
     for role in sorted(TEMPLATES[agent.template].roles, key=lambda role: role not in _ROLES_WITH_TOOLS):

@@ -1,6 +1,7 @@
 """Faults in the middle of a stream, the waits that providers ask for, timeouts, and prices by tier."""
 
 import json
+import socket
 import time
 from email.utils import formatdate
 
@@ -10,7 +11,15 @@ from langgraph.graph import START, MessagesState, StateGraph
 import sayso
 from sayso.agents.models import requests
 from tests.agents.graphs.runs import started
-from tests.agents.models.stand_ins import Anthropic, ChatCompletions, Gemini, Ollama, Responses, serve
+from tests.agents.models.stand_ins import (
+    Anthropic,
+    ChatCompletions,
+    Gemini,
+    Ollama,
+    Refusal,
+    Responses,
+    serve,
+)
 from tests.agents.models.test_requests import completion
 
 
@@ -136,6 +145,52 @@ async def test_a_refusal_that_will_not_pass_soon_fails_the_run_at_once(
     provider.replies.append({"status": 429, "headers": headers, "response": {"error": error}})
     run = await started(sayso.Agent("talker", model=serve(provider, ChatCompletions())), sqlite_db)
     assert told in run.error.message and len(provider.requests) == 1
+
+
+@pytest.mark.parametrize("kind", [ChatCompletions, Anthropic, Gemini, Ollama])
+async def test_a_server_that_is_not_running_is_named(kind, sqlite_db):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{closed.getsockname()[1]}"
+        model = {"name": kind.model, "base_url": f"http://{host}"}
+        run = await started(sayso.Agent("talker", model=model), sqlite_db)
+    assert f"server at {host} is running" in run.error.message
+
+
+@pytest.mark.parametrize(
+    ("status", "settings", "advice"),
+    [
+        (401, {}, "add `api_key`"),
+        (401, {"api_key": "a-wrong-key"}, "Check the key"),
+        (404, {}, "Check the model's name"),
+    ],
+)
+async def test_a_mistake_in_the_settings_gets_its_way_out(status, settings, advice, provider, sqlite_db):
+    provider.replies.append(Refusal("No.", status).reply)
+    model = serve(provider, ChatCompletions(), **settings)
+    assert advice in (await started(sayso.Agent("talker", model=model), sqlite_db)).error.message
+
+
+async def test_a_base_url_with_no_scheme_is_refused_before_the_run(sqlite_db):
+    agent = sayso.Agent("talker", model={"name": "openai:local", "base_url": "127.0.0.1/v1"})
+    with pytest.raises(sayso.ConfigError, match="http://"):
+        await started(agent, sqlite_db)
+
+
+@pytest.mark.parametrize(
+    ("field", "output"), [("messages[3].content", "Done."), ("tools[0].function.description", None)]
+)
+async def test_a_string_that_is_too_long_is_trimmed_only_if_it_is_a_result(
+    field, output, provider, sqlite_db
+):
+    refusal = Refusal(f"Invalid '{field}': string too long.", code="string_above_max_length")
+    provider.replies += [completion("", "{}", name="read"), refusal.reply]
+
+    def read() -> str:
+        return "word " * 1000
+
+    agent = sayso.Agent("reader", model=serve(provider, ChatCompletions("Done.")), tools=[read])
+    assert (await started(agent, sqlite_db)).output == output
 
 
 async def test_a_reply_is_priced_by_the_tier_that_served_it(provider, sqlite_db):

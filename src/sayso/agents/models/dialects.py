@@ -36,6 +36,12 @@ def is_under(url: str, domain: str) -> bool:
     return (urlsplit(url).hostname or "").endswith(f".{domain}")
 
 
+def address_in(settings: Mapping[str, Any]) -> str | None:
+    """The server's URL among a client's fields. Each client has its own name for it."""
+    given = (settings.get(name) for name in ("openai_api_base", "anthropic_api_url", "base_url"))
+    return next((each for each in given if each and isinstance(each, str)), None)
+
+
 def timeout_in(settings: Mapping[str, Any]) -> float | None:
     """The timeout in seconds among a client's fields. Each client has its own name for it."""
     given = [settings.get(name) for name in ("request_timeout", "default_request_timeout", "timeout")]

@@ -6,16 +6,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from langchain_core.exceptions import ContextOverflowError, ModelError
 from pydantic import SecretStr
+
+from sayso.agents.models.dialects import address_in
+from sayso.agents.models.providers import NO_KEY
 
 Refused = Literal["length", "binding", "reasoning", "images"]
 """What a provider refused in a conversation. `binding` is Claude's thinking after the text before it changed."""
 
 _REFUSALS: dict[Refused, str] = {
     "length": r"context[ _](length|size|window|limit)|maximum model length|prompt is too long|request_too_large"
-    r"|string_above_max_length",
+    # OpenAI has the same code for a tool's description or a call's id, which trimming would not shorten.
+    r"|\.(content|output|text)\W+string too long",
     "binding": r"bound to a different conversation|prefix_mismatch_behavior",
     "reasoning": r"signature.{1,8}thinking|data.{1,8}redacted_thinking|invalid_encrypted_content"
     r"|item with id .{1,2}rs_\w+.{1,2} not found",
@@ -30,6 +35,11 @@ def _with_causes(error: BaseException | None) -> Iterator[Any]:
     while error is not None:
         yield error
         error = error.__cause__
+
+
+def _kinds(error: BaseException) -> set[str]:
+    """The names of the error's classes. The clients are built on three HTTP libraries, which may not be installed."""
+    return {kind.__name__ for kind in type(error).__mro__}
 
 
 def _status(error: BaseException) -> int | None:
@@ -67,10 +77,8 @@ def is_passing(error: Exception) -> bool:
         return status in (408, 409, 429) or status >= 500
     if isinstance(error, ModelError):
         return error.is_retryable
-    # By name, because the clients are built on three HTTP libraries. `ResponseError` is Ollama's, in a stream.
-    kinds = {kind.__name__ for kind in type(error).__mro__}
-    if kinds & {"TransportError", "ClientConnectionError", "ClientPayloadError", "ResponseError"}:
-        return True
+    if _kinds(error) & {"TransportError", "ClientConnectionError", "ClientPayloadError", "ResponseError"}:
+        return True  # `ResponseError` is Ollama's, in a stream
     said = f"{error} {getattr(error, 'body', '')}"
     return isinstance(error, TimeoutError | ConnectionError) or bool(_PASSING_IN_A_STREAM.search(said))
 
@@ -90,10 +98,24 @@ def asked_wait(error: Exception) -> float | None:
 
 
 def cause(error: Exception, client: object) -> str:
-    """The error on one line, without the key, which some servers quote when they refuse it."""
+    """The error on one line, and what to look at. The key is left out: some servers quote it as they refuse it."""
     text = f"{type(error).__name__}: {error}"
     for value in vars(client).values():
         if isinstance(value, SecretStr) and len(secret := value.get_secret_value().strip()) >= 8:
             text = text.replace(secret, "[key]")
     text = re.sub(r"(?<=://)[^/\s@]+@", "", text)
-    return " ".join(text.split())[:1000].rstrip(".: ") + "."
+    line = " ".join(text.split())[:1000].rstrip(".: ")
+    return f"{line}. {_advice(error, client)}".rstrip()
+
+
+def _advice(error: Exception, client: object) -> str:
+    """What to look at after the commonest mistakes in setting a model up."""
+    status, settings = _status(error), vars(client)
+    if any(_kinds(each) & {"ConnectError", "ClientConnectorError"} for each in _with_causes(error)):
+        host = urlsplit(address_in(settings) or "").netloc.rpartition("@")[2]
+        return f"Check that the model's server{host and f' at {host}'} is running and can be reached."
+    if status in (401, 403):
+        if SecretStr(NO_KEY) in (each for each in settings.values() if isinstance(each, SecretStr)):
+            return "No key was sent to this server. If it needs one, add `api_key` to the model's settings."
+        return "Check the key, and that it may use this model."
+    return "Check the model's name, and its `base_url` if it has one." if status == 404 else ""

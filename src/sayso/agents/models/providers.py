@@ -14,6 +14,8 @@ from sayso.errors import ConfigError, quoted, suggest
 
 _TIMEOUT = 600
 """The seconds that a request may take, unless the model's settings give another `timeout`."""
+NO_KEY = "none"
+"""Takes the place of a key for a server that was given none, because the clients insist on one."""
 
 
 @dataclass(frozen=True)
@@ -100,13 +102,16 @@ def _connect(label: str, settings: dict[str, Any]) -> BaseChatModel:
     for key in settings:
         if key not in spellings or spellings[key] == spellings["model"]:
             raise ConfigError(f"there is no setting {quoted(key)}.{suggest(key, spellings.keys() - {key})}")
+    url = settings.get("base_url")
+    if prefix != "ollama" and url and isinstance(url, str) and "://" not in url:  # Ollama's client adds it
+        raise ConfigError("its base_url has to start with http:// or https://.")
     given = {spellings[key] for key in settings}
     defaults = {key: value for key, value in provider.defaults.items() if spellings[key] not in given}
     if provider.keys and spellings["api_key"] not in given and not settings.get("vertexai"):
         has_key = any(os.environ.get(each, "").strip() for each in provider.keys)
         # The provider's key is never sent to a server that only a file names.
         if spellings["base_url"] in given or (not has_key and any(map(os.environ.get, provider.urls))):
-            defaults["api_key"] = "none"
+            defaults["api_key"] = NO_KEY
         elif not has_key:
             raise ConfigError(f"it needs a key. Set {provider.keys[0]}.")
     try:

@@ -61,8 +61,8 @@ PLAN = Tool(
     _accept,
     kind="plan",
 )
-_OFFERED = replace(PLAN, schema=_schema())
-"""The model is not shown the `pattern`, which llama.cpp refuses."""
+OFFERED_PLAN = replace(PLAN, schema=_schema())
+"""The tool as a model sees it. The `pattern` only catches a blank step, and would tell a model nothing."""
 
 
 async def plan(task: AgentTask, state: State) -> Exit:
@@ -169,7 +169,7 @@ async def write(task: AgentTask, state: State) -> Exit:
 
 
 async def think_or_plan(task: AgentTask, state: State) -> Exit:
-    batch = await loop.next_reply(task, "agent", task.conversation, state["at"], also=[_OFFERED])
+    batch = await loop.next_reply(task, "agent", task.conversation, state["at"], also=[OFFERED_PLAN])
     names = [proposal.name for _, proposal in batch]
     return "steps" if PLAN.name in names else "calls" if names else "answer", {"at": state["at"] + 1}
 
