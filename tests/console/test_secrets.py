@@ -18,10 +18,12 @@ def test_a_value_is_masked_until_it_is_revealed_and_an_edit_keeps_it(site, visit
     press(page, "Reveal")
     expect(card(page)).to_contain_text("correct horse")
     expect(card(page)).to_contain_text("owner revealed the masked values")
+    press(page, "Edit")
+    expect(field(page, "password")).to_have_value(pause["shown"]["args"]["password"])
+    expect(card(page)).to_contain_text("48151623")
     press(page, "Hide")
     expect(card(page)).not_to_contain_text("correct horse")
 
-    press(page, "Edit")
     field(page, "user").fill(field(page, "password").input_value())
     press(page, "Review changes")
     expect(card(page)).to_contain_text("Keep each mask whole and in its own argument")

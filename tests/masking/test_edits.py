@@ -6,6 +6,7 @@ import pytest
 from pydantic import AfterValidator
 
 import sayso
+from sayso.masking.secrets import MASK
 from sayso.testing import ScriptedModel, call
 from tests.masking.vault import ARGS, KEY, leaks, paused, vault
 
@@ -108,8 +109,13 @@ async def test_a_mask_that_the_model_has_copied_into_a_call_never_turns_into_its
     assert sent == [(KEY, mask)]
 
 
-async def test_a_preview_reveals_no_value_that_the_tool_converts(sqlite_db):
-    def pay(card: Annotated[str, AfterValidator(lambda text: text.replace("-", ""))]) -> None:
+async def test_a_preview_reveals_no_value_that_the_tool_converts_or_quotes(sqlite_db):
+    def digits(text):
+        if len(text) > 6:
+            raise ValueError(f"{text} is too long")
+        return text.replace("-", "")
+
+    def pay(card: Annotated[str, AfterValidator(digits)]) -> None:
         """Charge a card."""
 
     policy = sayso.Policy(ask=["pay"], sensitive={"arguments": "card"})
@@ -122,9 +128,10 @@ async def test_a_preview_reveals_no_value_that_the_tool_converts(sqlite_db):
             return (await runtime.preview(pause.id, sayso.Edit(args={"card": card}))).args["card"]
 
         assert (await preview("55-00"), await preview(f"{mask}-")) == ("5500", mask)
-        with pytest.raises(sayso.Invalid, match="the tool has changed or copied") as refused:
-            await preview(f"{mask}-1")
-    assert "4111" not in refused.value.message
+        for added, problem in [("-1", "the tool has changed or copied"), ("0000", "is too long")]:
+            with pytest.raises(sayso.Invalid, match=problem) as refused:
+                await preview(mask + added)
+            assert "4111" not in MASK.sub("", refused.value.message)
 
 
 async def test_a_second_reviewer_can_agree_with_an_answer_that_has_a_mask(sqlite_db, effects):

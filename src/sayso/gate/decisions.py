@@ -157,7 +157,7 @@ async def _check_edit(
     except Invalid:
         if pause.status == "open":  # otherwise the editor is told that they are too late
             raise
-    with _masking_refusals(known):
+    with _masking_refusals(masks.with_restored()):
         checked = await _judge_edit(pause, vote, scope, state, deps, exact)
     return pause, checked._replace(masks=masks)
 

@@ -74,6 +74,11 @@ class Unmasking:
             raise _refusal(place, f"has the mask {mask} inside a text, but it does not stand for a text")
         return meaning
 
+    def with_restored(self) -> Secrets:
+        """The secrets together with each text that a value was put back into, since an error may quote it whole."""
+        restored = (json.loads(real) for (_, real), sent in self._sent.items() if real != _spelt(sent))
+        return self._secrets.with_values(each for each in restored if isinstance(each, str))
+
     def mask_again(self, converted: dict[str, Any]) -> dict[str, Any]:
         """A preview of the restored edit, which has the editor's masks and shows what they typed.
 

@@ -80,7 +80,7 @@ export function Card({ pause, withKeys = false, inTimeline = false }) {
       aria-label="Pause on ${plain(pause.shown.name)}"
     >
       <${Heading} pause=${pause} />
-      <${Question} ...${withValues(pause, background, reveal.real)} inTimeline=${inTimeline} editing=${isOpen(pause) && draft.panel === "edit" && !draft.previewed} />
+      <${Question} ...${withValues(pause, background, reveal.real)} inTimeline=${inTimeline} editing=${isOpen(pause) && draft.panel === "edit" && !draft.previewed && !reveal.real} />
       <${Secrets} ...${{ pause, reveal }} mayReveal=${isOpen(pause) && !why} />
       ${footer()}
     </article>
