@@ -47,6 +47,19 @@ def test_calls_are_on_record_again_after_the_ledger_was_deleted(place):
     assert (place.folder / ".sayso/ledger.db").exists()
 
 
+def test_the_hook_takes_over_from_a_console_of_other_settings_unless_a_hook_may_use_that(place):
+    place.add_hook("claude-code")
+    session = StandIn(place).prompt()
+    (other := place.folder / "other.toml").write_text(POLICY)
+    words = ["claude-code", "--agent=coder", "--wait=60", f"--config={other}"]
+    assert place.start([sys.executable, "-m", "sayso.hooks.local", json.dumps(words)]).wait() == 0
+    assert f"has the policies of {other}" in denial(session.propose("ls"))
+
+    other.write_text('[mcp.files]\ncommand = "files"\n[gateway]\nservers = ["files"]\n')
+    assert denial(session.propose("ls")) is None
+    assert place.server["settings"] == str(place.file)
+
+
 def test_a_relative_data_folder_puts_nothing_into_the_project(place):
     place.add_hook("claude-code")
     place.env["XDG_DATA_HOME"] = "data"

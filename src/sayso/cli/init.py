@@ -155,7 +155,7 @@ def _change_of_ledger(cli: CommandLine) -> tuple[dict[str, str], list[str]]:
     if cli.given_db:
         return {}, []
     new = str(defaults.ledger_beside(cli.file))
-    fields, lines = {"ledger": new}, [f"Commands that read {cli.file} use a ledger of its own, {new}."]
+    fields, lines = {"ledger": new}, [f"Commands that read {cli.file} use the ledger {new}."]
     if Path(old := defaults.ledger()).is_file() and old != new:
         fields["previous_ledger"] = old
         lines.append(f"Earlier runs and pauses stay in the other one: sayso inbox --db {shlex.quote(old)}")

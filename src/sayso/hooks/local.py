@@ -14,6 +14,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from sayso.config import Config
+from sayso.config.external import is_external
+from sayso.config.section import Section
 from sayso.errors import ConfigError, SaysoError, quoted
 from sayso.gate.external_agent import ExternalAgent
 from sayso.hooks import storage
@@ -39,11 +41,12 @@ async def prepare(options: Options, pause: str | None) -> None:
     config = Config(file, db=options.ledger())
     require_external(config, options.agent)
     async with Ledger.open(config.db) as ledger:
-        server = local_server.ensure(ledger, file, config.db, port=config.server.get("port"))
+        port = config.server.get("port")
+        server = local_server.ensure(ledger, file, config.db, port=port, may_replace=_serves_no_hook)
         if server.settings not in (None, str(file)):
             raise ConfigError(
                 f"The server of this ledger, process {server.pid}, has the policies of {server.settings} and "
-                f"not those of {file}. Give each file a ledger of its own."
+                f"not those of {file}. Set `db` in one of the two, to give it a ledger of its own."
             )
         saved = saved_at(options)
         with FileLock(f"{saved}.lock"):
@@ -53,6 +56,16 @@ async def prepare(options: Options, pause: str | None) -> None:
             storage.write(saved, found | {"inodes": inodes})
         if pause and (link := address.console_link(ledger, pause, signed_in=True)):
             _open_in_browser(link)
+
+
+def _serves_no_hook(file: Path) -> bool:
+    """A server of such settings was started only to show a gateway's pauses, which any other server does too."""
+    try:
+        top = Section.of_file(file)
+    except ConfigError:
+        return False
+    agents = top["agents"].written or {}
+    return top["app"].written is None and not any(is_external(top["agents"][name]) for name in agents)
 
 
 async def _caller_token(ledger: Ledger, client: str, saved: str) -> str:

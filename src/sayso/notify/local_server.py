@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -23,18 +24,29 @@ START_SECONDS = 40
 _POLL_SECONDS = 0.05
 
 
-def ensure(ledger: Ledger, settings: Path, db: str, *, port: int | None = None) -> Server:
+def ensure(
+    ledger: Ledger,
+    settings: Path,
+    db: str,
+    *,
+    port: int | None = None,
+    may_replace: Callable[[Path], bool] = lambda settings: False,
+) -> Server:
     """The ledger's server, which is started if none is running. Raises `OSError` with the cause if that fails.
 
     Nobody is there to restart a server in the background, so it is replaced once its settings have changed or
-    its ledger's file is another one.
+    its ledger's file is another one. One that was started for other settings is replaced if `may_replace` says so of them.
     """
     turn = user_data_path("sayso", appauthor=False, ensure_exists=True) / "starting-console.lock"
     with FileLock(turn, timeout=2 * START_SECONDS):
         modified = settings.stat().st_mtime_ns
         inode = file.stat().st_ino if (file := ledger.database.file) else None
         if server := address.running_server(ledger):
-            if server.settings != str(settings) or (server.modified, server.inode) == (modified, inode):
+            if server.settings == str(settings):
+                stays = (server.modified, server.inode) == (modified, inode)
+            else:
+                stays = server.settings is None or not may_replace(Path(server.settings))
+            if stays:
                 return server
             _stop(ledger, server)
             port = port or urlsplit(server.url).port  # so that an open console goes on working
