@@ -1,6 +1,8 @@
 """Limits on what sayso takes in, and the checks that hold a value or a file to them."""
 
+import json
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -130,6 +132,17 @@ def read_settings(file: Path, size: int, decode: Callable[[bytes], str]) -> str:
         raise ConfigError(f"{file}: cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{file}: is not UTF-8 text. Save it with that encoding.") from None
+
+
+def odd_character(text: str, error: ValueError) -> str:
+    """Names the character at which JSON or TOML stopped parsing if it looks like another, as a curly quote does."""
+    character = ""
+    if isinstance(error, json.JSONDecodeError):
+        character = error.doc[error.pos : error.pos + 1]
+    elif place := re.search(r"line (\d+), column (\d+)", str(error)):
+        line, column = map(int, place.groups())
+        character = text.split("\n")[line - 1].removesuffix("\r")[column - 1 : column]
+    return "" if character.isascii() and character.isprintable() else f", at the character {character!a}"
 
 
 def mend(text: str) -> str:

@@ -115,6 +115,8 @@ def test_what_a_client_hides_is_denied_and_the_snippet_is_in_that_clients_words(
         ('{"mcpServers": {"a": {"command": "C:\\dir"}}}', "is not valid JSON: Invalid \\escape"),
         pytest.param("[" * 100_000, "is nested too deeply", id="deep"),
         ("[]", "names no servers"),
+        ('{"mcpServers":\u00a0{}}', "at the character '\\xa0'"),
+        ('{"mcpServers": {"a": {"command": "a", "timeout": Infinity}}}', "timeout should be a finite number"),
         (
             '{"servers": {"a": {"command": "no-such-program"}, "b": 1, "c": {"args": 1}}}',
             "none of its servers",
@@ -151,6 +153,8 @@ GEMINI = ".gemini/settings.json"
             "ask",
         ),
         ({".codex/config.toml": toml_with(tools={"note": {"approval_mode": "prompt"}})}, "ask", "ask"),
+        ({".codex/config.toml": toml_with(default_tools_approval_mode="Promt")}, "ask", "ask"),
+        ({".codex/config.toml": toml_with(default_tools_approval_mode="Auto ")}, "allow", "ask"),
         (
             {"home/.codex/config.toml": toml_with(), ".codex/config.toml": toml_with(enabled_tools=["note"])},
             "allow",
@@ -161,7 +165,7 @@ GEMINI = ".gemini/settings.json"
         (
             {
                 GEMINI: NOTES,
-                "home/.gemini/policies/a.toml": {"rule": [{"mcpName": "my.notes", "decision": "deny"}]},
+                "home/.gemini/policies/a.toml": {"rule": [{"mcpName": "my.notes", "decision": "DENY"}]},
             },
             "deny",
             "deny",

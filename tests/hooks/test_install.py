@@ -131,6 +131,7 @@ def test_the_starter_is_added_to_an_existing_sayso_toml(project):
     ("files", "words", "cause"),
     [
         ({".claude/settings.json": '{"a": '}, [], "is not valid JSON"),
+        ({".claude/settings.json": "{\u201ca\u201d: 1}"}, [], "at the character '\\u201c'"),
         ({".claude/settings.json": "[]"}, [], "should hold a JSON object"),
         ({".claude/settings.json": '{"hooks": {"PreToolUse": {}}}'}, [], "a list for each event"),
         ({".claude/settings.json": "{}".encode("utf-16")}, [], "is not UTF-8"),

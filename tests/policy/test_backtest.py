@@ -117,6 +117,8 @@ async def test_a_file_reads_the_same_however_it_was_saved(data):
     [
         (b'{"messages": [', "not JSON"),
         (b"[]", "should be an object"),
+        (b'[\n  {"messages": []}\n]', "over several lines"),
+        ('{"messages":\u00a0[]}'.encode(), "at the character '\\xa0'"),
         (b'{"turns": []}', "messages"),
         (b'{"messages": [{"role": "robot"}]}', "messages.0.role"),
         (line({"role": "assistant", "tool_calls": [{"name": "pay"}]}), "messages.1.tool_calls.0.function"),

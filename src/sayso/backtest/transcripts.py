@@ -10,7 +10,7 @@ from pydantic import AliasPath, BaseModel, BeforeValidator, Field, ValidationErr
 
 from sayso.backtest.recording import Recording, Step
 from sayso.errors import Invalid
-from sayso.limits import CONTEXT_SIZE, check_json, mend
+from sayso.limits import CONTEXT_SIZE, check_json, mend, odd_character
 from sayso.policy import Price
 from sayso.policy.prices import measure
 from sayso.policy.table import keyword
@@ -89,7 +89,10 @@ def _parse(line: bytes) -> _Transcript | None:
         problem = "should be an object" if first["type"] == "model_type" else first["msg"]
         raise Invalid(f"{'.'.join(map(str, first['loc'])) or 'the line'}: {problem}. {shape}") from None
     except json.JSONDecodeError as error:
-        raise Invalid(f"it is not JSON ({error.msg}, column {error.colno}). {shape}") from None
+        if text in ("[", "{", "[{"):
+            raise Invalid(f"its JSON goes on over several lines. {shape} `jq -c` writes that form.") from None
+        place = f"column {error.colno}{odd_character(text, error)}"
+        raise Invalid(f"it is not JSON ({error.msg}, {place}). {shape}") from None
     except (RecursionError, ValueError):
         raise Invalid("it is nested too deeply, or holds too long a number.", code="too_large") from None
     check_json(transcript.context, "context", CONTEXT_SIZE)

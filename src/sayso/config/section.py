@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 from pydantic import BaseModel
 
 from sayso.errors import ConfigError, SaysoError
-from sayso.limits import read_settings
+from sayso.limits import odd_character, read_settings
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -41,7 +41,7 @@ class Section:
         except RecursionError:
             problem = "is nested too deeply"
         except ValueError as error:
-            problem = f"is not valid TOML: {error}{_odd_character(text, error)}"
+            problem = f"is not valid TOML: {error}{odd_character(text, error)}"
         raise ConfigError(f"{file}: {problem}.")
 
     def __getitem__(self, key: str) -> "Section":
@@ -96,12 +96,3 @@ class Section:
                 f"the environment variable {name} is not set. Set it, or write $${{ for the text itself."
             )
         return os.environ[name]
-
-
-def _odd_character(text: str, error: ValueError) -> str:
-    """Names the character where parsing stopped if it looks like another, as a no-break space does."""
-    if not (place := re.search(r"line (\d+), column (\d+)", str(error))):
-        return ""
-    line, column = map(int, place.groups())
-    character = text.split("\n")[line - 1].removesuffix("\r")[column - 1 : column]
-    return "" if character.isascii() and character.isprintable() else f", at the character {character!a}"

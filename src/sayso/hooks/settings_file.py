@@ -10,7 +10,7 @@ from typing import Any
 import jsonc
 
 from sayso.errors import ConfigError
-from sayso.limits import read_settings
+from sayso.limits import odd_character, read_settings
 
 FILE_SIZE = 5_000_000
 """Bytes in a settings file."""
@@ -50,7 +50,8 @@ class SettingsFile:
         try:
             return jsonc.loads(self.text.removeprefix("\ufeff"))
         except (ValueError, RecursionError) as error:
-            raise ConfigError(f"{self.path}: is not valid JSON: {error}. Mend it first.") from None
+            odd = odd_character(self.text, error) if isinstance(error, ValueError) else ""
+            raise ConfigError(f"{self.path}: is not valid JSON: {error}{odd}. Mend it first.") from None
 
     @property
     def has_comments(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import jsonc
 
 from sayso.errors import ConfigError
-from sayso.limits import read_settings
+from sayso.limits import odd_character, read_settings
 
 ClientKind = Literal[
     "claude-code", "claude-desktop", "codex", "copilot", "cursor", "gemini", "vscode", "other"
@@ -77,9 +77,10 @@ def parse(file: Path) -> Any:
     except FileNotFoundError as error:
         problem = f"cannot be read: {error.strerror}"
     except json.JSONDecodeError as error:
-        problem = f"is not valid JSON: {error.msg.removesuffix(' at')} at line {error.lineno}, not counting comments"
+        place = f"line {error.lineno}, not counting comments{odd_character(text, error)}"
+        problem = f"is not valid JSON: {error.msg.removesuffix(' at')} at {place}"
     except tomllib.TOMLDecodeError as error:
-        problem = f"is not valid TOML: {error}"
+        problem = f"is not valid TOML: {error}{odd_character(text, error)}"
     except (RecursionError, ValueError):
         problem = "is nested too deeply, or holds too long a number"
     raise ConfigError(f"{file}: {problem}.")

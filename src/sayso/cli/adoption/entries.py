@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from sayso.cli.adoption.clients import ClientFile
 from sayso.errors import ConfigError, quoted
+from sayso.policy.table import keyword
 
 ProcessText = Annotated[
     str, BeforeValidator(lambda value: json.dumps(value) if isinstance(value, int | float) else value)
@@ -20,6 +21,8 @@ ProcessText = Annotated[
 _VARIABLE = re.compile(r"\$\{(?P<braced>[^}]*)\}|\$(?P<bare>[A-Za-z_]\w*)")
 _OF_ENVIRONMENT = re.compile(r"(?:env:)?(?P<name>[A-Za-z_]\w*)(?P<default>:-.*)?")
 _OF_WORKSPACE = ("workspaceFolder", "workspaceRoot", "workspaceFolderBasename")
+_UNASKED_MODES = (None, "auto", "approve", "writes")
+"""Codex's approval modes in which a read-only tool runs unasked. Any other word asks, so that a typo allows nothing."""
 
 
 class _Tool(BaseModel):
@@ -32,6 +35,8 @@ class _Variable(BaseModel):
 
 class ClientEntry(BaseModel):
     """The keys that the clients use for a server. They differ little, so one model reads them all."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
 
     type: str = ""
     command: str = ""
@@ -83,7 +88,7 @@ class ClientEntry(BaseModel):
         ):
             yield "deny"
         own = self.tools.get(tool) if isinstance(self.tools, dict) else None
-        if ((own and own.approval_mode) or self.default_tools_approval_mode) == "prompt":
+        if keyword((own and own.approval_mode) or self.default_tools_approval_mode) not in _UNASKED_MODES:
             yield "ask"
 
 
@@ -101,7 +106,7 @@ def read_entry(written: Any) -> ClientEntry:
     obstacles = [
         (entry.disabled or not entry.enabled, "It is disabled."),
         (
-            entry.type.lower() == "sse",
+            keyword(entry.type) == "sse",
             "It uses the retired SSE transport. Give the url of its streamable HTTP endpoint.",
         ),
         (

@@ -9,14 +9,15 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
+from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field, ValidationError
 
 from sayso.cli.adoption.clients import ClientFile, parse
 from sayso.cli.adoption.entries import ClientEntry, read_entry
 from sayso.errors import ConfigError
 from sayso.hooks.clients import CLAUDE_CODE, CODEX
+from sayso.policy.table import keyword
 from sayso.records import ToolInfo
 
 
@@ -37,7 +38,7 @@ class _Rule(BaseModel):
 
     mcpName: str | None = None
     toolName: str | list[str] = "*"
-    decision: str = "allow"
+    decision: Annotated[str, BeforeValidator(keyword)] = "allow"
     argsPattern: str | None = None
 
 
