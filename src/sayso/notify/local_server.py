@@ -35,7 +35,8 @@ def ensure(
     """The ledger's server, which is started if none is running. Raises `OSError` with the cause if that fails.
 
     Nobody is there to restart a server in the background, so it is replaced once its settings have changed or
-    its ledger's file is another one. One that was started for other settings is replaced if `may_replace` says so of them.
+    its ledger's file is another one. One that was started for other settings is replaced if `may_replace` says
+    so of them.
     """
     turn = user_data_path("sayso", appauthor=False, ensure_exists=True) / "starting-console.lock"
     with FileLock(turn, timeout=2 * START_SECONDS):
