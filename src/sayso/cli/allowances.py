@@ -20,13 +20,14 @@ async def withdraw(
     cli: CommandLine,
     thread: ThreadId,
     tool: Annotated[
-        str | None, typer.Argument(metavar="TOOL", help="Only what this tool was allowed.")
+        str | None, typer.Argument(metavar="TOOL", help="Take back only what was allowed for this tool.")
     ] = None,
     command: Annotated[
-        str | None, typer.Option("--command", metavar="PATTERN", help="Only this pattern of commands.")
+        str | None,
+        typer.Option("--command", metavar="PATTERN", help="Take back only this pattern of commands."),
     ] = None,
 ) -> None:
-    """Withdraw a thread's allowances, so that those calls ask again. It lists those that are left."""
+    """Take back what reviewers always allowed in a thread, so that those calls pause again."""
     async with cli.bare_runtime() as runtime:
         _show(cli, await runtime.withdraw(await runtime.find("thread", thread), tool, command=command))
 

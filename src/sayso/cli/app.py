@@ -33,14 +33,14 @@ SECTIONS = {
         "resume": ("running:resume", "Carry a run on after a pause, a crash or a failure."),
     },
     "Decide": {
-        "inbox": ("history:inbox", "List the open pauses."),
+        "inbox": ("history:inbox", "List the calls that wait for a decision."),
         "approve": ("deciding:approve", "Run a paused call."),
-        "edit": ("deciding:edit", "Run it with other arguments, or another worker."),
-        "reject": ("deciding:reject", "Do not run it, and let the agent go on."),
-        "respond": ("deciding:respond", "Answer in its place."),
-        "retry": ("deciding:retry", "Run a call whose outcome is unknown again."),
-        "allowances": ("allowances:allowances", "List what is always allowed in a thread."),
-        "withdraw": ("allowances:withdraw", "Make those calls ask again."),
+        "edit": ("deciding:edit", "Change a paused call, then run it."),
+        "reject": ("deciding:reject", "Refuse a paused call, and let the agent go on."),
+        "respond": ("deciding:respond", "Give a paused call's result yourself."),
+        "retry": ("deciding:retry", "Run a call again that never reported back."),
+        "allowances": ("allowances:allowances", "List what reviewers always allow in a conversation."),
+        "withdraw": ("allowances:withdraw", 'Take back an "always allow".'),
     },
     "Look back": {
         "runs": ("history:runs", "List runs, newest first."),
@@ -60,8 +60,8 @@ SECTIONS = {
         "serve": ("serve:serve", "Serve the console and the API."),
         "token": ("token:app", "Manage access tokens."),
         "gateway": ("gateway:gateway", "Put a policy in front of MCP servers."),
-        "runner": ("runner:runner", "Advance runs until stopped."),
-        "ledger": ("ledger:app", "Verify, seal, copy or prune the ledger."),
+        "runner": ("runner:runner", "Carry runs on in the background."),
+        "ledger": ("ledger:app", "Verify, back up, move or clean up the database."),
     },
 }
 COMMANDS = {name: home for section in SECTIONS.values() for name, (home, _) in section.items()}
@@ -72,12 +72,16 @@ SETTINGS: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
 
 ConfigOption = Annotated[
     str | None,
-    typer.Option("--config", metavar="FILE", help="The settings. Default: $SAYSO_CONFIG, else ./sayso.toml."),
+    typer.Option(
+        "--config", metavar="FILE", help="The settings file. Default: $SAYSO_CONFIG, else ./sayso.toml."
+    ),
 ]
 DbOption = Annotated[
     str | None,
     typer.Option(
-        "--db", metavar="URL", help="The ledger, a file or a URL. Default: $SAYSO_DB, else as configured."
+        "--db",
+        metavar="URL",
+        help="The ledger (sayso's database), as a file or a URL. Default: $SAYSO_DB, else as configured.",
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value, and never prompt.")]

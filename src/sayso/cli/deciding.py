@@ -31,7 +31,9 @@ from sayso.tools.decimals import keep_digits
 
 PauseIds = Annotated[
     list[str],
-    typer.Argument(metavar="PAUSE...", help="A pause's id, or its start. Several are decided one by one."),
+    typer.Argument(
+        metavar="PAUSE...", help="A pause's id, or its first characters. Give several to decide each of them."
+    ),
 ]
 
 
@@ -39,19 +41,24 @@ async def approve(
     cli: CommandLine,
     pauses: PauseIds,
     remember: Annotated[
-        bool, typer.Option("--remember", help="Allow this tool for the rest of the thread.")
+        bool,
+        typer.Option("--remember", help="Allow this tool for the rest of the thread (the conversation)."),
     ] = False,
     commands: Annotated[
         list[str] | None,
         typer.Option(
-            "--allow-command", metavar="PATTERN", help="The same for commands like this, as in 'npm test *'."
+            "--allow-command",
+            metavar="PATTERN",
+            help="Allow commands like this for the rest of the thread, as in 'npm test *'.",
         ),
     ] = None,
     tokens: Annotated[
-        int | None, typer.Option("--top-up-tokens", metavar="N", help="Add to the thread's budget.")
+        int | None,
+        typer.Option("--top-up-tokens", metavar="N", help="Add this many tokens to the thread's budget."),
     ] = None,
     usd: Annotated[
-        float | None, typer.Option("--top-up-usd", metavar="USD", help="The same, in dollars.")
+        float | None,
+        typer.Option("--top-up-usd", metavar="USD", help="Add this many dollars to the thread's budget."),
     ] = None,
     note: Note = None,
     by: By = None,
@@ -69,7 +76,7 @@ async def edit(
     changes: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="NAME=VALUE", help="Laid over the shown arguments. A value that is not text is JSON."
+            metavar="NAME=VALUE", help="The arguments to change. Write a list or an object as JSON."
         ),
     ] = None,
     name: Annotated[
@@ -127,20 +134,20 @@ async def reject(
     by: By = None,
     groups: Groups = None,
 ) -> Exit:
-    """Do not run a paused call. The agent is told, and goes on. An unknown outcome stays unknown."""
+    """Do not run a paused call. The agent is told, and goes on. If it may have run already, that stays unknown."""
     return await _decide_all(cli, pauses, Reject(message=message, note=note), reviewer(by, groups))
 
 
 async def respond(
     cli: CommandLine,
     pause: PauseId,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="What stands as the call's result.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The result that the agent gets.")],
     as_json: AsJson = False,
     note: Note = None,
     by: By = None,
     groups: Groups = None,
 ) -> Exit:
-    """Answer in a call's place, answer a question, or say how a call with an unknown outcome went."""
+    """Give a call's result yourself, without running it. This also answers a question that an agent asks."""
     result = from_json(text, "result") if as_json else text
     return await _decide(cli, pause, Respond(result=result, note=note), reviewer(by, groups))
 
@@ -148,7 +155,7 @@ async def respond(
 async def retry(
     cli: CommandLine, pause: PauseId, note: Note = None, by: By = None, groups: Groups = None
 ) -> Exit:
-    """Run a call whose outcome is unknown once more. It may then have taken effect twice."""
+    """Run a call again that started and never reported back. It may then take effect twice."""
     return await _decide(cli, pause, Retry(note=note), reviewer(by, groups))
 
 

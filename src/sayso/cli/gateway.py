@@ -28,7 +28,8 @@ async def gateway(
     thread: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help='The thread for its calls, which is as far as "always allow" reaches.'
+            metavar="NAME",
+            help='Name the conversation that its calls belong to. An "always allow" lasts for that one.',
         ),
     ] = None,
 ) -> None:

@@ -22,15 +22,16 @@ OfAgent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="On
 OfThread = Annotated[str | None, typer.Option("--thread", metavar="ID", help="Only this conversation's.")]
 Limit = Annotated[int, typer.Option("--limit", metavar="N", help="How many to list.")]
 Cursor = Annotated[
-    str | None, typer.Option("--cursor", metavar="CURSOR", help="Go on where a list left off.")
+    str | None,
+    typer.Option(
+        "--cursor", metavar="CURSOR", help="Show the next page. The previous page prints this value."
+    ),
 ]
 
 
 async def inbox(
     cli: CommandLine,
-    pause: Annotated[
-        str | None, typer.Argument(metavar="PAUSE", help="Show this pause's whole card.")
-    ] = None,
+    pause: Annotated[str | None, typer.Argument(metavar="PAUSE", help="Show this one pause in full.")] = None,
     agent: OfAgent = None,
     thread: OfThread = None,
     name: Annotated[
@@ -38,7 +39,11 @@ async def inbox(
     ] = None,
     reason: Annotated[
         ReasonKind | None,
-        typer.Option("--reason", metavar="KIND", help="Only those paused for this kind of reason."),
+        typer.Option(
+            "--reason",
+            metavar="KIND",
+            help="Only those paused for this kind of reason, such as action or cost.",
+        ),
     ] = None,
     sort: Annotated[
         PauseOrder, typer.Option("--sort", metavar="ORDER", help="oldest, newest or deadline.")
@@ -46,7 +51,7 @@ async def inbox(
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> None:
-    """List the open pauses, oldest first."""
+    """List the pauses, which are the calls that wait for a decision, oldest first."""
     async with reader(cli) as runtime:
         if pause is not None:
             _show_card(cli, await runtime.pause(await runtime.find("pause", pause)))
@@ -89,11 +94,11 @@ async def forget(
     cli: CommandLine,
     thread: ThreadId,
     yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Do not ask first. Only a terminal is asked.")
+        bool, typer.Option("--yes", "-y", help="Do not ask for confirmation. A script is never asked.")
     ] = False,
     by: By = None,
 ) -> None:
-    """Erase a conversation, aborting what is unfinished. Who decided what kind of thing, and when, stays."""
+    """Erase a conversation's content, and abort its unfinished runs. The record keeps who decided, and when."""
     from sayso.terminal.keyboard import Left, Terminal, at_terminal
     from sayso.terminal.printer import plain_console
 

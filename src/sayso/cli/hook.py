@@ -34,7 +34,9 @@ ForUser = Annotated[bool, typer.Option("--user", help="For every project, and no
 def install(
     cli: CommandLine,
     name: ClientName,
-    agent: Annotated[str, typer.Option(metavar="NAME", help="The external agent whose policy applies.")],
+    agent: Annotated[
+        str, typer.Option(metavar="NAME", help="The name under which sayso.toml has its policy.")
+    ],
     user: ForUser = False,
     wait: Annotated[
         str,
@@ -46,11 +48,16 @@ def install(
     url: Annotated[
         str | None,
         typer.Option(
-            "--url", metavar="URL", help="Use this server. A caller's token is asked for, or read from stdin."
+            "--url",
+            metavar="URL",
+            help="Use a shared server. You are asked for a token with the role caller, or it is read from stdin.",
         ),
     ] = None,
 ) -> None:
-    """Add the hook to the client's settings, and a starter policy to sayso.toml if that lacks the agent."""
+    """Add the hook to a coding agent's settings.
+
+    If sayso.toml does not have the agent yet, this also adds it, with a starter policy.
+    """
     client = _client(name)
     check_name(agent, "--agent")
     if os.name != "posix":

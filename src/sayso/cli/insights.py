@@ -47,7 +47,10 @@ async def suggest(
     cli: CommandLine,
     agent: OfAgent = None,
     least: Annotated[
-        int, typer.Option("--min-decisions", metavar="N", min=1, help="How many decisions have to agree.")
+        int,
+        typer.Option(
+            "--min-decisions", metavar="N", min=1, help="How many past decisions have to agree on a change."
+        ),
     ] = 20,
 ) -> None:
     """Propose changes to policies from past decisions, each as a diff. Nothing is changed."""

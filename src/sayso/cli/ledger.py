@@ -35,7 +35,7 @@ from sayso.runtime import defaults
 from sayso.terminal import proof
 from sayso.terminal.text import counted
 
-app = typer.Typer(help="Verify, seal, back up, restore, copy or prune the ledger.")
+app = typer.Typer(help="Look after the ledger, which is the database in which sayso keeps everything.")
 
 
 @app.command()
@@ -54,7 +54,8 @@ async def verify(
 ) -> None:
     """Check that nothing on record was changed, added or removed. Exits with 1 if something was.
 
-    Whoever can write to the database can rebuild its chain or roll it back. Only a seal shows that.
+    Someone who can write to the database could also cover their tracks. To find that too, give a seal
+    that you made earlier with --against.
     """
     if against is None and (strict or signer is not None):
         raise Invalid(
@@ -82,7 +83,10 @@ async def seal(
     force: Annotated[bool, typer.Option("--force", help="Seal a ledger that does not verify.")] = False,
     by: By = None,
 ) -> None:
-    """Verify the ledger, and print a small signed statement of it. Keep that where the ledger's users cannot write."""
+    """Print a signed fingerprint of the ledger, called a seal.
+
+    The ledger is verified first. Keep the seal where the ledger's users cannot write.
+    """
     name = defaults.reviewer(by).name
     async with _existing(cli.db) as ledger:
         file = key.expanduser() if key else seal_key.location()
@@ -100,10 +104,13 @@ async def entries(
     cli: CommandLine,
     thread: Annotated[
         str | None,
-        typer.Argument(metavar="[THREAD]", help="A thread's id, or its start. Default: the ledger's own."),
+        typer.Argument(
+            metavar="[THREAD]",
+            help="A thread's id, or its first characters. Default: the entries about the whole ledger.",
+        ),
     ] = None,
 ) -> None:
-    """List the entries of a thread's chain: what was written to it, and when."""
+    """List what was written to a thread's record, and when."""
 
     def read(tx: Tx) -> list[dict[str, Any]]:
         listed = list(chain.entries(tx, thread or chain.LEDGER))  # a pruned thread is found by its whole id
@@ -136,7 +143,7 @@ async def restore(
     ] = False,
     by: By = None,
 ) -> None:
-    """Restore a backup. Each call that may have run since is put to a person, and no run goes on by itself.
+    """Restore a backup. A person decides each call that may have run since, and no run goes on by itself.
 
     Stop whatever uses the ledger first.
     """
@@ -152,9 +159,10 @@ async def restore(
 
 @app.command()
 async def recover(cli: CommandLine, by: By = None) -> None:
-    """Make a ledger safe that was restored with other tools, or that lost commits in a failover.
+    """Keep calls from running twice after a rollback.
 
-    It does to calls and runs what `restore` does. Run it before anything else uses the ledger.
+    Run it after a restore with other tools, or a failover that lost commits, before anything else uses the
+    ledger. As after `restore`, a person then decides each call that may have run already.
     """
     if file := connect(cli.db).file:
         sqlite_files.refuse_if_damaged(file, thorough=True)
@@ -179,12 +187,16 @@ async def copy(
     target: Annotated[str, typer.Argument(metavar="URL", help="An empty database, as postgresql://….")],
     origin: Annotated[
         list[str] | None,
-        typer.Option(metavar="OLD=NEW", help="Give runs another origin. Those of sayso.toml need none."),
+        typer.Option(
+            metavar="OLD=NEW",
+            help="Relabel the runs of a Python program whose `origin` changes. sayso.toml does not need this.",
+        ),
     ] = None,
 ) -> None:
-    """Copy a SQLite ledger to PostgreSQL, with its open pauses and queued runs.
+    """Move a SQLite ledger to PostgreSQL.
 
-    The file becomes read-only, so that no call can be approved in both. Stop whatever uses it first.
+    Open pauses and queued runs come along. The file becomes read-only, so that no call can be approved in both.
+    Stop whatever uses it first.
     """
     renamed = dict(map(_pair, origin or ()))
     if connect(target).file:
@@ -216,9 +228,14 @@ async def copy(
 async def prune(
     cli: CommandLine,
     older_than: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long ago a thread's last run ended, as in 90d.")
+        str,
+        typer.Option(
+            metavar="DURATION", help="Delete threads whose last run ended this long ago, as in 90d."
+        ),
     ],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count the threads, and delete nothing.")
+    ] = False,
     by: By = None,
 ) -> None:
     """Delete old threads for good, with their calls and decisions. A thread with an unfinished run stays."""

@@ -20,7 +20,9 @@ from sayso.terminal.text import label, literal, moment, one_line, short, spell, 
 async def log(
     cli: CommandLine,
     wanted: RunFilter,
-    run: Annotated[str | None, typer.Argument(metavar="RUN", help="A run's id, or its start.")] = None,
+    run: Annotated[
+        str | None, typer.Argument(metavar="RUN", help="A run's id, or its first characters.")
+    ] = None,
     limit: Limit = 10,
     cursor: Cursor = None,
 ) -> None:

@@ -10,19 +10,21 @@ from sayso.errors import Invalid, quoted
 from sayso.policy.durations import as_duration
 from sayso.tools.decimals import read_number
 
-PauseId = Annotated[str, typer.Argument(metavar="PAUSE", help="A pause's id, or its start.")]
-RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or its start.")]
-ThreadId = Annotated[str, typer.Argument(metavar="THREAD", help="A thread's id, or its start.")]
+PauseId = Annotated[str, typer.Argument(metavar="PAUSE", help="A pause's id, or its first characters.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or its first characters.")]
+ThreadId = Annotated[str, typer.Argument(metavar="THREAD", help="A thread's id, or its first characters.")]
 OpenConsole = Annotated[bool, typer.Option("--open", help="Bring up the console when a call pauses.")]
 By = Annotated[
-    str | None, typer.Option("--by", metavar="NAME", help="Who you are. Default: the system's name for you.")
+    str | None,
+    typer.Option("--by", metavar="NAME", help="Your name, for the record. Default: your login name."),
 ]
 Groups = Annotated[
     list[str] | None,
     typer.Option("--group", metavar="NAME", help="A group that you are in. Can be repeated."),
 ]
 Note = Annotated[
-    str | None, typer.Option("--note", metavar="TEXT", help="For the record. The model does not see it.")
+    str | None,
+    typer.Option("--note", metavar="TEXT", help="A note for the record. The model does not see it."),
 ]
 AsJson = Annotated[bool, typer.Option("--as-json", help="Read TEXT as a JSON value.")]
 

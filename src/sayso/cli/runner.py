@@ -18,10 +18,11 @@ from sayso.runtime.probes import probes
 logger = logging.getLogger("sayso")
 
 Concurrency = Annotated[
-    int | None, typer.Option(min=1, max=100_000, metavar="N", help="Runs to advance at once. Default: 256.")
+    int | None,
+    typer.Option(min=1, max=100_000, metavar="N", help="How many runs to work on at once. Default: 256."),
 ]
 LogFormat = Annotated[logs.Format | None, typer.Option(help="Default: text in a terminal, else json.")]
-LogLevel = Annotated[logs.Level, typer.Option(help="The least that is logged.")]
+LogLevel = Annotated[logs.Level, typer.Option(help="Log messages of this level and above.")]
 
 _STOPS = (signal.SIGTERM, signal.SIGINT)
 
@@ -37,7 +38,7 @@ async def runner(
     log_format: LogFormat = None,
     log_level: LogLevel = "info",
 ) -> None:
-    """Advance the runs of these agents until stopped. Start as many runners as you need.
+    """Carry on the runs of the agents in sayso.toml, until stopped. Start as many runners as you need.
 
     SIGTERM or Ctrl-C lets running tools finish and hands the runs on. A second one does not wait.
     """

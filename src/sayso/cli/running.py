@@ -25,7 +25,7 @@ InterruptOn = Annotated[
     typer.Option(
         "--interrupt-on",
         metavar="NAME",
-        help="Pause this tool or worker, at any depth. Takes globs, and can be repeated.",
+        help="Pause each call to this tool or worker, even inside a worker. Can be a glob, and can be repeated.",
     ),
 ]
 ReviewPlan = Annotated[bool, typer.Option("--review-plan", help="Pause every plan.")]
@@ -38,12 +38,17 @@ ModelOption = Annotated[
 ContextOption = Annotated[
     list[str] | None,
     typer.Option(
-        "--context", metavar="JSON", help="The thread's context: a JSON object, or NAME=TEXT, repeated."
+        "--context",
+        metavar="JSON",
+        help="Trusted values for tools and rules to read. Give a JSON object, or repeat NAME=TEXT.",
     ),
 ]
 IfPaused = Annotated[
     Literal["refuse", "abort"],
-    typer.Option("--if-paused", help="What to do if the thread waits for a decision."),
+    typer.Option(
+        "--if-paused",
+        help="If the conversation still waits for a decision, refuse this input or abort the paused run.",
+    ),
 ]
 
 
@@ -62,7 +67,7 @@ async def run(
     by: By = None,
     groups: Groups = None,
 ) -> Exit:
-    """Give an agent one input. In a terminal each pause prompts; elsewhere the run stops there, with status 3."""
+    """Give an agent one input. A terminal asks you about each pause. A script stops there, with exit status 3."""
     settings, person = _settings(interrupt, interrupt_on, review_plan, model, context), reviewer(by, groups)
     text = _stdin().read(limits.INPUT_SIZE + 1) if text == "-" else text
     given = from_json(text, "input") if as_json else text
@@ -86,7 +91,7 @@ async def chat(
     by: By = None,
     groups: Groups = None,
 ) -> Exit:
-    """Talk to an agent. `exit` quits. From a pipe, messages and keys are read as lines."""
+    """Talk to an agent until you type `exit`. From a pipe, each line is a message or a pause's key."""
     if cli.json:
         raise typer.BadParameter("a chat prompts, so it has no --json. Use `sayso run --thread ID --json`.")
     settings, person = _settings(interrupt, interrupt_on, review_plan, model, context), reviewer(by, groups)
@@ -135,7 +140,7 @@ async def chat(
 
 
 async def abort(cli: CommandLine, run: RunId, by: By = None, note: Note = None) -> Exit:
-    """Stop a run. Nothing of it starts afterwards; a tool that is running finishes."""
+    """Stop a run for good. A tool that is running finishes, and no other starts."""
     async with cli.bare_runtime() as runtime:
         aborted = await runtime.abort(await runtime.find("run", run), by=by, note=note)
     if note and note != aborted.abort_note:
