@@ -7,6 +7,7 @@ import ast
 import dataclasses
 import inspect
 from pathlib import Path
+from typing import Literal, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
 
@@ -29,6 +30,7 @@ HOOKS = {
     "tool",
     "bind_tools",
     "targets",
+    "with_tool",
 }
 
 
@@ -48,6 +50,8 @@ def describe(name, value):
         yield from parameters(name, value)
         return
     yield name + (f" code={value.code}" if hasattr(value, "code") else "")
+    if get_origin(value) is Literal:
+        yield from (f"{name} {each!r}" for each in get_args(value))
     if not inspect.isclass(value):
         return
     own = [kind for kind in value.__mro__ if kind.__module__.startswith("sayso")]
@@ -56,19 +60,27 @@ def describe(name, value):
         yield from (
             f"{name}.{each.alias or field}" for field, each in value.model_fields.items() if field in declared
         )
-    if dataclasses.is_dataclass(value) or any("__init__" in vars(kind) for kind in own):
+    if value is sayso.Toolbox:
+        pass  # only `toolbox` makes one
+    elif dataclasses.is_dataclass(value) or any("__init__" in vars(kind) for kind in own):
         yield from parameters(name, value.__init__)
     elif own and value.__init__ is object.__init__:
         yield f"{name}()"
-    for member, each in {
-        member: each for kind in reversed(own) for member, each in vars(kind).items()
-    }.items():
-        if member.startswith(("_", "model_", "wrap_", "awrap_")) or member in HOOKS:
-            continue
+    for member, each in members(value):
         if inspect.isfunction(each):
             yield from parameters(f"{name}.{member}", each)
-        elif isinstance(each, property):
+        else:
             yield f"{name}.{member}"
+
+
+def members(kind):
+    """The public methods and properties that sayso gives a class."""
+    own = [each for each in reversed(kind.__mro__) if each.__module__.startswith("sayso")]
+    for name, member in {name: member for each in own for name, member in vars(each).items()}.items():
+        is_hook = name in HOOKS and (kind, name) != (sayso.Gate, "tool")
+        is_public = not (name.startswith(("_", "model_", "wrap_", "awrap_")) or is_hook)
+        if is_public and (inspect.isfunction(member) or isinstance(member, property)):
+            yield name, member
 
 
 def adapter(name):
@@ -87,26 +99,67 @@ def adapter(name):
                 yield from parameters(f"sayso.adapters.{name}.{public}{member}", blank)
 
 
-def surface():
-    named = {
+def exported():
+    return {
         f"{module.__name__}.{name}": getattr(module, name)
         for module in (sayso, sayso.server, sayso.testing)
         for name in module.__all__
     }
-    nested = {
-        f"json {name}": value
-        for name, value in vars(records).items()
-        if inspect.isclass(value)
-        and issubclass(value, records.Record)
-        and value.model_fields
-        and value not in named.values()
-    }
-    lines = {line for name, value in (named | nested).items() for line in describe(name, value)}
+
+
+def surface():
+    lines = {line for name, value in exported().items() for line in describe(name, value)}
     return sorted(lines.union(*map(adapter, ("adk", "langgraph", "openai_agents", "pydantic_ai"))))
 
 
 def test_public_surface_is_as_pinned():
     assert surface() == SNAPSHOT.read_text().splitlines()
+
+
+def handed_out(value):
+    """The types that a function returns, or that a class's methods return and its records hold."""
+    if inspect.isfunction(value):
+        yield get_type_hints(value).get("return")
+    elif inspect.isclass(value):
+        for _, member in members(value):
+            yield from handed_out(member.fget if isinstance(member, property) else member)
+        if issubclass(value, records.Record):
+            yield from (field.annotation for field in value.model_fields.values())
+        elif dataclasses.is_dataclass(value):
+            yield from (field.type for field in dataclasses.fields(value))
+    else:
+        yield value
+
+
+def classes_in(hint):
+    if inspect.isclass(kind := get_origin(hint) or hint) and kind.__module__.startswith("sayso"):
+        yield kind
+    for each in get_args(hint):
+        yield from classes_in(each)
+
+
+def unexported(named):
+    return {
+        f"{name} hands out {kind.__name__}"
+        for name, value in named.items()
+        for hint in handed_out(value)
+        for kind in classes_in(hint)
+        if kind not in named.values()
+    }
+
+
+def test_every_type_that_a_program_is_handed_can_be_imported():
+    assert unexported(exported()) == set()
+
+
+def test_a_type_is_missed_whether_it_is_returned_held_or_streamed():
+    hidden = ("sayso.Page", "sayso.Vote", "sayso.TextEvent")
+    assert unexported({name: value for name, value in exported().items() if name not in hidden}) == {
+        "sayso.Runtime hands out Page",
+        "sayso.Pause hands out Vote",
+        "sayso.Runtime hands out TextEvent",
+        "sayso.Event hands out TextEvent",
+    }
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from .adapters.errors import Refused as Refused
 from .adapters.gate import Gate as Gate
 from .agents.agent import Agent as Agent
 from .agents.langgraph.middleware import GateMiddleware as GateMiddleware
+from .agents.langgraph.toolbox import Toolbox as Toolbox
 from .agents.langgraph.toolbox import toolbox as toolbox
 from .errors import ConfigError as ConfigError
 from .errors import Conflict as Conflict

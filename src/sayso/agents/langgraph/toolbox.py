@@ -43,6 +43,8 @@ def toolbox(
 
 
 class Toolbox(RunnableCallable):
+    """The node that `toolbox` returns. Add it to a graph, and give its `schemas()` to the model."""
+
     def __init__(self, tools: Sequence[Any], name: str, messages_key: str, results_key: str) -> None:
         super().__init__(self._run, self._arun, name=name, trace=False)
         self.messages_key, self.results_key = messages_key, results_key
