@@ -68,3 +68,4 @@ def test_released_settings_load_and_mean_the_same(dump):
     assert config.gateway.policy.check("write_file", {}).then == "ask"
     assert Settings.read(config.server).oidc.build()
     assert config.notify
+    assert [config.agent(name).name for name in config.names] == config.names

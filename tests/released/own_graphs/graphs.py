@@ -1,14 +1,6 @@
-"""Users' graphs, each with a run that stops halfway.
-
-`python -m tests.released.own_graphs.graphs` keeps their ledger. Do it once for a release, and never redo one.
-"""
+"""Users' graphs, each with a run that stops halfway."""
 
 import asyncio
-import sqlite3
-import tempfile
-from contextlib import closing
-from importlib.metadata import version
-from pathlib import Path
 
 from langchain.agents import create_agent
 from langgraph.graph import START, MessagesState, StateGraph
@@ -98,13 +90,3 @@ async def fill(db):
                 assert (await runtime.wait(run.id)).status == "paused"
         while "slow_mail" not in ran:
             await asyncio.sleep(0.01)
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(fill(db := Path(folder, "ledger.db")))
-        with (
-            closing(sqlite3.connect(db)) as ledger,
-            Path(__file__).with_name(f"{version('sayso')}.sql").open("x") as kept,
-        ):
-            kept.writelines(f"{line}\n" for line in ledger.iterdump())
