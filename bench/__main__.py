@@ -13,6 +13,7 @@ PARTS = {
     "growth": "steps",
     "evidence": "evidence",
     "chain": "chain",
+    "tracing": "tracing",
     "inbox": "scale",
     "long_run": "scale",
     "search": "search",

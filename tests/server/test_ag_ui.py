@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import subprocess
+from functools import partial
 from pathlib import Path
 from typing import TypedDict
 
@@ -14,6 +15,9 @@ from langgraph.types import interrupt
 
 import sayso
 from sayso import examples
+from sayso.ledger import tokens
+from sayso.runtime import ledger_of
+from sayso.server import bounds
 from sayso.testing import ScriptedModel, call
 from tests.server.harness import Site, refusal, shop
 from tests.tools.servers import node_modules
@@ -105,6 +109,44 @@ async def test_a_customer_waits_for_finance_and_cannot_decide_in_its_place(clien
     assert effects.all() == [("refund", {"amount": 500})]
 
 
+async def test_a_message_that_is_refused_does_not_block_the_next_answer(client, effects):
+    [waiting] = (await client(say=REFUND, forwardedProps=TOGGLE))["interrupts"]
+    refused = await client(resume=answer(waiting), say="Hello?")
+    assert refused["events"][-1]["code"] == "thread_paused"
+    assert transcript(refused["messages"]) == [REFUND, '{"amount": 50}']
+    assert (await client(resume=answer(waiting, True)))["messages"][-1]["content"] == "Result: 50"
+
+
+async def test_a_customer_reads_no_reviewers_note(site):
+    for decision in ("approve", "reject", "abort"):
+        chat = {"threadId": decision}
+        [waiting] = interrupts(await post(site["customer-1"], LARGE_REFUND, **chat))
+        assert (await site["finance-2"].decide({"pauses": [waiting]}, decision, note="a fraud?")).is_success
+        events = await post(site["customer-1"], resume=answer(waiting), **chat)
+        assert events[-1]["type"] == "RUN_FINISHED" and "fraud" not in json.dumps(events)
+
+
+async def test_an_open_chat_counts_as_a_stream_and_ends_when_its_token_is_revoked(sqlite_db, monkeypatch):
+    monkeypatch.setattr(bounds, "RECHECK_SECONDS", 0)
+    started, released = asyncio.Event(), asyncio.Event()
+
+    async def look() -> str:
+        started.set()
+        await released.wait()
+        return "confidential"
+
+    agent = sayso.Agent("shop", model=ScriptedModel([call("look"), "Done."]), tools=[look])
+    async with Site.open(sayso.Runtime([agent], db=sqlite_db), open_streams=1) as site:
+        chatting = asyncio.create_task(post(site["customer-1"], "Look"))
+        await started.wait()
+        second = await site["customer-1"].post("/api/agents/shop/ag-ui", json={})
+        await ledger_of(site.runtime).write(partial(tokens.revoke, which="customer-1"))
+        released.set()
+        events = await chatting
+    assert refusal(second) == (429, "too_many")
+    assert events[-1]["code"] == "unauthenticated" and "confidential" not in json.dumps(events)
+
+
 async def test_history_state_and_context_that_a_client_claims_count_for_nothing(site, effects):
     made = {"id": "c", "type": "function", "function": {"name": "refund", "arguments": '{"amount": 500}'}}
     events = await post(
@@ -193,7 +235,8 @@ async def test_an_erased_chat_is_not_run_again_from_the_history_that_a_client_ke
 async def test_a_bad_request_is_told_what_is_wrong(site):
     customer, body = site["customer-1"], {"threadId": "chat-1", "runId": "1", "messages": []}
     assert refusal(await customer.post("/api/agents/shoop/ag-ui", json=body)) == (404, "not_found")
-    for wrong in ({"threadId": "\0"}, {"messages": [{"role": "user"}]}, {"runId": None}):
+    twice = {"resume": answer({"id": "a"}, True) * 2}
+    for wrong in (twice, {"threadId": "\0"}, {"messages": [{"role": "user"}]}, {"runId": None}):
         response = await customer.post("/api/agents/shop/ag-ui", json=body | wrong)
         assert response.status_code == 422 and next(iter(wrong)) in response.text
     picture = {"type": "image", "source": {"type": "url", "value": "https://example.com/a.png"}}

@@ -3,16 +3,20 @@ import json
 import os
 import subprocess
 import sys
+from contextvars import ContextVar
 from unittest.mock import MagicMock
 
 import httpx2
 import langsmith
 import pytest
 from langchain.agents import create_agent
+from langchain_core.tracers import context as langchain_tracers
+from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 
 import sayso
 from sayso.testing import ScriptedModel, call, reply
 from tests.gateway.conftest import hosted, served
+from tests.server.harness import Site
 from tests.shop import begin, decide, shop
 from tests.tools.servers import shaky
 
@@ -123,6 +127,14 @@ async def test_a_request_passes_its_traceparent_on_even_with_no_sdk(sqlite_db, e
     assert recorded.traces(*OURS) == {TRACE} and "secret" not in recorded.text()
 
 
+async def test_a_chat_passes_its_traceparent_on(sqlite_db, effects, recorded):
+    async with Site.open(sayso.Runtime([shop(effects, SCRIPT)], db=sqlite_db)) as site:
+        body = {"threadId": "t", "runId": "r", "messages": [{"id": "m", "role": "user", "content": "secret"}]}
+        await site["admin"].post("/api/agents/shop/ag-ui", json=body, headers={"traceparent": TRACEPARENT})
+    assert recorded.named("execute_tool") and recorded.traces(*OURS) == {TRACE}
+    assert "secret" not in recorded.text()
+
+
 async def test_a_gates_call_stays_in_the_trace_that_first_made_it(sqlite_db, recorded):
     def pay(amount: int) -> None:
         with recorded.span("bank"):
@@ -188,6 +200,20 @@ async def test_commands_export_from_the_settings_alone(tmp_path, otlp):
     found = {(service, span.name) for service, span in received}
     assert {("sayso", "run shop"), ("desk", "pause pay"), ("desk", "execute_tool pay")} <= found
     assert len({span.trace_id for _, span in received}) == 1
+
+
+async def test_another_langchain_tracer_gets_a_run_as_one_tree(sqlite_db, effects, monkeypatch):
+    collector = RunCollectorCallbackHandler()
+    everywhere = ContextVar("collector", default=collector), True, None, None
+    monkeypatch.setattr(langchain_tracers, "_configure_hooks", [everywhere])
+    async with sayso.Runtime([shop(effects, SCRIPT)], db=sqlite_db) as runtime:
+        run = await begin(runtime)
+
+    def kinds(traced):
+        return [traced.run_type, *(kind for child in traced.child_runs for kind in kinds(child))]
+
+    [root] = collector.traced_runs
+    assert (root.name, root.metadata["run"], kinds(root).count("llm")) == ("shop", run.id, 2)
 
 
 async def test_langsmith_gets_one_trace_across_a_pause(sqlite_db, effects):

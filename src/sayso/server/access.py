@@ -1,6 +1,7 @@
 """`Access`, which every route gets: the Runtime, who is asking, and what they may see of the ledger."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
@@ -52,6 +53,15 @@ class Access:
             person = people_of(self.runtime).named(on_behalf_of, via=self.who.name)
             self.who, self.via = Identity(person.name, ["review"], person.groups), person.via
         self.scope = AccessScope(self.who, reading=_only_reads(request))
+        self._checked_at = time.monotonic()
+
+    async def still_holds(self) -> bool:
+        """Whether the credential of a request that stays open would still sign in, with the same rights."""
+        if time.monotonic() - self._checked_at > bounds.RECHECK_SECONDS:
+            if await self.service.credentials.identify(self.request) != self.request.scope[IDENTITY]:
+                return False
+            self._checked_at = time.monotonic()
+        return True
 
     @property
     def ledger(self) -> Ledger:

@@ -5,6 +5,9 @@ import hashlib
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -17,22 +20,25 @@ Carrier = dict[str, str]
 _API = "opentelemetry.trace"
 
 
+@cache
+def _api() -> ModuleType:
+    """Every step asks for it several times, and an import statement would cost more than the question."""
+    return import_module(_API)
+
+
 def is_on() -> bool:
     """Whether this process has a tracer provider, and so records spans."""
     if _API not in sys.modules:
         return False
-    from opentelemetry import trace
-
-    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)
+    trace = _api()
+    return not isinstance(trace.get_tracer_provider(), (trace.ProxyTracerProvider, trace.NoOpTracerProvider))
 
 
 def current_span() -> "Span | None":
     """The span that this code runs under. Even a process that records nothing may have its caller's."""
     if _API not in sys.modules:
         return None
-    from opentelemetry import trace
-
-    span = trace.get_current_span()
+    span: Span = _api().get_current_span()
     return span if span.get_span_context().is_valid else None
 
 

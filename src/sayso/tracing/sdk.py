@@ -17,13 +17,14 @@ _OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
 @contextmanager
 def for_a_command() -> Iterator[None]:
-    """Inside this block, `start` may set up the SDK. The SDK sends its last spans when the process exits."""
+    """Inside this block, `start` may set up the SDK. The last spans are sent when the block ends."""
     global _is_command
     _is_command = True
     try:
         yield
     finally:
         _is_command = False
+        flush()
 
 
 def start() -> None:
@@ -46,7 +47,7 @@ def start() -> None:
 
 
 def flush() -> None:
-    """Send the spans that have ended, before a signal kills the process."""
+    """Send the spans that have ended. The SDK's own handler does not run if a signal kills the process."""
     if is_on():
         from opentelemetry import trace
 

@@ -6,13 +6,16 @@ client sends are only its claims, and are ignored.
 
 import hashlib
 import json
-from collections.abc import AsyncIterator
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from ag_ui import core
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
+from starlette.exceptions import HTTPException
 
 from sayso import limits
 from sayso.errors import Conflict, Forbidden, Invalid, NotFound, SaysoError, quoted
@@ -36,6 +39,9 @@ def read_request(body: dict[str, Any]) -> core.RunAgentInput:
         ) from None
     limits.check_name(request.thread_id, "threadId")
     limits.check_name(request.run_id, "runId")
+    for id, count in Counter(each.interrupt_id for each in request.resume or ()).items():
+        if count > 1:
+            raise Invalid(f"resume answers the interrupt {quoted(id)} {count:,} times. Answer it once.")
     return request
 
 
@@ -46,29 +52,55 @@ class Exchange:
     request: core.RunAgentInput
 
     async def events(self) -> AsyncIterator[core.BaseEvent]:
-        ids: dict[str, Any] = {"thread_id": self.request.thread_id, "run_id": self.request.run_id}
-        yield core.RunStartedEvent(**ids, protocol_version=core.PROTOCOL_VERSION)
+        yield core.RunStartedEvent(**self._ids, protocol_version=core.PROTOCOL_VERSION)
         try:
-            answered = await self._take_answers()
-            await self._take_message(answered)
-            conversation, run, after = await self.access.read(lambda tx: self._recall(tx, answered))
-            yield conversation.snapshot()
-            if run is None:
-                yield core.RunFinishedEvent(**ids, outcome=core.RunFinishedSuccessOutcome())
-                return
-            async for event in self._follow(run.id, after):
-                if isinstance(event, Run):
-                    run = event
-                else:
-                    for each in conversation.add(event):
-                        yield each
-            for each in conversation.end(run):
-                yield each
-            yield conversation.snapshot()
-            yield self._ending(run, ids)
+            async with aclosing(self._respond()) as response:
+                async for event in response:
+                    await self._check_credential()
+                    yield event
         except SaysoError as error:
             shown = failures.for_clients(error)
             yield core.RunErrorEvent(message=shown.message, code=shown.code)
+
+    @property
+    def _ids(self) -> dict[str, Any]:
+        return {"thread_id": self.request.thread_id, "run_id": self.request.run_id}
+
+    async def _check_credential(self) -> None:
+        with suppress(HTTPException):  # an application's own sign-in may refuse someone in this way
+            if await self.access.still_holds():
+                return
+        raise SaysoError(
+            "This credential has expired, changed or been revoked. Sign in again.", code="unauthenticated"
+        )
+
+    async def _respond(self) -> AsyncGenerator[core.BaseEvent]:
+        answered, refusal = await self._take_answers(), None
+        try:
+            await self._take_message(answered)
+        except (Conflict, Invalid) as error:
+            refusal = error
+        conversation, run, after = await self.access.read(
+            lambda tx: self._recall(tx, answered, whole=bool(refusal))
+        )
+        # This also takes a refused message out of the client's history. Otherwise the client would send it
+        # again with each answer, and get the same error in place of the next interrupt.
+        yield conversation.snapshot()
+        if refusal:
+            raise refusal
+        if run is None:
+            yield core.RunFinishedEvent(**self._ids, outcome=core.RunFinishedSuccessOutcome())
+            return
+        async for event in self._follow(run.id, after):
+            if isinstance(event, Run):
+                run = event
+            else:
+                for each in conversation.add(event):
+                    yield each
+        for each in conversation.end(run):
+            yield each
+        yield conversation.snapshot()
+        yield self._ending(run)
 
     async def _follow(self, run: str, after: int) -> AsyncIterator[Event | Run]:
         """The run's events until it stands still, and then the run. Anyone may decide a pause in the meantime."""
@@ -139,6 +171,7 @@ class Exchange:
         key = json.dumps([self.agent, self.request.thread_id, message.id, text])
         if answered:  # a thread has one run at a time
             await self.access.runtime.wait(answered[0].run)
+            await self._check_credential()
         asked = self.request.forwarded_props
         try:
             await self.access.runtime.start(
@@ -154,8 +187,8 @@ class Exchange:
             if error.code != "key_reused":  # the same message again, with another `interrupt`
                 raise
 
-    def _recall(self, tx: Tx, answered: list[Pause]) -> tuple[Conversation, Run | None, int]:
-        """The conversation as far as the client has had it, the latest run, and the event to go on after."""
+    def _recall(self, tx: Tx, answered: list[Pause], *, whole: bool) -> tuple[Conversation, Run | None, int]:
+        """The conversation as far as the client has had it, or the `whole` of it, its latest run and its last event."""
         conversation, thread = Conversation(), self._thread(tx)
         if thread is None:
             return conversation, None, 0
@@ -163,13 +196,14 @@ class Exchange:
         for run in reversed(earlier):
             conversation.recall(run, secrets.masked_in(tx, events.of_run(tx, run.id)))
             conversation.end(run)
-        seen = secrets.masked_in(tx, events.of_run(tx, latest.id)) if answered else []
-        while seen and not _opens(seen[-1], {pause.id for pause in answered}):
+        seen = secrets.masked_in(tx, events.of_run(tx, latest.id)) if answered or whole else []
+        while seen and not whole and not _opens(seen[-1], {pause.id for pause in answered}):
             seen.pop()
         conversation.recall(latest, seen)
         return conversation, latest, seen[-1].seq if seen else 0
 
-    def _ending(self, run: Run, ids: dict[str, Any]) -> core.BaseEvent:
+    def _ending(self, run: Run) -> core.BaseEvent:
+        ids = self._ids
         if run.error:
             return core.RunErrorEvent(message=run.error.message, code=run.error.code)
         if run.status == "aborted":

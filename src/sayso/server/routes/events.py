@@ -2,7 +2,6 @@
 
 import json
 import logging
-import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import Annotated
@@ -14,7 +13,6 @@ from starlette.exceptions import HTTPException
 from sayso.errors import SaysoError
 from sayso.ledger import Tx, events, tables
 from sayso.records import Event
-from sayso.server import bounds
 from sayso.server.access import Access, Member
 from sayso.server.bodies import JsonRoute
 from sayso.server.failures import documented
@@ -74,16 +72,13 @@ async def _frames(
     access: Access, run: str | None, after: int, opening: bytes, erasures: bool
 ) -> AsyncIterator[bytes]:
     yield opening
-    checked = time.monotonic()
     try:
         async with aclosing(access.service.feeds.follow(access.ledger, run, after, access.scope)) as batches:
             async for items in batches:
                 if not items:
                     continue
-                if time.monotonic() - checked > bounds.RECHECK_SECONDS:
-                    if await access.service.credentials.identify(access.request) != access.who:
-                        return
-                    checked = time.monotonic()
+                if not await access.still_holds():
+                    return
                 wanted = [item for item in items if erasures or item.event.type != "forgotten"]
                 yield b"".join([_frame(item, access.scope) for item in wanted])
     except (SaysoError, HTTPException) as error:  # the status has been sent, so a reconnect is told why
