@@ -69,6 +69,7 @@ def test_an_abort_takes_a_note(project):
 
 
 def test_an_export_that_fails_names_the_cause_and_leaves_an_older_file_alone(project, monkeypatch):
+    assert "There is no ledger at" in project("export", "--db", "mistyped.db").err
     project.pause()
     assert "No such file or directory" in project("export", "-o", "missing/calls.csv").err
     assert "--format" in project("export", "-o", "calls.xls").err

@@ -243,6 +243,7 @@ async def test_a_sealed_record_cannot_be_altered_by_adding_well_formed_entries(r
         through_the_chain(tables.pauses, waiting.pauses[0].id, shown={}, reasons=[], facts={}),
         lambda tx: (vote(tx), chain.store(tx)),
         lambda tx: chain._restate(tx, run.thread, chain.ADOPTED),
+        lambda tx: chain.leave_tombstone(tx, chain.LEDGER, "eve", chain.seal_points(tx)),
     ):
         assert await kinds(ledger, change, against=sealed) == ["broken_chain"]
     assert set(await kinds(ledger, false_erasure, against=sealed)) == {"changed"}

@@ -196,9 +196,8 @@ async def test_dates_and_pages_are_exact_though_clocks_differ(db, effects, small
         for number in range(24):
             run = await runtime.start("shop", "even" if number % 2 == 0 else "odd")
             at = monday + timedelta(hours=6 * number + chance.randint(-15, 15))
-            await ledger_of(runtime).write(
-                lambda tx, id=run.id, at=at: tx.update(tables.runs, id, {"created_at": at})
-            )
+            backdate = tables.runs.update().where(tables.runs.c.id == run.id).values(created_at=at)
+            await ledger_of(runtime).write(lambda tx, change=backdate: tx.execute(change).close())
             started[run.id] = at, run.input
             if number == 17:
                 await index_everything(runtime)
@@ -218,7 +217,11 @@ async def test_dates_and_pages_are_exact_though_clocks_differ(db, effects, small
             assert found == [ids[start : start + 3] for start in range(0, len(ids) or 1, 3)]
 
         on_tuesday = {id for id, (at, _) in started.items() if at.day == 3}
-        for days in (("2026-03-03", "2026-03-03"), ("2026-03-03T01:00+01:00", "2026-03-04 00:00")):
+        for days in (
+            ("2026-03-03", "2026-03-03"),
+            ("2026-03-03T01:00+01:00", "2026-03-04 00:00"),
+            ("2026-03-03T12:00 12:00", "2026-03-04 13:00:00 1300"),  # a + that was not escaped in a URL
+        ):
             assert {run.id for run in await runtime.runs(since=days[0], until=days[1])} == on_tuesday
 
 
@@ -267,7 +270,8 @@ async def test_misspelt_parameter_is_refused_on_every_route_and_a_foreign_one_is
             for name in (each["name"] for each in route.get("parameters", []) if each["in"] == "query"):
                 response = await site["admin"].request(method, path, params={name + name[-1]: "1"}, json={})
                 assert f'Did you mean "{name}"?' in response.json()["error"]["message"], (path, name)
-    for typed, meant in {"sinse": "since", "AGENT": "agent", "rnu": "run", "run_id": "run"}.items():
+    slips = {"sinse": "since", "AGENT": "agent", "rnu": "run", "run_id": "run", "decider": "decided_by"}
+    for typed, meant in slips.items():
         response = await site["admin"].get("/api/runs", params={typed: "x"})
         assert refusal(response) == (422, "invalid")
         assert meant in response.json()["error"]["fields"][typed]

@@ -12,6 +12,7 @@ import typer
 
 from sayso.cli.command_line import CommandLine
 from sayso.cli.filters import filtered, with_whole_ids
+from sayso.cli.options import require_ledger
 from sayso.errors import SaysoError, quoted
 from sayso.export import files
 from sayso.export.entries import Entries, Subject
@@ -47,6 +48,7 @@ async def export(
     if output is None and format != "jsonl" and sys.stdout.isatty():
         # Only JSON Lines escapes all that could steer a terminal.
         raise typer.BadParameter(f"{format} is not for a terminal. Name a file with --output.")
+    require_ledger(cli.db)
     async with cli.bare_runtime() as runtime:
         ledger, wanted = ledger_of(runtime), await with_whole_ids(runtime, wanted, run)
         find_runs = partial(search.find, ledger, wanted, newest_first=False)

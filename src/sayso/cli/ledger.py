@@ -11,9 +11,9 @@ from typing import Annotated, Any
 import typer
 
 from sayso.cli.command_line import CommandLine, Exit
-from sayso.cli.options import By, duration
+from sayso.cli.options import By, duration, require_ledger
 from sayso.config import Config
-from sayso.errors import Invalid, NotFound, quoted
+from sayso.errors import Invalid, quoted
 from sayso.ledger import (
     Ledger,
     Tx,
@@ -251,8 +251,7 @@ async def prune(
 
 @asynccontextmanager
 async def _existing(db: str) -> AsyncIterator[Ledger]:
-    if (file := connect(db).file) and not file.exists():
-        raise NotFound(f"There is no ledger at {file}. Name one with --db.")
+    require_ledger(db)
     async with Ledger.open(db) as ledger:
         yield ledger
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sayso.errors import Invalid, quoted
+from sayso.errors import Invalid, NotFound, quoted
 from sayso.policy.durations import as_duration
 from sayso.tools.decimals import read_number
 
@@ -55,3 +55,11 @@ def pairs(given: list[str]) -> dict[str, str]:
             raise typer.BadParameter(f"{quoted(key)} is given twice.")
         found[key] = text
     return found
+
+
+def require_ledger(db: str) -> None:
+    """Refuse a file that does not exist. Opening it would make an empty ledger, and a mistyped path would go unseen."""
+    from sayso.ledger.database import connect
+
+    if (file := connect(db).file) and not file.exists():
+        raise NotFound(f"There is no ledger at {file}. Name one with --db.")

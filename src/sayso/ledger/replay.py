@@ -110,6 +110,8 @@ class Replay:
                 raise BrokenChain("claims that rows are older than the chain, but came after a seal")
             head.since = tables.microseconds(at)
         elif kind in (chain.ERASED, chain.PRUNED):
+            if head.thread == chain.LEDGER:
+                raise BrokenChain(f"says that the ledger's own chain was {kind}, which sayso never does")
             head.state = kind
             if entry["seq"] > self._sealed_up_to:
                 head.removed = tables.microseconds(at)

@@ -23,7 +23,7 @@ LISTED = 20
 Kind = Literal["changed", "added", "removed", "reordered", "broken_chain", "rolled_back", "rebuilt"]
 
 _THREAD_OF_PAUSE = select(tables.pauses.c.thread).where(tables.pauses.c.id == bindparam("id"))
-# These four are about the tables of `replay.py`.
+# These four queries read the temporary tables of `replay.py`.
 _UNSEEN = """
     SELECT noun, id, thread FROM expected JOIN heads USING (thread)
     WHERE seq IS NULL AND state IS NOT :broken ORDER BY number

@@ -11,6 +11,8 @@ from sayso.errors import Invalid, quoted
 _LIKENESS = 0.75
 """Enough for one wrong letter in four."""
 _LONGEST = 50
+_OTHER_NAMES = {"decider": "decided_by", "text": "search"}
+"""Easy guesses, which the likeness of their letters would miss."""
 
 
 async def refuse_misspelt_parameters(request: Request) -> None:
@@ -34,4 +36,5 @@ def _meant(name: str, known: set[str]) -> str | None:
     typed = name[:_LONGEST].strip().casefold()
     swapped = [each for each in known if sorted(each) == sorted(typed)]
     by_id = [each for each in known if typed in (f"{each}_id", f"{each}id")]
-    return next(iter(get_close_matches(typed, known, 1, _LIKENESS) or swapped or by_id), None)
+    synonym = [each for each in known if _OTHER_NAMES.get(typed) == each]
+    return next(iter(get_close_matches(typed, known, 1, _LIKENESS) or swapped or by_id or synonym), None)

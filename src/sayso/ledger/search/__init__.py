@@ -1,4 +1,4 @@
-"""Finds runs by date, agent, tool, decision, decider and text, through an index that is kept behind the writers."""
+"""Finds runs by date, agent, tool, decision, decider and text, through an index that is filled in the background."""
 
 from sayso.ledger.search.filters import RunFilter
 from sayso.ledger.search.query import agents, find

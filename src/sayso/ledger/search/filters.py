@@ -1,5 +1,6 @@
 """`RunFilter`, which says what History, the API, the command line and the exports are to list."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -11,6 +12,9 @@ from sayso.records import DecisionType, RunStatus
 
 Moment = datetime | date | str
 """A time or a whole day, as an object or in ISO 8601. It is in UTC unless it names a zone."""
+
+_LOST_PLUS = re.compile(r"(?<=:\d\d) (?=\d\d:?\d\d$)")
+"""In a URL, the + before a time zone arrives as a space unless it is escaped."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ def _instant(given: Moment | None, field: str, *, days_later: int) -> datetime |
     """A time with its zone. For a whole day, that is the midnight which comes `days_later`."""
     if given is None:
         return None
-    text = str(given).strip().upper()
+    text = _LOST_PLUS.sub("+", str(given).strip().upper())
     with suppress(ValueError, OverflowError):
         return datetime.combine(date.fromisoformat(text) + timedelta(days_later), time(), UTC)
     try:

@@ -53,7 +53,7 @@ async def find(
 ) -> Page[Run]:
     """The runs that match, each with its `decision_types`."""
     check_page(limit, cursor)
-    # The table of runs has an index of its own for each of these.
+    # A plain filter needs no search index, because the table of runs has an SQL index for it.
     plain = replace(wanted, run=None, thread=None, status=wanted.status if viewer else None) == RunFilter()
 
     def read(tx: Tx) -> Page[Run]:

@@ -22,7 +22,7 @@ const OUTCOMES = {
   abort: ["Stopped", "plain", "stop"],
   expired: ["Expired", "plain", "clock", "Nobody decided in time, so the call did not run."],
   cancelled: ["Cancelled", "plain", "stop", "The run ended before anyone decided."],
-  superseded: ["Superseded", "plain", "retry", "An edit or a top-up has changed the question."],
+  superseded: ["Superseded", "plain", "retry", "A new pause took its place."],
 };
 
 /** Where the call may have run already, no word may suggest that it did not. */

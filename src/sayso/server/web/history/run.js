@@ -61,6 +61,7 @@ export function RunDetail({ id, agents }) {
       <div class="column">
         <dl class="run-facts">
           ${fact("Run", html`<span class="name">${id}</span>`)}
+          ${fact("Thread", html`<a class="name" href=${link("history", undefined, { thread: run.thread })}>${run.thread}</a>`)}
           ${fact("Started by", run.started_by && visible(run.started_by))}
           ${fact("Started", inFull(run.created_at))}
           ${fact("Took", run.ended_at && elapsed(run.created_at, run.ended_at))}
