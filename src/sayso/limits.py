@@ -59,7 +59,7 @@ SECRETS = 5_000
 SECRETS_SIZE = 4_000_000
 """Characters in those values together."""
 MASKS_IN_TEXT = 1_000
-"""Matches of one pattern or value in one text. From the next match on, the rest of the text is masked."""
+"""Matches of one pattern, or of the known values, in one text. Past this, the rest of the text is masked."""
 PAUSES_AT_ONCE = 200
 """Pauses that are decided together."""
 SEARCH_SIZE = 200

@@ -152,3 +152,16 @@ async def test_a_workers_setting_covers_its_supervisor_and_a_process_with_no_pol
         )
         printed = (await process.communicate())[0].decode()
         assert "[masked:" in printed and "reveal" in printed and not leaks(printed)
+
+
+async def test_a_backtest_masks_a_value_that_another_call_of_the_thread_named(sqlite_db, effects, tmp_path):
+    async with sayso.Runtime([vault(effects)], db=sqlite_db) as runtime:
+        await paused(runtime, ARGS | {"user": f"ann {PASSWORD}"})
+    (tmp_path / "sayso.toml").write_text('[agents.shop.policy]\nask = ["look_up"]\n')
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "sayso", "backtest", "--agent", "shop", "--db", sqlite_db),
+        cwd=tmp_path,
+        stdout=PIPE,
+    )
+    printed = (await process.communicate())[0].decode()
+    assert 'look_up({"user": "ann [masked:' in printed and not leaks(printed)

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 import pytest
 
 import sayso
+from sayso.masking.secrets import MASK, Secrets
 from sayso.testing import ScriptedModel, call
 from tests.masking.vault import PASSWORD, leaks
 from tests.server.harness import Site
@@ -49,3 +50,16 @@ async def test_a_match_is_masked_where_a_title_cuts_an_external_callers_request(
         (await site["caller"].post("/api/calls", json=new)).raise_for_status()
         [thread] = (await site["auditor"].read("/api/threads"))["items"]
     assert thread["title"].startswith("x" * 185 + "[masked:")
+
+
+@pytest.mark.parametrize("others", [0, 600])
+def test_values_that_begin_alike_are_each_masked_whole_among_few_or_many(others):
+    values = [
+        "abcdefgh",
+        "abcdefghij12",
+        "123",
+        "z" * 5_000,
+        *(f"{n} others" for n in range(1_000, 1_000 + others)),
+    ]
+    hidden = Secrets().with_values(values).hide(f"abcdefghij! abcdefghij12! abcdefgX 123 1234 {'z' * 5_000}!")
+    assert MASK.sub("#", hidden) == "#ij! #! abcdefgX # 1234 #!"

@@ -10,12 +10,12 @@ from functools import cached_property
 from itertools import islice
 from secrets import token_hex
 from typing import Any, Self
-from urllib.parse import quote, quote_plus
 
 from pydantic_core import from_json
 
 from sayso import limits
 from sayso.masking.patterns import compiled
+from sayso.masking.repeats import SHORTEST, Repeats
 
 MASK = re.compile(r"\[masked:[0-9a-f]{8}\]")
 _MASK_SIZE = len("[masked:01234567]")
@@ -25,17 +25,6 @@ Place = tuple[str, ...]
 OnMask = Callable[[Place, str, Any], None]
 """Is told the place of each mask that is made, the mask, and what it stands for."""
 _Span = tuple[int, int]
-
-_SHORTEST = 3
-"""A shorter value is masked only under its own name, since it would be found in nearly any text."""
-_LONG = 8
-"""A value of this length is also found inside a word. So is this much of its start, where a text is cut off."""
-_TELLING = 32
-"""This much of a value's start is masked whatever follows it."""
-_LONGEST_CUT = 4_100
-"""sayso itself shortens no text to more than this."""
-_CUT = re.compile(r"\\?(…|\.\.\.|\Z)")
-"""What follows where a text was cut off, perhaps in the middle of an escape."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +60,7 @@ class Secrets:
         return self.with_values(text for text in texts if any(text in value for value in self.values))
 
     def with_values(self, found: Iterable[str]) -> Self:
-        new = (each for each in map(str.strip, found) if len(each) >= _SHORTEST)
+        new = (each for each in map(str.strip, found) if len(each) >= SHORTEST)
         values = tuple(dict.fromkeys([*self.values, *new]))
         if self.too_many or values == self.values:
             return self
@@ -127,10 +116,8 @@ class Secrets:
 
     def _spans(self, text: str) -> list[_Span]:
         """The stretches of a text that have to be masked, in order. Those that overlap are joined."""
-        if text in self._spellings.get(text[:_LONG], ()):
-            return [(0, len(text))]
         joined: list[_Span] = []
-        for start, end in sorted([*self._matches(text), *self._repeats(text)]):
+        for start, end in sorted([*self._matches(text), *_bounded(self._repeats.find(text), text)]):
             if joined and start < joined[-1][1]:
                 joined[-1] = joined[-1][0], max(end, joined[-1][1])
             else:
@@ -143,24 +130,9 @@ class Secrets:
             spans = (match.span() for match in compiled(pattern).finditer(limits.mend(text)))
             yield from ((start, end) for start, end in _bounded(spans, text) if start < end)
 
-    def _repeats(self, text: str) -> Iterator[_Span]:
-        """Where the text repeats a known value."""
-        starts: Iterable[str] = self._spellings
-        if len(text) * _LONG < len(self._spellings):  # then it is quicker to look up each piece of the text
-            sizes = range(_SHORTEST, _LONG + 1)
-            starts = self._spellings.keys() & {text[at : at + n] for at in range(len(text)) for n in sizes}
-        for start in filter(text.__contains__, starts):
-            for spelling in self._spellings[start]:
-                yield from _bounded(_occurrences(spelling, text), text)
-
     @cached_property
-    def _spellings(self) -> dict[str, set[str]]:
-        """Each way to spell each value, filed under its first characters."""
-        found: dict[str, set[str]] = {}
-        for value in self.values:
-            for spelling in _spellings_of(value):
-                found.setdefault(spelling[:_LONG], set()).add(spelling)
-        return found
+    def _repeats(self) -> Repeats:
+        return Repeats(self.values)
 
 
 def leaves(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
@@ -181,51 +153,6 @@ def _parsed(value: Any) -> Any:
         with suppress(ValueError):
             return from_json(limits.mend(value))
     return None
-
-
-def _spellings_of(value: str) -> tuple[str, ...]:
-    """A value as it is, in another letter case, and as JSON, Python, a shell or a URL would escape it."""
-    return (
-        value,
-        value.lower(),
-        value.upper(),
-        json.dumps(value)[1:-1],
-        json.dumps(value, ensure_ascii=False)[1:-1],
-        repr(value)[1:-1],
-        value.replace("'", "'\"'\"'"),
-        quote(value, safe="", errors="replace"),
-        quote_plus(value, errors="replace"),
-    )
-
-
-def _occurrences(value: str, text: str) -> Iterator[_Span]:
-    """Where a text has the value, or the start of it."""
-    start = text.find(value[:_LONG])
-    while start >= 0:
-        end = _end_of(value, text, start)
-        if end:
-            yield start, end
-        start = text.find(value[:_LONG], end or start + 1)
-
-
-def _end_of(value: str, text: str, start: int) -> int | None:
-    """Where the value that seems to begin at `start` ends, or `None` if this is only a likeness."""
-    end = start + len(value)
-    if len(value) < _LONG:
-        is_in_a_word = _joins(text[start - 1 : start], value[0]) or _joins(value[-1], text[end : end + 1])
-        return None if is_in_a_word else end
-    if text.startswith(value, start):
-        return end
-    end, last = start + _LONG, min(end, len(text), start + _LONGEST_CUT)
-    while end < last and text[end] == value[end - start]:
-        end += 1
-    return end if end - start >= _TELLING or _CUT.match(text, end) else None
-
-
-def _joins(left: str, right: str) -> bool:
-    """Whether two neighbouring characters belong to one number, or to one word in the Latin alphabet."""
-    pair = left + right
-    return len(pair) == 2 and pair.isascii() and (pair.isdigit() or pair.isalpha())
 
 
 def _bounded(spans: Iterator[_Span], text: str) -> Iterator[_Span]:
