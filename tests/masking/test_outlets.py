@@ -157,7 +157,7 @@ async def test_a_workers_setting_covers_its_supervisor_and_a_process_with_no_pol
 async def test_a_backtest_masks_a_value_that_another_call_of_the_thread_named(sqlite_db, effects, tmp_path):
     async with sayso.Runtime([vault(effects)], db=sqlite_db) as runtime:
         await paused(runtime, ARGS | {"user": f"ann {PASSWORD}"})
-    (tmp_path / "sayso.toml").write_text('[agents.shop.policy]\nask = ["look_up"]\n')
+    (tmp_path / "sayso.toml").write_text('[agents.shop]\nexternal = true\npolicy.ask = ["look_up"]\n')
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "sayso", "backtest", "--agent", "shop", "--db", sqlite_db),
         cwd=tmp_path,
