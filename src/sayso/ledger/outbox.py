@@ -4,8 +4,9 @@ The ledger and Temporal share no transaction. But whoever queues a run also writ
 that job serves as the outbox row. It is `todo` until a runner sends it, and becomes `todo` again if that runner
 stops or dies. Because both engines go by the same row, they can follow one another, or overlap, on one ledger.
 
-A job's `args` say that Temporal may move it: `temporal` repeats the id of the runner that holds the job, and
-`began` is when Temporal started the latest attempt that took it.
+A job's `args` have two keys. While `temporal` equals the id of the runner that holds the job, Temporal may hand
+the job to another runner. A runner of the other engine never sets that key, so its jobs stay with it. `began` is
+when Temporal started the latest attempt that took the job, which keeps out an older attempt that arrives late.
 """
 
 from collections.abc import Callable, Collection

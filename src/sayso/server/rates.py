@@ -26,10 +26,11 @@ class Rates:
         """When each caller's burst will be whole again."""
 
     def admit(self, caller: str, doing: str, per_second: float, burst: float) -> None:
-        now, each = time.monotonic(), 1 / per_second
+        """Count one request, or raise `TooMany`. `doing` goes into its message, as in "sends requests"."""
+        now, interval = time.monotonic(), 1 / per_second
         full_at = max(self._full_at.get(caller, now), now)
-        too_early = full_at - now - (burst - 1) * each
-        self._full_at[caller] = full_at if too_early > 0 else full_at + each
+        too_early = full_at - now - (burst - 1) * interval
+        self._full_at[caller] = full_at if too_early > 0 else full_at + interval
         if too_early > 0:
             raise TooMany(
                 f"{caller} {doing} faster than the limit of {per_second:g} a second. "

@@ -51,6 +51,7 @@ class TemporalRunner:
         self._relay = Relay(self._ledger, self._member.id, task_queues)
         self._workers = Workers(task_queues.values(), self._activity, self._context.concurrency)
         self._serving = asyncio.create_task(self._serve())
+        logger.info("This runner takes its runs from %s.", self._connection.name)
 
     def nudge(self, run_id: str) -> None:
         """There is nothing to do: the relay hears of every queued run."""
