@@ -99,9 +99,10 @@ export function Filters({ filters, agents }) {
       ${choice("decision", "Any decision", Object.entries(DECISIONS))}
       <${Typed} name="decided_by" filters=${filters} aria-label="Decided by" placeholder="Decided by" />
       <${Typed} name="tool" filters=${filters} aria-label="Tool" placeholder="Tool" list="tools" />
-      ${Object.keys(filters).length > 0 ? html`<a class="button quiet" href=${link("history")}>Clear the filters</a>` : html`<span />`}
-      ${day("From", "since")} ${day("To", "until")}
+      <${Typed} name="thread" filters=${filters} aria-label="Thread" placeholder="Thread's id" />
+      ${day("Since", "since")} ${day("Until", "until")}
     </div>
+    ${Object.keys(filters).length > 0 && html`<a class="button quiet small" href=${link("history")}>Clear the filters</a>`}
     <datalist id="tools">
       ${[...new Set(agents.flatMap(toolsOf))].sort().map((name) => html`<option key=${name} value=${name} />`)}
     </datalist>
