@@ -38,7 +38,7 @@ def test_an_edit_changes_the_calls_after_it_and_the_log_says_who_made_it(project
         "log", "--tool", "mult", "--decision", "edit", "--decided-by", "Finance-1", "--since", "1h"
     )
     assert found.out == log
-    assert "approve,edit" in project("runs", "--text", "FINE", "--thread", run["thread"][:6]).out
+    assert "approve,edit" in project("runs", "--search", "FINE", "--thread", run["thread"][:6]).out
     assert project("runs", "--until", "2001-01-01").out == "No run matches.\n"
 
 
