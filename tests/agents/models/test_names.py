@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[3]
 def test_every_suggested_model_is_current_and_has_a_price():
     files = [
         ROOT / "README.md",
-        *ROOT.glob("docs/*.md"),
+        *ROOT.glob("docs/**/*.md"),
         *ROOT.glob("examples/*/*.md"),
         *ROOT.glob("src/**/*.py"),
     ]
