@@ -102,11 +102,8 @@ async def test_only_a_decider_can_reveal_and_that_goes_on_record(site):
     assert [each["by"] for each in json.loads(seen[f"pauses/{pause.id}"])["reveals"]] == ["finance-2"]
     assert all("finance-2" in seen[f"export?of=calls&format={format}"] for format in ("jsonl", "csv"))
     entries = await ledger_of(site.runtime).read(lambda tx: list(chain.entries(tx, pause.thread)))
-    assert (entries[-1]["kind"], entries[-1]["by"], entries[-1]["pause"]) == (
-        "revealed",
-        "finance-2",
-        pause.id,
-    )
+    notes = [(each["by"], each["pause"]) for each in entries if each["kind"] == "revealed"]
+    assert notes == [("finance-2", pause.id)]
 
     await site.runtime.forget(pause.thread)
     assert refusal(await site["finance-2"].post(f"{path}/reveal")) == (409, "conflict")

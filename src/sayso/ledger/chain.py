@@ -70,19 +70,21 @@ def _append_statement(is_sqlite: bool) -> ClauseElement:
 _APPEND = {is_sqlite: _append_statement(is_sqlite) for is_sqlite in (True, False)}
 
 
-def _append(tx: Tx, thread: str, kind: str, fields: Values, salt: str | None = None) -> None:
-    body = to_json({**fields, "kind": kind, "at": time.time_ns() // 1_000}).decode()
+def _append(tx: Tx, thread: str, kind: str, fields: Values, salt: str | None = None) -> int:
+    at = time.time_ns() // 1_000
+    body = to_json({**fields, "kind": kind, "at": at}).decode()
     tx.send(_APPEND[tx.database.file is not None], the_thread=thread, the_body=body, the_salt=salt)
+    return at
 
 
-def note(tx: Tx, thread: str, kind: str, /, **facts: str | int | bool | None) -> None:
-    """Put something that happened on the record of a thread, or of the whole `LEDGER`. The time is added.
+def note(tx: Tx, thread: str, kind: str, /, **facts: str | int | bool | None) -> int:
+    """Put something that happened on the record of a thread, or of the whole `LEDGER`. Returns the time that it adds.
 
     As in `note(tx, thread, "revealed", by=name, pause=id)`. `forget` keeps notes, so they must hold no content.
     """
     tx.lock(thread)
     store(tx)
-    _append(tx, thread, kind, facts)
+    return _append(tx, thread, kind, facts)
 
 
 def entries(tx: Tx, thread: str) -> Iterator[dict[str, Any]]:

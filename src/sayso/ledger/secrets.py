@@ -1,10 +1,10 @@
 """Keeps each thread's secrets with the thread, and masks them in its records on their way out.
 
 The secrets are stored so that a process with no policy, such as `sayso export`, masks just as the others do.
+Beside them is a copy of the thread's reveals, so that no read has to search its chain.
 """
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -20,6 +20,7 @@ from sayso.masking.secrets import Secrets
 from sayso.records import Page, Pause, PauseEvent, Record, Reveal, Run, Thread
 
 T = TypeVar("T")
+_Stored = Mapping[str, Any] | None
 
 REVEALED = "revealed"
 """The kind of entry on a thread's chain that says who revealed which pause."""
@@ -59,7 +60,7 @@ class Reader(Protocol):
     async def patiently(self, work: Callable[[Tx], T], *, look_up: bool) -> T: ...
 
 
-def from_stored(stored: Mapping[str, Any] | None) -> Secrets | None:
+def from_stored(stored: _Stored) -> Secrets | None:
     """The secrets in a thread's column. It is NULL if the thread has none, and empty once the thread is erased."""
     if not stored:
         return None
@@ -73,7 +74,11 @@ def from_stored(stored: Mapping[str, Any] | None) -> Secrets | None:
 
 
 def of_thread(tx: Tx, thread: str) -> Secrets | None:
-    return next((from_stored(row["secrets"]) for row in tx.rows(_OF_THREAD, id=thread)), None)
+    return from_stored(_stored(tx, thread))
+
+
+def _stored(tx: Tx, thread: str) -> _Stored:
+    return next((row["secrets"] for row in tx.rows(_OF_THREAD, id=thread)), None)
 
 
 def with_settings(known: Secrets | None, settings: Iterable[Setting]) -> Secrets:
@@ -93,19 +98,20 @@ def learn(tx: Tx, thread: str, settings: Iterable[Setting], content: Any, source
     `source` is the id of the run, call or pause that brings the content. Its event tells the search index
     to read the thread again.
     """
-    before = of_thread(tx, thread)
-    _store(tx, thread, before, with_settings(before, settings).knowing(content), source)
+    before = _stored(tx, thread)
+    _store(tx, thread, before, with_settings(from_stored(before), settings).knowing(content), source)
 
 
 def learn_result(tx: Tx, call: CallRow) -> None:
     """Add the values that a call's result has under a sensitive name, since the model may repeat them."""
-    if known := of_thread(tx, call.thread):
-        _store(tx, call.thread, known, known.knowing_named([call.result, call.late]), call.id)
+    if known := from_stored(before := _stored(tx, call.thread)):
+        _store(tx, call.thread, before, known.knowing_named([call.result, call.late]), call.id)
 
 
-def _store(tx: Tx, thread: str, before: Secrets | None, known: Secrets, source: str) -> None:
-    if known != before:
-        threads.change(tx, thread, secrets=asdict(known) | {"source": source})
+def _store(tx: Tx, thread: str, before: _Stored, known: Secrets, source: str) -> None:
+    if known != from_stored(before):
+        kept = {"reveals": []} if before is None else before
+        threads.change(tx, thread, secrets={**kept, **asdict(known), "source": source})
 
 
 async def masked(ledger: Reader, value: T) -> T:
@@ -123,17 +129,31 @@ def masked_in(tx: Tx, value: T) -> T:
     return _read(tx, set(_subjects(value))).apply(value)
 
 
-def reveals(tx: Tx, thread: str) -> dict[str, list[Reveal]]:
-    """Who has revealed each pause of a thread. It is read from the chain itself, so a seal covers it."""
-    found: dict[str, list[Reveal]] = defaultdict(list)
-    for row in tx.rows(_REVEALS, thread=thread, kind=f'%"kind":"{REVEALED}"%'):
-        entry = json.loads(row["body"])
-        found[entry["pause"]].append(Reveal(by=entry["by"], via=entry["via"], at=tables.instant(entry["at"])))
-    return found
+def reveals(tx: Tx, pause: Pause) -> list[Reveal]:
+    """Who has revealed a pause."""
+    return _of_pause(_reveals(tx, pause.thread, _stored(tx, pause.thread)), pause)
+
+
+def _reveals(tx: Tx, thread: str, stored: _Stored) -> list[dict[str, Any]]:
+    """An erased thread has lost its copy, so its reveals are read from the chain. A seal covers both."""
+    if stored is None or "reveals" in stored:
+        return stored["reveals"] if stored else []
+    return [
+        json.loads(row["body"]) for row in tx.rows(_REVEALS, thread=thread, kind=f'%"kind":"{REVEALED}"%')
+    ]
+
+
+def _of_pause(entries: Iterable[dict[str, Any]], pause: Pause) -> list[Reveal]:
+    own = (each for each in entries if each["pause"] == pause.id)
+    return [Reveal(by=each["by"], via=each["via"], at=tables.instant(each["at"])) for each in own]
 
 
 def record_reveal(tx: Tx, pause: Pause, by: str, via: str | None) -> None:
-    chain.note(tx, pause.thread, REVEALED, by=by, via=via, pause=pause.id)
+    facts = {"by": by, "via": via, "pause": pause.id}
+    at = chain.note(tx, pause.thread, REVEALED, **facts)
+    if (stored := _stored(tx, pause.thread)) and "reveals" in stored:
+        copied = [*stored["reveals"], {**facts, "at": at}]
+        threads.change(tx, pause.thread, secrets={**stored, "reveals": copied})
     tx.emit(pause.run, pause.thread, "pause", pause.id, pause.status)
 
 
@@ -146,7 +166,8 @@ class _Found:
     """What the ledger has on the sensitive ones among some runs and threads."""
 
     secrets: dict[_Subject, Secrets | None] = field(default_factory=dict)
-    reveals: dict[str, list[Reveal]] = field(default_factory=dict)
+    reveals: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    """By thread, for those that have any."""
 
     def apply(self, value: T) -> T:
         if not self.secrets:
@@ -165,7 +186,9 @@ class _Found:
         if not self.reveals:
             return record
         if isinstance(record, Pause):
-            return record.model_copy(update={"reveals": self.reveals.get(record.id, [])})
+            return record.model_copy(
+                update={"reveals": _of_pause(self.reveals.get(record.thread, []), record)}
+            )
         if isinstance(record, Run):
             return record.model_copy(update={"pauses": list(map(self._with_reveals, record.pauses))})
         if isinstance(record, PauseEvent):
@@ -195,7 +218,8 @@ def _read(tx: Tx, subjects: Collection[_Subject]) -> _Found:
         for row in _rows(tx, is_thread, [id for kind, id in subjects if kind == is_thread]):
             if row["thread"] not in by_thread:
                 by_thread[row["thread"]] = from_stored(row["secrets"])
-                found.reveals |= reveals(tx, row["thread"])
+                if entries := _reveals(tx, row["thread"], row["secrets"]):
+                    found.reveals[row["thread"]] = entries
             found.secrets[is_thread, row["id"]] = by_thread[row["thread"]]
     return found
 

@@ -252,7 +252,7 @@ class Runtime(History):
 
         def read(tx: Tx) -> Pause:
             found = whole_pause(tx, pause)
-            return found.model_copy(update={"reveals": secrets.reveals(tx, found.thread)[pause]})
+            return found.model_copy(update={"reveals": secrets.reveals(tx, found)})
 
         return await self._ledger.read(read)
 
