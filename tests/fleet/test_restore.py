@@ -193,6 +193,23 @@ async def test_a_backup_that_is_only_copied_into_place_runs_nothing(sqlite_db, s
     assert effects.all() == []
 
 
+async def test_a_copied_backup_opens_while_another_process_is_recovering_it(sqlite_db, shop, monkeypatch):
+    ids = await three_runs(shop, sqlite_db)
+    await back_up(sqlite_db, Path("backup.db"))
+    shutil.copy("backup.db", "ledger.db")
+    write, seen = Ledger.write, []
+
+    async def write_and_be_overtaken(ledger, work):
+        monkeypatch.setattr(Ledger, "write", write)
+        await write(ledger, work)
+        async with shop(sqlite_db, "none") as second:
+            seen.extend([(await second.run(id)).status for id in ids])
+
+    monkeypatch.setattr(Ledger, "write", write_and_be_overtaken)
+    async with Ledger.open(sqlite_db):
+        assert seen == ["paused", "paused", "failed"]
+
+
 @pytest.mark.parametrize("is_marked", [True, False])
 async def test_a_backup_beside_a_stale_log_is_refused_until_it_is_restored(
     sqlite_db, shop, tmp_path, is_marked

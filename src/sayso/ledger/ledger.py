@@ -76,7 +76,6 @@ class Ledger:
             try:
                 if ledger.database.file is not None and await ledger.read(recovery.is_backup):
                     await ledger.write(recovery.recover_if_backup)
-                    await ledger.scrub()  # takes the mark of a backup out of the file itself
                 async with pause_spans.catching_up(ledger.read, ledger.write):
                     yield ledger
             finally:

@@ -81,7 +81,8 @@ def recover(tx: Tx, by: str | None) -> Recovered:
 
 def is_backup(tx: Tx) -> bool:
     """Whether this is a file that `sayso ledger backup` wrote, and that has not been recovered since."""
-    return tx.connection.exec_driver_sql("PRAGMA application_id").scalar() == sqlite_files.BACKUP_MARK
+    mark = tx.connection.exec_driver_sql("PRAGMA application_id").scalar()
+    return mark in (sqlite_files.BACKUP_MARK, sqlite_files.OPENED_MARK)
 
 
 def recover_if_backup(tx: Tx) -> None:

@@ -99,6 +99,7 @@ class Sqlite:
     def start(self) -> None:
         """The file is opened when it is first read."""
         sqlite_files.refuse_if_overwritten(self._file)
+        sqlite_files.mark_if_backup(self._file)
 
     async def run(self, work: Callable[[], T], *, write: bool, brief: bool = False) -> T:
         """Brief work runs on the event loop, which is quicker than a thread unless the file is locked or slow."""

@@ -1,4 +1,4 @@
-"""Checks a SQLite file for damage before it is used as a ledger, without changing it."""
+"""Checks a SQLite file for damage before it is used as a ledger, and keeps the marks by which a backup is known."""
 
 import sqlite3
 from contextlib import closing, suppress
@@ -8,6 +8,8 @@ from sayso.errors import LedgerError
 
 BACKUP_MARK = int.from_bytes(b"SAYB")
 """The `application_id` in the header of a backup. A ledger that is in use has 0 there."""
+OPENED_MARK = int.from_bytes(b"SAYO")
+"""Takes its place from when a backup is first opened as a ledger until it has been recovered."""
 
 
 def read_only(file: Path, options: str = "mode=ro") -> closing[sqlite3.Connection]:
@@ -47,13 +49,39 @@ def refuse_if_overwritten(file: Path) -> None:
         return
     if not (own.st_size and log.st_size):
         return
-    # An immutable connection reads the file without its log.
-    with suppress(sqlite3.Error), read_only(file, "immutable=1") as connection:
-        if connection.execute("PRAGMA application_id").fetchone() == (BACKUP_MARK,):
-            raise LedgerError(
-                f"The ledger {file} is a backup, but {file.name}-wal was left by the ledger that it replaced, and "
-                "would damage it. Stop whatever uses it, and run `sayso ledger restore BACKUP --replace`.",
-                code="ledger_damaged",
-            )
+    if _is_unopened_backup(file):
+        raise LedgerError(
+            f"The ledger {file} is a backup, but {file.name}-wal was left by the ledger that it replaced, and "
+            "would damage it. Stop whatever uses it, and run `sayso ledger restore BACKUP --replace`.",
+            code="ledger_damaged",
+        )
     if own.st_ctime_ns > log.st_mtime_ns:
         refuse_if_damaged(file, thorough=True)
+
+
+def mark_if_backup(file: Path) -> None:
+    """Mark a backup as opened before it gets a log of its own, which another process would take for a stale one.
+
+    A file that cannot be written is left for `Ledger.open` to report.
+    """
+    if not _is_unopened_backup(file):
+        return
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(file, timeout=30, isolation_level=None)) as connection,
+    ):
+        connection.execute("BEGIN IMMEDIATE")
+        if _has_backup_mark(connection):  # another process may have been first
+            connection.execute(f"PRAGMA application_id = {OPENED_MARK}")
+        connection.execute("COMMIT")
+
+
+def _is_unopened_backup(file: Path) -> bool:
+    # An immutable connection reads the file without its log.
+    with suppress(sqlite3.Error), read_only(file, "immutable=1") as connection:
+        return _has_backup_mark(connection)
+    return False
+
+
+def _has_backup_mark(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("PRAGMA application_id").fetchone() == (BACKUP_MARK,))
