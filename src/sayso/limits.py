@@ -9,6 +9,8 @@ from typing import Any
 
 from sayso.errors import ConfigError, Invalid
 
+_AROUND_A_TOKEN = " \t\r\n\u00a0\u200b\u3000\ufeff"
+
 INPUT_SIZE = 2_000_000
 """Characters in a run's input."""
 ARGS_SIZE = 2_000_000
@@ -117,6 +119,21 @@ def check_name(name: object, what: str) -> None:
     if not isinstance(name, str) or not name.strip() or len(name) > NAME_SIZE or not name.isprintable():
         problem = f"must be 1 to {NAME_SIZE} printable characters"
         raise Invalid(f"{what} {problem}.", fields={what: problem})
+
+
+def bare_token(pasted: str) -> str:
+    """A token without the spaces, line breaks and invisible marks that come with it from a file or a clipboard."""
+    return pasted.strip(_AROUND_A_TOKEN)
+
+
+def checked_token(pasted: str, source: str) -> str:
+    """The bare token. Raises `ConfigError` if it could not be sent in a header. The error names its `source`."""
+    if odd := re.search("[^ -~]", token := bare_token(pasted)):
+        raise ConfigError(
+            f"{source} has the character {odd[0]!a} in it. A token is one line of ASCII letters, digits and "
+            "punctuation. Copy it again, or save its file as UTF-8."
+        )
+    return token
 
 
 def read_settings(file: Path, size: int, decode: Callable[[bytes], str]) -> str:

@@ -92,12 +92,13 @@ def test_a_remote_server_is_used_with_a_token_that_stays_out_of_the_project(plac
         for token, cause in (
             (owner.read_text(), "can do more than put calls"),
             ("wrong", "This token is wrong"),
+            ("\0".join(caller), "save its file as UTF-8"),
         ):
             with pytest.raises(AssertionError, match=cause):
                 laptop.install("claude-code", "--url", url, input=token)
         assert list(laptop.folder.iterdir()) == []
 
-        laptop.install("claude-code", "--url", f"{url}/", input=f"{caller}\r\n")
+        laptop.install("claude-code", "--url", f"{url}/", input=f"\ufeff\r\n {caller}\r\n")
         [written] = [file.read_text() for file in laptop.folder.rglob("*") if file.is_file()]
         assert caller not in written and url not in written
         session = StandIn(laptop).prompt()

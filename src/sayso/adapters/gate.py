@@ -220,10 +220,12 @@ def _ledger_opener(
 def _server_opener(name: str, url: str, token: str | None) -> Opener:
     from sayso.adapters.remote import on_server
 
-    token = (token or os.environ.get("SAYSO_TOKEN", "")).strip()
+    token = limits.checked_token(
+        token or os.environ.get("SAYSO_TOKEN", ""), "token" if token else "SAYSO_TOKEN"
+    )
     if not (isinstance(url, str) and url.strip().lower().startswith(("http://", "https://"))):
         raise ConfigError('url should be the address of `sayso serve`, as in "http://127.0.0.1:8000".')
-    if not (token and token.isascii() and token.isprintable()):
+    if not token:
         raise ConfigError("A server needs a token. Make one with `sayso token create NAME --role caller`.")
     return functools.partial(on_server, url.strip(), token, name)
 

@@ -19,7 +19,7 @@ from sayso.hooks.options import HookError, Options
 from sayso.hooks.settings_file import SettingsFile
 from sayso.hooks.status import hooks_of
 from sayso.ledger.database import connect
-from sayso.limits import check_name
+from sayso.limits import bare_token, check_name, checked_token
 
 LONGEST_WAIT = 7 * 86_400
 """Seconds. A client whose timer overflows, at 24 days, would run the tool at once."""
@@ -155,7 +155,8 @@ def _ledger_file(cli: CommandLine) -> str:
 
 def _read_token(cli: CommandLine) -> str:
     if not sys.stdin.isatty():
-        return sys.stdin.readline().lstrip("\ufeff").strip()
+        lines = (line.decode(errors="replace") for line in sys.stdin.buffer)
+        return checked_token(next(filter(bare_token, lines), ""), "The token on stdin")
     if cli.json:
         raise typer.BadParameter("with --json, the token has to come from a pipe.")
-    return getpass.getpass("A token with only the role caller: ").strip()
+    return checked_token(getpass.getpass("A token with only the role caller: "), "That token")

@@ -1,6 +1,5 @@
 """`sayso serve`: runs the console, the API and a runner in one process."""
 
-import os
 import sys
 from typing import Annotated
 
@@ -30,6 +29,7 @@ async def serve(
     from sayso.notify import address
     from sayso.runtime import ledger_of, logs
     from sayso.server import serving
+    from sayso.server.credentials import given_token
     from sayso.server.settings import Settings
 
     config = cli.config
@@ -43,7 +43,7 @@ async def serve(
         link = address.sign_in_link(url, token)
         if open_browser:
             address.open_in_browser(link)
-        if os.environ.get("SAYSO_TOKEN", "").strip() and not sys.stdout.isatty():
+        if given_token() and not sys.stdout.isatty():
             link = f"{url}/"  # whoever set the token has it, and this output may be a log
         cli.emit({"url": url, "link": link}, f"Console  {link}\nAPI      {url}/docs")
         logs.logger.info(

@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 from platformdirs import user_data_path
 
 from sayso.ledger import Ledger
+from sayso.limits import bare_token
 
 HOST, PORT = "127.0.0.1", 8000
 """Where `sayso serve` listens unless it is told otherwise."""
@@ -98,7 +99,7 @@ def log_file(ledger: Ledger) -> Path:
 
 
 def saved_token(ledger: Ledger) -> str | None:
-    return _read(_file(ledger, "token"))
+    return bare_token(_read(_file(ledger, "token")) or "") or None
 
 
 def save_token(ledger: Ledger, token: str) -> None:
@@ -112,7 +113,7 @@ def _file(ledger: Ledger, kind: str) -> Path:
 
 def _read(file: Path) -> str | None:
     try:
-        return file.read_text().strip() or None
+        return file.read_text("utf-8", errors="replace").strip() or None
     except OSError:
         return None
 

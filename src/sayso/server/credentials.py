@@ -16,6 +16,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
 from sayso.ledger import tokens
+from sayso.limits import checked_token
 from sayso.records import Reviewer
 from sayso.runtime import Runtime, defaults, ledger_of
 from sayso.server import bounds
@@ -36,11 +37,16 @@ def bearer(request: Request) -> str | None:
     return secret.strip() or None if scheme.lower() == "bearer" else None
 
 
+def given_token() -> str:
+    """The owner's token from the environment, or an empty text."""
+    return checked_token(os.environ.get("SAYSO_TOKEN", ""), "SAYSO_TOKEN")
+
+
 def by_token(
     runtime: Runtime, otherwise: Callable[[Request], Awaitable[Identified]] | None = None
 ) -> Authenticate:
     """Accepts the ledger's tokens, and `SAYSO_TOKEN` as the owner's."""
-    owner = os.environ.get("SAYSO_TOKEN", "").strip()
+    owner = given_token()
     live = _LiveTokens(runtime)
 
     async def authenticate(request: Request) -> Identified:

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import os
 import signal
 import socket
 from collections.abc import Callable, Iterator
@@ -19,7 +18,7 @@ from sayso.ledger import Ledger, tokens
 from sayso.notify import address
 from sayso.runtime import Runtime, defaults, ledger_of, logs
 from sayso.server.application import app
-from sayso.server.credentials import by_token
+from sayso.server.credentials import by_token, given_token
 from sayso.server.mcp import add_gateway
 from sayso.server.oidc import Oidc
 from sayso.server.settings import Settings
@@ -133,9 +132,7 @@ def _url(host: str, listener: socket.socket) -> str:
 
 
 def _given_token(listener: socket.socket) -> str:
-    token = os.environ.get("SAYSO_TOKEN", "").strip()
-    if not (token.isascii() and token.isprintable()):
-        raise ConfigError("SAYSO_TOKEN has to fit in a header. Use ASCII letters, digits and punctuation.")
+    token = given_token()
     if 0 < len(token) < SHORTEST_TOKEN and not ip_address(listener.getsockname()[0]).is_loopback:
         raise ConfigError(
             f"SAYSO_TOKEN is short enough to guess. Beyond this machine it needs {SHORTEST_TOKEN} characters."

@@ -61,8 +61,8 @@ export async function postAsMe(path, body, headers) {
 
 /** Takes a token, or a whole sign-in link. One that is refused does not replace the stored one. */
 export async function signIn(text) {
-  const bearer = (tokenIn(text.slice(text.indexOf("#"))) ?? text).trim();
-  if (!/^[!-~]+$/.test(bearer))
+  const bearer = (tokenIn(text.slice(text.indexOf("#"))) ?? text).replaceAll("\u200b", "").trim();
+  if (!/^[ -~]+$/.test(bearer))
     throw new Error("That is not a token. Paste it whole, with nothing around it.");
   await whoIs(bearer);
   token.set(bearer);
