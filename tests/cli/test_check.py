@@ -29,7 +29,7 @@ def test_check_explains_the_gateway_as_it_does_an_agent(project):
     checked = project("check", "--json").json
     assert list(checked) == ["file", "agents", "gateway", "warnings"]
     for each in [*checked["agents"], checked["gateway"]]:
-        assert list(each) == ["path", "model", "tools", "budgets", "repeats", "breakpoints", "max_steps"]
+        assert " ".join(each) == "path model tools budgets repeats breakpoints max_steps policy"
         assert list(each["tools"][0]) == ["name", "then", "why", "rules", "idempotent"]
 
 

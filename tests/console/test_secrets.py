@@ -31,3 +31,18 @@ def test_a_value_is_masked_until_it_is_revealed_and_an_edit_keeps_it(site, visit
     confirm_edit(page)
     assert "Welcome, bob. Your password is [masked:" in site.settled(pause)["output"]
     assert site.effects.all() == [("sign_in", ARGS | {"user": "bob"})]
+
+
+def test_a_reveal_also_shows_the_values_in_what_the_agent_saw(site, visit):
+    request = json.dumps({"name": "sign_in", "args": ARGS | {"user": "ann-1234"}})
+    first = site.pause("doorman", request)
+    site.decide(first, "respond", result={"user": "ann-1234", "password": "an older one"})
+    site.settled(first)
+    page = visit(site.pause("doorman", request, thread=first["thread"]))
+    evidence = card(page).locator(".evidence")
+    expect(evidence).to_contain_text("[masked:")
+    assert "an older one" not in page.content()
+    press(page, "Reveal")
+    expect(evidence).to_contain_text("an older one")
+    press(page, "Hide")
+    expect(evidence).not_to_contain_text("an older one")

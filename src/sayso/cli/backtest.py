@@ -23,7 +23,7 @@ from sayso.masking.records import hide_record
 from sayso.masking.secrets import Secrets
 from sayso.policy import Policy
 from sayso.runtime import Runtime, ledger_of
-from sayso.terminal.text import literal, one_line
+from sayso.terminal.text import literal, one_line, padded, widest
 
 _SHOWN = 10
 
@@ -129,10 +129,10 @@ def _lines(report: BacktestReport) -> Iterator[str]:
         yield "\nPauses by reason"
         yield from (f"  {kind:8} {count:7,}" for kind, count in report.by_reason.most_common())
     if report.by_tool:
-        width = max(len("By tool"), *(len(one_line(name, 80)) + 2 for name in report.by_tool))
+        width = widest(["By tool", *(f"  {one_line(name, 80)}" for name in report.by_tool)])
         yield f"\n{'By tool':{width}} {'calls':>7} {'pauses':>7} {'denied':>7}"
         for name, row in report.by_tool.items():
-            yield f"  {one_line(name, 80):{width - 2}} {row.calls:7,} {row.pauses:7,} {row.denied:7,}"
+            yield f"  {padded(one_line(name, 80), width - 2)} {row.calls:7,} {row.pauses:7,} {row.denied:7,}"
     if report.examples:
         yield "\nExamples"
         yield from _examples(report)

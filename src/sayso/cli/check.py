@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
+from pydantic import Field
 
 from sayso.agents.agent import Agent
 from sayso.cli.command_line import CommandLine, Exit
@@ -21,8 +22,10 @@ from sayso.policy.digest import digest_of
 from sayso.policy.explain import RuleSummary, ToolSummary, explain, tools_named_in
 from sayso.policy.functions import name_of
 from sayso.policy.matching import split_exceptions
+from sayso.policy.sensitive import Sensitive
 from sayso.records import AgentInfo, Record, ToolInfo
 from sayso.terminal import wording
+from sayso.terminal.text import one_line, padded, widest
 
 
 class Explained(Record):
@@ -35,6 +38,7 @@ class Explained(Record):
     repeats: int | None
     breakpoints: list[str]
     max_steps: int | None
+    sensitive: list[Sensitive] = Field(exclude_if=lambda settings: not settings)
     policy: str
     """The digest that its calls have on record."""
 
@@ -128,6 +132,7 @@ def _explained(
         repeats=min((policy.repeats for policy in policies if policy.repeats), default=None),
         breakpoints=[name_of(function) for policy in policies for function in policy.breakpoints],
         max_steps=max_steps,
+        sensitive=[policy.sensitive for policy in policies if policy.sensitive],
         policy=digest_of(policies),
     )
 
@@ -142,19 +147,25 @@ def _section(agent: Explained) -> Iterator[str]:
     stops += [f"when {name} says so" for name in agent.breakpoints]
     if stops:
         yield f"  Any call also pauses {', or '.join(stops)}."
+    if names := dict.fromkeys(name for each in agent.sensitive for name in each.arguments):
+        yield f"  Masked arguments: {one_line(', '.join(names))}"
+        if is_external:
+            yield "  Check their spelling yourself, since this agent's tools are not known here."
+    for pattern in dict.fromkeys(pattern for each in agent.sensitive for pattern in each.patterns):
+        yield f"  Masked pattern: {one_line(pattern)}"
     if agent.max_steps:
         yield f"  A run fails after {agent.max_steps:,} steps."
     yield ""
 
 
 def _tools(tools: Sequence[ToolSummary]) -> Iterator[str]:
-    width = max((len(tool.name) for tool in tools), default=0)
+    width = widest(one_line(tool.name) for tool in tools)
     for tool in tools:
         rules = [rule for rule in tool.rules if _conditions(rule) or _terms(rule)]
         rows = [f"{rule.then:5}  {_clause(rule)}" for rule in rules]
         rows.append(f"{tool.then:5}  {_otherwise(tool)}")
         for place, row in enumerate(rows):
-            yield f"  {'' if place else tool.name:{width}}  {row}"
+            yield f"  {padded('' if place else one_line(tool.name), width)}  {row}"
 
 
 def _rule_by_rule(tools: Sequence[ToolSummary]) -> Iterator[str]:

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from rich.cells import cell_len
+
 _UNITS = ((86_400, "days"), (3_600, "h"), (60, "min"))
 _HARMLESS = "\t\u00a0\u202f\u3000\u200c\u200d\ufe0f"
 _SUSPECT = re.compile(r"[^\n -~]")
@@ -50,9 +52,18 @@ def trail(path: Iterable[str]) -> str:
     return " > ".join(map(one_line, path))
 
 
+def padded(text: str, width: int) -> str:
+    """The text, filled up to so many cells of a terminal. A Chinese character takes two, and an accent none."""
+    return text + " " * (width - cell_len(text))
+
+
+def widest(texts: Iterable[str]) -> int:
+    return max(map(cell_len, texts), default=0)
+
+
 def table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    widths = list(map(widest, zip(*rows, strict=True)))
+    return "\n".join("  ".join(map(padded, row, widths)).rstrip() for row in rows)
 
 
 def counted(number: int, noun: str) -> str:
