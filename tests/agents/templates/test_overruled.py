@@ -183,3 +183,17 @@ async def test_a_supervisor_and_a_writer_learn_what_a_changed_worker_really_did(
     line = 'What was done instead: give_voucher({}), with the result "Gave a voucher."'
     assert agent.models["supervisor"].requests[-1][-1].text.endswith(f"Refunded.\n[{line}]")
     assert briefing(agent.models["writer"].requests[0])["decisions"][-1] == line
+
+
+async def test_a_rejection_inside_a_worker_ends_the_plan_though_nobody_reports_it(refund, sqlite_db):
+    model = ScriptedModel([refunding(80), "All done."])
+    scripts = {
+        "planner": ['{"steps": ["Refund.", "Say that it was refunded."]}', '{"answer": "No refund."}'],
+        "supervisor": [call("billing", task="Refund."), "Did it."],
+        "writer": ["Refunded."],
+    }
+    workers = [sayso.Agent("billing", model=model, tools=[refund], policy=LARGE)]
+    agent = scripted("planner-meta", scripts, workers=workers)
+    run, _ = await play(agent, sqlite_db, decide=first(sayso.Reject(message="Too old.")))
+    assert run.output == "No refund."
+    assert briefing(agent.models["planner"].requests[-1])["decisions"] == [REJECTED]

@@ -17,6 +17,7 @@ from sayso.ledger import calls
 from sayso.ledger.calls import CallRow
 from sayso.ledger.transaction import new_id
 from sayso.limits import mend
+from sayso.records import Call
 from sayso.tools.tool import Tool
 
 Batch = list[tuple[str, Proposal]]
@@ -83,11 +84,16 @@ async def settle(task: AgentTask, state: State, chat: Conversation, at: int, bat
     return settled
 
 
+async def calls_under(task: AgentTask, call: CallRow) -> list[Call]:
+    """If `call` is a hand-over, the calls that its worker made, at any depth."""
+    return await task.gate.lease.read(partial(calls.under, hand_over=call)) if call.kind == "worker" else []
+
+
 async def _facts_of_hand_over(task: AgentTask, call: CallRow) -> str:
     """Lines from the ledger on what reviewers decided below a hand-over, which the worker's report may leave out."""
     if call.kind != "worker":
         return ""
-    below = await task.gate.lease.read(partial(calls.under, hand_over=call))
+    below = await calls_under(task, call)
     lines = [*outcomes.decisions(below), *outcomes.done_instead([call, *below])]
     return "".join(f"\n[{line}]" for line in lines)
 

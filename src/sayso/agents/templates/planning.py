@@ -118,7 +118,7 @@ async def think_in_step(role: str, task: AgentTask, state: State) -> Exit:
 
 
 async def act_in_step(task: AgentTask, state: State) -> Exit:
-    """A refused call fails the step. An error fails it only if it is among the step's last calls."""
+    """A refused call fails the step, even a worker's. An error fails it only if it is among the step's last calls."""
     chat, at = await task.step_conversation(state["turns"].get("step", 0)), state["step_at"]
     batch = loop.batch_at(chat, at - 1)
     if state["turns"].get("step") and at == _AFTER_FIRST_REPLY:
@@ -127,7 +127,8 @@ async def act_in_step(task: AgentTask, state: State) -> Exit:
             batch = [(id, _unless_done_already(task, proposal, edited)) for id, proposal in batch]
     settled = await loop.settle(task, state, chat, at, batch)
     update: State = {"step_at": at + len(settled), "setback": None}
-    refused = any(call.status != "error" and not has_result(call) for call in settled)
+    below = [each for call in settled for each in await loop.calls_under(task, call) if each.kind != "plan"]
+    refused = any(call.status != "error" and not has_result(call) for call in (*settled, *below))
     if refused or state["setback"] == "refusal":
         update["setback"] = "refusal"
     elif any(call.status == "error" and not _was_done_already(call) for call in settled):
