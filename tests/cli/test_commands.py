@@ -159,7 +159,7 @@ def test_lists_come_in_pages(project):
     rest = project("inbox", "--cursor", first["next"], "--json").json
     assert ([each["id"] for each in first["items"] + rest["items"]], rest["next"]) == (ids, None)
     assert "--cursor" in project("runs", "--limit", "2").out
-    assert project("runs", "--status", "done").out == "There are no runs.\n"
+    assert project("runs", "--status", "done").out == "No run matches.\n"
 
 
 def test_a_forgotten_thread_keeps_only_who_decided(project):
