@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine
-from functools import wraps
+from collections.abc import Callable, Coroutine
+from functools import partial, wraps
+from inspect import iscoroutinefunction
 from typing import Any
 
 from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from pydantic import ConfigDict
 
@@ -27,10 +29,12 @@ class JsonRoute(APIRoute):
 
     masks = True
 
-    def __init__(self, path: str, endpoint: Callable[..., Awaitable[Any]], **options: Any) -> None:
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        call = endpoint if iscoroutinefunction(endpoint) else partial(run_in_threadpool, endpoint)
+
         @wraps(endpoint)
         async def answer(**given: Any) -> Any:
-            value = await endpoint(**given)
+            value = await call(**given)
             if (access := given.get("access")) is None:
                 return value
             return withhold_notes(await access.runtime.masked(value) if self.masks else value, access.scope)
