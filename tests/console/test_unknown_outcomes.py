@@ -20,6 +20,14 @@ def timeline(page):
     return page.get_by_role("region", name="Timeline")
 
 
+def said_of_the_run(page, word):
+    """Where History has this word, apart from the choices of its filters and the rows of other runs."""
+    expect(page.get_by_role("list", name="Runs").locator("[aria-current=true]")).to_contain_text(
+        "done", ignore_case=True
+    )
+    return page.get_by_text(word).and_(page.locator(":not(option, .row:not([aria-current=true]) *)"))
+
+
 def test_the_second_person_gets_the_warning_before_a_call_is_repeated(visit, site, pause):
     site.decide(pause, "retry", by="finance-1")
     page = visit(pause, who="finance-2")
@@ -42,7 +50,7 @@ def test_it_happened_reads_as_done_everywhere(visit, site, pause):
     expect(rows(page)).to_contain_text("Confirmed as done by finance-2")
     expect(card(page).locator(".vote b")).to_have_text(["Confirmed as done"] * 2)
     expect(timeline(page).locator(".call-status")).to_have_text("confirmed as done")
-    expect(page.get_by_text("answered")).to_have_count(0)
+    expect(said_of_the_run(page, "answered")).to_have_count(0)
     assert site.effects.names() == ["wire"]
 
 
@@ -53,7 +61,7 @@ def test_i_cannot_tell_reads_as_unknown_everywhere(visit, pause):
     press(page, "Go on")
     expect(rows(page)).to_contain_text("Left unknown by finance-2")
     expect(timeline(page)).to_contain_text("Left unknown by finance-2")
-    expect(page.get_by_text("rejected")).to_have_count(0)
+    expect(said_of_the_run(page, "rejected")).to_have_count(0)
 
 
 def test_an_unknown_outcome_that_nobody_decides_is_never_said_not_to_have_run(visit, site, pause):

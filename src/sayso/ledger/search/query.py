@@ -181,12 +181,14 @@ def _page_of(
 
 def _with_decisions(tx: Tx, page: Page[Run]) -> Page[Run]:
     votes = tables.decisions.c
-    query = select(_pauses.run, votes.type).join(tables.decisions, votes.pause == _pauses.id).distinct()
+    query = select(_pauses.run, _pauses.choices, votes.type).join(tables.decisions, votes.pause == _pauses.id)
     made = defaultdict[str, set[str]](set)
     for start in range(0, len(page), _IN_SIZE):
         ids = [run.id for run in page[start : start + _IN_SIZE]]
-        for run, type in tx.execute(query.where(_pauses.run.in_(ids))):
-            made[run].add(type)
+        for run, choices, type in tx.execute(query.where(_pauses.run.in_(ids)).distinct()):
+            # In a list, these two would say of a call that may have run that it did not.
+            if not ("retry" in choices and type in ("reject", "respond")):
+                made[run].add(type)
 
     def marked(run: Run) -> Run:
         kinds = [each for each in get_args(DecisionType) if each in made[run.id]]
