@@ -283,7 +283,7 @@ def test_text_that_is_typed_while_a_message_is_on_its_way_stays(visit):
 
 def test_word_that_the_server_is_away_goes_when_it_is_back(new_page, site):
     page = new_page()
-    for path in ("events", "runs"):
+    for path in ("events?*", "runs"):
         page.route(f"**/api/{path}", lambda route: route.abort())
     page.goto(f"{site.url}/#token={site.token('owner')}")
     send(page, "6*7")

@@ -79,7 +79,11 @@ def test_the_tutorial_does_what_it_says(installed, new_page, tmp_path):
         expect(page.get_by_role("region", name="Timeline")).to_contain_text("Edited by finance-1")
         picture(page, "history")
         log, _, verified = follow(site, read_record)
-        assert "finance-1 edited: amount: 900 → 600" in log and "The ledger verifies" in verified
+        assert re.findall(r"^   [\d-]{10} [\d:]{8} \S+  (finance.*)", log, re.MULTILINE) == [
+            "finance-1 (finance) edited: amount: 900 → 600",
+            "finance-2 (finance) approved",
+        ]
+        assert "The ledger verifies" in verified
         assert (tmp_path / "refunds.xlsx").exists()
     finally:
         site.stop()
