@@ -1,4 +1,7 @@
-"""The tutorial, followed from the installed wheel. With SAYSO_SCREENSHOTS=docs/images it retakes its pictures."""
+"""The tutorial, followed from the installed wheel.
+
+With SAYSO_SCREENSHOTS=docs/images it retakes its pictures. The Approve button needs an emoji font for that.
+"""
 
 import os
 import re
