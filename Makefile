@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable
+# Many tests wait for other processes, so there are more workers than cores.
+PYTEST := $(BIN)/pytest --numprocesses $$(( $$(getconf _NPROCESSORS_ONLN) + 2 )) --dist worksteal
 RUNTIME_TESTS := tests/runtime tests/gate tests/agents tests/fleet
 
 # uv compiles nothing, so with this set every process would compile LangChain anew.
@@ -15,12 +17,12 @@ demo: .venv/.base
 ## Every test. They start their own PostgreSQL, Temporal, MCP servers and browser.
 test: .venv/.dev .venv/.apart
 	scripts/install-test-programs
-	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+	$(PYTEST) $(ARGS)
 
 ## The runtime's tests again, on the Temporal engine. `test` runs only a selection of them there.
 test-temporal: .venv/.dev
 	scripts/install-test-programs
-	$(BIN)/pytest --numprocesses auto --dist worksteal --on-temporal $(or $(ARGS),$(RUNTIME_TESTS))
+	$(PYTEST) --on-temporal $(or $(ARGS),$(RUNTIME_TESTS))
 
 ## The manual as a site, in site/. A broken link fails it.
 docs: .venv/.dev

@@ -77,8 +77,8 @@ def break_the_claim():
             return await claim(self, call, name)
         return call.model_copy(update={"status": "running", "claims": [name], "late": {"stored": call}})
 
-    async def late(self, call, name, *outcome):
-        return await report(self, await claim(self, call.late["stored"], name), name, *outcome)
+    async def late(self, scope, call, name, *outcome):
+        return await report(self, scope, await claim(self, call.late["stored"], name), name, *outcome)
 
     RunGate._claim, RunGate._report = skipped, late
 

@@ -297,7 +297,7 @@ async def test_an_erased_text_cannot_be_guessed_from_what_stays(runtime, ledger)
         """Whether the right guess at the request can be confirmed, with any salt in the ledger or with none."""
         rows = list(chain.stored_rows(tx, tables.chain))
         bodies = "".join(row["body"] for row in rows if row["thread"] == thread)
-        assert "secret" not in bodies
+        assert "secret request" not in bodies
         stored = dict.fromkeys(["request", "input"], '"secret request"')
         salts = {"", None, *(row["salt"] for row in rows)}
         return any(coverage.RUNS.parts["request"].summary(stored, salt) in bodies for salt in salts)

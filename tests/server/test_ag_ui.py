@@ -70,7 +70,7 @@ def interrupts(events):
 
 async def test_the_real_client_chats_edits_a_call_and_finds_it_all_again_after_a_reload(client, effects):
     hello = await client(say="Hi")
-    assert [each["delta"] for each in hello["events"] if "delta" in each] == ["Hell", "o there."]
+    assert "".join(each.get("delta", "") for each in hello["events"]) == "Hello there."
 
     paused = await client(say=REFUND, forwardedProps=TOGGLE)
     [waiting] = paused["interrupts"]

@@ -138,14 +138,14 @@ async def test_cursor_at_an_event_that_was_pruned_is_still_good(each_site):
 
 
 async def test_streams_share_one_read_and_each_gets_what_a_replay_would_give_it(site, monkeypatch):
-    read, reads = events.read, []
+    read, reads = events.read_with_erasures, []
 
     def counted(*args, **keywords):
         batch, after = read(*args, **keywords)
         reads.extend(event.seq for event in batch)
         return batch, after
 
-    monkeypatch.setattr(events, "read", counted)
+    monkeypatch.setattr(events, "read_with_erasures", counted)
     people = ["admin", "customer-1", "ops", "finance-2"]
     async with AsyncExitStack() as stack:
         streams = [await stack.enter_async_context(site[name].events()) for name in people]

@@ -100,9 +100,8 @@ class Connection:
                     raise
                 # Hooks that were refused together would otherwise all come back together.
                 time.sleep(refusal.retry_after * (1 + os.urandom(1)[0] / 512))
-                path = path.partition("?wait=")[
-                    0
-                ]  # a server that holds no more requests still answers at once
+                # A server that holds no more requests still answers at once.
+                path = path.partition("?wait=")[0]
 
     def _exchange(self, path: str, data: bytes | None, seconds: float) -> Json:
         headers = {"Authorization": f"Bearer {self._saved['token']}", "Content-Type": "application/json"}
