@@ -113,6 +113,8 @@ def _runs(evidence: Evidence) -> Iterator[Finding]:
     for run in evidence.runs.values():
         if run.status != "done" and not run.aborted_by:
             yield "stuck run", f"run {run.id} is {run.status}: {run.error}"
+        if run.aborted_by and run.status != "aborted":
+            yield "work after the end", f"run {run.id} was aborted, and is {run.status}"
     for call in evidence.calls.values():
         ended = evidence.runs[call.run].ended_at
         if ended and (not call.ended_at or (call.started_at or call.created_at) > ended):

@@ -93,9 +93,9 @@ async def test_the_checker_catches_a_broken_claim(tmp_path, own_postgres):
 def break_the_fence():
     """An advance writes without asking whether the run is still its own."""
     hurry()
-    one = Tx.one
+    one, as_expected = Tx.one, {"epoch": ANY, "status": ANY}
     Tx.one = lambda tx, table, statement, id: (
-        ANY if statement is lease._FENCE else one(tx, table, statement, id)
+        one(tx, table, statement, id) | (as_expected if statement is lease._FENCE else {})
     )
 
 

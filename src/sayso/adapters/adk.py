@@ -195,9 +195,8 @@ def _call(tool: Tool, args: dict[str, Any], context: ToolContext) -> ModelCall:
         for event in reversed(session.events)
         if event.author == "user" and event.content
     )
-    reply = next(
-        replies, None
-    )  # none for a workflow's tool node, which has a new call id each time that it runs
+    # There is none for a workflow's tool node, which has a new call id each time that it runs.
+    reply = next(replies, None)
     return ModelCall(
         tool,
         args,

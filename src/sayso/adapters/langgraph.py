@@ -109,9 +109,8 @@ class Approvals(AgentMiddleware[Any, Any]):
             name = metadata["langgraph_checkpoint_ns"]
         twins = [each for each in reply.tool_calls if each == call] if isinstance(reply, AIMessage) else []
         position: list[Any] = [call["id"]]
-        if (
-            len(twins) > 1
-        ):  # they are tasks of their own if they came by `Send`, and else the very same objects
+        if len(twins) > 1:
+            # They are tasks of their own if they came by `Send`, and else the very same objects.
             sent = [step for step in metadata.get("langgraph_path", ()) if type(step) is int]
             position += sent or [index for index, each in enumerate(twins) if each is call]
         thread = None if thread is None else str(thread)

@@ -109,9 +109,8 @@ class _GatedToolset(WrapperToolset[Any]):
 
         try:
             settled = await self.adapter.asettle(converter.call(name, tool_args), run, _record)
-        except (
-            Invalid
-        ) as error:  # a value that pydantic-ai takes and sayso does not, such as true for a number
+        except Invalid as error:
+            # pydantic-ai takes some values that sayso does not, such as true for a number.
             raise ToolFailed(f"This call did not run. {error.message}") from None
         except Pending as pending:
             raise ApprovalRequired({_PAUSE: pending.pause.id}) from None

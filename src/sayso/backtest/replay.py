@@ -111,9 +111,8 @@ class Replay:
         for rule in (each.rule for each in needing_facts):
             verb, source = rule.then.replace("ask", "pause"), rule.facts and name_of(rule.facts)
             self.gaps["facts", f"calls that a rule might {verb}, depending on {source}"] += 1
-            if (
-                rule in policies[-1].rules
-            ):  # it might hold or not, so the looser of its verdict and the default counts
+            if rule in policies[-1].rules:
+                # It might hold or not, so the looser of its verdict and the default counts.
                 looser = min(policies[-1].default, rule.then, key=_LOOSEST_FIRST.index)
                 policies[-1] = policies[-1].model_copy(update={"default": looser})
         findings = [each for each in findings if each not in needing_facts]

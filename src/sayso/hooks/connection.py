@@ -56,7 +56,8 @@ class Connection:
             raise HookError(f"The call is over the limit of {BODY_SIZE:,} bytes.")
         for delay in _RETRY_SECONDS:
             time.sleep(delay)
-            if not self._options.remote and (delay or not self._is_current()):
+            # A call that only waits needs no policy, so a sayso.toml that is being edited does not end the wait.
+            if not self._options.remote and (delay or not self._is_current(settings=not hold)):
                 self.prepare_local_server()
             try:
                 return self._exchange_in_turn(path, data, ANSWER_SECONDS + hold)
@@ -79,13 +80,16 @@ class Connection:
             raise HookError(f"No server could be started. {done.stderr[-2_000:].strip()}")
         self._saved = storage.read(saved_at(self._options))
 
-    def _is_current(self) -> bool:
-        """Whether sayso.toml and the ledger are the same, and the server lives. If not, its port is anybody's."""
+    def _is_current(self, *, settings: bool) -> bool:
+        """Whether the server lives, with the same ledger and, if asked, the same `settings`.
+
+        The port of a server that has died may belong to anybody.
+        """
         try:
             os.kill(self._saved["pid"], 0)
             if any(os.stat(file).st_ino != inode for file, inode in self._saved["inodes"].items()):
                 return False
-            return bool(os.stat(self._options.config).st_mtime_ns == self._saved["config_modified"])
+            return not settings or os.stat(self._options.config).st_mtime_ns == self._saved["config_modified"]
         except (OSError, TypeError, KeyError):
             return False
 

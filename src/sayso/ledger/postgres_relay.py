@@ -96,9 +96,8 @@ class PostgresRelay(Relay):
     async def send_text(self, run: str) -> None:
         if sent := self._batch_of_text.get(run):
             self._hurry.set()
-            with suppress(
-                TimeoutError
-            ):  # text is not part of the record, so it cannot hold up a write for long
+            # Text is not part of the record, so it may not hold up a write for long.
+            with suppress(TimeoutError):
                 await asyncio.wait_for(sent.wait(), 1)
 
     def listen_as_runner(self) -> None:
