@@ -145,10 +145,12 @@ class Postgres:
             try:
                 if driver.closed:  # what broke this one has probably broken the others
                     self._close_idle()
-                if pipeline.reset_for_reuse():
-                    self._idle.append(pipeline)
+                is_reusable = pipeline.reset_for_reuse()
             finally:
                 self._turns.leave(pipeline)
+            # Only after its turns are over. Another thread may take it at once, and would skip those locks.
+            if is_reusable:
+                self._idle.append(pipeline)
 
     def session(self) -> Pipeline:
         """A connection outside the pool, on which each statement commits."""

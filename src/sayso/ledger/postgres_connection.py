@@ -36,6 +36,19 @@ _IS_AT_WORK = """
 """
 
 
+class _ServerCursor(psycopg.ServerCursor[Any]):
+    """Streams the rows of a query that has `yield_per`."""
+
+    def close(self) -> None:
+        """SQLAlchemy would log a lost connection here, with a traceback. The next statement raises it instead."""
+        try:
+            super().close()
+        except psycopg.Error:
+            if not self.connection.closed:
+                raise
+            super().close()  # this time it only frees what the client holds
+
+
 class PostgresConnection(psycopg.Connection[Any]):
     """A fixed time limit would be too short for a migration or too long for a dead proxy, so this has none.
 
@@ -53,6 +66,7 @@ class PostgresConnection(psycopg.Connection[Any]):
         [(process,)] = connection.execute("SELECT pg_backend_pid()").fetchall()
         connection.is_direct = process == connection.info.backend_pid
         connection._dsn = dsn
+        connection.server_cursor_factory = _ServerCursor
         return connection
 
     @classmethod

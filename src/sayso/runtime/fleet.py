@@ -68,7 +68,12 @@ class FleetRunner:
                 if len(taken) < room:
                     return
             elif self._wanted:
-                self._begin(await write(partial(jobs.fetch_run, worker=member.id, run=self._wanted.pop())))
+                run_id = self._wanted.pop()
+                try:
+                    self._begin(await write(partial(jobs.fetch_run, worker=member.id, run=run_id)))
+                except LedgerError:
+                    self._wanted.add(run_id)  # nothing else would ask for it again
+                    raise
             else:
                 return
 
