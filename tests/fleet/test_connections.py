@@ -9,6 +9,7 @@ from sqlalchemy import column, text
 
 import sayso
 from sayso.ledger import Ledger, checkpoints, jobs, postgres_connection, tables
+from sayso.ledger.database import connect
 from sayso.ledger.ledger import DuplicateRow, UncertainCommit
 from sayso.runtime import ledger_of
 from tests.fleet.conftest import clerks, orders
@@ -113,6 +114,69 @@ async def test_a_connection_that_broke_while_idle_costs_no_write(postgres_db):
             proxy.cut()
             await ledger.write(lambda tx: store(tx, b"after"), brief=True)
     assert query(postgres_db, "SELECT value FROM sayso_checkpoints") == [(b"after",)]
+
+
+@pytest.mark.parametrize("request_cut", [b"FETCH", b"CLOSE"])
+async def test_a_connection_that_is_cut_while_rows_are_streamed_gives_a_plain_error(
+    postgres_db, caplog, request_cut
+):
+    def work(tx):
+        return list(tx.execute(tables.runs.select().execution_options(yield_per=10)))
+
+    with Proxy(postgres_db) as proxy:
+        proxy.on_request = lambda client, data: request_cut in data and client.hang_up()
+        async with Ledger.open(proxy.url) as ledger:
+            with pytest.raises(sayso.LedgerError, match="Cannot read the ledger"):
+                await ledger.read(work)
+            await ledger.write(store)
+    assert not caplog.text
+
+
+async def test_a_connection_that_is_reused_the_moment_it_is_free_takes_its_lock_again(postgres_db):
+    locks = []
+
+    class Pool(list):
+        """Does what another thread may do as soon as a connection is back in the pool."""
+
+        def append(self, connection):
+            database._idle = [connection]
+            with database.transaction(write=True) as again:
+                database.lock(again, "t")
+                locks.extend(again.execute(text("SELECT mode FROM pg_locks WHERE locktype = 'advisory'")))
+
+    database = connect(postgres_db)
+    database._idle = Pool()
+    with database.transaction(write=True) as first:
+        database.lock(first, "t")
+    await database.close()
+    assert locks == [("ExclusiveLock",)]
+
+
+async def test_a_process_that_advances_its_own_runs_takes_one_after_failing_to(
+    postgres_db, fleet, monkeypatch
+):
+    fetch_run = jobs.fetch_run
+
+    def cut_off(tx, **which):
+        monkeypatch.setattr(jobs, "fetch_run", fetch_run)
+        tx.execute(text("SELECT pg_terminate_backend(pg_backend_pid())"))
+
+    monkeypatch.setattr(jobs, "fetch_run", cut_off)
+    async with clerks(postgres_db, "own") as runtime:
+        await runtime.start("clerk", orders(5))
+        await until(lambda: query(postgres_db, "SELECT 1 FROM sayso_runs WHERE status = 'paused'"))
+
+
+async def test_a_reply_whose_end_a_process_could_not_hear_is_not_kept_there(postgres_db):
+    piece = sayso.TextEvent(run="r", thread="t", path=["clerk"], parent=None, text="One, ", first=True)
+    listeners = "FROM pg_stat_activity WHERE query LIKE 'LISTEN%' AND datname = current_database()"
+    async with Ledger.open(postgres_db) as writer, Ledger.open(postgres_db) as reader:
+        await until(lambda: query(postgres_db, f"SELECT count(*) {listeners} AND state = 'idle'") == [(2,)])
+        writer.relay.say(piece)
+        await until(lambda: reader.signals.text_so_far(None))
+        query(postgres_db, f"SELECT pg_terminate_backend(pid, 5000) {listeners}")
+        writer.relay.say(piece.model_copy(update={"text": ""}))
+        await until(lambda: not reader.signals.text_so_far(None))
 
 
 async def test_a_batch_larger_than_the_sockets_buffers_goes_both_ways_at_once(postgres_db):

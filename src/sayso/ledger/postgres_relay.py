@@ -151,6 +151,7 @@ class PostgresRelay(Relay):
                         self._hear(notification.payload)
             except psycopg.Error as error:
                 logger.debug("Not listening to other processes: %s", error)
+                self._signals.drop_text()
                 await self._listener.close()
                 _keep_cancellation()
                 await asyncio.sleep(self.poll_seconds if channel == self._channel else 0)

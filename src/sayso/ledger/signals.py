@@ -110,6 +110,10 @@ class Signals:
             for pieces in replies.values()
         ]
 
+    def drop_text(self) -> None:
+        """Forget the unfinished replies. Call this when pieces may be missed, since their ends may be too."""
+        self._writing.clear()
+
     def interest(self) -> Interest:
         runs = [each for each in self._watches if each and each not in (QUEUED, ENDED, OWN)]
         statuses = [status for status, topic in _TOPICS.items() if topic in self._watches]
