@@ -86,6 +86,23 @@ async def test_a_stopped_reply_is_kept_once_with_an_estimate_and_no_model_gets_i
         assert (await runtime.thread(run.thread)).usage.tokens == usage.tokens + 1000
 
 
+async def test_a_stopped_reply_counts_for_its_thread_though_the_next_run_has_begun(db, followed):
+    go_on = asyncio.Event()
+    first, second = Trickling([["One, ", asyncio.Event()]]), Trickling([["Hello.", go_on]])
+    async with (
+        sayso.Runtime([template(first)], db=db, advance="own") as runtime,
+        sayso.Runtime([template(second)], db=db, advance="own") as other,
+    ):
+        stopped = await runtime.start("writer", "Count.")
+        await read_until(runtime, stopped, "One, ")
+        await other.abort(stopped.id)
+        run = await other.start("writer", "Greet.", thread=stopped.thread)
+        estimate = (await runtime.wait(stopped.id)).usage
+        go_on.set()
+        usage = (await other.wait(run.id)).usage
+        assert estimate.tokens and (await other.thread(run.thread)).usage == estimate + usage
+
+
 async def test_a_retry_replaces_the_attempt_that_broke_off_and_both_are_counted(db, followed):
     go_on = asyncio.Event()
     model = Trickling([["One, ", "tw", go_on, ConnectionError()], ["One, ", "two."]])

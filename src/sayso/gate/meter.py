@@ -14,8 +14,13 @@ def _levels(scope: AgentScope) -> list[str]:
     return ["/".join(scope.path[:depth]) for depth in range(1, len(scope.path) + 1)]
 
 
+def _gained(before: Usage, now: Usage) -> Usage:
+    figures = {name: value - getattr(before, name) for name, value in now if name != "estimated"}
+    return now.model_copy(update=figures)
+
+
 class Meter:
-    """Only the advance adds to these figures, so it keeps them in memory and stores them with its next write."""
+    """Keeps the figures of one advance in memory, and stores them with its next write."""
 
     def __init__(self, lease: Lease) -> None:
         self.run = lease.run.usage
@@ -50,11 +55,15 @@ class Meter:
         return self.run != self._lease.run.usage
 
     def storing(self) -> Callable[[Tx], None]:
-        """The write that stores the figures as they are at this moment."""
-        run, of_run, of_thread = self._lease.run, {"usage": self.run, "steps": dict(self._steps)}, self.thread
+        """The write that stores the figures as they are at this moment. It has to follow `Lease.check`.
+
+        The thread gets what the run has gained, since an aborted run may still add its cut-off reply there.
+        """
+        run, usage, steps = self._lease.run, self.run, dict(self._steps)
 
         def store(tx: Tx) -> None:
-            tx.update(tables.runs, run.id, of_run)
-            threads.change(tx, run.thread, usage=of_thread)
+            of_run, of_thread = map(Usage.model_validate, self._lease.stored_usage)
+            tx.update(tables.runs, run.id, {"usage": usage, "steps": steps})
+            threads.change(tx, run.thread, usage=of_thread + _gained(of_run, usage))
 
         return store

@@ -21,7 +21,11 @@ LockCheck = Callable[[Tx], Callable[[], object]]
 
 _FLUSH_SECONDS = 0.1
 _runs = tables.runs.c
-_FENCE = select(_runs.epoch, _runs.status, _runs.again).where(_runs.id == bindparam("id"))
+_FENCE = (
+    select(_runs.epoch, _runs.status, _runs.again, _runs.usage, tables.threads.c.usage.label("thread_usage"))
+    .join_from(tables.runs, tables.threads, tables.threads.c.id == _runs.thread)
+    .where(_runs.id == bindparam("id"))
+)
 
 
 class Stopped(NotAFailure):
@@ -38,17 +42,20 @@ class Lease:
         """`run` and `thread` are as they were when the advance began."""
         self.again = False
         """Whether, as of the latest write, a decision has come that this advance may not have seen."""
-        self._unbegun: tuple[RunRow, LockCheck] | None = None
-        """Until the first write, the run as it is stored, and the check of its lock."""
+        self.stored_usage: tuple[object, object] = run.usage, thread.usage
+        """The usage of the run and of its thread, as the latest `check` found them."""
+        self._still_queued: tuple[RunRow, LockCheck] | None = None
+        """Set until the first write marks a queued run as running: its stored row, and the check of its lock."""
         self.failure: Exception | None = None
         """What made a write fail. Deferred work was lost with it, so nothing may be written on top."""
         self.is_patient: Callable[[], bool] = lambda: False
         """Whether to wait out a failing ledger, rather than lose the deferred work and leave the run as it is."""
         self._deferred: dict[Hashable, Callable[[Tx], object]] = {}
         self._one_write_at_a_time = asyncio.Lock()
-        self._unstored = 0
-        self._reads = 0
-        self._timer: asyncio.TimerHandle | None = None
+        self._awaited_rows = 0
+        """How many pieces of work from `defer_and_flush_soon` are not stored yet."""
+        self._open_reads = 0
+        self._flush_timer: asyncio.TimerHandle | None = None
         self._flushing: asyncio.Task[None] | None = None
 
     @classmethod
@@ -82,14 +89,14 @@ class Lease:
                 lease = cls(
                     ledger, run.model_copy(update={"status": "running", "epoch": run.epoch + 1}), thread
                 )
-                lease._unbegun = run, holds
+                lease._still_queued = run, holds
                 lease.flush_soon()
                 return lease
         return await ledger.write(begin, brief=True)
 
     def check(self, tx: Tx, call: str | None = None) -> None:
         """Lock the thread, and raise `Stopped` unless the run is still this advance's. `call` is prefetched."""
-        expected, holds = self._unbegun or (self.run, None)
+        expected, holds = self._still_queued or (self.run, None)
         tx.lock(self.run.thread)
         is_held = holds(tx) if holds else lambda: True
         if call:
@@ -97,8 +104,8 @@ class Lease:
         now = tx.one(tables.runs, _FENCE, self.run.id)
         if not is_held() or (now["epoch"], now["status"]) != (expected.epoch, expected.status):
             raise Stopped
-        self.again = now["again"]
-        if self._unbegun:
+        self.again, self.stored_usage = now["again"], (now["usage"], now["thread_usage"])
+        if self._still_queued:
             runs.move(tx, expected, "running", epoch=self.run.epoch)
 
     def defer(self, work: Callable[[Tx], object], key: Hashable | None = None) -> None:
@@ -112,17 +119,17 @@ class Lease:
     def defer_and_flush_soon(self, work: Callable[[Tx], object]) -> None:
         """Like `defer`, for rows that others wait for: if no write comes at once, one is made for them."""
         self.defer(work)
-        self._unstored += 1
+        self._awaited_rows += 1
         self.flush_soon()
 
     def flush_soon(self) -> None:
-        self._timer = self._timer or asyncio.get_running_loop().call_later(
+        self._flush_timer = self._flush_timer or asyncio.get_running_loop().call_later(
             _FLUSH_SECONDS, self._flush_in_background
         )
 
     async def catch_up(self) -> None:
         """If a flush is scheduled, make it now."""
-        if self._timer:
+        if self._flush_timer:
             await self.flush()
 
     async def flush(self) -> None:
@@ -133,7 +140,7 @@ class Lease:
 
         Only the statements that travel together see one snapshot.
         """
-        if self._unstored:
+        if self._awaited_rows:
             await self.flush()
         with self.reading():
             return await self.ledger.patiently(work, look_up=True, retry_if=self.retries)
@@ -144,15 +151,15 @@ class Lease:
 
         Otherwise a busy process, whose reads are slow, would make more commits than an idle one.
         """
-        self._reads += 1
+        self._open_reads += 1
         try:
             yield
         finally:
-            self._reads -= 1
+            self._open_reads -= 1
 
     def _flush_in_background(self) -> None:
-        self._timer = None
-        if self._reads:
+        self._flush_timer = None
+        if self._open_reads:
             self.flush_soon()
             return
         self._flushing = asyncio.create_task(self._write(lambda tx: None))
@@ -175,7 +182,7 @@ class Lease:
             if self.failure:
                 raise self.failure
             deferred, self._deferred = self._deferred, {}
-            unstored, timer, self._timer = self._unstored, self._timer, None
+            awaited, timer, self._flush_timer = self._awaited_rows, self._flush_timer, None
             if timer:
                 timer.cancel()
             await self.ledger.relay.send_text(self.run.id)
@@ -184,8 +191,8 @@ class Lease:
             except Exception as error:
                 self.failure = error
                 raise
-            self._unstored -= unstored
-            self._unbegun = None
+            self._awaited_rows -= awaited
+            self._still_queued = None
             return result
 
     def retries(self, error: LedgerError) -> bool:

@@ -217,7 +217,7 @@ class _Turns:
         self._taken: dict[Connection, dict[str, Future[None]]] = {}
 
     def wait(self, connection: Connection, key: str) -> bool:
-        """Wait until the earlier transactions have left. Returns false if this one has its turn already."""
+        """Wait until the earlier transactions have left. Returns false if this one has asked for `key` before."""
         with self._guard:
             if key in (taken := self._taken.setdefault(connection, {})):
                 return False

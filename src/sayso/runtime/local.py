@@ -107,7 +107,7 @@ class LocalRunner:
 
 
 def _holds(tx: Tx) -> Callable[[], bool]:
-    """A live process cannot lose a file's lock."""
+    """A file's lock needs no check. If this runner hung and let go of it, the run's epoch fences it off."""
     return lambda: True
 
 
