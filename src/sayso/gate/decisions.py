@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 from sayso import limits
 from sayso.errors import Conflict, Forbidden, Invalid, quoted, suggest
-from sayso.gate import endings, masked_votes, reviews, screening
+from sayso.gate import endings, grants, masked_votes, reviews, screening
 from sayso.gate.proposals import AgentScope
-from sayso.ledger import Ledger, Tx, calls, pauses, runs, secrets, tables, threads
-from sayso.ledger.calls import CallRow
+from sayso.ledger import Ledger, Tx, calls, pauses, runs, secrets, tables
 from sayso.ledger.pauses import Ask
 from sayso.ledger.runs import RunRow
 from sayso.masking.edits import Unmasking
@@ -21,7 +20,6 @@ from sayso.policy import ThreadState, assess
 from sayso.policy.allowances import check_patterns
 from sayso.records import (
     Action,
-    AllowedCommand,
     Approve,
     Call,
     Decision,
@@ -29,7 +27,6 @@ from sayso.records import (
     Pause,
     Reviewer,
     ToolInfo,
-    TopUp,
     Vote,
 )
 from sayso.tools.arguments import unseen_in
@@ -240,24 +237,8 @@ def _require_allowed(pause: Pause, vote: Vote) -> None:
         raise Invalid("Only a tool or a worker can be always allowed.", fields={"remember": "does not apply"})
     if vote.commands:
         check_patterns(vote.commands, pause)
-    if vote.top_up and (problem := _top_up_problem(vote.top_up, pause)):
+    if vote.top_up and (problem := grants.top_up_problem(vote.top_up, pause)):
         raise Invalid(problem, fields={"top_up": problem})
-
-
-def _top_up_problem(top_up: TopUp, pause: Pause) -> str | None:
-    """A top-up also releases the run's other calls that wait on the budget, so it has to raise every spent limit."""
-    reached = [
-        unit
-        for reason in pause.reasons
-        if reason.kind == "cost"
-        for unit, limit in reason.detail["limit"].items()
-        if limit is not None and reason.detail["spent"][unit] >= limit
-    ]
-    if not reached:
-        return "No budget is spent here, so there is none to top up. Approve without a top-up."
-    if missing := [unit for unit in reached if not getattr(top_up, unit)]:
-        return f"The budget is spent in {' and '.join(reached)}. Top up {' and '.join(missing)}."
-    return None
 
 
 def _record(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> Pause:
@@ -314,64 +295,15 @@ def _apply(tx: Tx, pause: Pause, run: RunRow, checked: _Checked) -> Pause | None
         case "approve" | "retry":
             shown = Call.model_validate(vars(calls.move(tx, call, "approved")))
             approved = closed.model_copy(update={"call": shown})
-            _grant(tx, call, votes)
+            grants.apply(tx, call, votes)
     # Without its next model request, a run has no way to go on.
     if vote.type == "abort" or (vote.type, call.kind) == ("reject", "model"):
         endings.abort(tx, run, vote.by, vote.note)
         return None
-    if _over_budget(pause):
+    if grants.is_over_budget(pause):
         tx.update(tables.runs, run.id, {"cleared": run.usage.replies})
     runs.wake(tx, run)
     return approved
-
-
-def _grant(tx: Tx, call: CallRow, votes: list[Vote]) -> None:
-    """Apply what the approvals gave beyond the one call."""
-    if any(vote.remember or vote.commands for vote in votes):
-        _allow_for_thread(tx, call, votes)
-    if top_ups := [vote.top_up for vote in votes if vote.top_up]:
-        before = threads.get(tx, call.thread).top_up
-        total = TopUp(
-            tokens=before.tokens + max(each.tokens for each in top_ups),
-            usd=before.usd + max(each.usd for each in top_ups),
-        )
-        threads.change(tx, call.thread, top_up=total)
-        for sibling in filter(_over_budget, pauses.open_in(tx, [call.run])):
-            _clear_cost(tx, sibling)
-
-
-def _allow_for_thread(tx: Tx, call: CallRow, votes: list[Vote]) -> None:
-    thread, tool = threads.get(tx, call.thread), [*call.path, call.name]
-    tools, commands = list(thread.remembered), list(thread.allowed_commands)
-    if any(vote.remember for vote in votes) and tool not in tools:
-        tools.append(tool)
-    for pattern in (pattern.strip() for vote in votes for pattern in vote.commands):
-        if (command := AllowedCommand(tool=tool, pattern=pattern)) not in commands:
-            commands.append(command)
-    if len(commands) > limits.ALLOWED_COMMANDS:
-        problem = (
-            f"A thread can allow {limits.ALLOWED_COMMANDS} patterns. Approve without one, and write a rule."
-        )
-        raise Invalid(problem, code="too_large", fields={"commands": problem})
-    threads.set_allowances(tx, thread.id, tools, commands)
-
-
-def _clear_cost(tx: Tx, pause: Pause) -> None:
-    """After a top-up, approve this pause's call, or ask again if the budget was not its only reason."""
-    if endings.expire(tx, pause):
-        return
-    pauses.close(tx, pause, "superseded")
-    call = calls.get(tx, pause.call.id)
-    if rest := [reason for reason in pause.reasons if reason.kind != "cost"]:
-        moved = pauses.ask_again(tx, call, replace(Ask.of(pause), reasons=rest))
-        for vote in pause.decisions:  # the question has only become easier
-            pauses.add_vote(tx, str(moved.pause), vote.model_copy(update={"top_up": None}))
-    else:
-        calls.move(tx, call, "approved")
-
-
-def _over_budget(pause: Pause) -> bool:
-    return any(reason.kind == "cost" for reason in pause.reasons)
 
 
 def _agrees(vote: Vote, other: Vote) -> bool:

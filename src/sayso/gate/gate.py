@@ -146,12 +146,14 @@ class RunGate:
             found = calls.with_keys(tx, self.run.id, keys := {each.key for each in proposals})
             return found, None if len(found) == len(keys) else self._standing(tx, scope)
 
-        known, state = await self.lease.read(look)
+        known, standing = await self.lease.read(look)
         for each in proposals:
             if each.key in known:
                 screening.confirm(known[each.key], each)
         new = [
-            await self._screen(scope, each, state) for each in proposals if state and each.key not in known
+            await self._screen(scope, each, standing)
+            for each in proposals
+            if standing and each.key not in known
         ]
         for screened in new:  # the next write stores them, be it a claim or the end of the advance
             self.lease.defer_and_flush_soon(
@@ -188,7 +190,6 @@ class RunGate:
 
     async def _check_stored(self, scope: AgentScope, proposal: Proposal, call: CallRow) -> CallUpdate | None:
         """The change that a stored call needs instead of starting, if any. Raises `Paused` if its pause is open."""
-
         tool = screening.tool_for(scope, proposal, call.name)
         if tool and call.status == "running" and call.kind != "tool":
             return None  # a worker goes on where it was

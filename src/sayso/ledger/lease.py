@@ -17,7 +17,7 @@ from sayso.tracing.spans import NotAFailure
 
 T = TypeVar("T")
 LockCheck = Callable[[Tx], Callable[[], object]]
-"""Sends the question whether a runner still has a run's lock. What it returns gives the answer."""
+"""Asks the ledger whether a runner still has a run's lock, without waiting. Call what it returns for the answer."""
 
 _FLUSH_SECONDS = 0.1
 _runs = tables.runs.c

@@ -59,6 +59,7 @@ class Pipeline(Connection):
         self._opening: ClauseElement | None = None
         """The BEGIN of the current transaction."""
         self._may_reconnect = False
+        """Nothing has been sent since `start`, so a broken connection can still be replaced unnoticed."""
         self._adopt()
 
     def _adopt(self) -> None:

@@ -89,7 +89,7 @@ class _Feed:
         try:
             with signals.watch(self._run, text=True) as self._watch:
                 self._position, last = await self._ledger.patiently(self._ends, brief=True)
-                self._watch.put(EventSignal(last, "", "", None))
+                self._watch.put(EventSignal(last, "", "", None))  # for the events from before the watch began
                 while not signals.closed:
                     joining = [each for each in self.followers if each.joined_at is None]
                     unfinished = signals.text_so_far(self._run) if joining else []
