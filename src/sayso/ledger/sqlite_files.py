@@ -12,8 +12,10 @@ OPENED_MARK = int.from_bytes(b"SAYO")
 """Takes its place from when a backup is first opened as a ledger until it has been recovered."""
 
 
-def read_only(file: Path, options: str = "mode=ro") -> closing[sqlite3.Connection]:
-    return closing(sqlite3.connect(f"{file.resolve().as_uri()}?{options}", uri=True, timeout=30))
+def read_only(file: Path, *, without_log: bool = False) -> closing[sqlite3.Connection]:
+    """A connection that neither changes the file nor creates it."""
+    uri = f"{file.resolve().as_uri()}?mode=ro&immutable={without_log:d}"
+    return closing(sqlite3.connect(uri, uri=True, timeout=30))
 
 
 def damage(connection: sqlite3.Connection, *, thorough: bool = True) -> str | None:
@@ -77,8 +79,7 @@ def mark_if_backup(file: Path) -> None:
 
 
 def _is_unopened_backup(file: Path) -> bool:
-    # An immutable connection reads the file without its log.
-    with suppress(sqlite3.Error), read_only(file, "immutable=1") as connection:
+    with suppress(sqlite3.Error), read_only(file, without_log=True) as connection:
         return _has_backup_mark(connection)
     return False
 
