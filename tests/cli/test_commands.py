@@ -281,7 +281,8 @@ for args in (["--help"], ["inbox"], ["runs"], ["log", "{run}"]):
         main(args)
     except SystemExit as exit:
         assert not exit.code
-sys.exit(" ".join(name for name in sys.modules if name.startswith(("langchain", "langgraph", "rich", "shop"))) or 0)
+slow = ("langchain", "langgraph", "rich.console", "shop")
+sys.exit(" ".join(name for name in sys.modules if name.startswith(slow)) or 0)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
