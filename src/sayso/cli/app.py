@@ -184,8 +184,13 @@ def _root(
         print(context.get_help())
 
 
+_GARBAGE_THRESHOLD = 50_000
+"""How many new objects there may be before Python looks for garbage. At its own 700, that takes a third of a start."""
+
+
 def main(args: Sequence[str] | None = None) -> NoReturn:
     """Run one command, and exit with its status."""
+    gc.set_threshold(_GARBAGE_THRESHOLD)
     args = sys.argv[1:] if args is None else list(args)
     cli = CommandLine()
     if isinstance(sys.stdout, io.TextIOWrapper):
