@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -14,6 +15,9 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 def pytest_configure():
     # A background job starts with SIGINT ignored, and would pass that on to the processes that get a Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # At Python's own threshold, looking for garbage takes a third of the time in which a process starts.
+    gc.set_threshold(50_000)
+    os.environ["PYTHONPATH"] = str(Path(__file__).with_name("startup"))
 
 
 @pytest.fixture(autouse=True)
