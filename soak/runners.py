@@ -14,16 +14,17 @@ TOKEN = "a token for the soak alone"
 
 Prepare = Callable[[], None]
 
-_forks = multiprocessing.get_context("forkserver")
-# A new process imports its parent's main module again, which in the tests is pytest.
-_forks.set_forkserver_preload(["pytest", "soak.preload"])
+forks = multiprocessing.get_context("forkserver")
+# A process has only one such server, so the tests fork through this module too. A new process imports its
+# parent's main module again, which for them is pytest.
+forks.set_forkserver_preload(["pytest", "soak.preload"])
 
 
 def fork(target: Callable[..., object], *args: object) -> BaseProcess:
     """Run a module-level function in a new process, in which sayso and LangChain are imported already."""
     with chdir(Path(__file__).parents[1]):  # where the server that forks has to start, to find this package
         forkserver.ensure_running()
-    process = _forks.Process(target=_with_environment, args=(dict(os.environ), target, *args), daemon=True)
+    process = forks.Process(target=_with_environment, args=(dict(os.environ), target, *args), daemon=True)
     process.start()
     return process
 

@@ -1,11 +1,13 @@
 import gc
 import os
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
 from tests.effects import Effects
+from tests.migrating import migrate
 
 pytest_plugins = ["tests.postgres", "tests.temporal"]
 
@@ -36,8 +38,22 @@ def _no_outside_settings(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
 
 
+@pytest.fixture(scope="session")
+def _migrated_file(tmp_path_factory):
+    migrate(file := tmp_path_factory.mktemp("migrated") / "ledger.db")
+    return file
+
+
 @pytest.fixture
-def sqlite_db(tmp_path):
+def sqlite_db(_migrated_file, blank_sqlite_db, tmp_path):
+    """The URL of a ledger with its tables in place and nothing in them."""
+    shutil.copy(_migrated_file, tmp_path / "ledger.db")
+    return blank_sqlite_db
+
+
+@pytest.fixture
+def blank_sqlite_db(tmp_path):
+    """The URL of a file that does not exist yet."""
     return f"sqlite:///{tmp_path / 'ledger.db'}"
 
 

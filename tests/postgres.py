@@ -1,21 +1,19 @@
 """A pytest plugin: each test process starts a PostgreSQL server of its own, when a test first needs one."""
 
-import asyncio
 import os
 import secrets
 import shutil
 import subprocess
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-import sayso
 from soak.cluster import Cluster
+from tests.migrating import migrate
 
 
 @contextmanager
@@ -53,14 +51,9 @@ def pgbouncer(url, mode="transaction"):
 
 @pytest.fixture(scope="session")
 def postgres():
-    async def migrate(url):
-        async with sayso.Runtime(db=url):
-            pass
-
     with Cluster() as cluster:
         cluster.execute("CREATE DATABASE migrated")
-        with ThreadPoolExecutor() as elsewhere:  # an async test may be the first to ask
-            elsewhere.submit(asyncio.run, migrate(cluster.url("migrated"))).result()
+        migrate(cluster.url("migrated"))
         yield cluster
 
 

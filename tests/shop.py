@@ -1,15 +1,12 @@
 """A small agent whose tools leave real effects, and the ways in which tests drive it."""
 
 import asyncio
-import multiprocessing
 import time
 from contextlib import contextmanager
 
 import sayso
 from sayso.testing import ScriptedModel
-
-_forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["sayso.runtime", "sayso.agents.templates.template_agent", "sayso.testing"])
+from soak.runners import fork, forks
 
 
 def tools(effects):
@@ -79,8 +76,7 @@ def _main(function, args):
 @contextmanager
 def process(function, *args):
     """A real process that runs an async function. Forking it from a warm parent saves the imports."""
-    child = _forks.Process(target=_main, args=(function, args))
-    child.start()
+    child = fork(_main, function, args)
     try:
         yield child
     finally:
@@ -88,4 +84,4 @@ def process(function, *args):
         child.join()
 
 
-barrier, queue = _forks.Barrier, _forks.SimpleQueue
+barrier, queue = forks.Barrier, forks.SimpleQueue

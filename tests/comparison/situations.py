@@ -1,7 +1,6 @@
 """The rows of the comparison. Each puts one situation to a contender, and says in words what came of it."""
 
 import asyncio
-import multiprocessing
 import os
 import signal
 from contextlib import suppress
@@ -9,6 +8,7 @@ from contextlib import suppress
 import pydantic
 
 import sayso
+from soak.runners import fork
 from tests.effects import Effects
 
 PROPOSAL = {"order": "A-7", "amount": 500, "currency": "USD"}
@@ -56,10 +56,7 @@ def approve(contender, folder, question, tool):
 
 
 def approve_in_another_process(contender, folder, question, **tool):
-    forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload([__name__, "sayso.agents.templates.template_agent", "sayso.runtime.local"])
-    process = forks.Process(target=approve, args=(contender, folder, question, tool), daemon=True)
-    process.start()
+    process = fork(approve, contender, folder, question, tool)
     process.join()
     return process.exitcode
 

@@ -239,7 +239,9 @@ async def test_a_backup_beside_a_stale_log_is_refused_until_it_is_restored(
 
 
 @pytest.mark.parametrize("dump", ["0.1.0.sql", "gateway/0.1.0.sql"])
-def test_a_backup_from_the_first_release_is_restored(db, dump, ledger_command):  # noqa: F811
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_backup_from_the_first_release_is_restored(kind, dump, ledger_command, request):  # noqa: F811
+    db = request.getfixturevalue(f"blank_{kind}_db")
     with closing(sqlite3.connect("old.db")) as old:
         old.executescript((Path(__file__).parents[1] / "released" / dump).read_text())
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from contextlib import ExitStack
 
 import pytest
 
@@ -135,3 +136,20 @@ async def test_pause_survives_a_kill(db, effects):
     async with Runtime([shop(effects, SLOW)], db=db) as runtime:
         assert (await decide(runtime, run.pauses[0], Approve())).status == "done"
     assert effects.names() == ["slow", "pay"]
+
+
+async def begin_together(db, effects, together):
+    await asyncio.to_thread(together.wait)
+    async with Runtime([shop(effects, ["Done."])], db=db) as runtime:
+        await begin(runtime)
+
+
+async def test_processes_that_start_at_once_on_a_new_file_all_get_their_run(blank_sqlite_db, effects):
+    together = barrier(4)
+    with ExitStack() as stack:
+        children = [
+            stack.enter_context(process(begin_together, blank_sqlite_db, effects, together)) for _ in range(4)
+        ]
+        await until(lambda: all(child.exitcode == 0 for child in children))
+    async with Runtime(db=blank_sqlite_db) as runtime:
+        assert [run.status for run in await runtime.runs()] == ["done"] * 4

@@ -147,8 +147,8 @@ async def test_place_that_cannot_hold_a_ledger_gets_a_clear_error(place, cause, 
     assert (tmp_path / "notes.txt").read_text() == "precious " * 100
 
 
-async def test_new_ledger_is_readable_by_its_owner_alone(sqlite_db, tmp_path):
-    await everything(sqlite_db)
+async def test_new_ledger_is_readable_by_its_owner_alone(blank_sqlite_db, tmp_path):
+    await everything(blank_sqlite_db)
     assert (tmp_path / "ledger.db").stat().st_mode & 0o077 == 0
 
 

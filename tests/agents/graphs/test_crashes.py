@@ -1,7 +1,6 @@
 """A process that runs a user's graph is killed with SIGKILL, and another carries the run on."""
 
 import asyncio
-import multiprocessing
 import os
 import signal
 
@@ -10,6 +9,7 @@ from langchain.agents import create_agent
 
 import sayso
 from sayso.testing import ScriptedModel, call
+from soak.runners import fork
 from tests.agents.graphs.test_tutorials import loop
 
 
@@ -47,10 +47,7 @@ def _approve_and_die(kind, effects, db, place):
 @pytest.mark.parametrize("place", ["tool", "model"])
 @pytest.mark.parametrize("kind", ["toolbox", "middleware"])
 async def test_a_kill_never_repeats_a_call(kind, place, effects, sqlite_db):
-    forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload([__name__, "sayso.agents.langgraph.own_graph", "sayso.runtime.local"])
-    process = forks.Process(target=_approve_and_die, args=(kind, effects, sqlite_db, place))
-    process.start()
+    process = fork(_approve_and_die, kind, effects, sqlite_db, place)
     await asyncio.to_thread(process.join)
     assert process.exitcode == -signal.SIGKILL
 

@@ -2,11 +2,11 @@
 
 import asyncio
 import json
-import multiprocessing
 
 import sayso
 from sayso.examples import calculator
 from sayso.examples.calculator_model import CalculatorModel
+from soak.runners import fork, forks
 
 
 async def drive(runtime, agent, text, decide=lambda pause: None, **options):
@@ -71,11 +71,8 @@ def _one_leg(template, effects, db, pause, results):
 
 def in_new_process(template, effects, db, pause):
     """Start the run, or approve `pause`, in a process that has seen nothing of it, and give the run as JSON."""
-    forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload([__name__, "sayso.agents.templates.template_agent", "sayso.runtime.local"])
     results = forks.SimpleQueue()
-    process = forks.Process(target=_one_leg, args=(template, effects, db, pause, results))
-    process.start()
+    process = fork(_one_leg, template, effects, db, pause, results)
     process.join()
     assert process.exitcode == 0
     return results.get()
