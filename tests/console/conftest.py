@@ -24,8 +24,14 @@ expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="session")
-def installed(tmp_path_factory):
-    return install_wheel(tmp_path_factory.mktemp("wheel"))
+def installed(tmp_path_factory, worker_id):
+    """The folder in which the wheel is installed. The first test process to ask builds it for all."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "wheel"
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "site").exists():
+            install_wheel(folder)
+    return folder / "site"
 
 
 @pytest.fixture(scope="session")

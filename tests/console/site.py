@@ -20,7 +20,7 @@ OWNER = "the-owners-token"
 
 
 def install_wheel(folder):
-    """Builds the wheel and installs it, without its dependencies, in a folder that is returned."""
+    """Builds the wheel and installs it, without its dependencies, in `folder / "site"`."""
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=ROOT, check=True
     )
@@ -29,7 +29,6 @@ def install_wheel(folder):
     subprocess.run(
         [sys.executable, "-m", "pip", "install", *options, "--target", folder / "site", wheel], check=True
     )
-    return folder / "site"
 
 
 def free_port():
