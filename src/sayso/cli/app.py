@@ -124,12 +124,8 @@ class Commands(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
             ctx.fail(f"There is no command {quoted(cmd_name)}.{suggest(cmd_name, COMMANDS)}")
-        gc.disable()  # imports make many objects that live for good, so collecting them only costs time
-        try:
-            found = resolve_name(f"sayso.cli.{COMMANDS[cmd_name]}")
-        finally:
-            gc.freeze()
-            gc.enable()
+        found = resolve_name(f"sayso.cli.{COMMANDS[cmd_name]}")
+        gc.freeze()  # imports make many objects that live for good, so collecting them only costs time
         app = typer.Typer(name=cmd_name, **SETTINGS)
         if not isinstance(found, typer.Typer):
             app.command(cmd_name)(_callback(found))

@@ -118,8 +118,8 @@ async def forget(
 
 
 def reader(cli: CommandLine) -> "Runtime":
-    # A quarter of such a short process would go to collecting garbage: while it imports, and as it exits.
-    gc.set_threshold(100_000)
+    # This spares a short process the last collection of garbage. A command that loads the user's code needs it,
+    # to close the files that the code has left open.
     atexit.register(gc.freeze)
     return cli.bare_runtime()
 
