@@ -1,11 +1,10 @@
-import subprocess
 from shutil import which
 
 import pytest
 from filelock import FileLock
 from playwright.sync_api import expect, sync_playwright
 
-from tests.console.site import ROOT, Site, install_wheel
+from tests.console.site import Site, install_wheel
 from tests.tools.servers import node_modules
 
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -47,14 +46,7 @@ def _running_site(installed, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def axe():
-    home = ROOT / ".cache" / AXE
-    home.mkdir(parents=True, exist_ok=True)
-    script = home / "node_modules" / "axe-core" / "axe.min.js"
-    with FileLock(home / "lock"):
-        if not script.exists():
-            options = ["--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts"]
-            subprocess.run(["npm", "install", "--prefix", home, *options, AXE], check=True)
-    return script
+    return node_modules(AXE) / "axe-core" / "axe.min.js"
 
 
 @pytest.fixture

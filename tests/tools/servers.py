@@ -35,7 +35,10 @@ def node_modules(*packages: str) -> Path:
     with FileLock(home / "lock"):
         if not (home / "installed").exists():
             options = ["--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts"]
-            subprocess.run(["npm", "install", "--prefix", home, *options, *packages], check=True)
+            command = ["npm", "install", "--prefix", home, *options, *packages]
+            # The test that asks first may be reading its own output, which npm's must not get into.
+            done = subprocess.run(command, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
             (home / "installed").touch()
     return home / "node_modules"
 
