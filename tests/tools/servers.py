@@ -20,7 +20,7 @@ PINNED = [
     "@modelcontextprotocol/sdk@1.32.3",
     "@modelcontextprotocol/client@2.6.0",
 ]
-CACHE = Path(__file__).parents[2] / ".cache"
+CACHE = Path(sys.prefix)  # not .cache, which each build of the manual empties
 SHAKY = Path(__file__).with_name("shaky_server.py")
 SHAKY_SDK = Path(__file__).with_name("shaky_sdk.py")
 
